@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.20)
+project(smart_recorder)
+
+find_package(ament_cmake REQUIRED)
+find_package(ament_cmake_python REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(builtin_interfaces REQUIRED)
+find_package(std_msgs REQUIRED)
+
+file(GLOB interfaces RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS msg/*.msg srv/*.srv)
+rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES builtin_interfaces std_msgs)
+include(cmake/ros_wheels.cmake)  # must come after; does nothing on a normal ROS 2 install
+
+# rosidl has already called ament_python_install_package, and a second call is an error.
+# So our modules go into the folder that it installs.
+install(DIRECTORY ${PROJECT_NAME}/ DESTINATION ${PYTHON_INSTALL_DIR}/${PROJECT_NAME}
+  PATTERN "__pycache__" EXCLUDE
+  PATTERN "*.so" EXCLUDE PATTERN "msg" EXCLUDE PATTERN "srv" EXCLUDE)  # left by pip install -e
+install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN "__pycache__" EXCLUDE)
+
+# `ros2 run smart_recorder VERB`: one script, which takes the verb from its own name.
+file(STRINGS scripts/verbs.txt verbs)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS scripts/verbs.txt)
+foreach(verb IN LISTS verbs)
+  install(PROGRAMS scripts/smart_recorder DESTINATION lib/${PROJECT_NAME} RENAME ${verb})
+endforeach()
+install(PROGRAMS scripts/smart_recorder DESTINATION lib/${PROJECT_NAME})
+if(NOT SMART_RECORDER_WHEEL)  # pip makes its own console script
+  install(PROGRAMS scripts/smart_recorder DESTINATION bin)
+endif()
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# The virtual environment brings its own ROS, so a sourced one must not leak into it.
+unexport PYTHONPATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH LD_LIBRARY_PATH RMW_IMPLEMENTATION _ROS_WHEELS_BOOTSTRAP_COMPLETE
+
+.PHONY: setup demo test lint clean
+
+setup: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml setup.py CMakeLists.txt $(wildcard msg/* srv/* scripts/*)
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet uv
+	@echo "Installing ROS 2 wheels and generating the messages; this takes about two minutes."
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --reinstall-package smart_recorder --editable '.[test]'
+	touch $@
+
+demo: setup
+	$(BIN)/smart_recorder demo
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+test: lint
+	$(BIN)/pytest --numprocesses 3
+
+clean:
+	rm -rf $(VENV) build *.egg-info smart_recorder/msg smart_recorder/srv smart_recorder/*.so

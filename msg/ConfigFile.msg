@@ -1,0 +1,4 @@
+# A text file as it was when the recorder started.
+
+string path
+string content

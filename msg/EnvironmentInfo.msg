@@ -1,0 +1,3 @@
+string map_name
+# Degrees Celsius; NaN if not stated.
+float64 temperature

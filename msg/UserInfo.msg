@@ -1,0 +1,3 @@
+string entity
+string driver
+string co_driver
