@@ -1,0 +1,1 @@
+"""The hyperframe format, as docs/format.md specifies it."""

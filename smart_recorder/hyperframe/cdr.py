@@ -1,0 +1,105 @@
+"""Finds the points, pixels and stamp inside a serialized message, without decoding it."""
+
+import struct
+from enum import IntEnum
+from typing import NamedTuple
+
+from smart_recorder.words import SECOND, Channel
+
+
+class Kind(IntEnum):
+    OTHER = 0
+    CLOUD = 1
+    IMU = 2
+    IMAGE = 3
+    PACKET = 4
+
+
+_KINDS = {
+    "sensor_msgs/msg/PointCloud2": Kind.CLOUD,
+    "sensor_msgs/msg/Imu": Kind.IMU,
+    "sensor_msgs/msg/Image": Kind.IMAGE,
+    "smart_recorder/msg/Packets": Kind.PACKET,
+}
+_MAX_FIELDS = 256
+
+
+class Field(NamedTuple):
+    name: str
+    offset: int
+    datatype: int
+    length: int
+
+
+class Raster(NamedTuple):
+    """A cloud's points or an image's pixels: `size` bytes at `offset`. The other numbers are the sender's claims."""
+
+    offset: int
+    size: int
+    width: int
+    height: int
+    item_size: int
+    row_size: int
+    big_endian: bool
+    fields: tuple[Field, ...] = ()
+    encoding: str = ""
+
+
+class _Cursor:
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.position = 4
+        self.uint32_format = "<I" if data[1] & 1 else ">I"
+
+    def uint8(self) -> int:
+        self.position += 1
+        return self.data[self.position - 1]
+
+    def uint32(self) -> int:
+        self.position += -self.position % 4 + 4
+        return int(struct.unpack_from(self.uint32_format, self.data, self.position - 4)[0])
+
+    def sequence(self) -> tuple[int, int]:
+        size = self.uint32()
+        self.position += size
+        if self.position > len(self.data):
+            raise IndexError
+        return self.position - size, size
+
+    def string(self) -> str:
+        offset, size = self.sequence()
+        return self.data[offset : offset + size].rstrip(b"\0").decode(errors="replace")
+
+
+def kind_of(channel: Channel) -> Kind:
+    return _KINDS.get(channel.type, Kind.OTHER)
+
+
+def sensor_time(channel: Channel, data: bytes) -> int | None:
+    if not channel.stamped or len(data) < 12:
+        return None
+    seconds, fraction = struct.unpack_from("<iI" if data[1] & 1 else ">iI", data, 4)
+    return int(seconds * SECOND + fraction)
+
+
+def find_raster(kind: Kind, data: bytes) -> Raster | None:
+    """None for other kinds, and for bytes that are not such a message."""
+    if kind not in (Kind.CLOUD, Kind.IMAGE):
+        return None
+    try:
+        cursor = _Cursor(data)
+        cursor.position += 8  # the stamp
+        cursor.sequence()  # the frame id
+        height, width = cursor.uint32(), cursor.uint32()
+        if kind == Kind.IMAGE:
+            encoding, big_endian, row_size = cursor.string(), bool(cursor.uint8()), cursor.uint32()
+            return Raster(
+                *cursor.sequence(), width, height, row_size // max(width, 1), row_size, big_endian, (), encoding
+            )
+        if (count := cursor.uint32()) > _MAX_FIELDS:
+            return None
+        fields = tuple(Field(cursor.string(), cursor.uint32(), cursor.uint8(), cursor.uint32()) for _ in range(count))
+        big_endian, item_size, row_size = bool(cursor.uint8()), cursor.uint32(), cursor.uint32()
+        return Raster(*cursor.sequence(), width, height, item_size, row_size, big_endian, fields)
+    except (IndexError, struct.error):
+        return None

@@ -1,0 +1,114 @@
+"""Chunks and byte planes: the pieces that every codec builds on."""
+
+import struct
+import threading
+from typing import Any
+
+import numpy as np
+import zstandard
+from numpy.typing import NDArray
+
+from smart_recorder.words import DamageError
+
+Bytes = NDArray[np.uint8]
+Buffer = bytes | bytearray | memoryview
+
+_RAW, _CONSTANT, _ZSTD, _DELTA = 0, 1, 2, 0x80
+_CACHE_BYTES = 32768
+
+
+class _Contexts(threading.local):
+    """zstd contexts are costly to make and cannot be shared between threads."""
+
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=1)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_contexts = _Contexts()
+
+
+def as_array(data: Buffer) -> Bytes:
+    return np.frombuffer(data, np.uint8)
+
+
+def to_planes(rows: Bytes) -> Bytes:
+    """Transposes a block at a time, which keeps the rows in the cache."""
+    planes = np.empty(rows.shape[::-1], np.uint8)
+    block = max(64, _CACHE_BYTES // rows.shape[1])
+    for start in range(0, len(rows), block):
+        planes[:, start : start + block] = rows[start : start + block].T
+    return planes
+
+
+def from_planes(planes: Bytes, rows: Bytes) -> None:
+    block = max(64, _CACHE_BYTES // rows.shape[1])
+    if rows.shape[1] <= 8:  # numpy is slow over so short an inner axis
+        for index, plane in enumerate(planes):
+            rows[:, index] = plane
+        return
+    for start in range(0, len(rows), block):
+        rows[start : start + block] = planes[:, start : start + block].T
+
+
+def raw_chunk(values: Bytes) -> bytes:
+    return bytes([_RAW]) + values.tobytes()
+
+
+def chunk(values: Bytes, *, delta: bool = False) -> bytes:
+    """The smallest form of a contiguous, flat array."""
+    if len(values) and values[0] == values[-1] == values[len(values) // 2] and values.min() == values.max():
+        return bytes([_CONSTANT, values[0]])
+    stored = values
+    if delta:
+        stored = values.copy()
+        stored[1:] -= values[:-1]
+    packed = _contexts.compressor.compress(stored.data)
+    if len(packed) + 4 >= len(values):
+        return raw_chunk(values)
+    return struct.pack("<BI", _ZSTD | (_DELTA if delta else 0), len(packed)) + packed
+
+
+class Input:
+    """Reads coded data, trusting no length in it."""
+
+    def __init__(self, data: Buffer) -> None:
+        self._data = memoryview(data)
+        self._position = 0
+
+    def take(self, size: int) -> memoryview:
+        if size > len(self._data) - self._position:
+            raise DamageError(f"coded data needs {size} bytes, but {len(self._data) - self._position} are left")
+        self._position += size
+        return self._data[self._position - size : self._position]
+
+    def unpack(self, layout: str) -> tuple[Any, ...]:
+        return struct.unpack(layout, self.take(struct.calcsize(layout)))
+
+    def byte(self) -> int:
+        return self.take(1)[0]
+
+    def chunk(self, size: int) -> Bytes:
+        """The result may be read-only."""
+        tag = self.byte()
+        method = tag & ~_DELTA
+        if method == _RAW:
+            values = as_array(self.take(size))
+        elif method == _CONSTANT:
+            values = np.full(size, self.byte(), np.uint8)
+        elif method == _ZSTD:
+            values = as_array(_decompress(self.take(*self.unpack("<I")), size))
+        else:
+            raise DamageError(f"unknown chunk method {method}")
+        return np.cumsum(values, dtype=np.uint8) if tag & _DELTA else values
+
+
+def _decompress(frame: memoryview, size: int) -> bytes:
+    try:
+        claimed = zstandard.frame_content_size(frame)  # zstandard would allocate whatever the frame claims
+        data = _contexts.decompressor.decompress(frame, max_output_size=size) if claimed in (size, -1) else b""
+    except zstandard.ZstdError as error:
+        raise DamageError(f"bad zstd frame: {error}") from None
+    if len(data) != size:
+        raise DamageError(f"a zstd frame does not hold the expected {size} bytes")
+    return data

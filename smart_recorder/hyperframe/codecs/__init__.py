@@ -1,0 +1,29 @@
+"""The codecs, by name and by the number stored in files. Each gives every byte back."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from smart_recorder.hyperframe.cdr import Raster
+from smart_recorder.hyperframe.chunks import Buffer, Input, as_array, chunk
+from smart_recorder.hyperframe.codecs import fast
+
+# Takes one topic's messages, and the raster if there is just one message and it has one.
+Encode = Callable[[Sequence[bytes], Raster | None], Sequence[bytes]]
+
+
+class Codec(NamedTuple):
+    number: int
+    new_encoder: Callable[[], Encode]  # one a topic, since an encoder may learn its sensor
+    decode: Callable[[Input, int], Buffer]
+
+
+CODECS = {
+    "none": Codec(0, lambda: lambda payloads, _: payloads, Input.take),
+    "zstd": Codec(
+        1,
+        lambda: lambda payloads, _: [chunk(as_array(b"".join(payloads)))],
+        lambda coded, size: coded.chunk(size).data,
+    ),
+    "fast": Codec(2, lambda: fast.encode, fast.decode),
+}
+BY_NUMBER = {codec.number: codec for codec in CODECS.values()}

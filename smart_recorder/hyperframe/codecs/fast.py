@@ -1,0 +1,81 @@
+"""Byte planes, then zstd. Like bytes of neighbouring points, pixels or messages resemble each other."""
+
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smart_recorder.hyperframe.cdr import Raster
+from smart_recorder.hyperframe.chunks import Buffer, Bytes, Input, as_array, chunk, from_planes, to_planes
+from smart_recorder.words import DamageError
+
+_PLAIN, _MESSAGE_PLANES, _ITEM_PLANES = range(3)
+_MAX_MESSAGE_STRIDE = 65536
+MAX_ITEM_STRIDE = 1024
+_MIN_MESSAGES = 4
+_MIN_ITEMS = 256  # with fewer, a chunk a plane costs more than it saves
+_SAMPLES = 1024
+
+
+def encode(payloads: Sequence[bytes], raster: Raster | None) -> list[bytes]:
+    data = as_array(b"".join(payloads))
+    if raster and 0 < raster.item_size <= MAX_ITEM_STRIDE and raster.size >= _MIN_ITEMS * raster.item_size:
+        offset, stride, rows = raster.offset, raster.item_size, raster.size // raster.item_size
+        end = offset + rows * stride
+        items = data[offset:end].reshape(rows, stride)
+        return [
+            struct.pack("<BIII", _ITEM_PLANES, offset, rows, stride),
+            chunk(np.concatenate((data[:offset], data[end:]))),
+            *(chunk(plane, delta=delta) for plane, delta in zip(to_planes(items), _delta_helps(items), strict=True)),
+        ]
+    stride = len(payloads[0])
+    if len(payloads) >= _MIN_MESSAGES and 0 < stride <= _MAX_MESSAGE_STRIDE and set(map(len, payloads)) == {stride}:
+        return [struct.pack("<BI", _MESSAGE_PLANES, stride), chunk(data.reshape(-1, stride).T.ravel())]
+    return [bytes([_PLAIN]), chunk(data)]
+
+
+def _delta_helps(items: Bytes) -> NDArray[np.bool_]:
+    """For each plane, whether differences are clearly more predictable than values, judged on a sample."""
+    step = len(items) // _SAMPLES | 1
+    values = items[1::step]
+    return _collisions(values - items[:-1:step]) > 1.5 * _collisions(values)
+
+
+def _collisions(sample: Bytes) -> NDArray[np.int64]:
+    planes = sample.shape[1]
+    counts = np.bincount((sample + 256 * np.arange(planes)).ravel(), minlength=256 * planes).reshape(planes, 256)
+    pairs: NDArray[np.int64] = (counts * counts).sum(axis=1)
+    return pairs
+
+
+def decode(coded: Input, size: int) -> Buffer:
+    layout = coded.byte()
+    if layout == _PLAIN:
+        return coded.chunk(size).data
+    if layout == _MESSAGE_PLANES:
+        (stride,) = coded.unpack("<I")
+        if not 0 < stride <= _MAX_MESSAGE_STRIDE or size % stride:
+            raise DamageError(f"a stride of {stride} does not fit {size} bytes")
+        return coded.chunk(size).reshape(stride, size // stride).T.tobytes()
+    if layout != _ITEM_PLANES:
+        raise DamageError(f"unknown layout {layout} of codec fast")
+    offset, rows, stride = coded.unpack("<III")
+    if not 0 < stride <= MAX_ITEM_STRIDE:
+        raise DamageError(f"a stride of {stride} is outside 1 to {MAX_ITEM_STRIDE}")
+    data, items = read_surroundings(coded, size, offset, rows * stride)
+    planes = np.empty((stride, rows), np.uint8)
+    for plane in planes:
+        plane[:] = coded.chunk(rows)
+    from_planes(planes, items.reshape(rows, stride))
+    return data.data
+
+
+def read_surroundings(coded: Input, size: int, offset: int, length: int) -> tuple[Bytes, Bytes]:
+    """A message with all but `length` bytes at `offset` filled in, and a view of those."""
+    if offset + length > size:
+        raise DamageError(f"{length} bytes at {offset} do not fit a message of {size}")
+    around = coded.chunk(size - length)
+    data = np.empty(size, np.uint8)
+    data[:offset], data[offset + length :] = around[:offset], around[offset:]
+    return data, data[offset : offset + length]

@@ -1,0 +1,109 @@
+"""Codes a window of messages, and lays coded windows out as a stream."""
+
+import secrets
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from smart_recorder.hyperframe import layout
+from smart_recorder.hyperframe.codecs import CODECS, Encode
+from smart_recorder.hyperframe.layout import ENTRY, FrameHeader, pack_header
+from smart_recorder.hyperframe.records import Record, RecordType, describe_channels, pack_record
+from smart_recorder.hyperframe.subframe import SubFrame, encode_subframe
+from smart_recorder.words import Channel, Message
+
+# Whoever cuts windows closes one at these, which keeps a hyperframe inside the format's limits.
+MAX_WINDOW_BYTES = 64 << 20
+MAX_WINDOW_MESSAGES = layout.MAX_SUBFRAMES
+
+_RUN_BYTES = 1 << 20
+_LARGE_MESSAGE = 16 << 10
+_MAX_ENCODERS = 1024
+
+
+@dataclass
+class Window:
+    """The messages from `start` to `end`. Steady time is time plus `offset`."""
+
+    start: int
+    end: int
+    epoch: int = 0
+    offset: int = 0
+    messages: list[Message] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+
+
+class WindowCoder:
+    """Keeps an encoder for each topic, so that what a codec learns of a sensor is reused."""
+
+    def __init__(self) -> None:
+        self._encoders: dict[tuple[str, str], Encode] = {}
+
+    def encode(self, messages: Sequence[Message], codec: str) -> list[SubFrame]:
+        by_channel: dict[Channel, list[Message]] = defaultdict(list)
+        for message in messages:
+            by_channel[message.channel].append(message)
+        return [
+            encode_subframe(run, codec, self._encoder(channel.topic, codec))
+            for channel, group in by_channel.items()
+            for run in _runs(group)
+        ]
+
+    def _encoder(self, topic: str, codec: str) -> Encode:
+        if (topic, codec) not in self._encoders:
+            if len(self._encoders) >= _MAX_ENCODERS:  # topics come and go
+                self._encoders.clear()
+            self._encoders[topic, codec] = CODECS[codec].new_encoder()
+        return self._encoders[topic, codec]
+
+
+def _runs(messages: list[Message]) -> Iterator[list[Message]]:
+    """A big message stands alone, and small ones share a sub-frame."""
+    run: list[Message] = []
+    room = _RUN_BYTES
+    for message in messages:
+        size = len(message.data)
+        cost = _RUN_BYTES + 1 if size > _LARGE_MESSAGE else size
+        if run and cost > room:
+            yield run
+            run, room = [], _RUN_BYTES
+        run.append(message)
+        room -= cost
+    yield run
+
+
+class StreamBuilder:
+    """Gives channels their ids and makes the bytes of one stream."""
+
+    def __init__(self, stream: int | None = None) -> None:
+        self.stream = secrets.randbits(32) if stream is None else stream
+        self.channel_ids: dict[Channel, int] = {}
+
+    def record(self, record: Record) -> bytes:
+        return pack_record(record, self.stream)
+
+    def define(self, channels: Sequence[Channel]) -> bytes:
+        """The record that defines those of `channels` that are new; empty if none is."""
+        new = [channel for channel in dict.fromkeys(channels) if channel not in self.channel_ids]
+        ids = {channel: number for number, channel in enumerate(new, len(self.channel_ids))}
+        self.channel_ids |= ids
+        return self.record(Record(RecordType.CHANNELS, {"channels": describe_channels(ids)})) if ids else b""
+
+    def frame(self, window: Window, subframes: Sequence[SubFrame]) -> list[bytes]:
+        index = bytearray()
+        payload: list[bytes] = []
+        position = 0
+        for subframe in subframes:
+            header = subframe.header._replace(
+                channel=self.channel_ids[subframe.channel],
+                epoch=window.epoch,
+                steady=subframe.header.time + window.offset,
+            )
+            where = position, subframe.size, header.messages, subframe.sensor_time, header.time - window.start
+            index += ENTRY.pack(header.channel, header.kind, header.codec, *where)
+            payload += pack_header(header, self.stream), *subframe.body
+            position += subframe.size
+        times = window.start, window.end - window.start, window.start + window.offset, window.epoch
+        frame = FrameHeader(len(subframes), ENTRY.size, *times, position, zlib.crc32(index))
+        return [pack_header(frame, self.stream) + index, *payload]

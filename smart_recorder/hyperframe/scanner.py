@@ -1,0 +1,182 @@
+"""Finds the blocks in a stream's bytes, and its place again after damage."""
+
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from smart_recorder.hyperframe import layout
+from smart_recorder.hyperframe.layout import ENTRY, FOOTER, PREFIX, FrameHeader, Header, RecordHeader, SubFrameHeader
+from smart_recorder.hyperframe.records import Record, RecordType, parse_channels, unpack_record
+from smart_recorder.hyperframe.subframe import decode_subframe
+from smart_recorder.words import Channel, DamageError, Message
+
+_MAGIC = re.compile(b"[FSR]PYH")
+_SEARCH_BYTES = 1 << 16
+
+
+class Source(Protocol):
+    size: int
+
+    def read(self, position: int, size: int) -> bytes: ...
+
+
+class Entry(NamedTuple):
+    """Where a sub-frame is."""
+
+    channel: int
+    position: int
+    size: int
+    messages: int
+
+
+@dataclass
+class Frame:
+    """A hyperframe whose messages are not decoded yet. Steady time is time plus `offset`."""
+
+    start: int
+    end: int
+    epoch: int
+    offset: int
+    entries: list[Entry]
+    indexed: bool = True
+
+
+class Damage(NamedTuple):
+    position: int
+    size: int
+    cause: str
+
+
+Block = Frame | Record | Damage
+
+
+class _IncompleteError(Exception):
+    """The block at hand goes on past the bytes that have arrived."""
+
+
+class Scanner:
+    """Goes through a source that may still be growing.
+
+    It steps over the payload of a hyperframe whose index is sound. With `thorough` it checks every sub-frame, and so
+    also survives bytes that were lost or inserted. Sub-frames found without an index come as frames of their own.
+    """
+
+    def __init__(self, *, thorough: bool = False) -> None:
+        self.position = 0
+        self.stream: int | None = None
+        self.channels: dict[int, Channel] = {}
+        self._thorough = thorough
+        self._damage: tuple[int, str] | None = None
+
+    def scan(self, source: Source, *, final: bool) -> Iterator[Block]:
+        """Yields what is new. `final` says that no more bytes will come, so that an incomplete block is damage."""
+        while self.position < source.size:
+            try:
+                block, end = self._block(source)
+            except _IncompleteError:
+                if not final:
+                    return
+                self._skip(source, "the file is cut off")
+            except DamageError as error:
+                self._skip(source, str(error))
+            else:
+                yield from self._end_damage()
+                self.position = end
+                if block:
+                    yield block
+        if final:
+            yield from self._end_damage()
+
+    def messages(self, source: Source, entry: Entry) -> list[Message]:
+        """Decodes one sub-frame, or raises DamageError."""
+        data = memoryview(source.read(entry.position, max(0, min(entry.size, source.size - entry.position))))
+        header, _ = layout.unpack_header(data, self.stream) or (None, None)
+        if not isinstance(header, SubFrameHeader) or header.channel != entry.channel:
+            raise DamageError("a sub-frame's header is damaged")
+        if header.channel not in self.channels:
+            raise DamageError(f"channel {header.channel} has no definition")
+        return decode_subframe(header, data[layout.header_size(data) :], self.channels[header.channel])
+
+    def _block(self, source: Source) -> tuple[Block | None, int]:
+        def read(position: int, size: int) -> bytes:
+            if position + size > source.size:
+                raise _IncompleteError
+            return source.read(position, size)
+
+        prefix = read(self.position, PREFIX.size)
+        if is_footer(prefix):
+            return None, self.position + FOOTER.size
+        header, body = self._header(read, self.position)
+        if isinstance(header, RecordHeader):
+            record = unpack_record(header, read(body, header.body_size))
+            if record.type in (RecordType.CHANNELS, RecordType.TIME_INDEX):
+                self.channels = parse_channels(record) | self.channels
+            return record, body + header.body_size
+        if isinstance(header, SubFrameHeader):
+            end = self._check_subframe(read, header, body)
+            entry = Entry(header.channel, self.position, end - self.position, header.messages)
+            return Frame(header.time, header.time, header.epoch, header.steady - header.time, [entry], False), end
+        return self._frame(read, header, body)
+
+    def _header(self, read: Callable[[int, int], bytes], position: int) -> tuple[Header, int]:
+        size = layout.header_size(read(position, PREFIX.size))
+        found = layout.unpack_header(read(position, size), self.stream) if size else None
+        if not found or not size:
+            raise DamageError("no valid header")
+        header, self.stream = found
+        return header, position + size
+
+    def _frame(self, read: Callable[[int, int], bytes], header: FrameHeader, position: int) -> tuple[Frame, int]:
+        index = read(position, header.subframes * header.entry_size)
+        if zlib.crc32(index) != header.index_crc:
+            raise DamageError("a hyperframe's index fails its CRC")
+        payload = position + len(index)
+        entries = []
+        used = 0
+        for start in range(0, len(index), header.entry_size):
+            channel, _, _, offset, size, messages, _, _ = ENTRY.unpack_from(index, start)
+            if offset < used or offset + size > header.payload_size:
+                raise DamageError("a hyperframe's index points outside its payload")
+            used = offset + size
+            entries.append(Entry(channel, payload + offset, size, messages))
+        read(payload + header.payload_size, 0)
+        for entry in entries if self._thorough else ():
+            subframe, body = self._header(read, entry.position)
+            if not isinstance(subframe, SubFrameHeader):
+                raise DamageError("a hyperframe's index points to no sub-frame")
+            self._check_subframe(read, subframe, body)
+        frame = Frame(header.start, header.start + header.duration, header.epoch, header.steady - header.start, entries)
+        return frame, payload + header.payload_size
+
+    def _check_subframe(self, read: Callable[[int, int], bytes], header: SubFrameHeader, body: int) -> int:
+        if zlib.crc32(read(body, header.body_size)) != header.body_crc:
+            raise DamageError("a sub-frame fails its CRC")
+        return body + header.body_size
+
+    def _skip(self, source: Source, cause: str) -> None:
+        """Moves to the next magic, or to the last few bytes, which may be the start of one."""
+        self._damage = self._damage or (self.position, cause)
+        self.position += 1
+        span = 256
+        while source.size - self.position >= 4:
+            data = source.read(self.position, min(span, source.size - self.position))
+            found = _MAGIC.search(data)
+            self.position += found.start() if found else len(data) - 3
+            if found:
+                return
+            span = min(2 * span, _SEARCH_BYTES)
+
+    def _end_damage(self) -> Iterator[Damage]:
+        if self._damage:
+            (start, cause), self._damage = self._damage, None
+            yield Damage(start, self.position - start, cause)
+
+
+def pack_footer(index_position: int) -> bytes:
+    return FOOTER.pack(index_position, zlib.crc32(index_position.to_bytes(8, "little")), layout.FOOTER_MAGIC)
+
+
+def is_footer(data: bytes) -> bool:
+    return len(data) == FOOTER.size and data == pack_footer(FOOTER.unpack(data)[0])

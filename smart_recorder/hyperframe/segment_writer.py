@@ -1,0 +1,83 @@
+"""Writes segment files."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from smart_recorder import files
+from smart_recorder.hyperframe.packing import StreamBuilder, Window
+from smart_recorder.hyperframe.records import Record, RecordType, describe_channels
+from smart_recorder.hyperframe.scanner import pack_footer
+from smart_recorder.hyperframe.subframe import SubFrame
+from smart_recorder.words import Channel
+
+_MAX_PARTS = os.sysconf("SC_IOV_MAX")
+
+
+def segment_name(sequence: int, start: int) -> str:
+    return f"{sequence:08d}_{start}.hyf"
+
+
+class SegmentWriter:
+    """Appends to a new file. A write that fails leaves the file as it was, and the writer fit only to `abort`."""
+
+    def __init__(
+        self, path: Path, *, run: str = "", session: str = "", clock: str = "log", stream: int | None = None
+    ) -> None:
+        self.path = path
+        self.size = 0
+        self._builder = StreamBuilder(stream)
+        self._frames: list[tuple[int, int, int]] = []
+        self._file = path.open("xb", buffering=0)
+        try:
+            self.write_record(Record(RecordType.SEGMENT, {"run": run, "session": session, "clock": clock}))
+            files.sync(path.parent)
+        except OSError:
+            self.abort()
+            path.unlink()
+            raise
+
+    def write_record(self, record: Record) -> None:
+        self._write([self._builder.record(record)])
+
+    def define(self, channels: Sequence[Channel]) -> None:
+        self._write([self._builder.define(channels)])
+
+    def write_window(self, window: Window, subframes: Sequence[SubFrame]) -> None:
+        definitions = self._builder.define([subframe.channel for subframe in subframes])
+        lead = b"".join((definitions, *map(self._builder.record, window.records)))
+        position = self.size + len(lead)
+        self._write([lead, *self._builder.frame(window, subframes), definitions])
+        self._frames.append((position, window.start, window.end))
+
+    def sync(self) -> None:
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        """Adds the time index and makes the file durable."""
+        with self._file:
+            index = {"frames": self._frames, "channels": describe_channels(self._builder.channel_ids)}
+            self._write([self._builder.record(Record(RecordType.TIME_INDEX, index)), pack_footer(self.size)])
+            self.sync()
+
+    def abort(self) -> None:
+        self._file.close()
+
+    def _write(self, parts: Sequence[bytes]) -> None:
+        pending = [memoryview(part) for part in parts if part]
+        total = sum(map(len, pending))
+        try:
+            first = 0
+            while first < len(pending):
+                written = os.writev(self._file.fileno(), pending[first : first + _MAX_PARTS])
+                while first < len(pending) and written >= len(pending[first]):
+                    written -= len(pending[first])
+                    first += 1
+                if written:
+                    pending[first] = pending[first][written:]
+        except OSError:
+            with contextlib.suppress(OSError):  # half a window would be written again, and so twice
+                self._file.truncate(self.size)
+            raise
+        self.size += total

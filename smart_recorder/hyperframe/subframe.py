@@ -1,0 +1,92 @@
+"""Turns one topic's messages into a sub-frame, and back."""
+
+import itertools
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from smart_recorder.hyperframe import layout
+from smart_recorder.hyperframe.cdr import find_raster, kind_of, sensor_time
+from smart_recorder.hyperframe.chunks import Buffer, Input, chunk, raw_chunk
+from smart_recorder.hyperframe.codecs import BY_NUMBER, CODECS, Encode
+from smart_recorder.hyperframe.layout import SubFrameHeader, UnsupportedError
+from smart_recorder.words import Channel, DamageError, InputError, Message
+
+_ROW_BYTES = 32
+_REQUIRED_FLAGS = 0xFF00
+
+
+class SubFrame(NamedTuple):
+    """Coded messages. The header's channel id, epoch and steady time are filled in when it joins a stream."""
+
+    channel: Channel
+    header: SubFrameHeader
+    body: Sequence[bytes]
+    sensor_time: int
+
+    @property
+    def size(self) -> int:
+        return layout.SUBFRAME_HEADER_SIZE + self.header.body_size
+
+
+def encode_subframe(messages: Sequence[Message], codec: str, encode: Encode) -> SubFrame:
+    channels, times, payloads, publish_times, orders = zip(*messages, strict=True)
+    channel, kind = channels[0], kind_of(channels[0])
+    table = np.array((times, publish_times, orders, list(map(len, payloads))), "<i8")
+    raw_size = int(table[3].sum())
+    if raw_size > layout.MAX_RAW:
+        raise InputError(f"a message of {raw_size} bytes on {channel.topic} is over the limit of {layout.MAX_RAW}")
+    table[1] -= table[0]
+    table[0:3:2, 1:] -= table[0:3:2, :-1].copy()
+    table[0:3:2, 0] = 0
+    planes = table.view(np.uint8).reshape(4, -1, 8).transpose(0, 2, 1).ravel()
+
+    raster = find_raster(kind, payloads[0]) if len(payloads) == 1 else None
+    body = [raw_chunk(planes) if codec == "none" else chunk(planes), *encode(payloads, raster)]
+    if len(payloads) > 1:
+        body = [b"".join(body)]
+    crc = 0
+    for part in body:
+        crc = zlib.crc32(part, crc)
+    header = SubFrameHeader(
+        channel=0,
+        kind=kind,
+        codec=CODECS[codec].number,
+        flags=0,
+        messages=len(messages),
+        body_size=sum(map(len, body)),
+        raw_size=raw_size,
+        width=raster.width if raster else 0,
+        height=raster.height if raster else 0,
+        epoch=0,
+        time=times[0],
+        steady=0,
+        order=orders[0],
+        body_crc=crc,
+    )
+    stamp = sensor_time(channel, payloads[0])
+    return SubFrame(channel, header, body, layout.NO_SENSOR_TIME if stamp is None else stamp)
+
+
+def decode_subframe(header: SubFrameHeader, body: Buffer, channel: Channel) -> list[Message]:
+    if len(body) != header.body_size or zlib.crc32(body) != header.body_crc:
+        raise DamageError("a sub-frame fails its CRC")
+    if header.codec not in BY_NUMBER:
+        raise UnsupportedError(f"codec {header.codec} on {channel.topic} is unknown; this version has {list(CODECS)}")
+    if header.flags & _REQUIRED_FLAGS:
+        raise UnsupportedError(f"sub-frame extension {header.flags:#06x} on {channel.topic} is unknown")
+    coded = Input(body)
+    planes = coded.chunk(_ROW_BYTES * header.messages).reshape(4, 8, -1)
+    table = planes.transpose(0, 2, 1).copy().view("<i8").reshape(4, -1)
+    sizes = table[3].tolist()
+    if min(sizes) < 0 or sum(sizes) != header.raw_size:
+        raise DamageError("a sub-frame's message sizes do not add up")
+    data = bytes(BY_NUMBER[header.codec].decode(coded, header.raw_size))
+    times = np.cumsum(table[0]) + np.int64(header.time)
+    orders = np.cumsum(table[2]).view(np.uint64) + np.uint64(header.order)
+    payloads = [data[end - size : end] for end, size in zip(itertools.accumulate(sizes), sizes, strict=True)]
+    return list(
+        map(Message, [channel] * len(sizes), times.tolist(), payloads, (times + table[1]).tolist(), orders.tolist())
+    )
