@@ -1,0 +1,101 @@
+"""A bag's metadata.yaml."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from smart_recorder import files
+from smart_recorder.bags.qos import format_qos
+from smart_recorder.words import Channel, DamageError
+
+FILE_NAME = "metadata.yaml"
+_ROOT = "rosbag2_bagfile_information"
+_PORTABLE_VERSION = 8  # version 9 changed the QoS to a form that Humble cannot read
+
+
+@dataclass
+class FileInfo:
+    """One finished storage file. `topics` pairs each `topic_metadata` entry with its number of messages."""
+
+    name: str
+    storage: str
+    start: int
+    end: int
+    topics: list[tuple[dict[str, Any], int]]
+    version: int = _PORTABLE_VERSION
+
+
+def topic_entry(channel: Channel) -> dict[str, Any]:
+    return {
+        "name": channel.topic,
+        "type": channel.type,
+        "serialization_format": channel.serialization,
+        "offered_qos_profiles": format_qos(channel.qos),
+        "type_description_hash": channel.type_hash,
+    }
+
+
+def load(folder: Path) -> dict[str, Any]:
+    """Empty if the bag has none."""
+    path = folder / FILE_NAME
+    if not path.exists():
+        return {}
+    try:
+        return dict(yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))[_ROOT])
+    except (yaml.YAMLError, KeyError, TypeError, ValueError):
+        raise DamageError(f"{path} is not rosbag2 metadata") from None
+
+
+def load_files(folder: Path) -> list[FileInfo]:
+    """The files of a bag that we wrote, or of any bag with a single file."""
+    info = load(folder)
+    topics = info.get("topics_with_message_count", [])
+    found = []
+    for file in info.get("files", []):
+        counts = file["topic_counts"].split() if "topic_counts" in file else [t["message_count"] for t in topics]
+        start = file["starting_time"]["nanoseconds_since_epoch"]
+        present = [(t["topic_metadata"], int(n)) for t, n in zip(topics, counts, strict=True) if n != "-"]
+        end = start + file["duration"]["nanoseconds"]
+        found.append(
+            FileInfo(Path(file["path"]).name, info["storage_identifier"], start, end, present, info["version"])
+        )
+    return found
+
+
+def store_files(folder: Path, infos: list[FileInfo]) -> None:
+    """Each file gets a key of ours, `topic_counts`, so that one can be removed without reading the others."""
+    entries = {(entry["name"], entry["type"]): entry for info in infos for entry, _ in info.topics}
+    counts = [{(entry["name"], entry["type"]): count for entry, count in info.topics} for info in infos]
+    filled = [info for info, count in zip(infos, counts, strict=True) if any(count.values())] or infos
+    content = {
+        "version": infos[0].version,
+        "storage_identifier": infos[0].storage,
+        **_span(min(info.start for info in filled), max(info.end for info in filled)),
+        "message_count": sum(sum(count.values()) for count in counts),
+        "topics_with_message_count": [
+            {"topic_metadata": entry, "message_count": sum(count.get(key, 0) for count in counts)}
+            for key, entry in entries.items()
+        ],
+        "compression_format": "",
+        "compression_mode": "",
+        "relative_file_paths": [info.name for info in infos],
+        "files": [
+            {
+                "path": info.name,
+                **_span(info.start, info.end),
+                "message_count": sum(count.values()),
+                "topic_counts": " ".join(str(count.get(key, "-")) for key in entries),
+            }
+            for info, count in zip(infos, counts, strict=True)
+        ],
+        "custom_data": None,
+        "ros_distro": "",
+    }
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    files.replace_text(folder / FILE_NAME, yaml.dump({_ROOT: content}, Dumper=dumper, sort_keys=False, width=1 << 30))
+
+
+def _span(start: int, end: int) -> dict[str, Any]:
+    return {"starting_time": {"nanoseconds_since_epoch": start}, "duration": {"nanoseconds": end - start}}

@@ -1,0 +1,135 @@
+"""Reads one sqlite3 storage file, and leaves it and its folder untouched."""
+
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from smart_recorder.bags.qos import parse_qos
+from smart_recorder.bags.storage import Select, Storage, everything
+from smart_recorder.bags.types import with_definition
+from smart_recorder.words import Channel, InputError, Message
+
+MAGIC = b"SQLite format 3\0"
+
+
+class SqliteReader(Storage):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._database = path
+        self._channels: dict[int, Channel] = {}
+        # The rows that can be reached in a damaged file, as (time, id, topic id).
+        self._salvaged: list[tuple[int, int, int]] | None = None
+        logs = [log for suffix in ("-wal", "-journal") if (log := path.with_name(path.name + suffix)).exists()]
+        if any(log.stat().st_size for log in logs):
+            self._replay(logs)
+        with closing(self._connect()) as database:
+            try:
+                self._read_topics(database)
+            except (sqlite3.DatabaseError, ValueError) as error:
+                raise InputError(f"{path} is not a readable rosbag2 database: {error}") from None
+            try:
+                self._count(database)
+            except sqlite3.DatabaseError:
+                self._salvage(database)
+
+    def messages(self, select: Select = everything) -> Iterator[Message]:
+        wanted = {number for number, channel in self._channels.items() if select(channel, self.start, self.end)}
+        if not wanted:
+            return
+        with closing(self._connect()) as database:
+            for time, row, number in self._rows(database):
+                if number in wanted and select(self._channels[number], time, time):
+                    try:
+                        (data,) = database.execute("SELECT data FROM messages WHERE id = ?", (row,)).fetchone()
+                    except (sqlite3.DatabaseError, TypeError) as error:
+                        self._report(f"row {row}", error)
+                    else:
+                        yield Message(self._channels[number], time, bytes(data), time)
+
+    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+        if self._salvaged is not None:
+            yield from super().sizes()
+            return
+        with closing(self._connect()) as database:
+            for number, time, size in database.execute("SELECT topic_id, timestamp, length(data) FROM messages"):
+                if number in self._channels:
+                    yield self._channels[number], time, size
+
+    def _replay(self, logs: list[Path]) -> None:
+        """A crash left rows in a log. Applying it writes, so that happens to a copy."""
+        self._scratch = tempfile.TemporaryDirectory(prefix="smart_recorder_")
+        for file in (self.path, *logs):
+            shutil.copyfile(file, Path(self._scratch.name, file.name))
+        self._database = Path(self._scratch.name, self.path.name)
+        with closing(sqlite3.connect(self._database)) as database:
+            try:
+                database.execute("PRAGMA journal_mode = DELETE")
+            except sqlite3.DatabaseError as error:
+                self._report("log", error)
+
+    def _connect(self) -> sqlite3.Connection:
+        database = sqlite3.connect(f"{self._database.resolve().as_uri()}?immutable=1", uri=True)
+        database.execute("PRAGMA writable_schema = ON")  # or sqlite refuses a file that is shorter than it claims
+        return database
+
+    def _read_topics(self, database: sqlite3.Connection) -> None:
+        definitions = {}
+        if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'message_definitions'").fetchone():
+            query = "SELECT topic_type, encoded_message_definition, encoding FROM message_definitions"
+            definitions = {name: (text, encoding) for name, text, encoding in database.execute(query) if text}
+        topics = database.execute("SELECT * FROM topics")
+        for values in topics.fetchall():
+            row = dict(zip((column[0] for column in topics.description), values, strict=True))
+            channel = Channel(
+                row["name"],
+                row["type"],
+                *definitions.get(row["type"], ("", "")),
+                type_hash=row.get("type_description_hash", ""),
+                qos=parse_qos(row.get("offered_qos_profiles")),
+                serialization=row["serialization_format"],
+            )
+            self._channels[row["id"]] = with_definition(channel)
+            self.counts[self._channels[row["id"]]] += 0
+
+    def _count(self, database: sqlite3.Connection) -> None:
+        query = "SELECT topic_id, count(*), min(timestamp), max(timestamp) FROM messages GROUP BY topic_id"
+        groups = database.execute(query).fetchall()
+        database.execute("SELECT count(*) FROM (SELECT timestamp FROM messages ORDER BY timestamp)").fetchall()
+        for group in groups:
+            self._add(*group)
+
+    def _add(self, number: int, count: int, start: int, end: int) -> None:
+        if number in self._channels:
+            self.counts[self._channels[number]] += count
+            self._cover(start, end)
+        else:
+            self._report(f"topic id {number}", "it has messages but no entry")
+
+    def _salvage(self, database: sqlite3.Connection) -> None:
+        self._salvaged = []
+        query = "SELECT timestamp, id, topic_id FROM messages WHERE id = ?"
+        row = 1
+        try:
+            while found := database.execute(query, (row,)).fetchone():
+                self._salvaged.append(found)
+                self._add(found[2], 1, found[0], found[0])
+                row += 1
+            cause = "the file is damaged"
+        except sqlite3.DatabaseError as error:
+            cause = str(error)
+        self._report(f"row {row}", f"{cause}; any rows from here on are lost")
+        self._salvaged.sort()
+
+    def _rows(self, database: sqlite3.Connection) -> Iterator[tuple[int, int, int]]:
+        if self._salvaged is not None:
+            yield from self._salvaged
+            return
+        row = None
+        try:
+            for row in database.execute("SELECT timestamp, id, topic_id FROM messages ORDER BY timestamp, id"):
+                yield row
+        except sqlite3.DatabaseError as error:
+            self._report(f"after row {row[1] if row else 0}", error)

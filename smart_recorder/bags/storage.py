@@ -1,0 +1,62 @@
+"""What every reader of recorded messages offers."""
+
+import heapq
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from smart_recorder.words import FOREVER, Channel, Message
+
+# Asks whether a channel is wanted anywhere from one time to another, so that a reader can skip what is not.
+Select = Callable[[Channel, int, int], bool]
+# Messages in time order that nobody has read yet, and a time that none of them precedes.
+Batch = tuple[int, Callable[[], Iterable[Message]]]
+
+
+def everything(channel: Channel, start: int, end: int) -> bool:
+    return True
+
+
+class Storage(ABC):
+    """A reader gives what it can, and adds a line to `damage`, with the file and position, for what it cannot."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.counts: Counter[Channel] = Counter()
+        self.start, self.end = FOREVER, -FOREVER
+        self.damage: list[str] = []
+
+    @abstractmethod
+    def messages(self, select: Select = everything) -> Iterator[Message]:
+        """In time order, and as stored where times are equal."""
+
+    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+        """The channel, time and size of every message; from an index where there is one."""
+        return ((message.channel, message.time, len(message.data)) for message in self.messages())
+
+    def _cover(self, start: int, end: int) -> None:
+        self.start, self.end = min(self.start, start), max(self.end, end)
+
+    def _report(self, place: str, cause: object) -> None:
+        if (line := f"{self.path}: {place}: {cause}") not in self.damage:
+            self.damage.append(line)
+
+
+def merge_batches(batches: Iterable[Batch]) -> Iterator[Message]:
+    """Opens each batch only when its time has come, so that memory holds just those that overlap."""
+    waiting = sorted(((start, rank, load) for rank, (start, load) in enumerate(batches)), reverse=True)
+    heap: list[tuple[int, int, Message, Iterator[Message]]] = []
+    while waiting or heap:
+        if waiting and (not heap or waiting[-1][0] <= heap[0][0]):
+            _, rank, load = waiting.pop()
+            rest = iter(load())
+        else:
+            _, rank, first, rest = heapq.heappop(heap)
+            yield first
+        limit = min(waiting[-1][0] if waiting else FOREVER, heap[0][0] if heap else FOREVER)
+        for message in rest:
+            if message.time >= limit:
+                heapq.heappush(heap, (message.time, rank, message, rest))
+                break
+            yield message

@@ -1,0 +1,89 @@
+"""Writes a rosbag2 folder, split by size and time."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from smart_recorder import files
+from smart_recorder.bags import metadata
+from smart_recorder.bags.mcap_writer import McapWriter
+from smart_recorder.bags.plugin import PluginWriter
+from smart_recorder.bags.qos import parse_qos
+from smart_recorder.words import FOREVER, Channel, Message
+
+
+class BagWriter:
+    """Adds files to `folder`. Its metadata.yaml lists the finished ones, so the bag opens at any moment."""
+
+    def __init__(
+        self, folder: Path, name: str, *, storage: str = "mcap", max_size: int = FOREVER, max_time: int = FOREVER
+    ) -> None:
+        self.folder = folder
+        self._name, self._storage, self._max_size, self._max_time = name, storage, max_size, max_time
+        files.make_folder(folder)
+        finished = metadata.load_files(folder)
+        self.next_index = 1 + max((int(Path(info.name).stem.rpartition("_")[2]) for info in finished), default=-1)
+        # A topic keeps its first QoS: readers drop one whose QoS differs between the metadata and a file.
+        self._qos = {
+            (entry["name"], entry["type"]): parse_qos(entry["offered_qos_profiles"])
+            for info in finished
+            for entry, _ in info.topics
+        }
+        self._file: McapWriter | PluginWriter | None = None
+        self._stored: dict[Channel, Channel] = {}
+        self._first_time: int | None = None
+        self._last_time = 0
+
+    def starts_file(self, message: Message) -> bool:
+        """Whether `message` would be the first of a new file. Time never runs backwards within one."""
+        if self._file is None or self._first_time is None:
+            return True
+        elapsed = message.time - self._first_time
+        return message.time < self._last_time or elapsed >= self._max_time or self._file.size >= self._max_size
+
+    def add_channel(self, channel: Channel) -> Channel:
+        """Lists a topic even if no message follows. Returns the channel as it is stored."""
+        file = self._open()
+        key = channel.topic, channel.type
+        stored = next((other for other in self._stored.values() if (other.topic, other.type) == key), None)
+        if stored is None:
+            stored = replace(channel, qos=self._qos.setdefault(key, channel.qos))
+            file.add_channel(stored)
+        self._stored[channel] = stored
+        return stored
+
+    def write(self, message: Message) -> None:
+        if self.starts_file(message):
+            if self._first_time is not None:
+                self.split()
+            self._first_time = message.time
+        self._last_time = message.time
+        self._open().write(self._stored.get(message.channel) or self.add_channel(message.channel), message)
+
+    def sync(self) -> None:
+        if self._file:
+            self._file.sync()
+
+    def split(self) -> None:
+        """Finishes the file at hand, if there is one."""
+        if self._file:
+            info = self._file.close()
+            self._file, self._stored, self._first_time = None, {}, None
+            metadata.store_files(self.folder, [*metadata.load_files(self.folder), info])
+
+    def close(self) -> None:
+        if self.next_index == 0:
+            self._open()  # rosbag2 refuses a bag without a file
+        self.split()
+
+    def abort(self) -> None:
+        if self._file:
+            self._file.abort()
+            self._file = None
+
+    def _open(self) -> McapWriter | PluginWriter:
+        if self._file is None:
+            stem = self.folder / f"{self._name}_{self.next_index}"
+            is_mcap = self._storage == "mcap"
+            self._file = McapWriter(stem, self._max_size) if is_mcap else PluginWriter(stem, self._storage)
+            self.next_index += 1
+        return self._file
