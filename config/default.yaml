@@ -1,0 +1,42 @@
+# What smart_recorder does with no config. Copy this file and keep only what you change.
+# Times are seconds; sizes take units. docs/configuration.md explains every key.
+
+topics:               # glob patterns; the first list that matches wins
+  exclude: []
+  small: []           # always kept
+  large: []           # kept around events; so are clouds, images, packets, and topics that start over 16 KiB
+
+triggers:             # a list here replaces this one
+  - {type: drive_event, topic: /smart_recorder/drive_event, backward_time: 30, forward_time: 5}
+  - type: emergency_mode
+    topic: /smart_recorder/chassis
+    field: driving_mode
+    from: 1           # COMPLETE_AUTO_DRIVE
+    to: 4             # EMERGENCY_MODE
+    backward_time: 25
+    forward_time: 10
+  - type: hard_brake
+    topic: /odom
+    field: twist.twist.linear.x
+    threshold: 3.5    # m/s lost from one window to the next
+    window: 1.0
+    backward_time: 25
+    forward_time: 10
+  - type: swerve
+    topic: /smart_recorder/chassis
+    field: steering_percentage
+    threshold: 25
+    window: 1.0
+    backward_time: 15
+    forward_time: 15
+  - type: bumper_crash
+    topic: /smart_recorder/chassis
+    field: [front_bumper, back_bumper]
+    pressed: 2        # BUMPER_PRESSED
+    backward_time: 60
+    forward_time: 30
+  - {type: small_topics}
+
+spool:  {dir: null, codec: fast, window: 0.2, segment_size: 64MB, max_size: 20GB}
+output: {format: rosbag2, storage: mcap, segment_size: 1GB, segment_time: 180, max_size: null, min_free: 2GB}
+max_backward_time: 100

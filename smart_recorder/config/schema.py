@@ -1,0 +1,185 @@
+"""Every config key, with its default. docs/configuration.md explains them."""
+
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+from smart_recorder.options import Period, Range, Seconds, Size
+from smart_recorder.triggers.spec import TriggerSpec
+from smart_recorder.words import (
+    HYPERFRAMES_TOPIC,
+    INTERVALS_TOPIC,
+    STATIC_INFO_TOPIC,
+    STATS_TOPIC,
+    InputError,
+    absolute_topic,
+)
+
+MB, GB = 10**6, 10**9
+LATE_EVENT_TIME = 10.0  # how much longer than max_backward_time the spool keeps data
+
+_LARGE_MESSAGE = 16 * 1024
+_BULKY_TYPES = (
+    "*/PointCloud",
+    "*/PointCloud2",
+    "*/CompressedPointCloud2",
+    "*/Image",
+    "*/CompressedImage",
+    "*/DisparityImage",
+    "*Video*",
+    "*Packet",
+    "*Packets",
+    "*/PacketMsg",
+    "*/VelodyneScan",
+    "*/PandarScan",
+    "*/RobosenseScan",
+    "livox_*/CustomMsg",
+)
+_OWN_TOPICS = (INTERVALS_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC)
+
+
+def is_bulky(type_name: str) -> bool:
+    return any(fnmatchcase(type_name, pattern) for pattern in _BULKY_TYPES)
+
+
+def matches(topic: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(absolute_topic(topic), p if p.startswith("*") else absolute_topic(p)) for p in patterns)
+
+
+@dataclass(frozen=True)
+class Topics:
+    exclude: tuple[str, ...] = ()
+    small: tuple[str, ...] = ()
+    large: tuple[str, ...] = ()
+
+    def records(self, topic: str) -> bool:
+        return topic in _OWN_TOPICS or not (topic == HYPERFRAMES_TOPIC or matches(topic, self.exclude))
+
+    def is_large(self, topic: str, type_name: str, first_size: int) -> bool:
+        if topic in _OWN_TOPICS or matches(topic, self.small):
+            return False
+        return matches(topic, self.large) or is_bulky(type_name) or first_size > _LARGE_MESSAGE
+
+
+@dataclass(frozen=True)
+class Spool:
+    dir: str | None = None
+    codec: Literal["none", "zstd", "fast"] = "fast"
+    window: Annotated[float, Range(0.01, 5)] | Literal["auto"] = 0.2
+    segment_size: Annotated[Size, Range(1000, 1024**3)] = Size(64 * MB)
+    segment_time: Period = 10.0
+    max_size: Size | None = Size(20 * GB)
+    max_queue: Annotated[Size, Range(MB, 64 * GB)] = Size(256 * MB)
+
+    def __post_init__(self) -> None:
+        if self.max_size is not None and self.max_size < 2 * self.segment_size:
+            object.__setattr__(self, "segment_size", max(1000, self.max_size // 4))  # it is pruned a segment at a time
+
+
+@dataclass(frozen=True)
+class Output:
+    format: Literal["rosbag2"] = "rosbag2"
+    storage: str = "mcap"
+    segment_size: Annotated[Size, Range(1000, 2**62)] = Size(1 * GB)
+    segment_time: Period = 180.0
+    max_size: Size | None = None
+    min_free: Size | None = Size(2 * GB)
+
+
+@dataclass(frozen=True)
+class Vehicle:
+    name: str = ""
+    brand: str = ""
+    model: str = ""
+    vin: str = ""
+    config_files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Environment:
+    map_name: str = ""
+    temperature: float | None = None
+
+
+@dataclass(frozen=True)
+class Hardware:
+    config_files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Software:
+    image: str = ""
+    commit: str = ""
+    latest_route: str = ""
+    config_files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class User:
+    entity: str = ""
+    driver: str = ""
+    co_driver: str = ""
+
+
+@dataclass(frozen=True)
+class StaticInfo:
+    vehicle: Vehicle = Vehicle()
+    environment: Environment = Environment()
+    hardware: Hardware = Hardware()
+    software: Software = Software()
+    user: User = User()
+
+
+@dataclass(frozen=True)
+class UncleanShutdown:
+    enabled: bool = True
+    backward_time: Seconds = 30.0
+
+
+def default_triggers() -> tuple[TriggerSpec, ...]:
+    names = "drive_event", "emergency_mode", "hard_brake", "swerve", "bumper_crash", "small_topics"
+    return tuple(map(TriggerSpec.default, names))
+
+
+@dataclass(frozen=True)
+class Config:
+    topics: Topics = Topics()
+    triggers: tuple[TriggerSpec, ...] = field(default_factory=default_triggers)
+    spool: Spool = Spool()
+    output: Output = Output()
+    static_info: StaticInfo = StaticInfo()
+    unclean_shutdown: UncleanShutdown = UncleanShutdown()
+    use_sim_time: bool = False
+    max_backward_time: Seconds = 100.0
+    max_clip_time: Period = 300.0
+    min_restore_chunk: Period = 5.0
+    reused_record_num: Annotated[int, Range(0, 10**6)] = 0
+    trigger_log_file_path: str | None = None
+    stop_timeout: Seconds = 8.0
+
+    @property
+    def keeps_small_topics(self) -> bool:
+        return all(spec.settings.enabled for spec in self.triggers if spec.type == "small_topics")
+
+    @property
+    def has_default_triggers(self) -> bool:
+        """Those watch topics that a robot may well not have, which is no fault."""
+        return self.triggers == default_triggers()
+
+    @property
+    def longest_backward_time(self) -> float:
+        return max((spec.settings.backward_time for spec in self.triggers if spec.settings.enabled), default=0)
+
+    @property
+    def longest_event(self) -> float:
+        """The most that one event may keep. It is never less than what a configured trigger asks for."""
+        windows = (spec.settings.backward_time + spec.settings.forward_time for spec in self.triggers)
+        return max(self.max_clip_time, 2 * self.max_backward_time, *windows)
+
+    def check_pre_roll(self) -> None:
+        for _, trigger in self.triggers:
+            if trigger.enabled and trigger.backward_time > self.max_backward_time:
+                raise InputError(
+                    f"trigger {trigger.name} has backward_time {trigger.backward_time:g} s, but the spool keeps "
+                    f"max_backward_time {self.max_backward_time:g} s; lower the one or raise the other"
+                )

@@ -1,0 +1,47 @@
+"""What a trigger is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+from smart_recorder.bags.types import MessageType
+from smart_recorder.options import Range, Seconds, Topic
+
+Priority = Annotated[int, Range(-(2**31), 2**31 - 1)]
+
+
+class Firing(NamedTuple):
+    """`time` is a steady time, and defaults to now. `stamp` is a time on the host's clock, used if it is recent."""
+
+    description: str = ""
+    time: int | None = None
+    stamp: int | None = None
+
+
+@dataclass(kw_only=True)
+class Trigger:
+    """A dataclass whose fields are its config keys. Times passed to it are steady nanoseconds, which never jump."""
+
+    needs_content: ClassVar[bool] = True  # whether `on_message` gets decoded messages, or None
+
+    name: str = ""
+    enabled: bool = True
+    description: str = ""
+    topic: Topic | None = None
+    backward_time: Seconds = 25.0
+    forward_time: Seconds = 10.0
+    priority: Priority = 0
+    cooldown: Seconds = 0.0
+
+    def __post_init__(self) -> None:
+        """The place to check options and set up state."""
+
+    def bind(self, message_type: MessageType) -> None:
+        """Called before the first message of a type. Raises InputError if the options do not fit it."""
+
+    def on_message(self, now: int, message: Any) -> Firing | None:
+        return None
+
+    def on_time(self, now: int) -> Iterable[Firing]:
+        """Called as time passes, at no fixed rate, and before each message."""
+        return ()

@@ -1,0 +1,34 @@
+"""Fires when a bumper becomes pressed. Some robots report only changes, so a first message can fire."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from smart_recorder.bags.types import MessageType
+from smart_recorder.options import Seconds, Topic
+from smart_recorder.triggers.base import Firing, Priority, Trigger
+from smart_recorder.triggers.fields import FieldPath
+from smart_recorder.words import CHASSIS_TOPIC, PRIORITY_CRITICAL
+
+
+@dataclass(kw_only=True)
+class BumperCrash(Trigger):
+    topic: Topic = Topic(CHASSIS_TOPIC)
+    field: tuple[str, ...] = ("front_bumper", "back_bumper")
+    pressed: tuple[float | bool | str, ...] = (2,)
+    backward_time: Seconds = 60.0
+    forward_time: Seconds = 30.0
+    priority: Priority = PRIORITY_CRITICAL
+
+    def __post_init__(self) -> None:
+        self._paths = [FieldPath(path) for path in self.field]
+        self._held: set[str] = set()
+
+    def bind(self, message_type: MessageType) -> None:
+        for path in self._paths:
+            path.check(message_type)
+        self._pressed = {path: path.resolve(message_type, self.pressed) for path in self._paths}
+
+    def on_message(self, now: int, message: Any) -> Firing | None:
+        held = {p.path for p, pressed in self._pressed.items() if any(value in pressed for value in p.values(message))}
+        new, self._held = held - self._held, held
+        return Firing(f"{' and '.join(sorted(new))} pressed") if new else None

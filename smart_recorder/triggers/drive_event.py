@@ -1,0 +1,34 @@
+"""Fires on every message, at the message's own stamp."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from smart_recorder.bags.types import MessageType
+from smart_recorder.options import Seconds, Topic
+from smart_recorder.triggers.base import Firing, Trigger
+from smart_recorder.triggers.fields import FieldPath
+from smart_recorder.words import DRIVE_EVENT_TOPIC, SECOND
+
+
+@dataclass(kw_only=True)
+class DriveEvent(Trigger):
+    topic: Topic = Topic(DRIVE_EVENT_TOPIC)
+    field: str | None = None  # the text that describes the event; by default `event` or `data`, if there is one
+    backward_time: Seconds = 30.0
+    forward_time: Seconds = 5.0
+
+    def bind(self, message_type: MessageType) -> None:
+        fields = message_type.fields(message_type.name)
+        path = self.field or next((name for name in ("event", "data") if _is_plain(fields.get(name))), None)
+        self._text = FieldPath(path) if path else None
+        if self._text:
+            self._text.check(message_type)
+
+    def on_message(self, now: int, message: Any) -> Firing:
+        text = " ".join(map(str, self._text.values(message))) if self._text else ""
+        stamp = getattr(getattr(message, "header", message), "stamp", None)
+        return Firing(text, stamp=stamp.sec * SECOND + stamp.nanosec if stamp and hasattr(stamp, "nanosec") else None)
+
+
+def _is_plain(field: Any) -> bool:
+    return field is not None and field[0].name == "BASE"

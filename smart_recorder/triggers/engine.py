@@ -1,0 +1,100 @@
+"""Feeds messages and time to a set of triggers, and turns what fires into events."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from smart_recorder.bags.types import MessageType
+from smart_recorder.triggers.base import Firing, Trigger
+from smart_recorder.triggers.spec import TriggerSpec
+from smart_recorder.words import Channel, Event, InputError, Message, nanoseconds
+
+
+def with_id(event: Event, salt: object = "") -> Event:
+    """An id made from the content, so that whoever sees the same event gives it the same one."""
+    return event if event.id else replace(event, id=hashlib.sha256(repr((event, salt)).encode()).hexdigest()[:16])
+
+
+class TriggerEngine:
+    """A trigger that raises is noted in `faults`, and the others go on. Steady time is time plus `offset`."""
+
+    def __init__(self, specs: Sequence[TriggerSpec], *, max_backward_time: float) -> None:
+        self.triggers = [spec.build() for spec in specs if spec.settings.enabled]
+        self.topics = {trigger.topic for trigger in self.triggers if trigger.topic}
+        self.faults: dict[str, str] = {}
+        self.misconfigured: set[str] = set()
+        self._reach = nanoseconds(max_backward_time)
+        self._bound: dict[str, tuple[Channel, MessageType | None, list[Trigger]]] = {}
+        self._last_fired: dict[int, int] = {}
+        self._start: int | None = None
+        self._fired = 0
+
+    def unseen(self) -> list[Trigger]:
+        """The triggers whose topic has had no message."""
+        return [trigger for trigger in self.triggers if trigger.topic and trigger.topic not in self._bound]
+
+    def advance(self, time: int, offset: int = 0) -> list[Event]:
+        now = time + offset
+        if self._start is None:
+            self._start = now
+        return [event for t in self.triggers for event in self._run(t, now, offset, lambda t: t.on_time(now))]
+
+    def feed(self, message: Message, offset: int = 0) -> list[Event]:
+        events = self.advance(message.time, offset)
+        message_type, triggers = self._bind(message.channel)
+        content = None
+        if message_type:
+            try:
+                content = message_type.decode(message.data)
+            except ValueError as error:
+                self.faults |= {t.name: f"skipped a message on {t.topic}: {error}" for t in triggers if t.needs_content}
+        now = message.time + offset
+        for trigger in triggers:
+            if content is not None or not trigger.needs_content:
+                events += self._run(trigger, now, offset, lambda t: [t.on_message(now, content)])
+        return events
+
+    def _bind(self, channel: Channel) -> tuple[MessageType | None, list[Trigger]]:
+        bound = self._bound.get(channel.topic)
+        if bound is None or (bound[0] is not channel and bound[0].type != channel.type):
+            message_type, triggers = None, []
+            for trigger in (trigger for trigger in self.triggers if trigger.topic == channel.topic):
+                try:
+                    if trigger.needs_content:
+                        message_type = message_type or MessageType(channel)
+                        trigger.bind(message_type)
+                    triggers.append(trigger)
+                except Exception as error:
+                    self.faults[trigger.name] = _describe(error)
+                    self.misconfigured.add(trigger.name)
+            bound = self._bound[channel.topic] = channel, message_type, triggers
+        return bound[1:]
+
+    def _run(
+        self, trigger: Trigger, now: int, offset: int, call: Callable[[Trigger], Iterable[Firing | None]]
+    ) -> list[Event]:
+        try:
+            return [
+                event for firing in call(trigger) if firing and (event := self._event(trigger, firing, now, offset))
+            ]
+        except Exception as error:
+            self.faults[trigger.name] = _describe(error)
+            return []
+
+    def _event(self, trigger: Trigger, firing: Firing, now: int, offset: int) -> Event | None:
+        moment = now if firing.time is None else int(firing.time)
+        last = self._last_fired.get(id(trigger))
+        if last is not None and moment - last < nanoseconds(trigger.cooldown):
+            return None
+        self._last_fired[id(trigger)] = moment
+        if firing.stamp is not None and max(self._start or 0, now - self._reach) <= firing.stamp + offset <= now:
+            moment = int(firing.stamp) + offset
+        time = moment - offset
+        begin, end = time - nanoseconds(trigger.backward_time), time + nanoseconds(trigger.forward_time)
+        description = trigger.description or str(firing.description)
+        self._fired += 1
+        return with_id(Event("", trigger.name, description, time, begin, end, trigger.priority), (now, self._fired))
+
+
+def _describe(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError) else f"raised {type(error).__name__}: {error}"

@@ -1,0 +1,77 @@
+"""Paths to a field of a message, such as `twist.twist.linear.x`, `ranges[0]` or `detections[].type`."""
+
+import re
+from typing import Any
+
+from smart_recorder.bags.types import MessageType, nested_type
+from smart_recorder.options import nearest
+from smart_recorder.words import InputError
+
+_STEP = re.compile(r"([A-Za-z]\w*)(?:\[(-?\d*)\])?")
+
+
+def field_of(message_type: MessageType, owner: str, name: str) -> Any:
+    """The description of one field of the type `owner`."""
+    fields = message_type.fields(owner)
+    if name not in fields:
+        raise InputError(
+            f"{owner} has no field '{name}' (nearest: '{nearest(name, fields)}'); it has {', '.join(fields)}"
+        )
+    return fields[name]
+
+
+def is_array(field: Any) -> bool:
+    return field[0].name in ("ARRAY", "SEQUENCE")
+
+
+def is_text(field: Any) -> bool:
+    return is_text(field[1][0]) if is_array(field) else field[0].name == "BASE" and field[1][0] in ("string", "wstring")
+
+
+class FieldPath:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        steps = [_STEP.fullmatch(step) for step in path.strip().removeprefix("msg.").split(".")]
+        if not all(steps):
+            raise InputError(f"'{path}' is not a field path such as twist.linear.x or detections[].type")
+        self._steps = [(step[1], step[2]) for step in steps if step]
+
+    def check(self, message_type: MessageType, *, number: bool = False) -> None:
+        """With `number`, the path must lead to exactly one."""
+        owner: str | None = message_type.name
+        for name, index in self._steps:
+            if owner is None:
+                raise InputError(f"'{self.path}' goes on after a plain value, at '{name}'")
+            field = field_of(message_type, owner, name)
+            if is_array(field) != (index is not None):
+                fix = f"is an array: write {name}[0], or {name}[] for any item" if index is None else "is no array"
+                raise InputError(f"in '{self.path}', '{name}' {fix}")
+            owner = nested_type(field)
+        if owner is not None:
+            raise InputError(f"'{self.path}' is a {owner}; pick one of {', '.join(message_type.fields(owner))}")
+        if number and (is_text(field) or any(index == "" for _, index in self._steps)):
+            raise InputError(f"'{self.path}' is not a single number")
+
+    def values(self, message: Any) -> list[Any]:
+        """Empty where an array is too short."""
+        values = [message]
+        for name, index in self._steps:
+            values = [getattr(value, name) for value in values]
+            if index == "":
+                values = [item for value in values for item in value]
+            elif index is not None:
+                values = [value[int(index)] for value in values if -len(value) <= int(index) < len(value)]
+        return values
+
+    def resolve(self, message_type: MessageType, wanted: tuple[bool | float | str, ...]) -> list[Any]:
+        """Configured values as this field would hold them: a name stands for one of the type's constants."""
+        owner = message_type.name
+        for name, _ in self._steps:
+            field = message_type.fields(owner)[name]
+            owner = nested_type(field) or ""
+        constants = message_type.constants()
+        for value in wanted:
+            if isinstance(value, str) and value not in constants and not is_text(field):
+                known = ", ".join(name for name in constants if "." not in name) or "none"
+                raise InputError(f"{message_type.name} has no constant '{value}'; it has {known}")
+        return [constants.get(value, value) if isinstance(value, str) else value for value in wanted]

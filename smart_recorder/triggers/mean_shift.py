@@ -1,0 +1,77 @@
+"""What hard_brake and swerve share: they compare a signal's mean over two adjacent windows."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import deque
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from smart_recorder.bags.types import MessageType
+from smart_recorder.options import Range
+from smart_recorder.triggers.base import Firing, Trigger
+from smart_recorder.triggers.fields import FieldPath
+from smart_recorder.words import InputError, nanoseconds
+
+_REARM = 0.8  # without this hysteresis, 1 ms of jitter doubles real events
+_FIXED_POINT = 1e9  # integer sums never drift, and an outlier leaves no trace once it is out of the window
+
+
+@dataclass(kw_only=True)
+class MeanShift(Trigger, ABC):
+    field: str
+    scale: float = 1.0
+    threshold: float
+    window: Annotated[float, Range(0.001, 600)] = 1.0
+    window_samples: Annotated[int, Range(1, 100_000)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.threshold <= 0:
+            raise InputError(f"'threshold' is {self.threshold:g}, but must be above 0")
+        self._path = FieldPath(self.field)
+        self._older: deque[tuple[int, int]] = deque()
+        self._newer: deque[tuple[int, int]] = deque()
+        self._older_sum = self._newer_sum = 0
+        self._first_time: int | None = None
+        self._samples = 0
+        self._armed = True
+
+    @abstractmethod
+    def signal(self, value: float) -> float:
+        """What is averaged."""
+
+    @abstractmethod
+    def shift(self, older: float, newer: float) -> float:
+        """What is compared with the threshold."""
+
+    def bind(self, message_type: MessageType) -> None:
+        self._path.check(message_type, number=True)
+
+    def on_message(self, now: int, message: Any) -> Firing | None:
+        values = self._path.values(message)
+        value = self.signal(float(values[0]) * self.scale) * _FIXED_POINT if values else math.nan
+        if not math.isfinite(value) or not self._add(now, round(value)):
+            return None
+        older = self._older_sum / len(self._older) / _FIXED_POINT
+        newer = self._newer_sum / len(self._newer) / _FIXED_POINT
+        shift = self.shift(older, newer)
+        if self._armed and shift > self.threshold:
+            self._armed = False
+            return Firing(f"{self.field} went from {older:.2f} to {newer:.2f}")
+        self._armed = self._armed or shift < _REARM * self.threshold
+        return None
+
+    def _add(self, now: int, value: int) -> bool:
+        """Whether both windows are full."""
+        self._samples += 1
+        place, width = (self._samples, self.window_samples) if self.window_samples else (now, nanoseconds(self.window))
+        if self._first_time is None:
+            self._first_time = 0 if self.window_samples else now
+        self._newer.append((place, value))
+        self._newer_sum += value
+        while self._newer[0][0] <= place - width:
+            self._older.append(self._newer.popleft())
+            self._newer_sum -= self._older[-1][1]
+            self._older_sum += self._older[-1][1]
+        while self._older and self._older[0][0] <= place - 2 * width:
+            self._older_sum -= self._older.popleft()[1]
+        return bool(self._older) and place - self._first_time >= 2 * width

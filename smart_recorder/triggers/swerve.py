@@ -1,0 +1,22 @@
+"""Fires when the steering changes quickly, in either direction."""
+
+from dataclasses import dataclass
+
+from smart_recorder.options import Seconds, Topic
+from smart_recorder.triggers.mean_shift import MeanShift
+from smart_recorder.words import CHASSIS_TOPIC
+
+
+@dataclass(kw_only=True)
+class Swerve(MeanShift):
+    topic: Topic = Topic(CHASSIS_TOPIC)
+    field: str = "steering_percentage"
+    threshold: float = 25.0
+    backward_time: Seconds = 15.0
+    forward_time: Seconds = 15.0
+
+    def signal(self, value: float) -> float:
+        return value
+
+    def shift(self, older: float, newer: float) -> float:
+        return abs(older - newer)
