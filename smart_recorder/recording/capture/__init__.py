@@ -1,0 +1,1 @@
+"""The recorder process: stamps messages, cuts them into windows and writes the spool."""

@@ -1,0 +1,105 @@
+"""Events on the steady time line, and how their windows merge."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+from smart_recorder.config.schema import LATE_EVENT_TIME, Config
+from smart_recorder.triggers.engine import with_id
+from smart_recorder.words import FOREVER, SECOND, Event, InputError, nanoseconds
+
+_MAX_NAME, _MAX_DESCRIPTION = 200, 4096
+
+
+class Placed(NamedTuple):
+    """An event, and what turns its times into steady times."""
+
+    event: Event
+    offset: int = 0
+
+    @property
+    def begin(self) -> int:
+        return self.event.begin + self.offset
+
+    @property
+    def end(self) -> int:
+        return self.event.end + self.offset
+
+
+@dataclass
+class ClipPlan:
+    """`begin` and `end` are steady times. The events are in time order."""
+
+    begin: int
+    end: int
+    placed: list[Placed]
+
+    @property
+    def events(self) -> list[Event]:
+        return [placed.event for placed in self.placed]
+
+    @property
+    def priority(self) -> int:
+        return max(event.priority for event in self.events)
+
+
+def plan_clips(events: Iterable[Placed], max_length: int = FOREVER) -> list[ClipPlan]:
+    """Overlapping windows share a clip, up to `max_length`. A window is never cut, so clips may overlap."""
+    plans: list[ClipPlan] = []
+    for placed in sorted(events, key=lambda placed: (placed.begin, -placed.end)):
+        last = plans[-1] if plans else None
+        if last and placed.begin <= last.end and placed.end <= max(last.end, last.begin + max_length):
+            last.end = max(last.end, placed.end)
+            last.placed.append(placed)
+        else:
+            plans.append(ClipPlan(placed.begin, placed.end, [placed]))
+    for plan in plans:
+        plan.placed.sort(key=lambda placed: placed.event.time + placed.offset)
+    return plans
+
+
+def event_from_interval(interval: Any) -> Event:
+    """From an Interval message, as rclpy or rosbags gives it."""
+    times = (stamp.sec * SECOND + stamp.nanosec for stamp in (interval.time, interval.begin, interval.end))
+    time, begin, end = times
+    return with_id(
+        Event(
+            id=interval.id[:_MAX_NAME],
+            trigger=interval.trigger[:_MAX_NAME] or "external",
+            description=interval.description[:_MAX_DESCRIPTION],
+            time=time,
+            begin=begin,
+            end=end,
+            priority=int(interval.priority),
+        )
+    )
+
+
+def admit(event: Event, received: int, config: Config) -> Event:
+    """Anyone can publish an Interval. This bounds it to what the spool can serve, or raises InputError."""
+    oldest = received - nanoseconds(config.max_backward_time + LATE_EVENT_TIME)
+    longest = nanoseconds(config.longest_event)
+    if event.end < event.begin:
+        raise InputError("it ends before it begins")
+    if event.end < oldest:
+        raise InputError(f"it ended {(received - event.end) / SECOND:.0f} s ago, before all that the spool keeps")
+    if event.begin > received + longest:
+        raise InputError(f"it begins {(event.begin - received) / SECOND:.0f} s from now; is it on another clock?")
+    begin = max(event.begin, oldest)
+    end = min(event.end, begin + longest)
+    return replace(event, time=min(max(event.time, begin), end), begin=begin, end=end)
+
+
+def event_line(event: Event) -> str:
+    """A line of events.jsonl."""
+    return json.dumps(asdict(event))
+
+
+def trigger_log_line(event: Event) -> str:
+    """A line of Apollo's trigger log."""
+    name, description = (
+        json.dumps(event.trigger, ensure_ascii=False)[1:-1],
+        json.dumps(event.description, ensure_ascii=False),
+    )
+    return f"name={name}, description={description}, msg_time={event.time}, interval_range=[{event.begin}:{event.end}]"

@@ -1,0 +1,225 @@
+"""Drives the restoring of every run in an output folder."""
+
+import logging
+import queue
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from smart_recorder.config.schema import Config
+from smart_recorder.recording.folders import RUN_NAME, OutputFolder
+from smart_recorder.recording.restoring.pruning import Pruner
+from smart_recorder.recording.restoring.run import FinishedClip, Run
+from smart_recorder.recording.spool import Spool
+from smart_recorder.recording.trigger_log import TriggerLog
+from smart_recorder.words import SECOND, Event
+
+log = logging.getLogger(__name__)
+
+_RETRY_PERIOD = 1.0
+_SPOOL_PATIENCE = SECOND  # the spool's copy of an event is better, since it says which epoch the event belongs to
+_MAX_HEARD = 10_000
+_PRESSURE_MEMORY = 15.0
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What other threads may know of the restorer."""
+
+    run: str = ""
+    sim_time: int | None = None
+    pre_roll: float = 0.0
+    pending_clips: int = 0
+    spool_bytes: int = 0
+    error: str = ""
+    warnings: tuple[str, ...] = ()
+    taken_at: float = 0.0
+
+    def now(self) -> int:
+        """On the recorder's clock."""
+        return time.time_ns() if self.sim_time is None else self.sim_time
+
+
+class _Heard(NamedTuple):
+    event: Event
+    steady: int
+    on_durable: Callable[[], None] | None
+
+
+class Restorer:
+    """One thread calls `step`. Any thread may call `hear` and read `snapshot`."""
+
+    def __init__(self, config: Config, output: OutputFolder, announce: Callable[[FinishedClip], None]) -> None:
+        self.snapshot = Snapshot(sim_time=0 if config.use_sim_time else None, taken_at=time.monotonic())
+        self._config, self._output, self._announce = config, output, announce
+        self._spool = Spool(output)
+        self._pruner = Pruner(config, output, self._spool)
+        self._trigger_log = TriggerLog(config.trigger_log_file_path)
+        self._runs: dict[str, Run] = {}
+        self._inbox: queue.SimpleQueue[_Heard] = queue.SimpleQueue()
+        self._heard: list[_Heard] = []
+        self._errors: dict[str, tuple[str, float]] = {}
+        self._first_seen: tuple[str, int] | None = None
+        self._pressure = "", -_PRESSURE_MEMORY
+        if not config.keeps_small_topics:
+            log.warning("small_topics is disabled, so small topics are kept only around events")
+
+    def hear(self, event: Event, on_durable: Callable[[], None] | None = None) -> None:
+        """Takes an event that came by the topic. The same one will usually come through the spool too."""
+        self._inbox.put(_Heard(event, time.monotonic_ns(), on_durable))
+
+    def step(self, *, final: bool = False) -> bool:
+        """Returns whether there is more to do at once. `final` says that no recorder is running."""
+        self._attempt("read the spool", lambda: self._refresh(final))
+        runs = [run for run in self._runs.values() if not run.journal.finished]
+        busy = False
+        for run in runs:
+            self._attempt(f"journal events of {run.name}", run.scout)
+        self._attempt("journal events", lambda: self._place_heard(final))
+        for run in runs:
+            busy |= self._attempt(f"write {run.folder}/continuous", run.copy_small_topics)
+        for run in runs:
+            if self._attempt(f"write a clip in {run.folder}", partial(self._work_on_clips, run)):
+                busy = True
+                break
+        for run in runs:
+            if final or run is not self._live_run:
+                self._attempt(f"finish {run.folder}", run.finish)
+        self._attempt("prune the spool", self._prune)
+        self.snapshot = self._take_snapshot()
+        return busy
+
+    def close(self) -> list[str]:
+        """Returns a line for each piece of work that is left."""
+        left = []
+        for run in self._runs.values():
+            if not run.journal.finished:
+                left += [f"the {plan.events[0].trigger!r} clip of {run.folder}" for plan in run.plans]
+                if not all(map(run.is_restored, run.segments)):
+                    left.append(f"the end of {run.folder}/continuous")
+                self._errors.pop(f"finish {run.folder}", None)
+                self._attempt(f"finish {run.folder}", run.close)
+        return left + [message for message, _ in self._errors.values()]
+
+    @property
+    def _live_run(self) -> Run | None:
+        return self._runs.get(self._spool.segments[-1].run) if self._spool.segments else None
+
+    def _attempt(self, task: str, action: Callable[[], bool | None]) -> bool:
+        """A failing disk holds up only the task that met it, and that is tried again."""
+        message, retry_at = self._errors.get(task, ("", 0.0))
+        if time.monotonic() < retry_at:
+            return False
+        try:
+            busy = bool(action())
+        except OSError as error:
+            self._errors[task] = f"cannot {task}: {error.strerror or error}", time.monotonic() + _RETRY_PERIOD
+            if self._errors[task][0] != message:
+                log.error(self._errors[task][0])
+            return False
+        self._errors.pop(task, None)
+        return busy
+
+    def _refresh(self, final: bool) -> None:
+        self._spool.refresh(final=final)
+        names = [path.name for path in sorted(self._output.state.iterdir()) if RUN_NAME.fullmatch(path.name)]
+        for name in dict.fromkeys([*names, *(segment.run for segment in self._spool.segments if segment.run)]):
+            if name not in self._runs:
+                self._runs[name] = Run(name, self._output, self._spool, self._config, self._trigger_log)
+        live = self._live_run
+        for run in self._runs.values():
+            run.segments = self._spool.of_run(run.name)
+            run.has_ended = final or run is not live or run.segments[-1].ends_run
+        self._first_seen = self._first_seen or self._spool_end
+
+    @property
+    def _spool_end(self) -> tuple[str, int]:
+        last = self._spool.segments[-1] if self._spool.segments else None
+        return (last.path.name, last.size) if last else ("", 0)
+
+    def _place_heard(self, final: bool) -> None:
+        while not self._inbox.empty():
+            self._heard.append(self._inbox.get())
+        self._heard = self._heard[-_MAX_HEARD:]
+        run, now = self._live_run, time.monotonic_ns()
+        # Until the spool grows, its last run is one from before this start.
+        if run and run.newest and not run.journal.finished and self._spool_end != self._first_seen:
+            steady, offset = run.newest
+            is_sim = run.segments[-1].clock == "sim"
+            run.add_events(
+                (heard.event, (steady if is_sim else heard.steady) - offset, offset)
+                for heard in self._heard
+                if (final or now - heard.steady > _SPOOL_PATIENCE) and not self._is_journaled(heard.event)
+            )
+        for heard in self._heard:
+            if heard.on_durable and self._is_journaled(heard.event):
+                heard.on_durable()
+        refused = run.refused if run else ()
+        self._heard = [h for h in self._heard if not self._is_journaled(h.event) and h.event.id not in refused]
+
+    def _is_journaled(self, event: Event) -> bool:
+        return any(event.id in run.journal.ids for run in self._runs.values())
+
+    def _work_on_clips(self, run: Run) -> bool:
+        busy = run.work_on_clips()
+        for clip in run.deliver_clips():
+            log.info("finished %s", clip.path)
+            self._announce(clip)
+            run.journal.add_announcement(clip.path.name)
+            busy = True
+        return busy
+
+    def _prune(self) -> None:
+        if cause := self._pruner.prune(self._runs):
+            self._pressure = cause, time.monotonic()
+        for run in list(self._runs.values()):
+            if run.journal.finished and not run.segments:
+                shutil.rmtree(run.state)
+                del self._runs[run.name]
+
+    def _sim_time(self) -> int | None:
+        """None on the wall clock, and 0 before the first /clock."""
+        run = self._live_run
+        if run and run.newest and self._spool_end != self._first_seen:
+            return run.newest[0] if run.segments[-1].clock == "sim" else None
+        return self.snapshot.sim_time
+
+    def _take_snapshot(self) -> Snapshot:
+        run = self._live_run
+        spans = [segment.span for segment in run.segments if segment.span] if run else []
+        pre_roll = _unbroken(spans) / SECOND
+        cause, when = self._pressure
+        needed = self._config.longest_backward_time
+        warnings = []
+        if run and spans and (limit := self._config.spool.max_size) and pre_roll >= 2:
+            rate = sum(segment.size for segment in run.segments) / sum(end - begin for begin, end in spans) * SECOND
+            if limit / rate < needed:
+                warnings.append(
+                    f"at {rate / 1e6:.1f} MB/s, spool.max_size holds {limit / rate:.0f} s "
+                    f"of the {needed:g} s of pre-roll needed"
+                )
+        if not warnings and time.monotonic() - when < _PRESSURE_MEMORY and pre_roll < needed:
+            warnings.append(f"{cause} leaves {pre_roll:.0f} s of the {needed:g} s of pre-roll needed")
+        return Snapshot(
+            run=str(run.folder) if run else "",
+            sim_time=self._sim_time(),
+            pre_roll=pre_roll,
+            pending_clips=sum(len(run.plans) for run in self._runs.values()),
+            spool_bytes=sum(segment.size for segment in self._spool.segments),
+            error="; ".join(message for message, _ in self._errors.values()),
+            warnings=tuple(warnings),
+            taken_at=time.monotonic(),
+        )
+
+
+def _unbroken(spans: list[tuple[int, int]]) -> int:
+    """How far back the spans reach from the last one, without a gap."""
+    begin, end = spans[-1] if spans else (0, 0)
+    for earlier_begin, earlier_end in reversed(spans[:-1]):
+        if begin - earlier_end > SECOND:
+            break
+        begin = earlier_begin
+    return end - begin

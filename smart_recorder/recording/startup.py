@@ -1,0 +1,68 @@
+"""What happens before anything is recorded, the same under both launchers."""
+
+import os
+import secrets
+from dataclasses import replace
+from pathlib import Path
+
+from smart_recorder import files
+from smart_recorder.bags.plugin import load_rosbag2
+from smart_recorder.config.loader import dump_config, load_config
+from smart_recorder.config.schema import Config
+from smart_recorder.recording.folders import OutputFolder
+from smart_recorder.recording.static_info import read_config_files
+
+DEFAULT_OUTPUT = "recordings"
+NODES = ("recorder", "trigger", "restorer")
+BAD_INPUT = 2  # the exit status that a restart would not cure
+RESTART_DELAY = 0.5
+
+
+def check_storage(config: Config) -> None:
+    if config.output.format == "rosbag2" and config.output.storage != "mcap":
+        load_rosbag2(config.output.storage, to_write=True)
+
+
+def prepare_output(config: Config, root: Path) -> OutputFolder:
+    """Raises InputError if a recording with this config could not work."""
+    config.check_pre_roll()
+    check_storage(config)
+    read_config_files(config.static_info)
+    output = OutputFolder(root, config)
+    output.prepare()
+    return output
+
+
+def save_config(config: Config, output: OutputFolder) -> bool:
+    """For restarted nodes and for `finish`. A full disk is no reason not to start: room may be made."""
+    try:
+        files.replace_text(output.saved_config, dump_config(config))
+    except OSError:
+        return False
+    return True
+
+
+class Launch:
+    """Checks everything that can be checked, then holds the output folder while its nodes run."""
+
+    def __init__(self, config_source: str | None, root: Path, *, use_sim_time: bool = False) -> None:
+        config = load_config(config_source)
+        self.config = replace(config, use_sim_time=config.use_sim_time or use_sim_time)
+        self.output = prepare_output(self.config, root)
+        self._lock = self.output.lock("launcher")
+        self.output.lock("recorder", "restorer").close()
+        source = self.output.saved_config if save_config(self.config, self.output) else config_source
+        self.node_arguments = [
+            f"--output={self.output.root}",
+            f"--launcher={os.getpid()}.{secrets.token_hex(4)}",
+            *([f"--config={source}"] if source else []),
+            *(["--use-sim-time"] if use_sim_time else []),
+        ]
+
+    @property
+    def stop_limit(self) -> float:
+        """After this many seconds, a node that was told to stop is killed."""
+        return max(self.config.stop_timeout, 5) + 10
+
+    def close(self) -> None:
+        self._lock.close()

@@ -1,0 +1,30 @@
+"""Apollo's trigger log."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from smart_recorder import files
+from smart_recorder.recording.intervals import trigger_log_line
+from smart_recorder.words import Event
+
+log = logging.getLogger(__name__)
+
+
+class TriggerLog:
+    """It only repeats events.jsonl, so a path that cannot be written gives one warning and stops nothing."""
+
+    def __init__(self, path: str | None) -> None:
+        self._path = Path(path) if path else None
+        self._warned = False
+        self.append([])
+
+    def append(self, events: Sequence[Event]) -> None:
+        if self._path is None:
+            return
+        try:
+            files.append_lines(self._path, map(trigger_log_line, events))
+        except OSError as error:
+            if not self._warned:
+                log.warning("cannot write the trigger log %s: %s", self._path, error.strerror)
+            self._warned = True
