@@ -1,0 +1,12 @@
+import argparse
+
+from smart_recorder.cli import live
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--launcher", default="", help=argparse.SUPPRESS)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    should_stop = live.stop_condition(arguments.launcher)
+    return int(live.node_module("demo_vehicle").run(arguments.ros_arguments, should_stop))

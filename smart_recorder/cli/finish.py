@@ -1,0 +1,31 @@
+import argparse
+from pathlib import Path
+
+from smart_recorder.config.loader import load_config
+from smart_recorder.config.schema import Config
+from smart_recorder.recording.folders import OutputFolder
+from smart_recorder.recording.restoring.restorer import Restorer
+from smart_recorder.recording.startup import check_storage
+from smart_recorder.words import DamageError, InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("output", metavar="DIR", type=Path, help="the folder that was recorded into")
+    parser.add_argument("--config", metavar="F", help="default: the config of the last recording there")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    plain = OutputFolder(arguments.output, Config())
+    if not plain.state.is_dir() and not plain.segments():
+        raise InputError(f"{arguments.output} is not a folder that smart_recorder recorded into")
+    config = load_config(arguments.config or (plain.saved_config if plain.saved_config.exists() else None))
+    check_storage(config)
+    output = OutputFolder(arguments.output, config)
+    output.prepare()
+    with output.lock("launcher", "recorder", "restorer"):
+        restorer = Restorer(config, output, lambda clip: print(clip.path, flush=True))
+        while restorer.step(final=True):
+            pass
+        if left := restorer.close():
+            raise DamageError(f"left unfinished: {'; '.join(left)}")
+    return 0

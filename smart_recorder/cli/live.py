@@ -1,0 +1,50 @@
+"""What the verbs that run nodes share."""
+
+import argparse
+import importlib
+import os
+import signal
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+
+from smart_recorder.config.loader import load_config
+from smart_recorder.config.schema import Config
+from smart_recorder.recording.startup import DEFAULT_OUTPUT
+from smart_recorder.words import InputError
+
+
+def add_recording_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="F", help="a config file, or the name of a preset")
+    parser.add_argument(
+        "-o", "--output", metavar="DIR", type=Path, default=Path(DEFAULT_OUTPUT), help="default: %(default)s"
+    )
+    parser.add_argument("--use-sim-time", action="store_true", help="take the time from /clock")
+
+
+def add_node_options(parser: argparse.ArgumentParser) -> None:
+    add_recording_options(parser)
+    parser.add_argument("--launcher", default="", help=argparse.SUPPRESS)  # its process id, a dot and a token
+
+
+def node_config(arguments: argparse.Namespace) -> Config:
+    config = load_config(arguments.config)
+    return replace(config, use_sim_time=config.use_sim_time or arguments.use_sim_time)
+
+
+def stop_condition(launcher: str = "") -> Callable[[], bool]:
+    """True after a signal, or once the launcher has died. More signals change nothing: launchers repeat them."""
+    received: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _: received.append(number))
+    parent = int(launcher.partition(".")[0]) if launcher else None
+    return lambda: bool(received) or parent not in (None, os.getppid())
+
+
+def node_module(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(f"smart_recorder.nodes.{name}")
+    except ImportError as error:
+        raise InputError(f"this needs ROS 2 and the built messages; source the workspace ({error})") from None

@@ -1,0 +1,63 @@
+"""Picks the verb, and turns errors into one line and an exit status."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from smart_recorder import __version__
+from smart_recorder.words import DamageError, InputError
+
+# Each is a module here with `configure(parser)` and `run(arguments)`. Only the chosen one is imported.
+VERBS = {
+    "record": "record small topics always, and large ones around events",
+    "mark": "add a manual event to the running recording",
+    "finish": "complete the clips that a stop or a crash left pending",
+    "demo": "drive a simulated vehicle through the recorder",
+    "recorder": "node: takes every topic and writes the spool",
+    "trigger": "node: watches topics and publishes events",
+    "restorer": "node: writes the bags and prunes the spool",
+    "demo_vehicle": "node: the demo's simulated vehicle",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def _run(words: list[str]) -> int:
+    ros_start = words.index("--ros-args") if "--ros-args" in words else len(words)
+    words, ros_arguments = words[:ros_start], words[ros_start:]
+    top = _Parser(
+        prog="smart_recorder",
+        description="A black box for ROS 2.",
+        epilog="verbs:\n" + "\n".join(f"  {verb:14}{text}" for verb, text in VERBS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="version", version=__version__)
+    top.add_argument("verb", choices=VERBS, metavar="VERB")
+    verb = top.parse_args(words[:1]).verb
+    module = importlib.import_module(f"smart_recorder.cli.{verb}")
+    parser = _Parser(prog=f"smart_recorder {verb}", description=VERBS[verb], allow_abbrev=False)
+    module.configure(parser)
+    return int(module.run(parser.parse_intermixed_args(words[1:], argparse.Namespace(ros_arguments=ros_arguments))))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    logger = logging.getLogger("smart_recorder")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO)
+    try:
+        return _run(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (InputError, DamageError, OSError) as error:
+        print(f"smart_recorder: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 1 if isinstance(error, DamageError) else 2

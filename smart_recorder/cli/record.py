@@ -1,0 +1,14 @@
+import argparse
+
+from smart_recorder.cli import live
+from smart_recorder.cli.supervisor import supervise
+from smart_recorder.recording.startup import Launch
+
+configure = live.add_recording_options
+
+
+def run(arguments: argparse.Namespace) -> int:
+    should_stop = live.stop_condition()
+    live.node_module("conversions")
+    launch = Launch(arguments.config, arguments.output, use_sim_time=arguments.use_sim_time)
+    return supervise(launch, arguments.ros_arguments, should_stop)

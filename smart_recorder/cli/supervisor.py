@@ -1,0 +1,57 @@
+"""Runs the nodes as `ros2 launch` would, where there is no `ros2`."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+
+from smart_recorder.recording.startup import BAD_INPUT, NODES, RESTART_DELAY, Launch
+
+log = logging.getLogger(__name__)
+
+
+def start_verb(verb: str, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
+    environment = os.environ | {"PYTHONSAFEPATH": "1"}  # or a checkout in this folder would shadow the installation
+    return subprocess.Popen([sys.executable, "-m", "smart_recorder", verb, *arguments], env=environment)
+
+
+def supervise(launch: Launch, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
+    arguments = [*launch.node_arguments, *ros_arguments]
+    running: dict[str, subprocess.Popen[bytes]] = {}
+    starts = dict.fromkeys(NODES, 0.0)
+    status = 0
+    try:
+        while not status and not should_stop():
+            for verb in [verb for verb, due in starts.items() if time.monotonic() >= due]:
+                running[verb] = start_verb(verb, arguments)
+                del starts[verb]
+            time.sleep(0.1)
+            for verb in [verb for verb, process in running.items() if process.poll() is not None and not should_stop()]:
+                code = running.pop(verb).returncode
+                if code != BAD_INPUT:
+                    log.warning("the %s ended with status %d; restarting it", verb, code)
+                    starts[verb] = time.monotonic() + RESTART_DELAY
+                elif verb != "trigger":  # a faulty trigger must not stop the recording
+                    status = BAD_INPUT
+    finally:
+        failed = _stop(list(running.values()), launch.stop_limit)
+        launch.close()
+    return status or int(failed)
+
+
+def _stop(processes: list[subprocess.Popen[bytes]], limit: float) -> bool:
+    deadline = time.monotonic() + limit
+    for process in processes:
+        process.terminate()
+    for process in processes:
+        try:
+            process.wait(max(0.0, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            log.error("killing process %d, which did not stop in %g s", process.pid, limit)
+            process.kill()
+            process.wait()
+    # A node that was still starting dies of the signal itself.
+    return any(process.returncode not in (0, 130, -signal.SIGINT, -signal.SIGTERM) for process in processes)

@@ -1,0 +1,50 @@
+"""Starts and ends rclpy for one process."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from smart_recorder.words import NAMESPACE
+
+
+class _RosLogHandler(logging.Handler):
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self._logger = node.get_logger()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # rclpy allows one severity for each line of code that logs.
+        if record.levelno >= logging.ERROR:
+            self._logger.error(self.format(record))
+        elif record.levelno >= logging.WARNING:
+            self._logger.warning(self.format(record))
+        else:
+            self._logger.info(self.format(record))
+
+
+@contextmanager
+def ros_node(name: str, ros_arguments: Sequence[str] = ()) -> Iterator[tuple[Node, SingleThreadedExecutor]]:
+    """Signals are left to the caller: rclpy's handlers would end DDS before the last messages are taken."""
+    rclpy.init(args=[name, *ros_arguments], signal_handler_options=SignalHandlerOptions.NO)
+    node = Node(name, namespace=NAMESPACE)
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    logger = logging.getLogger("smart_recorder")
+    handlers, logger.handlers = logger.handlers, [_RosLogHandler(node)]
+    try:
+        yield node, executor
+    finally:
+        logger.handlers = handlers
+        for each in executor.get_nodes():
+            each.destroy_node()
+        executor.shutdown()
+        rclpy.shutdown()
+
+
+def wants_sim_time(node: Node) -> bool:
+    return bool(node.get_parameter("use_sim_time").value)

@@ -1,0 +1,46 @@
+"""What the launch files share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from launch import LaunchContext
+from launch.actions import LogInfo, Shutdown, TimerAction
+from launch_ros.actions import Node
+
+from smart_recorder.recording.startup import BAD_INPUT, NODES, RESTART_DELAY, Launch
+from smart_recorder.words import InputError
+
+
+def recording_nodes(
+    config: str, output: str, *, use_sim_time: bool = False, on_stopped: Callable[[], str] | None = None
+) -> list[Node]:
+    """Raises InputError before any node starts, which makes `ros2 launch` print it and exit 1."""
+    launch = Launch(config or None, Path(output), use_sim_time=use_sim_time)
+    failures: list[str] = []
+    running = set(NODES)
+
+    def node(verb: str) -> Node:
+        # Launch's own `respawn` would also restart a node that refused its input, without end.
+        def on_exit(event: Any, context: LaunchContext) -> list[Any]:
+            if not context.is_shutdown and event.returncode != BAD_INPUT:
+                return [TimerAction(period=RESTART_DELAY, actions=[node(verb)])]
+            running.discard(verb)
+            if not context.is_shutdown and verb != "trigger":  # a faulty trigger must not stop the recording
+                failures.append(verb)
+                if running:
+                    return [Shutdown(reason=f"the {verb} cannot run")]
+            if failures and not running:
+                raise InputError(f"the {failures[0]} refused to run; its message is above")
+            return [LogInfo(msg=on_stopped())] if on_stopped and verb == "restorer" else []
+
+        return Node(
+            package="smart_recorder",
+            executable=verb,
+            arguments=launch.node_arguments,
+            output="screen",
+            sigkill_timeout=str(launch.stop_limit),
+            on_exit=on_exit,
+        )
+
+    return [node(verb) for verb in NODES]

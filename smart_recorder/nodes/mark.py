@@ -1,0 +1,79 @@
+"""The Mark service, and its client."""
+
+import math
+import secrets
+import threading
+import time
+from typing import Any
+
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.node import Node
+from rclpy.task import Future
+
+from smart_recorder import msg
+from smart_recorder.config.schema import Config
+from smart_recorder.nodes import conversions
+from smart_recorder.nodes.context import ros_node
+from smart_recorder.recording.intervals import event_from_interval
+from smart_recorder.recording.restoring.restorer import Restorer
+from smart_recorder.srv import Mark
+from smart_recorder.words import INTERVALS_TOPIC, MARK_SERVICE, PRIORITY_CRITICAL, Event, InputError, nanoseconds
+
+_DURABLE_WITHIN = 8.0
+
+
+class MarkService:
+    def __init__(self, node: Node, config: Config, restorer: Restorer) -> None:
+        self._node, self._config, self._restorer = node, config, restorer
+        self._intervals = node.create_publisher(msg.Interval, INTERVALS_TOPIC, conversions.latched(100))
+        self._waiting: list[tuple[Future, threading.Event, float]] = []
+        node.create_service(Mark, MARK_SERVICE, self._mark, callback_group=ReentrantCallbackGroup())
+
+    def settle(self) -> None:
+        """Lets the calls go on whose event is durable, or is overdue."""
+        for future, durable, deadline in self._waiting:
+            if durable.is_set() or time.monotonic() > deadline:
+                future.set_result(durable.is_set())
+        self._waiting = [call for call in self._waiting if not call[0].done()]
+
+    async def _mark(self, request: Any, response: Any) -> Any:
+        asked = request.backward_time, request.forward_time
+        if not all(math.isfinite(span) and span >= 0 for span in asked):
+            response.message = "backward_time and forward_time must be seconds, 0 or more"
+            return response
+        backward = min(asked[0], self._config.max_backward_time)
+        forward = min(asked[1], self._config.longest_event - backward)
+        if (backward, forward) != asked:
+            response.message = f"the window is limited to {backward:g} s back and {forward:g} s forward"
+        now = self._restorer.snapshot.now()
+        if not now:
+            response.message = "there is no /clock yet"
+            return response
+        window = now - nanoseconds(backward), now + nanoseconds(forward)
+        interval = conversions.interval(
+            Event(secrets.token_hex(8), "mark", request.label, now, *window, PRIORITY_CRITICAL)
+        )
+        future, durable = Future(executor=self._node.executor), threading.Event()
+        self._waiting.append((future, durable, time.monotonic() + _DURABLE_WITHIN))
+        self._restorer.hear(event_from_interval(interval), durable.set)
+        self._intervals.publish(interval)
+        response.id, response.success = interval.id, await future
+        if not response.success:
+            response.message = (
+                f"the event is not on disk yet: {self._restorer.snapshot.error or 'nothing is being recorded'}"
+            )
+        return response
+
+
+def request_mark(label: str, window: dict[str, float], timeout: float) -> Any:
+    with ros_node(f"mark_{secrets.token_hex(4)}") as (node, executor):
+        client = node.create_client(Mark, MARK_SERVICE)
+        if not client.wait_for_service(timeout):
+            raise InputError(
+                f"no recorder offers {MARK_SERVICE} after {timeout:g} s; is one running in this ROS_DOMAIN_ID?"
+            )
+        answer = client.call_async(Mark.Request(label=label, **window))
+        executor.spin_until_future_complete(answer, _DURABLE_WITHIN + timeout)
+        if not answer.done():
+            raise InputError(f"{MARK_SERVICE} did not answer")
+        return answer.result()

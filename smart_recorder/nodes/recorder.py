@@ -1,0 +1,88 @@
+"""The recorder and the packer: two nodes in one process, so that bulk data crosses DDS once."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib.metadata import distributions
+
+from rclpy.node import Node
+from rclpy.utilities import get_rmw_implementation_identifier
+
+from smart_recorder import msg
+from smart_recorder.config.schema import Config
+from smart_recorder.nodes import conversions
+from smart_recorder.nodes.context import ros_node, wants_sim_time
+from smart_recorder.nodes.inlet import Inlet
+from smart_recorder.nodes.pacing import poll
+from smart_recorder.recording import static_info
+from smart_recorder.recording.capture.session import Session
+from smart_recorder.recording.folders import OutputFolder
+from smart_recorder.recording.timeline import CLOCK_TOPIC, read_clocks
+from smart_recorder.words import STATIC_INFO_TOPIC, STATS_TOPIC
+
+log = logging.getLogger(__name__)
+
+_LAST_WORDS = 0.2  # for messages that are in flight at the stop, such as a trigger's last event
+_FLUSH_LIMIT = 4.0
+
+
+def _ros_distro() -> str:
+    wheels = (
+        d.name.split("-")[1] for d in distributions() if (d.name or "").count("-") == 2 and d.name.endswith("-rclpy")
+    )
+    return os.environ.get("ROS_DISTRO") or next(wheels, "")
+
+
+class _Recorder:
+    def __init__(self, node: Node, packer: Node, config: Config, session: Session) -> None:
+        self._session = session
+        self._inlet = Inlet(node, lambda t: config.topics.records(t) or (config.use_sim_time and t == CLOCK_TOPIC))
+        self._stats = packer.create_publisher(msg.RecorderStats, STATS_TOPIC, 10)
+        self._static_info = node.create_publisher(msg.StaticInfo, STATIC_INFO_TOPIC, conversions.latched())
+        facts = static_info.gather(config, ros_distro=_ros_distro(), rmw=get_rmw_implementation_identifier())
+        self._static_info.publish(conversions.static_info(facts, 0 if config.use_sim_time else time.time_ns()))
+
+    def drain(self) -> None:
+        reading = read_clocks()
+        self._session.add(*self._inlet.drain(), reading)
+
+    def publish_stats(self) -> None:
+        session = self._session
+        topics = session.ledger.snapshot()
+        self._stats.publish(
+            msg.RecorderStats(
+                header=conversions.header(session.now),
+                run=session.run,
+                session=session.id,
+                error=session.packer.error,
+                warnings=[*session.warnings(), *self._inlet.warnings.values()],
+                queued_bytes=session.packer.queued_bytes,
+                topics=[msg.TopicStats(**vars(counts)) for counts in topics],
+            )
+        )
+
+
+def run(
+    config: Config, output: OutputFolder, launch: str, ros_arguments: Sequence[str], should_stop: Callable[[], bool]
+) -> int:
+    with ros_node("recorder", ros_arguments) as (node, executor):
+        config = replace(config, use_sim_time=config.use_sim_time or wants_sim_time(node))
+        packer = Node("packer", namespace=node.get_namespace(), use_global_arguments=False)
+        executor.add_node(packer)
+        session = Session(config, output, launch=launch)
+        recorder = _Recorder(node, packer, config, session)
+        log.info("recording to %s", output.root)
+        poll(executor, recorder.drain, recorder.publish_stats, lambda: should_stop() or not session.packer.is_alive)
+        if not session.packer.is_alive:
+            log.error("the packer has died")
+            return 1
+        recorder.publish_stats()
+        for _ in range(2):
+            time.sleep(_LAST_WORDS / 2)
+            recorder.drain()
+        if not session.close(_FLUSH_LIMIT):
+            log.error("stopped without writing everything: %s", session.packer.error or "the disk is too slow")
+            return 1
+    return 0

@@ -1,0 +1,80 @@
+"""Hosts any subset of the triggers, and publishes their events."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
+from rclpy.node import Node
+
+from smart_recorder import msg
+from smart_recorder.config.schema import Config
+from smart_recorder.nodes import conversions
+from smart_recorder.nodes.context import ros_node, wants_sim_time
+from smart_recorder.nodes.inlet import Inlet
+from smart_recorder.nodes.pacing import poll
+from smart_recorder.recording.timeline import CLOCK_TOPIC, SimTimeline, WallTimeline, read_clocks
+from smart_recorder.triggers.engine import TriggerEngine
+from smart_recorder.words import INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC, Event
+
+log = logging.getLogger(__name__)
+
+_PATIENCE = 5.0  # for a watched topic to appear
+_MAX_HELD = 1000
+
+
+class _TriggerHost:
+    def __init__(self, node: Node, config: Config, *, use_sim_time: bool) -> None:
+        self._node, self._config = node, config
+        self._engine = self._new_engine()
+        self._timeline = SimTimeline() if use_sim_time else WallTimeline()
+        self._epoch = 0
+        topics = self._engine.topics | ({CLOCK_TOPIC} if use_sim_time else set())
+        self._inlet = Inlet(node, topics.__contains__)
+        self._intervals = node.create_publisher(msg.Interval, INTERVALS_TOPIC, conversions.latched(100))
+        self._status = node.create_publisher(DiagnosticStatus, TRIGGER_STATUS_TOPIC, 10)
+        self._held: deque[Event] = deque(maxlen=_MAX_HELD)
+        self._started = time.monotonic()
+        self._logged: set[str] = set()
+
+    def drain(self) -> None:
+        reading = read_clocks()
+        batches, _ = self._inlet.drain()
+        for stretch in self._timeline.stamp((message for batch in batches for message in batch), reading):
+            if stretch.epoch != self._epoch and self._timeline.clock == "sim":
+                self._engine, self._epoch = self._new_engine(), stretch.epoch
+            for message in stretch.messages:
+                self._held += self._engine.feed(message, stretch.offset)
+            self._held += self._engine.advance(stretch.end, stretch.offset)
+        while self._held and self._intervals.get_subscription_count():
+            self._intervals.publish(conversions.interval(self._held.popleft()))
+
+    def publish_status(self, *, stopped: bool = False) -> None:
+        faults = {name: f"trigger {name}: {fault}" for name, fault in self._engine.faults.items()}
+        notes = {}
+        if not self._config.has_default_triggers and time.monotonic() - self._started > _PATIENCE:
+            absent = (t for t in self._engine.unseen() if t.topic and not self._inlet.has_publisher(t.topic))
+            notes = {
+                f"{t.name} on {t.topic}": f"trigger {t.name} watches {t.topic}, which nobody publishes" for t in absent
+            }
+        for key, text in (faults | notes).items():
+            if key not in self._logged:
+                self._logged.add(key)
+                log.warning(text)
+        values = [KeyValue(key="fault", value=text) for text in (*faults.values(), *self._inlet.warnings.values())]
+        values += [KeyValue(key="note", value=text) for text in notes.values()]
+        level = DiagnosticStatus.STALE if stopped else DiagnosticStatus.WARN if values else DiagnosticStatus.OK
+        self._status.publish(DiagnosticStatus(name=self._node.get_name(), level=level, values=values))
+
+    def _new_engine(self) -> TriggerEngine:
+        return TriggerEngine(self._config.triggers, max_backward_time=self._config.max_backward_time)
+
+
+def run(config: Config, name: str, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
+    with ros_node(name, ros_arguments) as (node, executor):
+        host = _TriggerHost(node, config, use_sim_time=config.use_sim_time or wants_sim_time(node))
+        poll(executor, host.drain, host.publish_status, should_stop)
+        host.publish_status(stopped=True)
+        time.sleep(0.2)  # lets DDS deliver the last events
+    return 0
