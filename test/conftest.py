@@ -1,0 +1,56 @@
+import fcntl
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from recordings import DATA
+
+from support import ROOT
+
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_DOMAIN_ID"] = "29"
+os.environ.pop("ROS_STATIC_PEERS", None)
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not (DATA / "lidar").is_dir():
+        pytest.skip(f"no real recordings in {DATA}; set SMART_RECORDER_DATA")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def make_drive(data, tmp_path_factory):
+    def make(*arguments):
+        path = tmp_path_factory.mktemp("drive") / "drive"
+        subprocess.run([sys.executable, ROOT / "benchmarks/make_drive.py", path, *map(str, arguments)], check=True)
+        return path
+
+    return make
+
+
+@pytest.fixture
+def domain(monkeypatch, tmp_path):
+    """A ROS domain that no other test on this host is using."""
+    for number in range(30, 90):
+        with Path(tempfile.gettempdir(), f"smart_recorder_test_domain_{number}").open("a") as claim:
+            try:
+                fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            monkeypatch.setenv("ROS_DOMAIN_ID", str(number))
+            monkeypatch.setenv("ROS_LOG_DIR", str(tmp_path / "ros_log"))
+            yield number
+            return
+
+
+@pytest.fixture
+def robot(domain, tmp_path):
+    pytest.importorskip("rclpy")
+    from support.robot import Robot
+
+    with Robot(tmp_path) as robot:
+        yield robot

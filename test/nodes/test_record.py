@@ -1,0 +1,249 @@
+import os
+import platform
+import shutil
+import signal
+import time
+
+import pytest
+import yaml
+
+from support import COMMAND, SECOND, independent, run, samples, spec_reader, wait_for
+
+pytest.importorskip("rclpy")
+
+from nav_msgs.msg import Odometry
+from rosgraph_msgs.msg import Clock
+from std_msgs.msg import String
+
+import smart_recorder
+from smart_recorder import msg
+from smart_recorder.srv import Mark
+
+from support.bench import write_config
+from support.launchers import LAUNCHERS
+from support.robot import LATCHED, is_alive, text, texts
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_real_drive_keeps_its_brake_and_all_small_topics(robot, make_drive, launcher):
+    drive = make_drive("--start", 320.5, "--duration", 6)
+    recorder = robot.record("triggers: [{type: hard_brake, backward_time: 1.5, forward_time: 1}]", launcher=launcher)
+    announced = robot.listen(msg.Clip, "/smart_recorder/clips")
+    sent = robot.replay(drive, watched=["/odom"])
+    wait_for(lambda: announced, "the clip's announcement")
+    recorder.stop()
+
+    (event,), (clip,) = independent.events(robot.output), independent.clips(robot.output)
+    assert (event["trigger"], event["time"] - event["begin"], event["end"] - event["time"]) == (
+        "hard_brake",
+        1.5e9,
+        1e9,
+    )
+    assert (announced[0].path, announced[0].events[0].id) == (str(clip), event["id"])
+    kept, continuous = independent.payloads(clip), independent.payloads(robot.continuous)
+    for topic in ("/odom", "/imu", "/robot_description"):
+        assert continuous[topic] == sent[topic]
+    assert kept["/robot_description"] == sent["/robot_description"]
+    odometry = [(time, data) for topic, time, data in independent.read_bag(robot.continuous) if topic == "/odom"]
+    _, braking = min(odometry, key=lambda item: abs(item[0] - event["time"]))
+    assert 320.5 + sent["/odom"].index(braking) / 25 == pytest.approx(324.1, abs=0.3)
+
+    segments = sorted((robot.output / "spool").glob("*.hyf"))
+    spooled = [message[1:3] for path in segments for message in spec_reader.read_segment(path, decode=False)]
+    for topic, rate in (("/points", 10), ("/camera/image_raw", 5)):
+        times = [time for spooled_topic, time in spooled if spooled_topic == topic]
+        inside = [data for data, time in zip(sent[topic], times, strict=True) if event["begin"] <= time <= event["end"]]
+        assert kept[topic] == inside
+        assert len(inside) == pytest.approx(2.5 * rate, abs=3)
+        assert topic not in continuous
+
+
+def test_the_default_triggers_watch_our_own_messages(robot):
+    recorder = robot.record()
+    chassis = robot.publisher("/smart_recorder/chassis", msg.Chassis, subscribers=2)
+    drive_events = robot.publisher("/smart_recorder/drive_event", msg.DriveEvent, subscribers=2)
+    for values in ({"driving_mode": 1}, {"driving_mode": 4}, {"driving_mode": 4, "back_bumper": 2}):
+        chassis.publish(msg.Chassis(**values))
+    drive_events.publish(msg.DriveEvent(event="pothole"))
+    events = robot.wait_for_events(3)
+    assert {e["trigger"]: (e["time"] - e["begin"], e["end"] - e["time"]) for e in events} == {
+        "emergency_mode": (25 * SECOND, 10 * SECOND),
+        "bumper_crash": (60 * SECOND, 30 * SECOND),
+        "drive_event": (30 * SECOND, 5 * SECOND),
+    }
+    assert (
+        robot.wait_for_status(lambda status: status.pending_clips == 1, "a pending clip").state
+        == msg.RecorderStatus.RECORDING
+    )
+    names = {f"{namespace}/{name}" for name, namespace in robot.node.get_node_names_and_namespaces()}
+    assert names >= {f"/smart_recorder/{name}" for name in ("recorder", "packer", "trigger", "restorer")}
+    recorder.stop(signal.SIGTERM)
+    (clip,) = independent.clips(robot.output)
+    assert independent.clip_json(clip)["cut_short"]
+    wait_for(lambda: robot.statuses[-1].state == msg.RecorderStatus.STOPPED, "the last status")
+
+
+def test_a_mark_is_answered_once_it_is_on_disk_and_its_clip_has_the_static_info(robot):
+    (robot.folder / "lidar.yaml").write_text("rpm: 600")
+    recorder = robot.record(
+        "triggers: []\n"
+        "static_info: {vehicle: {name: car-7}, environment: {temperature: 21.5}, hardware: {config_files: lidar.yaml}}"
+    )
+    result = run("mark", "odd noise; $(rm) ../", "--backward-time", 0.5, "--forward-time", 0)
+    (event,) = independent.events(robot.output)
+    assert (result.returncode, result.stdout.strip(), event["description"]) == (0, event["id"], "odd noise; $(rm) ../")
+    (clip,) = robot.wait_for_clips(1)
+
+    client = robot.node.create_client(Mark, "/smart_recorder/mark")
+    assert client.wait_for_service(20)
+    assert not client.call(Mark.Request(backward_time=-1.0)).success
+    assert client.call(Mark.Request(label="again")).id == independent.events(robot.output)[1]["id"]
+    event = independent.events(robot.output)[1]
+    assert (event["time"] - event["begin"], event["end"] - event["time"]) == (30 * SECOND, 5 * SECOND)
+    recorder.stop()
+
+    for bag in (clip, robot.continuous):
+        (info,) = independent.decoded(bag, "/smart_recorder/static_info")
+        assert (info.vehicle.name, info.environment.temperature) == ("car-7", 21.5)
+        assert (info.hardware.host_name, info.hardware.config_files[0].content) == (platform.node(), "rpm: 600")
+        assert (info.software.recorder_version, info.software.rmw) == (smart_recorder.__version__, "rmw_fastrtps_cpp")
+        assert info.software.ros_distro in ("jazzy", "kilted")
+        assert yaml.safe_load(info.software.recorder_config)["max_backward_time"] == 100
+
+
+def test_mark_without_a_recorder_says_so(domain):
+    result = run("mark", "--timeout", 0.2)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "no recorder offers /smart_recorder/mark" in result.stderr
+
+
+def test_a_trigger_node_hosts_a_subset_and_holds_its_events_until_someone_listens(robot):
+    config = write_config(robot.folder, "triggers: [{type: drive_event, name: a}, {type: drive_event, name: b}]")
+    trigger = robot.start(*COMMAND, "trigger", "--config", config, "--only", "b")
+    publisher = robot.publisher("/smart_recorder/drive_event", msg.DriveEvent)
+    publisher.publish(msg.DriveEvent(event="early"))
+    publisher.wait_for_all_acked()
+    intervals = robot.listen(msg.Interval, "/smart_recorder/intervals")
+    wait_for(lambda: intervals, "the held event")
+    trigger.stop()
+    assert [(interval.trigger, interval.description) for interval in intervals] == [("b", "early")]
+
+
+def test_sim_time_is_the_last_clock_before_a_message(robot):
+    robot.publisher("/early", qos=LATCHED, subscribers=0).publish(text("latched"))
+    config = "use_sim_time: true\ntriggers: [{type: hard_brake, window: 0.5, backward_time: 30, forward_time: 1}]"
+    recorder = robot.record(config, wait=False)
+    clock, odometry = robot.publisher("/clock", Clock, subscribers=2), robot.publisher("/odom", Odometry, subscribers=2)
+    robot.wait_for_status(lambda status: "waiting for /clock" in status.message, "the warning")
+    wait_for(lambda: robot.counts("/early"), "the latched message")
+    for tick in range(1, 41):
+        clock.publish(samples.cdr("rosgraph_msgs/Clock", clock=samples.stamp(tick * SECOND // 10)))
+        time.sleep(0.01)  # the pace of the simulation
+        odometry.publish(samples.cdr("nav_msgs/Odometry", twist__twist__linear__x=30.0 * (tick < 20)))
+        time.sleep(0.01)
+    (clip,) = robot.wait_for_clips(1)
+    recorder.stop()
+    (event,) = independent.events(robot.output)
+    assert (event["begin"], event["time"], event["end"]) == (-28 * SECOND, 2 * SECOND, 3 * SECOND)
+    assert [time for topic, time, _ in independent.read_bag(clip) if topic == "/odom"] == [
+        n * SECOND // 10 for n in range(1, 31)
+    ]
+    assert min(time for _, time, _ in independent.read_bag(robot.continuous)) == SECOND // 10
+    assert texts(clip, "/early") == ["latched"]
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_nodes_stop_cleanly_when_their_launcher_dies(robot, launcher):
+    recorder = robot.record(launcher=launcher)
+    sent, stop = robot.count_up("/count")
+    robot.wait_until_written("/count", 5)
+    stop()
+    nodes = recorder.nodes()
+    recorder.popen.kill()
+    wait_for(lambda: not any(map(is_alive, nodes.values())), "the nodes to stop")
+    assert len(nodes) == 3
+    assert texts(robot.continuous, "/count") == list(map(str, range(len(sent))))
+    assert independent.events(robot.output) == []
+
+
+@pytest.mark.parametrize("completed_by", ["finish", "next start"])
+def test_a_clip_too_large_to_finish_is_named_and_completed_later(robot, completed_by):
+    config = "triggers: []\nstop_timeout: 0\ntopics: {large: [/bulk]}"
+    recorder = robot.record(config)
+    publisher = robot.publisher("/bulk")
+    payloads = [text(f"{n}" + os.urandom(50_000).hex() * 20) for n in range(150)]
+    robot.event(5, 200, trigger="big")
+    for number, payload in enumerate(payloads):
+        publisher.publish(payload)
+        if number % 50 == 49:
+            robot.wait_until_written("/bulk", number + 1)
+    recorder.stop()
+    assert "left unfinished: the 'big' clip" in recorder.output
+    assert f"smart_recorder finish {robot.output}" in recorder.output
+    assert independent.clips(robot.output) == []
+
+    if completed_by == "finish":
+        result = run("finish", robot.output)
+        assert (result.returncode, result.stdout.split()) == (0, list(map(str, independent.clips(robot.output))))
+    else:
+        again = robot.record(config)
+        robot.wait_for_clips(1)
+        again.stop()
+    (clip,) = independent.clips(robot.output)
+    assert independent.payloads(clip)["/bulk"] == payloads
+    assert independent.clip_json(clip)["cut_short"]
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_bad_input_is_refused_before_any_node_starts(robot, launcher):
+    def refusal(config):
+        process = robot.record(config, launcher=launcher, wait=False)
+        assert process.popen.wait(30) == (2 if launcher == "record" else 1)
+        lines = [line for line in process.output.splitlines() if "[INFO] [launch]" not in line]
+        assert len(lines) == 1, lines
+        return lines[0]
+
+    assert "line 1: unknown key 'spoll'" in refusal("spoll: {}")
+    assert "backward_time 500 s" in refusal("triggers: [{type: swerve, backward_time: 500}]")
+    assert "storage" in refusal("output: {storage: tape}")
+    assert "missing.yaml" in refusal("static_info: {hardware: {config_files: missing.yaml}}")
+    robot.output.write_text("")
+    assert f"cannot write to {robot.output}" in refusal("")
+    robot.output.unlink()
+    first = robot.record()
+    assert f"another recorder is already using {robot.output}" in refusal("")
+    first.stop()
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_the_demo_ends_with_its_events_clips_and_bytes(robot, domain, launcher):
+    if launcher == "record":
+        demo = robot.start(*COMMAND, "demo", "-o", robot.output, "--domain-id", domain)
+    else:
+        demo = robot.start(
+            "ros2", "launch", "smart_recorder", "demo.launch.py", f"output:={robot.output}", f"domain_id:={domain}"
+        )
+    assert demo.popen.wait(120) == 0
+    assert [event["trigger"] for event in independent.events(robot.output)] == ["hard_brake", "bumper_crash"]
+    for clip in independent.clips(robot.output):
+        assert str(clip) in demo.output
+        assert {"/points", "/camera/image_raw", "/imu", "/smart_recorder/chassis"} <= set(independent.payloads(clip))
+    assert "MB, kept" in demo.output
+
+
+@pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command and rosbag2")
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+def test_ros2_bag_reads_and_plays_a_recording(robot, storage):
+    pytest.importorskip("rosbag2_py")
+    recorder = robot.record(f"output: {{storage: {storage}, segment_time: 1}}")
+    sent, stop = robot.count_up("/count")
+    robot.wait_until_written("/count", 60)
+    stop()
+    recorder.stop()
+    info = robot.start("ros2", "bag", "info", robot.continuous)
+    assert info.popen.wait(30) == 0
+    assert f"Topic: /count | Type: std_msgs/msg/String | Count: {len(sent)} " in info.output
+    heard = robot.listen(String, "/count")
+    robot.start("ros2", "bag", "play", robot.continuous, "--delay", 2, "--topics", "/count")
+    wait_for(lambda: len(heard) == len(sent), "every message to be played")
+    assert [message.data for message in heard] == list(map(str, range(len(sent))))

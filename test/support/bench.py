@@ -1,0 +1,103 @@
+"""The recorder's and the restorer's own code, with the clock in the test's hands and no DDS in between."""
+
+import itertools
+
+from smart_recorder.config.loader import load_config
+from smart_recorder.recording.capture.session import Session
+from smart_recorder.recording.restoring.restorer import Restorer
+from smart_recorder.recording.startup import prepare_output
+from smart_recorder.recording.timeline import Reading
+from smart_recorder.words import Message
+
+from support import SECOND, independent, samples, wait_for
+
+SMALL = samples.channel("/small")
+LARGE = samples.channel("/large", "sensor_msgs/CompressedImage")
+INTERVALS = samples.channel("/smart_recorder/intervals", "smart_recorder/Interval")
+TICK = SECOND // 10
+
+
+def write_config(folder, text):
+    path = folder / "config.yaml"
+    path.write_text(text)
+    return path
+
+
+class Bench:
+    """Every tenth of a second there is one small and one large message, whose bytes say when."""
+
+    def __init__(self, folder, config="", large_size=100):
+        self.root = folder / "out"
+        self.config = load_config(write_config(folder, config))
+        self.output = prepare_output(self.config, self.root)
+        self.elapsed, self.step = 0, 0
+        self.announced = []
+        self.padding = b"".join(n.to_bytes(4, "little") for n in range(large_size // 4))
+        self._pending = []
+        self.start_recorder()
+        self.start_restorer()
+
+    def start_recorder(self, launch="first"):
+        self.session = Session(self.config, self.output, launch=launch)
+        self._add([])
+
+    def start_restorer(self):
+        self.restorer = Restorer(self.config, self.output, self.announced.append)
+
+    @property
+    def now(self):
+        return samples.START + self.elapsed + self.step
+
+    def publish(self, channel, data, publish_time=None):
+        self._pending.append((channel, data, publish_time))
+
+    def event(self, back, forward, **values):
+        """At the next tick."""
+        now = self.now + TICK
+        self.publish(
+            INTERVALS, samples.interval(now, now - round(back * SECOND), now + round(forward * SECOND), **values)
+        )
+
+    def advance(self, seconds, restore=True):
+        for tick in range(round(seconds * 10)):
+            self.elapsed += TICK
+            name = str(self.elapsed // TICK).encode()
+            self.publish(SMALL, name)
+            self.publish(LARGE, name + b" " + self.padding)
+            self._add([Message(channel, self.now, data, sent or self.now) for channel, data, sent in self._pending])
+            self._pending = []
+            if restore and tick % 20 == 19:
+                self.restore()
+        self.settle()
+        if restore:
+            self.restore()
+
+    def settle(self):
+        wait_for(lambda: self.session.packer.queued_bytes == 0, "the spool to be written")
+
+    def restore(self, final=False):
+        self.settle()
+        while self.restorer.step(final=final):
+            pass
+
+    def stop(self):
+        assert self.session.close(10)
+        return self.finish()
+
+    def finish(self):
+        self.restore(final=True)
+        assert self.restorer.close() == []
+        return independent.clips(self.root)
+
+    def _add(self, messages):
+        batches = [list(batch) for _, batch in itertools.groupby(messages, lambda message: message.channel)]
+        self.session.add(batches, {}, Reading(self.now, 1000 * SECOND + self.elapsed))
+
+
+def ticks(bag, topic):
+    return [int(data.split()[0]) for data in independent.payloads(bag)[topic]]
+
+
+def span(first, last):
+    """The ticks from one second to another, ends included."""
+    return list(range(round(first * 10), round(last * 10) + 1))
