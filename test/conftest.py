@@ -1,5 +1,6 @@
 import fcntl
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from support import ROOT
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_DOMAIN_ID"] = "29"
 os.environ.pop("ROS_STATIC_PEERS", None)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would our children
 
 
 @pytest.fixture(scope="session")
