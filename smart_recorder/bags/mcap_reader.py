@@ -90,8 +90,12 @@ class McapReader(Storage):
         )
 
     def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+        seen: set[int] = set()
         for span in self._spans:
-            if located := self._locate(span):
+            # A topic's first size decides its class, and definitions, which the index cannot tell apart, stand near it.
+            has_firsts = not span.channels <= seen
+            seen |= span.channels
+            if not has_firsts and (located := self._locate(span)):
                 yield from ((channel, time, size) for _, channel, time, size in located)
             else:
                 yield from ((m.channel, m.time, len(m.data)) for m in self._load(span, everything))

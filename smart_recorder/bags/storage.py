@@ -3,7 +3,8 @@
 import heapq
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from smart_recorder.words import FOREVER, Channel, Message
@@ -23,6 +24,7 @@ class Storage(ABC):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.name = str(path)
         self.counts: Counter[Channel] = Counter()
         self.start, self.end = FOREVER, -FOREVER
         self.damage: list[str] = []
@@ -35,11 +37,15 @@ class Storage(ABC):
         """The channel, time and size of every message; from an index where there is one."""
         return ((message.channel, message.time, len(message.data)) for message in self.messages())
 
+    def share_damage(self, damage: list[str]) -> None:
+        """From now on, report into that list."""
+        self.damage = damage
+
     def _cover(self, start: int, end: int) -> None:
         self.start, self.end = min(self.start, start), max(self.end, end)
 
     def _report(self, place: str, cause: object) -> None:
-        if (line := f"{self.path}: {place}: {cause}") not in self.damage:
+        if (line := f"{self.name}: {place}: {cause}") not in self.damage:
             self.damage.append(line)
 
 
@@ -60,3 +66,27 @@ def merge_batches(batches: Iterable[Batch]) -> Iterator[Message]:
                 heapq.heappush(heap, (message.time, rank, message, rest))
                 break
             yield message
+
+
+class Joined(Storage):
+    """Several files as one stream."""
+
+    def __init__(self, path: Path, parts: Sequence[Storage]) -> None:
+        super().__init__(path)
+        self.parts = parts
+        for part in parts:
+            self.counts.update(part.counts)
+            self._cover(part.start, part.end)
+            self.damage += part.damage
+            part.share_damage(self.damage)
+
+    def share_damage(self, damage: list[str]) -> None:
+        super().share_damage(damage)
+        for part in self.parts:
+            part.share_damage(damage)
+
+    def messages(self, select: Select = everything) -> Iterator[Message]:
+        return merge_batches((part.start, partial(part.messages, select)) for part in self.parts)
+
+    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+        return (size for part in self.parts for size in part.sizes())

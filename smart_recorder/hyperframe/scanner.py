@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from smart_recorder.hyperframe import layout
+from smart_recorder.hyperframe.chunks import Buffer
 from smart_recorder.hyperframe.layout import ENTRY, FOOTER, PREFIX, FrameHeader, Header, RecordHeader, SubFrameHeader
 from smart_recorder.hyperframe.records import Record, RecordType, parse_channels, unpack_record
 from smart_recorder.hyperframe.subframe import decode_subframe
@@ -92,12 +93,21 @@ class Scanner:
     def messages(self, source: Source, entry: Entry) -> list[Message]:
         """Decodes one sub-frame, or raises DamageError."""
         data = memoryview(source.read(entry.position, max(0, min(entry.size, source.size - entry.position))))
+        header = self._subframe_header(data, entry)
+        return decode_subframe(header, data[layout.header_size(data) :], self.channels[header.channel])
+
+    def peek(self, source: Source, entry: Entry) -> SubFrameHeader:
+        """Reads only a sub-frame's header, or raises DamageError."""
+        size = layout.header_size(source.read(entry.position, PREFIX.size)) or 0
+        return self._subframe_header(source.read(entry.position, size), entry)
+
+    def _subframe_header(self, data: Buffer, entry: Entry) -> SubFrameHeader:
         header, _ = layout.unpack_header(data, self.stream) or (None, None)
         if not isinstance(header, SubFrameHeader) or header.channel != entry.channel:
             raise DamageError("a sub-frame's header is damaged")
         if header.channel not in self.channels:
             raise DamageError(f"channel {header.channel} has no definition")
-        return decode_subframe(header, data[layout.header_size(data) :], self.channels[header.channel])
+        return header
 
     def _block(self, source: Source) -> tuple[Block | None, int]:
         def read(position: int, size: int) -> bytes:

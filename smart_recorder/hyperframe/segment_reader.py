@@ -53,6 +53,11 @@ class SegmentReader:
     def channels(self) -> dict[int, Channel]:
         return self._scanner.channels
 
+    @property
+    def is_spool(self) -> bool:
+        """A spool's segment has no end while it is being written, or if its recorder was killed."""
+        return any(record.body.get("run") for record in self.records_of(RecordType.SEGMENT))
+
     def records_of(self, kind: RecordType) -> Iterator[Record]:
         return (record for record in self.records if record.type == kind)
 
@@ -112,6 +117,17 @@ class SegmentReader:
                             self.damage.append(damage)
         messages.sort(key=attrgetter("order"))
         return messages
+
+    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+        """The channel, time and size of each message that has a sound header. Large ones are not decoded."""
+        with self._open() as source:
+            for entry in (entry for frame in self.frames for entry in frame.entries):
+                with suppress(DamageError):
+                    if entry.messages == 1:
+                        header = self._scanner.peek(source, entry)
+                        yield self.channels[entry.channel], header.time, header.raw_size
+                    else:
+                        yield from ((m.channel, m.time, len(m.data)) for m in self._scanner.messages(source, entry))
 
     def _add(self, source: _FileSource, frame: Frame) -> None:
         """Sub-frames that lost their index are joined again, so that their messages can be put in order."""

@@ -1,0 +1,41 @@
+"""Opens any recording as one stream of messages in time order. Nothing here writes to a source."""
+
+from pathlib import Path
+
+from smart_recorder.bags import metadata
+from smart_recorder.bags.reader import open_bare, open_folder, storage_files
+from smart_recorder.bags.storage import Joined, Storage
+from smart_recorder.hyperframe.layout import RECORD_MAGIC
+from smart_recorder.hyperframe.segment_reader import list_segments
+from smart_recorder.sources.run_folder import RunFolder, is_run_folder
+from smart_recorder.sources.segments import Segments
+from smart_recorder.words import InputError
+
+_MAX_LISTED = 5
+
+
+def open_source(path: Path, span: tuple[int, int] | None = None) -> Storage:
+    """With a `span` of time, a source may leave out what lies outside it."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if path.name == metadata.FILE_NAME:
+        return open_folder(path.parent)
+    if path.is_file():
+        with path.open("rb") as file:
+            is_segment = path.suffix == ".hyf" or file.read(4) == RECORD_MAGIC
+        return Segments(path, [path], span) if is_segment else open_bare(path)
+    if not path.is_dir():
+        raise InputError(f"{path} is neither a file nor a folder")
+    if (path / metadata.FILE_NAME).exists() or storage_files(path):
+        return open_folder(path)
+    if segments := list_segments(path) or sorted(path.glob("[!.]*.hyf")):
+        return Segments(path, segments, span)
+    if is_run_folder(path):
+        return RunFolder(path, lambda folder: open_source(folder, None))
+    if ros1_bags := sorted(path.glob("[!.]*.bag")):
+        return Joined(path, [open_bare(bag) for bag in ros1_bags])
+    runs = [folder for folder in sorted(path.iterdir()) if is_run_folder(folder)]
+    if len(runs) == 1:
+        return open_source(runs[0])
+    hint = f"; pick one of its runs: {', '.join(run.name for run in runs[-_MAX_LISTED:])}" if runs else ""
+    raise InputError(f"{path} is not a bag, a run or a folder of hyperframe segments{hint}")

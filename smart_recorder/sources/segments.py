@@ -1,0 +1,48 @@
+"""Hyperframe segments as a source of messages."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+
+from smart_recorder.bags.storage import Select, Storage, everything, merge_batches
+from smart_recorder.hyperframe.scanner import Frame
+from smart_recorder.hyperframe.segment_reader import SegmentReader
+from smart_recorder.words import Channel, InputError, Message
+
+
+class Segments(Storage):
+    def __init__(self, path: Path, files: Sequence[Path], span: tuple[int, int] | None = None) -> None:
+        """With a `span`, only the hyperframes that the time index gives for it are known."""
+        super().__init__(path)
+        self.readers = [SegmentReader(f).scan_between(*span) if span else SegmentReader(f).scan() for f in files]
+        if not any(reader.frames or reader.closed or reader.records for reader in self.readers):
+            raise InputError(f"{path} holds no hyperframes")
+        for reader in self.readers:
+            self.counts.update(dict.fromkeys(reader.channels.values(), 0))
+            for frame in reader.frames:
+                self._cover(frame.start, frame.end)
+                for entry in (entry for entry in frame.entries if entry.channel in reader.channels):
+                    self.counts[reader.channels[entry.channel]] += entry.messages
+            self._note_damage(reader, 0)
+            if not reader.closed and not reader.damage and not reader.is_spool:
+                self._report(f"{reader.path.name}, byte {reader.size}", "the file is cut off")
+
+    def messages(self, select: Select = everything) -> Iterator[Message]:
+        return merge_batches(
+            (frame.start, partial(self._load, reader, frame, select))
+            for reader in self.readers
+            for frame in reader.frames
+        )
+
+    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+        return (size for reader in self.readers for size in reader.sizes())
+
+    def _load(self, reader: SegmentReader, frame: Frame, select: Select) -> list[Message]:
+        known = len(reader.damage)
+        messages = reader.read(frame, lambda channel: select(channel, frame.start, frame.end))
+        self._note_damage(reader, known)
+        return sorted((m for m in messages if select(m.channel, m.time, m.time)), key=attrgetter("time"))
+
+    def _note_damage(self, reader: SegmentReader, known: int) -> None:
+        self.damage += [f"{reader.path}: byte {d.position}: {d.cause} ({d.size} bytes)" for d in reader.damage[known:]]

@@ -1,0 +1,58 @@
+import shutil
+
+import pytest
+
+from smart_recorder import post_process
+from smart_recorder.sources import open_source
+
+from support import independent, samples
+from support.bench import SMALL, Bench, span, ticks, write_config
+
+DESCRIPTION = samples.channel("/description", qos=(samples.LATCHED,))
+
+
+@pytest.fixture
+def bench(tmp_path):
+    """A run with two clips that overlap."""
+    bench = Bench(tmp_path)
+    bench.publish(DESCRIPTION, b"robot")
+    bench.advance(4.9)
+    bench.event(1, 1, trigger="first")
+    for _ in range(2):
+        bench.publish(SMALL, b"50")
+    bench.advance(3)
+    bench.event(3, 1, trigger="second")
+    bench.advance(3)
+    assert len(bench.stop()) == 2
+    return bench
+
+
+def numbers(source, topic):
+    return [int(message.data.split()[0]) for message in source.messages() if message.channel.topic == topic]
+
+
+def test_a_run_folder_is_one_stream_without_the_latched_copies(bench):
+    source = open_source(independent.runs(bench.root)[0])
+    assert numbers(source, "/small") == sorted([*span(0.1, 10.9), 50, 50])
+    assert numbers(source, "/large") == span(4, 9)
+    assert [m.time for m in source.messages() if m.channel.topic == "/description"] == [samples.at(0.1)]
+
+
+def test_a_run_without_its_continuous_bag_still_gives_the_clips(bench):
+    (run,) = independent.runs(bench.root)
+    shutil.rmtree(run / "continuous")
+    assert numbers(open_source(run), "/small") == sorted([*span(4, 9), 50, 50])
+
+
+def test_a_clip_stands_alone_and_a_spool_holds_everything(bench):
+    assert next(open_source(independent.clips(bench.root)[0]).messages()).data == b"robot"
+    spool = open_source(bench.root / "spool")
+    assert (numbers(spool, "/large"), spool.damage) == (span(0.1, 10.9), [])
+
+
+@pytest.mark.parametrize("part", ["spool", "."])
+def test_a_recorded_interval_counts_unless_a_configured_trigger_has_its_name(bench, tmp_path, part):
+    config = write_config(tmp_path, "triggers: [{type: drive_event, name: first}]")
+    result = post_process(bench.root / part, tmp_path / "cut", config=config)
+    assert [event.trigger for event in result.events] == ["second"]
+    assert ticks(result.output, "/large") == span(5, 9)
