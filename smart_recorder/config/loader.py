@@ -1,5 +1,7 @@
 """Reads a config from a file or a preset, and writes one back out."""
 
+import io
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -7,6 +9,7 @@ from typing import TypeVar
 import yaml
 
 from smart_recorder import files, options
+from smart_recorder.config import apollo
 from smart_recorder.config.schema import Config, Hardware, Software, Vehicle
 from smart_recorder.words import InputError
 
@@ -21,21 +24,41 @@ def load_config(source: str | Path | None = None) -> Config:
         return Config()
     path = _find(source)
     try:
-        if path.stat().st_size > MAX_FILE_SIZE:
-            raise InputError(f"{path} is over the limit of {MAX_FILE_SIZE} bytes for a config")
         with path.open("rb") as file:
-            root = yaml.compose(file, yaml.SafeLoader)
-        config = Config() if root is None else options.fill(Config, root, "the config")
+            content = file.read(MAX_FILE_SIZE + 1)
     except OSError as error:
         raise InputError(f"cannot read the config {path}: {error.strerror}") from None
+    if len(content) > MAX_FILE_SIZE:
+        raise InputError(f"{path} is over the limit of {MAX_FILE_SIZE} bytes for a config")
+    if path.name.endswith(apollo.SUFFIXES):
+        config = _overlay_apollo(content, str(path))
+    else:
+        config = parse_config(content, str(path))
+    return _anchor_paths(config, path.absolute().parent)
+
+
+def parse_config(content: bytes, name: str) -> Config:
+    stream = io.BytesIO(content)
+    stream.name = name  # for the marks that errors quote
+    try:
+        root = yaml.compose(stream, yaml.SafeLoader)
+        return Config() if root is None else options.fill(Config, root, "the config")
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+        raise InputError(f"{name}, line {line}: not valid YAML: {error.problem}") from None
     except yaml.YAMLError as error:
-        raise InputError(f"{path} is not UTF-8 text: {' '.join(str(error).split())}") from None
+        raise InputError(f"{name} is not UTF-8 text: {' '.join(str(error).split())}") from None
     except RecursionError:
-        raise InputError(f"{path} is nested too deeply") from None
-    return _anchor_paths(config, path.absolute().parent)
+        raise InputError(f"{name} is nested too deeply") from None
+
+
+def _overlay_apollo(content: bytes, name: str) -> Config:
+    values = options.plain(load_config(files.shipped("config") / "apollo.yaml"))
+    apollo.overlay(values, content, name)
+    try:
+        return parse_config(yaml.safe_dump(values).encode(), name)
+    except InputError as error:  # its line would be one of our YAML, not of the user's file
+        raise InputError(re.sub(r", line \d+:", ":", str(error), count=1)) from None
 
 
 def dump_config(config: Config) -> str:

@@ -17,6 +17,7 @@ from smart_recorder.words import (
 
 MB, GB = 10**6, 10**9
 LATE_EVENT_TIME = 10.0  # how much longer than max_backward_time the spool keeps data
+SMALL_TOPICS_WARNING = "small_topics is disabled, so small topics are kept only around events"
 
 _LARGE_MESSAGE = 16 * 1024
 _BULKY_TYPES = (

@@ -7,7 +7,7 @@ from dataclasses import replace
 from smart_recorder.bags.types import MessageType
 from smart_recorder.triggers.base import Firing, Trigger
 from smart_recorder.triggers.spec import TriggerSpec
-from smart_recorder.words import Channel, Event, InputError, Message, nanoseconds
+from smart_recorder.words import Channel, Event, InputError, Message, absolute_topic, nanoseconds
 
 
 def with_id(event: Event, salt: object = "") -> Event:
@@ -20,7 +20,8 @@ class TriggerEngine:
 
     def __init__(self, specs: Sequence[TriggerSpec], *, max_backward_time: float) -> None:
         self.triggers = [spec.build() for spec in specs if spec.settings.enabled]
-        self.topics = {trigger.topic for trigger in self.triggers if trigger.topic}
+        self._timed = [trigger for trigger in self.triggers if type(trigger).on_time is not Trigger.on_time]
+        self.topics: set[str] = {trigger.topic for trigger in self.triggers if trigger.topic}
         self.faults: dict[str, str] = {}
         self.misconfigured: set[str] = set()
         self._reach = nanoseconds(max_backward_time)
@@ -30,18 +31,18 @@ class TriggerEngine:
         self._fired = 0
 
     def unseen(self) -> list[Trigger]:
-        """The triggers whose topic has had no message."""
+        """The triggers whose topic has not appeared."""
         return [trigger for trigger in self.triggers if trigger.topic and trigger.topic not in self._bound]
 
     def advance(self, time: int, offset: int = 0) -> list[Event]:
         now = time + offset
         if self._start is None:
             self._start = now
-        return [event for t in self.triggers for event in self._run(t, now, offset, lambda t: t.on_time(now))]
+        return [event for t in self._timed for event in self._run(t, now, offset, lambda t: t.on_time(now))]
 
     def feed(self, message: Message, offset: int = 0) -> list[Event]:
         events = self.advance(message.time, offset)
-        message_type, triggers = self._bind(message.channel)
+        message_type, triggers = self.bind(message.channel)
         content = None
         if message_type:
             try:
@@ -54,11 +55,13 @@ class TriggerEngine:
                 events += self._run(trigger, now, offset, lambda t: [t.on_message(now, content)])
         return events
 
-    def _bind(self, channel: Channel) -> tuple[MessageType | None, list[Trigger]]:
-        bound = self._bound.get(channel.topic)
+    def bind(self, channel: Channel) -> tuple[MessageType | None, list[Trigger]]:
+        """Fits the channel's triggers to its type. Those that do not fit are `misconfigured`."""
+        topic = absolute_topic(channel.topic)
+        bound = self._bound.get(topic)
         if bound is None or (bound[0] is not channel and bound[0].type != channel.type):
             message_type, triggers = None, []
-            for trigger in (trigger for trigger in self.triggers if trigger.topic == channel.topic):
+            for trigger in (trigger for trigger in self.triggers if trigger.topic == topic):
                 try:
                     if trigger.needs_content:
                         message_type = message_type or MessageType(channel)
@@ -67,7 +70,7 @@ class TriggerEngine:
                 except Exception as error:
                     self.faults[trigger.name] = _describe(error)
                     self.misconfigured.add(trigger.name)
-            bound = self._bound[channel.topic] = channel, message_type, triggers
+            bound = self._bound[topic] = channel, message_type, triggers
         return bound[1:]
 
     def _run(

@@ -8,7 +8,7 @@ import yaml
 from smart_recorder import options
 from smart_recorder.triggers.base import Trigger
 from smart_recorder.triggers.registry import find_trigger
-from smart_recorder.words import InputError
+from smart_recorder.words import InputError, absolute_topic
 
 
 class TriggerSpec(NamedTuple):
@@ -33,6 +33,7 @@ class TriggerSpec(NamedTuple):
             raise options.error_at(keys["type"][1], str(error)) from None
         settings = options.fill(kind, node, f"trigger {type_name}", ignore=["type"])
         settings.name = settings.name or type_name.rpartition(":")[2]
+        settings.topic = options.Topic(absolute_topic(settings.topic)) if settings.topic else None
         return cls(type_name, settings)
 
     def to_yaml(self) -> dict[str, Any]:

@@ -100,3 +100,18 @@ def test_a_pre_roll_that_the_spool_cannot_serve_is_an_error(tmp_path):
     config = load_config(write_config(tmp_path, "triggers: [{type: hard_brake, backward_time: 101}]"))
     with pytest.raises(InputError, match=r"hard_brake has backward_time 101 s.* 100 s"):
         config.check_pre_roll()
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("\nmax_backwards_time: 1", "line 2: unknown key 'max_backwards_time'; the nearest is 'max_backward_time'"),
+        ('triggers { trigger_name: "HardBreakTrigger" }', "the nearest is 'HardBrakeTrigger'"),
+        ("max_backward_time: -1", r"pb\.txt: 'max_backward_time' is -1.0, but must be"),
+        ("triggers {", "line 1: "),
+    ],
+)
+def test_a_mistake_in_an_apollo_config_is_named(tmp_path, text, complaint):
+    (tmp_path / "a.pb.txt").write_text(text)
+    with pytest.raises(InputError, match=complaint):
+        load_config(tmp_path / "a.pb.txt")

@@ -1,0 +1,1 @@
+"""The expressions of the `condition` trigger: Python syntax, but never run as Python."""

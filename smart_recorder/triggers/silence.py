@@ -1,0 +1,28 @@
+"""Fires when a topic stops."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from smart_recorder.options import Period, Topic
+from smart_recorder.triggers.base import Firing, Trigger
+from smart_recorder.words import nanoseconds
+
+
+@dataclass(kw_only=True)
+class Silence(Trigger):
+    needs_content = False
+
+    topic: Topic = field()
+    timeout: Period = 1.0
+
+    def __post_init__(self) -> None:
+        self._deadline: int | None = None
+
+    def on_message(self, now: int, message: Any) -> None:
+        self._deadline = now + nanoseconds(self.timeout)
+
+    def on_time(self, now: int) -> Iterator[Firing]:
+        if self._deadline is not None and now > self._deadline:
+            deadline, self._deadline = self._deadline, None
+            yield Firing(f"no message on {self.topic} for {self.timeout:g} s", time=deadline)

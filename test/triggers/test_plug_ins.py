@@ -1,0 +1,48 @@
+import pytest
+
+from smart_recorder import InputError
+
+from support import samples
+from support.docs import code_blocks
+from support.triggers import engine, fire
+
+IMU = samples.channel("/imu", "sensor_msgs/Imu")
+JOLTS = [
+    samples.message(IMU, second, linear_acceleration__z=value) for second, value in enumerate([9.8, 31, 32, 9.8, 26])
+]
+
+
+@pytest.fixture(autouse=True)
+def documented_module(tmp_path, monkeypatch):
+    (tmp_path / "my_triggers.py").write_text(*code_blocks("docs/triggers.md", "python"))
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+def test_the_documented_trigger_runs_by_module_and_class():
+    assert fire("{type: 'my_triggers:Jolt', topic: /imu, limit: 25}", JOLTS) == [1, 4]
+
+
+def test_and_by_entry_point(tmp_path):
+    (info := tmp_path / "my_triggers-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: my_triggers\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[smart_recorder.triggers]\njolt = my_triggers:Jolt\n")
+    assert fire("{type: jolt, topic: /imu}", JOLTS) == [1]
+
+
+@pytest.mark.parametrize(
+    ("entry", "complaint"),
+    [
+        ("type: 'nowhere:Jolt'", "cannot load the trigger 'nowhere:Jolt'"),
+        ("type: 'os:getcwd'", "not a subclass"),
+        ("{type: 'my_triggers:Jolt', limt: 3}", "the nearest is 'limit'"),
+    ],
+)
+def test_a_wrong_plug_in_is_named(entry, complaint):
+    with pytest.raises(InputError, match=complaint):
+        engine(entry)
+
+
+def test_a_trigger_that_raises_is_reported_and_the_others_go_on():
+    triggers = engine("{type: 'my_triggers:Jolt', topic: /text}", "{type: drive_event, topic: /text}")
+    assert [event.trigger for event in triggers.feed(samples.message(samples.channel("/text"), 0))] == ["drive_event"]
+    assert triggers.faults["Jolt"].startswith("raised AttributeError")
