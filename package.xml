@@ -31,6 +31,7 @@
   <!-- The rosdep key that brings the mcap library. -->
   <exec_depend>mcap-ros2-support</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-protobuf</exec_depend>
   <exec_depend>python3-rich</exec_depend>
   <exec_depend>python3-rosbags-pip</exec_depend>
   <exec_depend>python3-yaml</exec_depend>

@@ -1,3 +1,28 @@
-"""A black box for ROS 2: keeps small topics always, and large ones around events."""
+"""A black box for ROS 2: keeps small topics always, and large ones around events.
+
+The names in `__all__` are the public API (docs/python.md). Everything else may change.
+"""
+
+import importlib
+from typing import Any
 
 __version__ = "0.1.0"
+
+# Loaded on first use, so that a node which only imports smart_recorder.msg needs none of our dependencies.
+_HOMES = {
+    "DamageError": "words",
+    "Error": "words",
+    "Event": "words",
+    "Firing": "triggers.base",
+    "InputError": "words",
+    "Trigger": "triggers.base",
+    "load_config": "config.loader",
+    "post_process": "offline.process",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'smart_recorder' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"smart_recorder.{_HOMES[name]}"), name)

@@ -6,7 +6,7 @@ from pathlib import Path
 from smart_recorder.cli import live
 from smart_recorder.cli.supervisor import start_verb, supervise
 from smart_recorder.recording.demo import DEMO_OUTPUT, isolate, summarize
-from smart_recorder.recording.startup import Launch
+from smart_recorder.recording.startup import Launch, Overrides
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     should_stop = live.stop_condition()
     live.node_module("conversions")
-    launch = Launch("demo", arguments.output)
+    launch = Launch("demo", arguments.output, Overrides())
     print(isolate(os.environ, arguments.domain_id), file=sys.stderr)
     vehicle = start_verb("demo_vehicle", [f"--launcher={os.getpid()}"])
     try:

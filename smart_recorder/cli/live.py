@@ -5,13 +5,12 @@ import importlib
 import os
 import signal
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 from smart_recorder.config.loader import load_config
 from smart_recorder.config.schema import Config
-from smart_recorder.recording.startup import DEFAULT_OUTPUT
+from smart_recorder.recording.startup import DEFAULT_OUTPUT, Overrides
 from smart_recorder.words import InputError
 
 
@@ -20,6 +19,7 @@ def add_recording_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="DIR", type=Path, default=Path(DEFAULT_OUTPUT), help="default: %(default)s"
     )
+    parser.add_argument("--spool-dir", metavar="DIR", type=Path, help="in place of spool.dir")
     parser.add_argument("--use-sim-time", action="store_true", help="take the time from /clock")
 
 
@@ -28,9 +28,12 @@ def add_node_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--launcher", default="", help=argparse.SUPPRESS)  # its process id, a dot and a token
 
 
+def overrides(arguments: argparse.Namespace) -> Overrides:
+    return Overrides(arguments.use_sim_time, arguments.spool_dir)
+
+
 def node_config(arguments: argparse.Namespace) -> Config:
-    config = load_config(arguments.config)
-    return replace(config, use_sim_time=config.use_sim_time or arguments.use_sim_time)
+    return overrides(arguments).apply(load_config(arguments.config))
 
 
 def stop_condition(launcher: str = "") -> Callable[[], bool]:

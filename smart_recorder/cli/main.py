@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from smart_recorder import __version__
+from smart_recorder.cli import apollo_flags
 from smart_recorder.words import DamageError, InputError
 
 # Each is a module here with `configure(parser)` and `run(arguments)`. Only the chosen one is imported.
@@ -16,6 +17,7 @@ VERBS = {
     "record": "record small topics always, and large ones around events",
     "mark": "add a manual event to the running recording",
     "finish": "complete the clips that a stop or a crash left pending",
+    "post_process": "cut finished recordings with the same triggers",
     "demo": "drive a simulated vehicle through the recorder",
     "recorder": "node: takes every topic and writes the spool",
     "trigger": "node: watches topics and publishes events",
@@ -31,7 +33,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _run(words: list[str]) -> int:
     ros_start = words.index("--ros-args") if "--ros-args" in words else len(words)
-    words, ros_arguments = words[:ros_start], words[ros_start:]
+    words, ros_arguments = apollo_flags.translate(words[:ros_start]), words[ros_start:]
     top = _Parser(
         prog="smart_recorder",
         description="A black box for ROS 2.",

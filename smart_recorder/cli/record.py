@@ -10,5 +10,5 @@ configure = live.add_recording_options
 def run(arguments: argparse.Namespace) -> int:
     should_stop = live.stop_condition()
     live.node_module("conversions")
-    launch = Launch(arguments.config, arguments.output, use_sim_time=arguments.use_sim_time)
+    launch = Launch(arguments.config, arguments.output, live.overrides(arguments))
     return supervise(launch, arguments.ros_arguments, should_stop)

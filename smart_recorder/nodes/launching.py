@@ -8,7 +8,7 @@ from launch import LaunchContext
 from launch.actions import LogInfo, Shutdown, TimerAction
 from launch_ros.actions import Node
 
-from smart_recorder.recording.startup import BAD_INPUT, NODES, RESTART_DELAY, Launch
+from smart_recorder.recording.startup import BAD_INPUT, NODES, RESTART_DELAY, Launch, Overrides
 from smart_recorder.words import InputError
 
 
@@ -16,7 +16,7 @@ def recording_nodes(
     config: str, output: str, *, use_sim_time: bool = False, on_stopped: Callable[[], str] | None = None
 ) -> list[Node]:
     """Raises InputError before any node starts, which makes `ros2 launch` print it and exit 1."""
-    launch = Launch(config or None, Path(output), use_sim_time=use_sim_time)
+    launch = Launch(config or None, Path(output), Overrides(use_sim_time))
     failures: list[str] = []
     running = set(NODES)
 

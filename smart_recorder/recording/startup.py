@@ -4,6 +4,7 @@ import os
 import secrets
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from smart_recorder import files
 from smart_recorder.bags.plugin import load_rosbag2
@@ -42,12 +43,25 @@ def save_config(config: Config, output: OutputFolder) -> bool:
     return True
 
 
+class Overrides(NamedTuple):
+    """The flags that take the place of config keys."""
+
+    use_sim_time: bool = False
+    spool_dir: Path | None = None
+
+    def apply(self, config: Config) -> Config:
+        spool = replace(config.spool, dir=str(self.spool_dir.absolute())) if self.spool_dir else config.spool
+        return replace(config, spool=spool, use_sim_time=config.use_sim_time or self.use_sim_time)
+
+    def flags(self) -> list[str]:
+        return ["--use-sim-time"] * self.use_sim_time + [f"--spool-dir={self.spool_dir}"] * bool(self.spool_dir)
+
+
 class Launch:
     """Checks everything that can be checked, then holds the output folder while its nodes run."""
 
-    def __init__(self, config_source: str | None, root: Path, *, use_sim_time: bool = False) -> None:
-        config = load_config(config_source)
-        self.config = replace(config, use_sim_time=config.use_sim_time or use_sim_time)
+    def __init__(self, config_source: str | None, root: Path, overrides: Overrides) -> None:
+        self.config = overrides.apply(load_config(config_source))
         self.output = prepare_output(self.config, root)
         self._lock = self.output.lock("launcher")
         self.output.lock("recorder", "restorer").close()
@@ -56,7 +70,7 @@ class Launch:
             f"--output={self.output.root}",
             f"--launcher={os.getpid()}.{secrets.token_hex(4)}",
             *([f"--config={source}"] if source else []),
-            *(["--use-sim-time"] if use_sim_time else []),
+            *overrides.flags(),
         ]
 
     @property

@@ -85,13 +85,13 @@ class Continuous:
             writer = BagWriter(self._folder, CONTINUOUS, storage=self._output.storage)
             writer.next_index = index
             try:
-                for message in _readable(next(scratch.iterdir(), None)):
+                for message in _readable(next(scratch.iterdir(), None), self._output.storage):
                     writer.write(message)
                 writer.split()
             finally:
                 writer.abort()
         time, ties = -1, 0
-        for message in _readable(self._finished_file(stem)):
+        for message in _readable(self._finished_file(stem), self._output.storage):
             time, ties = message.time, ties + 1 if message.time == time else 1
         self._save(replace(self._progress, open_index=None, time=time, ties=ties))
         log.info("finished the interrupted file %s", self._folder / stem)
@@ -112,7 +112,7 @@ class Continuous:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _readable(path: Path | None) -> Iterator[Message]:
+def _readable(path: Path | None, storage: str) -> Iterator[Message]:
     if path and path.exists():
         with contextlib.suppress(InputError):  # the crash came before even the header was on disk
-            yield from open_storage(path).messages()
+            yield from open_storage(path, storage).messages()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from smart_recorder.config.schema import Config
+from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
 from smart_recorder.recording.folders import RUN_NAME, OutputFolder
 from smart_recorder.recording.restoring.pruning import Pruner
 from smart_recorder.recording.restoring.run import FinishedClip, Run
@@ -65,7 +65,7 @@ class Restorer:
         self._first_seen: tuple[str, int] | None = None
         self._pressure = "", -_PRESSURE_MEMORY
         if not config.keeps_small_topics:
-            log.warning("small_topics is disabled, so small topics are kept only around events")
+            log.warning(SMALL_TOPICS_WARNING)
 
     def hear(self, event: Event, on_durable: Callable[[], None] | None = None) -> None:
         """Takes an event that came by the topic. The same one will usually come through the spool too."""

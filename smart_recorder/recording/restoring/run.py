@@ -19,7 +19,7 @@ from smart_recorder.recording.restoring.continuous import Continuous
 from smart_recorder.recording.restoring.journal import Journal, read_lines
 from smart_recorder.recording.spool import Position, Segment, Spool, frames_from
 from smart_recorder.recording.trigger_log import TriggerLog
-from smart_recorder.words import INTERVALS_TOPIC, PRIORITY_UNCLEAN_SHUTDOWN, Event, InputError, nanoseconds
+from smart_recorder.words import INTERVALS_TOPIC, PRIORITY_UNCLEAN_SHUTDOWN, SECOND, Event, InputError, nanoseconds
 
 log = logging.getLogger(__name__)
 
@@ -199,7 +199,7 @@ class Run:
         if self._continuous is None:
             scratch = self.state / "salvage"
             self._continuous = Continuous(self.folder / CONTINUOUS, scratch, self.journal, self._config.output)
-        limit, more = None, False
+        limit, more, copied_time = None, False, 0
         for segment, frame, after in frames_from(self.segments, self._copied):
             limit = limit or frame.end + frame.offset + nanoseconds(self._config.min_restore_chunk)
             if more := frame.start + frame.offset > limit:
@@ -210,7 +210,8 @@ class Run:
             for damage in segment.damage[known:]:
                 log.error("%s, byte %d: %s", segment.path, damage.position, damage.cause)
             self._copied = after
-        is_due = self.has_ended or time.monotonic() - self._synced_at >= _SYNC_PERIOD
+            copied_time += frame.end - frame.start
+        is_due = self.has_ended or max(copied_time / SECOND, time.monotonic() - self._synced_at) >= _SYNC_PERIOD
         if is_due and self._synced != self._copied:
             self._continuous.sync()
             self._synced, self._synced_at = self._copied, time.monotonic()

@@ -1,0 +1,93 @@
+import argparse
+import signal
+from pathlib import Path
+
+from smart_recorder.cli import display
+from smart_recorder.config.loader import dump_config, load_config
+from smart_recorder.config.schema import Config
+from smart_recorder.offline import fleet
+from smart_recorder.offline.process import Result, post_process
+from smart_recorder.words import SECOND, InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sources", metavar="SOURCE", nargs="+", type=Path, help="a bag, a spool, a clip or a run")
+    parser.add_argument("--config", metavar="F", help="a config file, or the name of a preset")
+    parser.add_argument("-o", "--output", metavar="OUT", type=Path, help="default: the source plus _restored")
+    parser.add_argument("--layout", choices=("merged", "clips"), default="merged", help="one bag, or a run folder")
+    parser.add_argument("--dry-run", action="store_true", help="print the events and the expected size; write nothing")
+    parser.add_argument("--jobs", metavar="N", type=int, help="how many sources to work on at once")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
+    if arguments.jobs is not None and arguments.jobs < 1:
+        raise InputError(f"--jobs is {arguments.jobs}, but must be 1 or more")
+    config = load_config(arguments.config)
+    if len(arguments.sources) > 1 or arguments.jobs or arguments.scheduler:
+        return _run_fleet(arguments, config)
+    (source,) = arguments.sources
+    with display.progress_bar(source.name) as progress:
+        options = {"layout": arguments.layout, "dry_run": arguments.dry_run}
+        result = post_process(source, arguments.output, config=config, progress=progress, **options)
+    _print_summary(result, dry_run=arguments.dry_run)
+    display.complain("warning", result.warnings)
+    display.complain("damage", result.damage)
+    return 1 if result.damage else 0
+
+
+def _run_fleet(arguments: argparse.Namespace, config: Config) -> int:
+    outputs, text = fleet.assign_outputs(arguments.sources, arguments.output), dump_config(config)
+    jobs = [fleet.Job(source, output, text, arguments.layout, arguments.dry_run) for source, output in outputs.items()]
+    outcomes = (
+        fleet.run_on_cluster(jobs, arguments.scheduler)
+        if arguments.scheduler
+        else fleet.run_here(jobs, arguments.jobs or 1)
+    )
+    done = skipped = failed = damaged = 0
+    warnings: dict[str, list[str]] = {}
+    with display.progress_bar(f"{len(jobs)} sources") as progress:
+        for job, result, error in outcomes:
+            if result:
+                done += 1
+                damaged += bool(result.damage)
+                print(f"\n{display.printable(job.source)}")
+                _print_summary(result, dry_run=job.dry_run)
+                display.complain("damage", result.damage)
+                for warning in result.warnings:
+                    warnings.setdefault(warning, []).append(job.source.name)
+            elif error:
+                failed += 1
+                display.complain("failed", [f"{job.source}: {error}"])
+            else:
+                skipped += 1
+                print(f"skipped {display.printable(job.source)}: {display.printable(job.output)} is finished")
+            progress((done + skipped + failed) / len(jobs))
+    display.complain(
+        "warning", [w if len(names) == done else f"{w} ({', '.join(names)})" for w, names in warnings.items()]
+    )
+    print(f"\n{done} done ({damaged} with damage), {skipped} skipped, {failed} failed")
+    return 2 if failed else 1 if damaged else 0
+
+
+def _print_summary(result: Result, *, dry_run: bool) -> None:
+    print(f"{len(result.events)} event{'s' * (len(result.events) != 1)}")
+    events = [
+        (f"{(event.time - result.start) / SECOND:9.2f} s", event.trigger, event.description) for event in result.events
+    ]
+    display.print_table(events, "><<")
+    rows: list[tuple[object, ...]] = [("Topic", "Class", "Messages", "Kept", "Size", "Kept", "Saved")]
+    for name, topic in result.topics.items():
+        saved = (
+            f"{1 - topic.kept_bytes / topic.bytes:.0%}"
+            if topic.bytes and topic.kept_messages < topic.messages
+            else "0%"
+        )
+        sizes = display.size(topic.bytes), display.size(topic.kept_bytes)
+        rows.append((name, "large" if topic.large else "small", topic.messages, topic.kept_messages, *sizes, saved))
+    print()
+    display.print_table(rows, "<<>>>>>")
+    seen = display.size(sum(topic.bytes for topic in result.topics.values()))
+    action = "Expected size: about" if dry_run else "Wrote"
+    print(f"\n{action} {display.size(result.size)}, of {seen} seen, to {display.printable(result.output)}")

@@ -1,0 +1,1 @@
+"""Cuts finished recordings, with the triggers, intervals and writers of the live recorder."""

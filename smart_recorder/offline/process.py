@@ -1,0 +1,135 @@
+"""post_process: one source, in two passes."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from smart_recorder import files
+from smart_recorder.bags.storage import Storage
+from smart_recorder.config.loader import dump_config, load_config
+from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
+from smart_recorder.offline.draft import check_output, drafted
+from smart_recorder.offline.estimate import expected_size
+from smart_recorder.offline.layouts import write_clips, write_merged
+from smart_recorder.offline.selection import Selection
+from smart_recorder.offline.survey import TopicSummary, survey
+from smart_recorder.recording.folders import EVENTS_FILE
+from smart_recorder.recording.intervals import event_line
+from smart_recorder.recording.startup import check_storage
+from smart_recorder.recording.trigger_log import TriggerLog
+from smart_recorder.sources import open_source
+from smart_recorder.words import Event, InputError, Message
+
+Layout = Literal["merged", "clips"]
+PathLike = str | os.PathLike[str]
+
+RECEIPT_FILE = "post_process.json"
+
+_FIRST_PASS = 0.2  # its share of the progress
+_PROGRESS_STEPS = 500
+
+
+@dataclass(frozen=True)
+class Result:
+    """`size` is the output's bytes on disk; in a dry run, an estimate. `damage` names what could not be read."""
+
+    output: Path
+    start: int
+    events: list[Event]
+    topics: dict[str, TopicSummary]
+    size: int
+    warnings: list[str]
+    damage: list[str]
+
+
+def default_output(source: Path) -> Path:
+    source = Path(os.path.abspath(source))  # noqa: PTH100 - resolves `..` but not a link, so the output is beside it
+    source = source.parent if source.name == "metadata.yaml" else source
+    return source.with_name(f"{source.name}_restored")
+
+
+def receipt(source: Path, config: Config, layout: Layout) -> dict[str, str | int]:
+    """What an output was made from."""
+    settings = hashlib.sha256(f"{layout}\n{dump_config(config)}".encode()).hexdigest()
+    return {"source": str(source.resolve()), "source_size": files.size_of(source), "settings": settings}
+
+
+def post_process(
+    source: PathLike,
+    output: PathLike | None = None,
+    *,
+    config: Config | PathLike | None = None,
+    layout: Layout = "merged",
+    dry_run: bool = False,
+    progress: Callable[[float], None] | None = None,
+) -> Result:
+    """Cuts a recording down to its small topics and the windows around its events.
+
+    `config` is a Config, a file or the name of a preset. `progress` is given the fraction done.
+    Raises InputError if the job cannot be done; a source that is damaged in part gives a Result with `damage`.
+    """
+    if layout not in ("merged", "clips"):
+        raise InputError(f"the layout is '{layout}', but must be merged or clips")
+    if not isinstance(config, Config):
+        config = load_config(config if config is None or isinstance(config, str) else Path(config))
+    source = Path(source)
+    output = default_output(source) if output is None else Path(output)
+    if not dry_run:
+        check_storage(config)
+        check_output(output, source)
+    storage = open_source(source)
+    found = survey(storage, config, _reporter(storage, progress, 0, _FIRST_PASS))
+    if not config.keeps_small_topics:
+        found.warnings.append(SMALL_TOPICS_WARNING)
+    selection = Selection(storage.counts, found.topics, found.events, config)
+
+    def keep(topic: str, size: int) -> None:
+        found.topics[topic].kept_messages += 1
+        found.topics[topic].kept_bytes += size
+
+    def kept_messages() -> Iterator[Message]:
+        reach = _reporter(storage, progress, _FIRST_PASS, 1)
+        for message in storage.messages(selection):
+            if layout == "merged" or selection.is_in_run(message.channel, message.time):
+                keep(message.channel.topic, len(message.data))
+            reach(message.time)
+            yield message
+
+    if dry_run:
+        for channel, time, size in storage.sizes():
+            if selection(channel, time, time) if layout == "merged" else selection.is_in_run(channel, time):
+                keep(channel.topic, size)
+        size = expected_size(storage, found.topics, config.output)
+    else:
+        with drafted(output, source) as draft:
+            if layout == "merged":
+                write_merged(draft, kept_messages(), selection, config)
+            else:
+                write_clips(draft, kept_messages(), selection, config, storage, found.events)
+            files.append_lines(draft / EVENTS_FILE, map(event_line, found.events))
+            facts = receipt(source, config, layout) | {"damage": storage.damage}
+            files.replace_text(draft / RECEIPT_FILE, json.dumps(facts, indent=2) + "\n")
+        TriggerLog(config.trigger_log_file_path, found.warnings.append).append(found.events)
+        size = files.size_of(output)
+    if progress:
+        progress(1.0)
+    return Result(output, storage.start, found.events, found.topics, size, found.warnings, storage.damage)
+
+
+def _reporter(
+    source: Storage, progress: Callable[[float], None] | None, low: float, high: float
+) -> Callable[[int], None]:
+    span = max(1, source.end - source.start)
+    due = source.start
+
+    def reach(time: int) -> None:
+        nonlocal due
+        if progress and time >= due:
+            due = time + span // _PROGRESS_STEPS
+            progress(low + (high - low) * (time - source.start) / span)
+
+    return reach
