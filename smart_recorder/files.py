@@ -1,5 +1,6 @@
 """Files that survive a power cut, locks, and the files that ship with the package."""
 
+import errno
 import fcntl
 import os
 from collections.abc import Iterable
@@ -16,6 +17,13 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_open(file: IO[bytes]) -> None:
+    """Writing to a file that someone has deleted succeeds, and keeps nothing, so that is an error here."""
+    os.fsync(file.fileno())
+    if os.fstat(file.fileno()).st_nlink == 0:
+        raise FileNotFoundError(errno.ENOENT, f"{file.name} was deleted while it was being written")
 
 
 def make_folder(path: Path) -> None:

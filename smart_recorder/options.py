@@ -25,6 +25,9 @@ class Range:
     high: float
 
 
+NOT_EMPTY = object()
+Texts = Annotated[tuple[str, ...], NOT_EMPTY]
+
 _YEAR = 365 * 86400
 Seconds = Annotated[float, Range(0, _YEAR)]
 Period = Annotated[float, Range(0.001, _YEAR)]
@@ -34,7 +37,7 @@ _UNITS = {"": 1, "b": 1} | {
     for power, prefix in enumerate("kmgt")
     for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
 }
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _TOPIC = re.compile(r"(/[A-Za-z_]\w*)+", re.ASCII)
 
 
@@ -98,6 +101,8 @@ def convert(hint: Any, node: yaml.Node, what: str) -> Any:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated:
         value, limit = convert(arguments[0], node, what), arguments[1]
+        if limit is NOT_EMPTY and not value:
+            raise error_at(node, f"{what} cannot be {'0' if value == 0 else 'empty'}")
         if isinstance(limit, Range) and not limit.low <= value <= limit.high:
             raise error_at(node, f"{what} is {node.value}, but must be from {limit.low:.12g} to {limit.high:.12g}")
         return value
@@ -165,7 +170,7 @@ _SCALARS: dict[Any, tuple[Any, str]] = {
     str: (str, "text"),
     int: (int, "a whole number"),
     float: (_number, "a number such as 2.5, with no unit"),
-    bool: (lambda text: _BOOLEANS[text.lower()], "true or false"),
+    bool: (lambda text: BOOLEANS[text.lower()], "true or false"),
     Size: (_size, "a size such as 500MB or 2GiB"),
     Topic: (_topic, "a topic name such as /odom"),
 }

@@ -114,7 +114,7 @@ class McapReader(Storage):
             channel = Channel(
                 topic=entry.topic,
                 type=schema.name,
-                definition=schema.data.decode(errors="replace") if known else "",
+                definition=schema.data.decode(errors="surrogateescape") if known else "",
                 definition_encoding=schema.encoding if known else "",
                 type_hash=entry.metadata.get("topic_type_hash", ""),
                 qos=parse_qos(entry.metadata.get("offered_qos_profiles")),

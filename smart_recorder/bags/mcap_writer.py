@@ -1,6 +1,5 @@
 """Writes one MCAP storage file of a bag."""
 
-import os
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -50,7 +49,9 @@ class McapWriter:
         schema = channel.type, channel.definition
         if schema not in self._schemas:
             encoding = channel.definition_encoding if channel.definition else ""
-            self._schemas[schema] = self._writer.register_schema(channel.type, encoding, channel.definition.encode())
+            self._schemas[schema] = self._writer.register_schema(
+                channel.type, encoding, channel.definition.encode(errors="surrogateescape")
+            )
         metadata = {"offered_qos_profiles": format_qos(channel.qos), "topic_type_hash": channel.type_hash}
         self._ids[channel] = self._writer.register_channel(
             channel.topic, channel.serialization, self._schemas[schema], metadata
@@ -64,13 +65,13 @@ class McapWriter:
 
     def sync(self) -> None:
         self._writer.flush()  # type: ignore[no-untyped-call]
-        os.fsync(self._file.fileno())
+        files.sync_open(self._file)
 
     def close(self) -> FileInfo:
         with self._file:
             self._writer.finish()  # type: ignore[no-untyped-call]
             self._file.flush()
-            os.fsync(self._file.fileno())
+            files.sync_open(self._file)
         topics = [(topic_entry(channel), self._counts[number]) for channel, number in self._ids.items()]
         return FileInfo(self._path.name, "mcap", min(self._start, self._end), self._end, topics)
 

@@ -1,5 +1,6 @@
 """Opens a storage file by what it is, whatever it is called, and a rosbag2 folder by the files that are in it."""
 
+import itertools
 import re
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,30 @@ def open_bare(path: Path, storage: str = "", topics: list[dict[str, Any]] | None
     return compressed.CompressedMessages(opened) if first and first.data.startswith(compressed.MAGIC) else opened
 
 
+def _members(folder: Path, listed: set[Path]) -> tuple[list[Path], list[Path]]:
+    """The bag's files, and those that should be there too."""
+
+    def plain(path: Path) -> str:
+        return path.name.removesuffix(".zstd")
+
+    def series(path: Path) -> tuple[str, int, str]:
+        found = re.fullmatch(r"(.*)_(\d{1,6})(\.\w+)", plain(path))
+        return (found[1], int(found[2]), found[3]) if found else (plain(path), 0, "")
+
+    # Of x.db3 and x.db3.zstd, the plain one: a recorder removes it only when the other is whole.
+    found = sorted({*storage_files(folder), *filter(Path.exists, listed)}, key=_natural, reverse=True)
+    present = {plain(path): path for path in found}
+    missing = sorted(path for path in listed if plain(path) not in present)
+    if len(missing) < len(listed):  # an unlisted file belongs only if it goes on with the numbering, as after a crash
+        families = {series(path)[::2] for path in listed}
+        present = {name: p for name, p in present.items() if series(p)[::2] in families or p.parent != folder}
+    paths = sorted(present.values(), key=_natural)
+    for before, after in itertools.pairwise(map(series, paths if not listed else [])):
+        if before[::2] == after[::2] and after[1] > before[1] + 1:
+            missing.append(folder / f"{before[0]}_{before[1] + 1}{before[2]}")
+    return paths, missing
+
+
 def open_folder(folder: Path) -> Storage:
     """The storage files are trusted. The metadata only tells which should be there, and how many messages."""
     notes = []
@@ -57,12 +82,9 @@ def open_folder(folder: Path) -> Storage:
     except (DamageError, KeyError, TypeError, ValueError):
         notes.append(f"{folder / metadata.FILE_NAME}: it is not rosbag2 metadata, and was ignored")
         listed, topics, storage, expected = set(), [], "", 0
-    # Of x.db3 and x.db3.zstd, the plain one: a recorder removes it only when the other is whole.
-    present = sorted({*storage_files(folder), *filter(Path.exists, listed)}, key=_natural, reverse=True)
-    paths = {path.name.removesuffix(".zstd"): path for path in present}
-    missing = sorted(path for path in listed if path.name.removesuffix(".zstd") not in paths)
+    paths, missing = _members(folder, listed)
     parts, unreadable = [], []
-    for path in sorted(paths.values(), key=_natural):
+    for path in paths:
         try:
             parts.append(open_bare(path, storage, topics))
         except InputError as error:
@@ -70,9 +92,9 @@ def open_folder(folder: Path) -> Storage:
     if not parts:
         raise InputError(unreadable[0] if unreadable else f"{folder} holds no storage files")
     bag = Joined(folder, parts)
-    if bag.counts.total() < expected:
-        notes += [f"{path}: byte 0: the metadata lists this file, but it is missing" for path in missing]
-        if not (missing or unreadable or bag.damage):
+    if bag.counts.total() < expected or not listed:
+        notes += [f"{path}: byte 0: this file of the bag is missing" for path in missing]
+        if listed and not (missing or unreadable or bag.damage):
             notes.append(f"{folder}: the metadata counts {expected} messages, but the files hold {bag.counts.total()}")
     bag.damage += notes + unreadable
     return bag

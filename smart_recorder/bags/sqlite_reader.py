@@ -1,7 +1,9 @@
 """Reads one sqlite3 storage file, and leaves it and its folder untouched."""
 
+import os
 import shutil
 import sqlite3
+import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
@@ -25,10 +27,11 @@ class SqliteReader(Storage):
         logs = [log for suffix in ("-wal", "-journal") if (log := path.with_name(path.name + suffix)).exists()]
         if any(log.stat().st_size for log in logs):
             self._replay(logs)
+        self._check_length()
         with closing(self._connect()) as database:
             try:
                 self._read_topics(database)
-            except (sqlite3.DatabaseError, ValueError) as error:
+            except (sqlite3.DatabaseError, ValueError, TypeError, KeyError) as error:
                 raise InputError(f"{path} is not a readable rosbag2 database: {error}") from None
             try:
                 self._count(database)
@@ -60,15 +63,31 @@ class SqliteReader(Storage):
 
     def _replay(self, logs: list[Path]) -> None:
         """A crash left rows in a log. Applying it writes, so that happens to a copy."""
-        self._scratch = tempfile.TemporaryDirectory(prefix="smart_recorder_")
-        for file in (self.path, *logs):
-            shutil.copyfile(file, Path(self._scratch.name, file.name))
-        self._database = Path(self._scratch.name, self.path.name)
+        self._work_on_copy(logs)
         with closing(sqlite3.connect(self._database)) as database:
             try:
                 database.execute("PRAGMA journal_mode = DELETE")
             except sqlite3.DatabaseError as error:
                 self._report("log", error)
+
+    def _check_length(self) -> None:
+        """sqlite would fill the rest of a cut-off page with zeros, and so alter a message."""
+        size = self._database.stat().st_size
+        with self._database.open("rb") as file:
+            page_size, pages = struct.unpack(">16xH10xI", file.read(32).ljust(32, b"\0"))
+        page_size = page_size if page_size > 1 else 65536
+        if size < page_size * pages or size % page_size:
+            self._report(f"byte {size} of {max(size, page_size * pages)}", "the file is cut off")
+        if size % page_size:
+            self._work_on_copy([])
+            os.truncate(self._database, size - size % page_size)
+
+    def _work_on_copy(self, logs: list[Path]) -> None:
+        if self._database == self.path:
+            self._scratch = tempfile.TemporaryDirectory(prefix="smart_recorder_")
+            for file in (self.path, *logs):
+                shutil.copyfile(file, Path(self._scratch.name, file.name))
+            self._database = Path(self._scratch.name, self.path.name)
 
     def _connect(self) -> sqlite3.Connection:
         database = sqlite3.connect(f"{self._database.resolve().as_uri()}?immutable=1", uri=True)

@@ -37,6 +37,9 @@ class Storage(ABC):
         """The channel, time and size of every message; from an index where there is one."""
         return ((message.channel, message.time, len(message.data)) for message in self.messages())
 
+    def check_one_time_line(self) -> None:  # noqa: B027
+        """Raises InputError if putting the messages in time order would mix separate recordings."""
+
     def share_damage(self, damage: list[str]) -> None:
         """From now on, report into that list."""
         self.damage = damage

@@ -59,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return 141
     except (InputError, DamageError, OSError) as error:
         print(f"smart_recorder: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 1 if isinstance(error, DamageError) else 2

@@ -1,5 +1,6 @@
 import argparse
 import signal
+from contextlib import closing
 from pathlib import Path
 
 from smart_recorder.cli import display
@@ -47,14 +48,14 @@ def _run_fleet(arguments: argparse.Namespace, config: Config) -> int:
     )
     done = skipped = failed = damaged = 0
     warnings: dict[str, list[str]] = {}
-    with display.progress_bar(f"{len(jobs)} sources") as progress:
-        for job, result, error in outcomes:
+    with closing(outcomes), display.progress_bar(f"{len(jobs)} sources") as progress:
+        for job, result, error, damage in outcomes:
+            damaged += bool(damage)
+            display.complain("damage", damage)
             if result:
                 done += 1
-                damaged += bool(result.damage)
                 print(f"\n{display.printable(job.source)}")
                 _print_summary(result, dry_run=job.dry_run)
-                display.complain("damage", result.damage)
                 for warning in result.warnings:
                     warnings.setdefault(warning, []).append(job.source.name)
             elif error:
@@ -67,7 +68,7 @@ def _run_fleet(arguments: argparse.Namespace, config: Config) -> int:
     display.complain(
         "warning", [w if len(names) == done else f"{w} ({', '.join(names)})" for w, names in warnings.items()]
     )
-    print(f"\n{done} done ({damaged} with damage), {skipped} skipped, {failed} failed")
+    print(f"\n{done} done, {skipped} skipped, {failed} failed, {damaged} with damage")
     return 2 if failed else 1 if damaged else 0
 
 

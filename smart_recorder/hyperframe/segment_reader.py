@@ -42,6 +42,7 @@ class SegmentReader:
     def __init__(self, path: Path, *, thorough: bool = False) -> None:
         self.path = path
         self.size = 0
+        self.run = ""
         self.frames: list[Frame] = []
         self.records: list[Record] = []
         self.damage: list[Damage] = []
@@ -52,11 +53,6 @@ class SegmentReader:
     @property
     def channels(self) -> dict[int, Channel]:
         return self._scanner.channels
-
-    @property
-    def is_spool(self) -> bool:
-        """A spool's segment has no end while it is being written, or if its recorder was killed."""
-        return any(record.body.get("run") for record in self.records_of(RecordType.SEGMENT))
 
     def records_of(self, kind: RecordType) -> Iterator[Record]:
         return (record for record in self.records if record.type == kind)
@@ -74,6 +70,8 @@ class SegmentReader:
                     self.closed = True
                 elif block.type != RecordType.CHANNELS:
                     self.records.append(block)
+                    if block.type == RecordType.SEGMENT:
+                        self.run = str(block.body.get("run", ""))
         return self
 
     def scan_between(self, start: int, end: int) -> "SegmentReader":

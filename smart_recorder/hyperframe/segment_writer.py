@@ -52,7 +52,7 @@ class SegmentWriter:
         self._frames.append((position, window.start, window.end))
 
     def sync(self) -> None:
-        os.fsync(self._file.fileno())
+        files.sync_open(self._file)
 
     def close(self) -> None:
         """Adds the time index and makes the file durable."""

@@ -36,9 +36,9 @@ def _ros_distro() -> str:
 
 
 class _Recorder:
-    def __init__(self, node: Node, packer: Node, config: Config, session: Session) -> None:
-        self._session = session
+    def __init__(self, node: Node, packer: Node, config: Config, output: OutputFolder, launch: str) -> None:
         self._inlet = Inlet(node, lambda t: config.topics.records(t) or (config.use_sim_time and t == CLOCK_TOPIC))
+        self.session = Session(config, output, launch=launch, is_published=self._inlet.has_publisher)
         self._stats = packer.create_publisher(msg.RecorderStats, STATS_TOPIC, 10)
         self._static_info = node.create_publisher(msg.StaticInfo, STATIC_INFO_TOPIC, conversions.latched())
         facts = static_info.gather(config, ros_distro=_ros_distro(), rmw=get_rmw_implementation_identifier())
@@ -46,10 +46,10 @@ class _Recorder:
 
     def drain(self) -> None:
         reading = read_clocks()
-        self._session.add(*self._inlet.drain(), reading)
+        self.session.add(*self._inlet.drain(), reading)
 
     def publish_stats(self) -> None:
-        session = self._session
+        session = self.session
         topics = session.ledger.snapshot()
         self._stats.publish(
             msg.RecorderStats(
@@ -71,8 +71,8 @@ def run(
         config = replace(config, use_sim_time=config.use_sim_time or wants_sim_time(node))
         packer = Node("packer", namespace=node.get_namespace(), use_global_arguments=False)
         executor.add_node(packer)
-        session = Session(config, output, launch=launch)
-        recorder = _Recorder(node, packer, config, session)
+        recorder = _Recorder(node, packer, config, output, launch)
+        session = recorder.session
         log.info("recording to %s", output.root)
         poll(executor, recorder.drain, recorder.publish_stats, lambda: should_stop() or not session.packer.is_alive)
         if not session.packer.is_alive:

@@ -12,7 +12,7 @@ from smart_recorder.nodes.tap import Tap
 from smart_recorder.recording.capture.arrivals import Duplicates, SequenceGaps
 from smart_recorder.words import BEST_EFFORT, FOREVER, RELIABLE, TRANSIENT_LOCAL, VOLATILE, Channel, Message, Qos
 
-_DEPTH, _BULKY_DEPTH = 2000, 40
+_DEPTH, BULKY_DEPTH = 2000, 40
 _OVERLAP = 3.0  # a subscription that no publisher needs stays this long, until its successor has matched
 
 
@@ -69,7 +69,7 @@ class TopicFeed:
             durability = TRANSIENT_LOCAL if offer.durability == TRANSIENT_LOCAL else VOLATILE
             self._needed_at[reliability, durability] = now
             if (reliability, durability) not in self._taps:
-                depth = _BULKY_DEPTH if is_bulky(self.channel.type) and "Packet" not in self.channel.type else _DEPTH
+                depth = BULKY_DEPTH if is_bulky(self.channel.type) and "Packet" not in self.channel.type else _DEPTH
                 self._taps[reliability, durability] = Tap(
                     self._node,
                     self.channel.topic,

@@ -14,6 +14,7 @@ from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_node, wants_sim_time
 from smart_recorder.nodes.inlet import Inlet
 from smart_recorder.nodes.pacing import poll
+from smart_recorder.nodes.topic_feed import BULKY_DEPTH
 from smart_recorder.recording.timeline import CLOCK_TOPIC, SimTimeline, WallTimeline, read_clocks
 from smart_recorder.triggers.engine import TriggerEngine
 from smart_recorder.words import INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC, Event
@@ -41,6 +42,9 @@ class _TriggerHost:
     def drain(self) -> None:
         reading = read_clocks()
         batches, _ = self._inlet.drain()
+        for batch in batches:
+            if len(batch) >= BULKY_DEPTH:  # we were held up, and the subscription may have overflowed
+                self._engine.note_gap(batch[0].channel.topic)
         for stretch in self._timeline.stamp((message for batch in batches for message in batch), reading):
             if stretch.epoch != self._epoch and self._timeline.clock == "sim":
                 self._engine, self._epoch = self._new_engine(), stretch.epoch

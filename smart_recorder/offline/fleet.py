@@ -2,11 +2,12 @@
 
 import json
 import multiprocessing
+import signal
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from smart_recorder.config.loader import parse_config
 from smart_recorder.offline.process import RECEIPT_FILE, Layout, Result, default_output, post_process, receipt
@@ -29,47 +30,65 @@ class Outcome(NamedTuple):
     job: Job
     result: Result | None = None
     error: str = ""
+    damage: Sequence[str] = ()
 
 
 def assign_outputs(sources: Sequence[Path], folder: Path | None) -> dict[Path, Path]:
-    """Sources that share a name are told apart by as many of their parent folders as that takes."""
     sources = list(dict.fromkeys(source.resolve() if ".." in source.parts else source.absolute() for source in sources))
-    if folder is None:
-        outputs = {source: default_output(source) for source in sources}
-    elif len(sources) == 1:
-        outputs = {sources[0]: folder.absolute()}
-    else:
-        depths = dict.fromkeys(sources, 1)
-        for _ in range(max(len(source.parts) for source in sources)):
-            names = {source: "_".join(source.parts[1:][-depth:]) for source, depth in depths.items()}
-            uses = Counter(names.values())
-            depths = {source: depth + (uses[names[source]] > 1) for source, depth in depths.items()}
-        outputs = {source: folder.absolute() / name for source, name in names.items()}
+    outputs = (
+        _name_outputs(sources, folder.absolute()) if folder else {source: default_output(source) for source in sources}
+    )
     # On a second run, the shell's pattern also matches what the first one wrote.
     written = {*outputs.values(), folder and folder.absolute()}
     return {source: output for source, output in outputs.items() if source == output or source not in written}
 
 
+def _name_outputs(sources: Sequence[Path], folder: Path) -> dict[Path, Path]:
+    """A source keeps the output that it has. Others that share a name are told apart by their parent folders."""
+    if (folder / RECEIPT_FILE).exists():
+        raise InputError(f"{folder} is the output of a single source, and is never changed")
+    owners = {path.parent.name: _read_receipt(path.parent).get("source") for path in folder.glob(f"*/{RECEIPT_FILE}")}
+    earlier = {owner: name for name, owner in owners.items()}
+    settled = {source: earlier[str(source.resolve())] for source in sources if str(source.resolve()) in earlier}
+    depths = {source: 1 for source in sources if source not in settled}
+    for _ in range(max(len(source.parts) for source in sources)):
+        names = {source: "_".join(source.parts[1:][-depth:]) for source, depth in depths.items()}
+        uses = Counter([*names.values(), *owners])
+        depths = {source: depth + (uses[names[source]] > 1) for source, depth in depths.items()}
+    names |= settled
+    return {source: folder / names[source] for source in sources}
+
+
+def _read_receipt(output: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((output / RECEIPT_FILE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
 def run_job(job: Job) -> Outcome:
     try:
         config = parse_config(job.config.encode(), "the config")
-        if (path := job.output / RECEIPT_FILE).exists() and not job.dry_run:
-            if not receipt(job.source, config, job.layout).items() <= json.loads(path.read_bytes()).items():
+        if not job.dry_run and (stored := _read_receipt(job.output)):
+            if not receipt(job.source, config, job.layout).items() <= stored.items():
                 raise InputError(f"{job.output} was made from another source or config, and is never overwritten")
-            return Outcome(job)
-        return Outcome(job, post_process(job.source, job.output, config=config, layout=job.layout, dry_run=job.dry_run))
+            return Outcome(job, damage=stored["damage"])
+        result = post_process(job.source, job.output, config=config, layout=job.layout, dry_run=job.dry_run)
+        return Outcome(job, result, damage=result.damage)
     except Exception as error:
         return _failed(job, error)
 
 
-def run_here(jobs: Sequence[Job], workers: int) -> Iterator[Outcome]:
+def run_here(jobs: Sequence[Job], workers: int) -> Generator[Outcome, None, None]:
     """Each job has a process of its own, so one that is killed, say for its memory, takes no other with it."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
 
     def isolated(job: Job) -> Outcome:
         try:
-            with ProcessPoolExecutor(1, mp_context=context) as process:
+            with ProcessPoolExecutor(
+                1, context, signal.signal, (signal.SIGTERM, signal.default_int_handler)
+            ) as process:
                 return process.submit(run_job, job).result()
         except Exception as error:
             return _failed(job, error)
@@ -79,10 +98,13 @@ def run_here(jobs: Sequence[Job], workers: int) -> Iterator[Outcome]:
         for future in as_completed([threads.submit(isolated, job) for job in jobs]):
             yield future.result()
     finally:
-        threads.shutdown(cancel_futures=True)
+        threads.shutdown(wait=False, cancel_futures=True)
+        for child in multiprocessing.active_children():
+            child.terminate()
+        threads.shutdown()
 
 
-def run_on_cluster(jobs: Sequence[Job], address: str) -> Iterator[Outcome]:
+def run_on_cluster(jobs: Sequence[Job], address: str) -> Generator[Outcome, None, None]:
     """The workers need smart_recorder installed, and the same paths."""
     try:
         import distributed

@@ -78,10 +78,11 @@ def post_process(
         config = load_config(config if config is None or isinstance(config, str) else Path(config))
     source = Path(source)
     output = default_output(source) if output is None else Path(output)
+    check_storage(config)
     if not dry_run:
-        check_storage(config)
         check_output(output, source)
     storage = open_source(source)
+    storage.check_one_time_line()
     found = survey(storage, config, _reporter(storage, progress, 0, _FIRST_PASS))
     if not config.keeps_small_topics:
         found.warnings.append(SMALL_TOPICS_WARNING)

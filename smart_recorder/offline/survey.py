@@ -38,9 +38,7 @@ def survey(source: Storage, config: Config, progress: Callable[[int], None]) -> 
     engine = TriggerEngine(config.triggers, max_backward_time=config.max_backward_time)
     for channel in source.counts:
         engine.bind(channel)
-    if engine.misconfigured and not config.has_default_triggers:
-        name = min(engine.misconfigured)
-        raise InputError(f"trigger {name}: {engine.faults[name]}")
+    _refuse_broken(engine, config)
     decoded = {trigger.topic for trigger in engine.triggers if trigger.needs_content} | {INTERVALS_TOPIC}
     timed = {c: array("q") for c in source.counts if absolute_topic(c.topic) in engine.topics - decoded}
     topics = _take_stock(source, config, timed)
@@ -61,6 +59,10 @@ def survey(source: Storage, config: Config, progress: Callable[[int], None]) -> 
                 except (InputError, ValueError, AttributeError) as error:
                     warnings.append(f"ignored a message on {INTERVALS_TOPIC}: {error}")
         events += engine.advance(source.end)
+    _refuse_broken(engine, config)
+    if isinstance(source, RunFolder):  # between its clips, a large topic is not silent but discarded
+        blind = {t.name for t in engine.triggers if not t.needs_content and t.topic not in source.continuous_topics}
+        events = [event for event in events if event.trigger not in blind or source.has_clip_at(event.time)]
 
     configured = {spec.settings.name for spec in config.triggers}
     for event in {event.id: event for event in reversed(recorded) if event.trigger not in configured}.values():
@@ -74,6 +76,12 @@ def survey(source: Storage, config: Config, progress: Callable[[int], None]) -> 
     if not config.has_default_triggers:
         warnings += [f"trigger {t.name} watches {t.topic}, which never appears in the source" for t in unheard]
     return Survey(topics, sorted(events, key=attrgetter("time")), list(dict.fromkeys(warnings)))
+
+
+def _refuse_broken(engine: TriggerEngine, config: Config) -> None:
+    """Going on would throw away what such a trigger was meant to keep."""
+    if (names := engine.broken()) and not config.has_default_triggers:
+        raise InputError(f"trigger {names[0]}: {engine.faults[names[0]]}")
 
 
 def _take_stock(source: Storage, config: Config, timed: "dict[Channel, array[int]]") -> dict[str, TopicSummary]:

@@ -16,7 +16,7 @@ class Segment(SegmentReader):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.sequence = sequence_of(path)
-        self.run = self.session = self.clock = ""
+        self.session = self.clock = ""
         self.is_final = False
 
     @property
@@ -86,7 +86,9 @@ class Spool:
     def _identify(segment: Segment, previous: Segment | None) -> None:
         """A segment whose first record is missing or damaged is taken to continue the one before."""
         record = next(segment.records_of(RecordType.SEGMENT), None)
-        if record and RUN_NAME.fullmatch(str(record.body.get("run"))):
-            segment.run, segment.session, segment.clock = (str(record.body.get(k)) for k in ("run", "session", "clock"))
-        elif previous:
-            segment.run, segment.session, segment.clock = previous.run, previous.session, previous.clock
+        if record and RUN_NAME.fullmatch(segment.run):
+            segment.session, segment.clock = str(record.body.get("session")), str(record.body.get("clock"))
+        else:
+            segment.run, segment.session, segment.clock = (
+                (previous.run, previous.session, previous.clock) if previous else ("", "", "")
+            )

@@ -33,6 +33,10 @@ class RunFolder(Joined):
                 notes.append(f"{folder}: left out: {error}")
         super().__init__(path, parts)
         self.damage += notes
+        self.continuous_topics = {c.topic for part in parts if part.path.name == CONTINUOUS for c in part.counts}
+
+    def has_clip_at(self, time: int) -> bool:
+        return any(part.start <= time <= part.end for part in self.parts if part.path.name != CONTINUOUS)
 
     def events(self) -> Iterator[Event]:
         path = self.path / EVENTS_FILE

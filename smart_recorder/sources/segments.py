@@ -1,5 +1,6 @@
 """Hyperframe segments as a source of messages."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
 from operator import attrgetter
@@ -25,8 +26,18 @@ class Segments(Storage):
                 for entry in (entry for entry in frame.entries if entry.channel in reader.channels):
                     self.counts[reader.channels[entry.channel]] += entry.messages
             self._note_damage(reader, 0)
-            if not reader.closed and not reader.damage and not reader.is_spool:
+            if not reader.closed and not reader.damage and not reader.run:  # a spool's last segment is seldom closed
                 self._report(f"{reader.path.name}, byte {reader.size}", "the file is cut off")
+
+    def check_one_time_line(self) -> None:
+        """A spool can hold several simulations, which must not be read as one."""
+        spans: dict[str, tuple[int, int]] = {}
+        for reader in (reader for reader in self.readers if reader.frames):
+            first = spans.get(reader.run, (reader.frames[0].start,))[0]
+            spans[reader.run] = first, reader.frames[-1].end
+        for (_, end), (start, _) in itertools.pairwise(spans.values()):
+            if start < end:
+                raise InputError(f"{self.path} holds runs whose times overlap ({', '.join(spans)}); use a run's folder")
 
     def messages(self, select: Select = everything) -> Iterator[Message]:
         return merge_batches(

@@ -42,6 +42,9 @@ class Trigger:
     def on_message(self, now: int, message: Any) -> Firing | None:
         return None
 
+    def on_gap(self) -> None:
+        """Called when messages were sent that this trigger will never see."""
+
     def on_time(self, now: int) -> Iterable[Firing]:
         """Called as time passes, at no fixed rate, and before each message."""
         return ()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from smart_recorder.bags.types import MessageType
-from smart_recorder.options import Seconds, Topic
+from smart_recorder.options import Seconds, Texts, Topic
 from smart_recorder.triggers.base import Firing, Priority, Trigger
 from smart_recorder.triggers.fields import FieldPath
 from smart_recorder.words import CHASSIS_TOPIC, PRIORITY_CRITICAL
@@ -13,8 +13,8 @@ from smart_recorder.words import CHASSIS_TOPIC, PRIORITY_CRITICAL
 @dataclass(kw_only=True)
 class BumperCrash(Trigger):
     topic: Topic = Topic(CHASSIS_TOPIC)
-    field: tuple[str, ...] = ("front_bumper", "back_bumper")
-    pressed: tuple[float | bool | str, ...] = (2,)
+    field: Texts = ("front_bumper", "back_bumper")
+    pressed: Texts = ("2",)
     backward_time: Seconds = 60.0
     forward_time: Seconds = 30.0
     priority: Priority = PRIORITY_CRITICAL

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from smart_recorder.bags.types import MessageType
-from smart_recorder.options import Topic
+from smart_recorder.options import Texts, Topic
 from smart_recorder.triggers.base import Firing, Trigger
 from smart_recorder.triggers.fields import FieldPath
 from smart_recorder.words import CHASSIS_TOPIC
@@ -14,8 +14,8 @@ from smart_recorder.words import CHASSIS_TOPIC
 class EmergencyMode(Trigger):
     topic: Topic = Topic(CHASSIS_TOPIC)
     field: str = "driving_mode"
-    from_: tuple[float | bool | str, ...] = (1,)
-    to: tuple[float | bool | str, ...] = (4,)
+    from_: Texts = ("1",)
+    to: Texts = ("4",)
 
     def __post_init__(self) -> None:
         self._path = FieldPath(self.field)

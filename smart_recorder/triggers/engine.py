@@ -23,7 +23,7 @@ class TriggerEngine:
         self._timed = [trigger for trigger in self.triggers if type(trigger).on_time is not Trigger.on_time]
         self.topics: set[str] = {trigger.topic for trigger in self.triggers if trigger.topic}
         self.faults: dict[str, str] = {}
-        self.misconfigured: set[str] = set()
+        self._working: set[str] = set()
         self._reach = nanoseconds(max_backward_time)
         self._bound: dict[str, tuple[Channel, MessageType | None, list[Trigger]]] = {}
         self._last_fired: dict[int, int] = {}
@@ -33,6 +33,15 @@ class TriggerEngine:
     def unseen(self) -> list[Trigger]:
         """The triggers whose topic has not appeared."""
         return [trigger for trigger in self.triggers if trigger.topic and trigger.topic not in self._bound]
+
+    def note_gap(self, topic: str) -> None:
+        for trigger in self.triggers:
+            if trigger.topic == absolute_topic(topic):
+                trigger.on_gap()
+
+    def broken(self) -> list[str]:
+        """The triggers that have failed, and never once got through a message."""
+        return sorted(self.faults.keys() - self._working)
 
     def advance(self, time: int, offset: int = 0) -> list[Event]:
         now = time + offset
@@ -50,13 +59,19 @@ class TriggerEngine:
             except ValueError as error:
                 self.faults |= {t.name: f"skipped a message on {t.topic}: {error}" for t in triggers if t.needs_content}
         now = message.time + offset
+
+        def deliver(trigger: Trigger) -> list[Firing | None]:
+            firing = trigger.on_message(now, content)
+            self._working.add(trigger.name)
+            return [firing]
+
         for trigger in triggers:
             if content is not None or not trigger.needs_content:
-                events += self._run(trigger, now, offset, lambda t: [t.on_message(now, content)])
+                events += self._run(trigger, now, offset, deliver)
         return events
 
     def bind(self, channel: Channel) -> tuple[MessageType | None, list[Trigger]]:
-        """Fits the channel's triggers to its type. Those that do not fit are `misconfigured`."""
+        """Fits the channel's triggers to its type."""
         topic = absolute_topic(channel.topic)
         bound = self._bound.get(topic)
         if bound is None or (bound[0] is not channel and bound[0].type != channel.type):
@@ -69,7 +84,6 @@ class TriggerEngine:
                     triggers.append(trigger)
                 except Exception as error:
                     self.faults[trigger.name] = _describe(error)
-                    self.misconfigured.add(trigger.name)
             bound = self._bound[topic] = channel, message_type, triggers
         return bound[1:]
 

@@ -3,8 +3,10 @@
 import re
 from typing import Any
 
+import numpy as np
+
 from smart_recorder.bags.types import MessageType, nested_type
-from smart_recorder.options import nearest
+from smart_recorder.options import BOOLEANS, nearest
 from smart_recorder.words import InputError
 
 _STEP = re.compile(r"([A-Za-z]\w*)(?:\[(-?\d*)\])?")
@@ -24,8 +26,13 @@ def is_array(field: Any) -> bool:
     return field[0].name in ("ARRAY", "SEQUENCE")
 
 
+def primitive(field: Any) -> str:
+    """The type of a field or of its items, such as float32; empty for a message."""
+    return primitive(field[1][0]) if is_array(field) else field[1][0] if field[0].name == "BASE" else ""
+
+
 def is_text(field: Any) -> bool:
-    return is_text(field[1][0]) if is_array(field) else field[0].name == "BASE" and field[1][0] in ("string", "wstring")
+    return primitive(field) in ("string", "wstring")
 
 
 class FieldPath:
@@ -63,15 +70,20 @@ class FieldPath:
                 values = [value[int(index)] for value in values if -len(value) <= int(index) < len(value)]
         return values
 
-    def resolve(self, message_type: MessageType, wanted: tuple[bool | float | str, ...]) -> list[Any]:
-        """Configured values as this field would hold them: a name stands for one of the type's constants."""
+    def resolve(self, message_type: MessageType, wanted: tuple[str, ...]) -> list[Any]:
+        """Configured values as this field would hold them. A name stands for one of the type's constants."""
         owner = message_type.name
         for name, _ in self._steps:
             field = message_type.fields(owner)[name]
             owner = nested_type(field) or ""
         constants = message_type.constants()
-        for value in wanted:
-            if isinstance(value, str) and value not in constants and not is_text(field):
+        if is_text(field):
+            return [constants[text] if isinstance(constants.get(text), str) else text for text in wanted]
+        numbers = []
+        for text in wanted:
+            try:
+                numbers.append(float(constants.get(text, BOOLEANS.get(text.lower(), text))))
+            except ValueError:
                 known = ", ".join(name for name in constants if "." not in name) or "none"
-                raise InputError(f"{message_type.name} has no constant '{value}'; it has {known}")
-        return [constants.get(value, value) if isinstance(value, str) else value for value in wanted]
+                raise InputError(f"{message_type.name} has no constant '{text}'; it has {known}") from None
+        return [float(np.float32(number)) for number in numbers] if primitive(field) == "float32" else numbers

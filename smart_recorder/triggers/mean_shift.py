@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from smart_recorder.bags.types import MessageType
-from smart_recorder.options import Range
+from smart_recorder.options import NOT_EMPTY, Range
 from smart_recorder.triggers.base import Firing, Trigger
 from smart_recorder.triggers.fields import FieldPath
 from smart_recorder.words import InputError, nanoseconds
@@ -19,7 +19,7 @@ _FIXED_POINT = 1e9  # integer sums never drift, and an outlier leaves no trace o
 @dataclass(kw_only=True)
 class MeanShift(Trigger, ABC):
     field: str
-    scale: float = 1.0
+    scale: Annotated[float, NOT_EMPTY] = 1.0
     threshold: float
     window: Annotated[float, Range(0.001, 600)] = 1.0
     window_samples: Annotated[int, Range(1, 100_000)] | None = None

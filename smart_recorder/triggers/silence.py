@@ -22,6 +22,9 @@ class Silence(Trigger):
     def on_message(self, now: int, message: Any) -> None:
         self._deadline = now + nanoseconds(self.timeout)
 
+    def on_gap(self) -> None:
+        self._deadline = None
+
     def on_time(self, now: int) -> Iterator[Firing]:
         if self._deadline is not None and now > self._deadline:
             deadline, self._deadline = self._deadline, None

@@ -86,13 +86,13 @@ def fleet(tmp_path):
 
 def check_two_runs(fleet, output, *flags):
     first = run("post_process", *fleet, "-o", output, *flags)
-    assert (first.returncode, first.stdout.splitlines()[-1]) == (2, "2 done (0 with damage), 0 skipped, 1 failed")
+    assert (first.returncode, first.stdout.splitlines()[-1]) == (2, "2 done, 0 skipped, 1 failed, 0 with damage")
     assert f"failed: {fleet[1]}" in first.stderr
     assert [len(independent.events(output / name)) for name in ("car1_drive", "car2_drive")] == [1, 1]
     before = fingerprint(output)
     braking_drive(fleet[1].with_name("repaired")).joinpath("repaired.mcap").replace(fleet[1])
     second = run("post_process", *fleet, "-o", output, *flags)
-    assert (second.returncode, second.stdout.splitlines()[-1]) == (0, "1 done (0 with damage), 2 skipped, 0 failed")
+    assert (second.returncode, second.stdout.splitlines()[-1]) == (0, "1 done, 2 skipped, 0 failed, 0 with damage")
     assert fingerprint(output).items() > before.items()
 
 
@@ -115,3 +115,11 @@ def test_a_pattern_that_also_matches_earlier_outputs_leaves_them_out(tmp_path):
         tmp_path / "a": tmp_path / "a_restored",
         tmp_path / "b": tmp_path / "b_restored",
     }
+
+
+def test_a_source_keeps_its_output_and_its_damage_when_others_join(fleet, tmp_path):
+    os.truncate(fleet[0] / "drive.mcap", 2_500_000)
+    assert run("post_process", fleet[0], "-o", tmp_path / "out", "--jobs", 1).returncode == 1
+    again = run("post_process", fleet[0], fleet[2], "-o", tmp_path / "out")
+    assert (again.returncode, again.stdout.splitlines()[-1]) == (1, "1 done, 1 skipped, 0 failed, 1 with damage")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["car2_drive", "drive"]

@@ -1,9 +1,12 @@
+import shutil
+
 import pytest
 
 from smart_recorder.recording.intervals import Placed, plan_clips
 from smart_recorder.words import Event
 
-from support import SECOND, independent, samples
+from support import SECOND, independent, samples, wait_for
+from support.bags import fingerprint
 from support.bench import Bench, span, ticks
 
 SHORT_SPOOL = "triggers: []\nmax_backward_time: 5\nspool: {segment_size: 4kB}\n"
@@ -153,3 +156,41 @@ def test_latched_messages_outlive_the_segments_that_held_them(tmp_path):
     messages = independent.read_bag(clip)
     assert {m for m in messages if m[1] == samples.at(47.6)} >= {("/description", samples.at(47.6), b"robot")}
     assert [data for topic, _, data in messages if topic == "/state"] == [b"47", b"48", b"49"]
+
+
+def test_a_copy_without_the_journal_is_not_restored_twice(tmp_path):
+    bench = Bench(tmp_path)
+    bench.event(1, 1)
+    bench.advance(3)
+    bench.stop()
+    shutil.rmtree(bench.output.state / independent.runs(bench.root)[0].name)
+    before = fingerprint(independent.runs(bench.root)[0])
+    bench.start_restorer()
+    bench.finish()
+    assert fingerprint(independent.runs(bench.root)[0]) == before
+
+
+def test_an_event_of_the_last_run_does_not_count_again(tmp_path):
+    bench = Bench(tmp_path)
+    for _ in range(2):
+        bench.event(1, 1, id="latched")
+        bench.advance(3)
+        bench.stop()
+        bench.start_recorder(launch="second")
+        bench.start_restorer()
+    bench.stop()
+    assert len(independent.events(bench.root)) == len(independent.clips(bench.root)) == 1
+
+
+@pytest.mark.parametrize("folder", ["spool", "20231114T221320Z"])
+def test_recording_goes_on_when_its_folder_is_deleted(tmp_path, folder, caplog):
+    bench = Bench(tmp_path)
+    bench.advance(2)
+    shutil.rmtree(bench.root / folder)
+    bench.restore()
+    bench.advance(1)
+    bench.advance(3)
+    wait_for(lambda: bench.restore() or not bench.restorer.snapshot.error, "the restorer to recover")
+    bench.stop()
+    assert ticks(bench.root / "20231114T221320Z/continuous", "/small")[-15:] == span(4.6, 6)
+    assert "was deleted" in caplog.text

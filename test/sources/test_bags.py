@@ -80,7 +80,7 @@ def test_a_bag_cut_off_by_a_crash_gives_its_start_and_says_where_it_ends(tmp_pat
     found = contents(source)
     assert len(whole) // 2 < len(found) < len(whole)
     assert found == whole[: len(found)]
-    assert source.damage[0].startswith(f"{file}: {'byte' if storage == 'mcap' else 'row'} ")
+    assert source.damage[0].startswith(f"{file}: byte ")
 
 
 def test_rows_that_a_crash_left_in_the_write_ahead_log_are_read(tmp_path):
@@ -171,3 +171,43 @@ def test_what_is_no_recording_is_refused(tmp_path, name, complaint):
     (tmp_path / "a.txt").write_text("hello")
     with pytest.raises(InputError, match=complaint):
         open_source(tmp_path / name)
+
+
+@pytest.mark.parametrize("cut", [100, 3000, 4096])
+def test_a_database_cut_within_a_page_gives_no_altered_message(tmp_path, cut):
+    file = braking_drive(tmp_path / "bag", storage="sqlite3") / "bag.db3"
+    whole = contents(open_source(file))
+    file.write_bytes(file.read_bytes()[:-cut])
+    source = open_source(file)
+    assert set(contents(source)) <= set(whole)
+    assert "cut off" in source.damage[0]
+
+
+def test_a_stray_copy_in_a_bag_is_not_part_of_it_but_the_next_file_after_a_crash_is(tmp_path):
+    bag = keep_all(braking_drive(tmp_path / "bag"), tmp_path).output
+    shutil.copy(bag / "out_0.mcap", bag / "recovered.mcap")
+    assert len(contents(open_source(bag))) == 1200
+    shutil.copy(bag / "out_0.mcap", bag / "out_1.mcap")
+    assert len(contents(open_source(bag))) == 2400
+
+
+def test_a_hole_in_the_numbering_is_reported_without_metadata(tmp_path):
+    bag = braking_drive(tmp_path / "bag")
+    (tmp_path / "split").mkdir()
+    for number in (0, 2):
+        shutil.copy(bag / "bag.mcap", tmp_path / f"split/a_{number}.mcap")
+    assert open_source(tmp_path / "split").damage == [
+        f"{tmp_path}/split/a_1.mcap: byte 0: this file of the bag is missing"
+    ]
+
+
+def test_a_binary_schema_is_copied_as_it_is(tmp_path):
+    with (tmp_path / "a.mcap").open("wb") as file:
+        writer = Writer(file)
+        writer.start()
+        writer.add_message(
+            writer.register_channel("/a", "protobuf", writer.register_schema("A", "protobuf", b"\xff\x80")), 1, b"", 1
+        )
+        writer.finish()
+    with (keep_all(tmp_path / "a.mcap", tmp_path).output / "out_0.mcap").open("rb") as file:
+        assert [schema.data for schema in make_reader(file).get_summary().schemas.values()] == [b"\xff\x80"]

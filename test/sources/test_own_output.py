@@ -56,3 +56,11 @@ def test_a_recorded_interval_counts_unless_a_configured_trigger_has_its_name(ben
     result = post_process(bench.root / part, tmp_path / "cut", config=config)
     assert [event.trigger for event in result.events] == ["second"]
     assert ticks(result.output, "/large") == span(5, 9)
+
+
+def test_the_time_between_clips_is_not_silence(bench, tmp_path):
+    config = write_config(tmp_path, "triggers: [{type: silence, topic: /large}]")
+    assert [event.trigger for event in post_process(bench.root, config=config, dry_run=True).events] == [
+        "first",
+        "second",
+    ]

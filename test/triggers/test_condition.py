@@ -133,3 +133,22 @@ def test_apollos_windows_count_samples():
     assert fire("{type: hard_brake, topic: battery, field: voltage, threshold: 10, window_samples: 10}", messages) == [
         0.028
     ]
+
+
+@pytest.mark.parametrize(
+    "text", ["msg.percentage == 0.1", "min(msg.cell_voltage) <= 0.1", "any(v in (0.1, 2) for v in msg.cell_voltage)"]
+)
+def test_a_float32_equals_the_number_that_was_put_in_it(text):
+    assert evaluate(text, percentage=0.1, cell_voltage=np.array([0.1], np.float32))
+
+
+def test_modes_may_be_text_that_looks_like_something_else():
+    messages = [samples.message(BATTERY, second, location=mode) for second, mode in enumerate(["on", "1"])]
+    assert fire("{type: emergency_mode, topic: battery, field: location, from: on, to: 1}", messages) == [1]
+
+
+def test_messages_that_we_missed_are_not_silence():
+    triggers = engine("{type: silence, topic: battery}")
+    triggers.feed(samples.message(BATTERY, 0))
+    triggers.note_gap("/battery")
+    assert triggers.feed(samples.message(BATTERY, 9)) == []

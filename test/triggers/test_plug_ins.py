@@ -1,8 +1,10 @@
 import pytest
 
-from smart_recorder import InputError
+from smart_recorder import InputError, post_process
 
 from support import samples
+from support.bags import braking_drive
+from support.bench import write_config
 from support.docs import code_blocks
 from support.triggers import engine, fire
 
@@ -46,3 +48,9 @@ def test_a_trigger_that_raises_is_reported_and_the_others_go_on():
     triggers = engine("{type: 'my_triggers:Jolt', topic: /text}", "{type: drive_event, topic: /text}")
     assert [event.trigger for event in triggers.feed(samples.message(samples.channel("/text"), 0))] == ["drive_event"]
     assert triggers.faults["Jolt"].startswith("raised AttributeError")
+
+
+def test_offline_a_trigger_that_never_works_is_an_error(tmp_path):
+    config = write_config(tmp_path, "triggers: [{type: 'my_triggers:Jolt', topic: /odom}]")
+    with pytest.raises(InputError, match="trigger Jolt: raised AttributeError"):
+        post_process(braking_drive(tmp_path / "bag"), config=config)

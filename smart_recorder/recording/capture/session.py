@@ -3,7 +3,7 @@
 import logging
 import secrets
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from smart_recorder.config.schema import Config
@@ -14,6 +14,7 @@ from smart_recorder.recording.capture.packer import Packer
 from smart_recorder.recording.capture.spool_writer import SpoolWriter
 from smart_recorder.recording.capture.windows import Windower
 from smart_recorder.recording.folders import OutputFolder
+from smart_recorder.recording.latched import LatchedStore, is_carried
 from smart_recorder.recording.spool import Spool
 from smart_recorder.recording.timeline import CLOCK_TOPIC, Reading, SimTimeline, WallTimeline
 from smart_recorder.words import SECOND, Channel, Message
@@ -28,7 +29,9 @@ def _identity(message: Message) -> tuple[str, int, int]:
 class Session:
     """A session continues the last run if the same `launch` started both and that run did not end."""
 
-    def __init__(self, config: Config, output: OutputFolder, *, launch: str = "") -> None:
+    def __init__(
+        self, config: Config, output: OutputFolder, *, launch: str = "", is_published: Callable[[str], bool] = bool
+    ) -> None:
         self.id = f"{launch}/{secrets.token_hex(4)}"
         self.run = ""
         self.now = 0
@@ -38,6 +41,7 @@ class Session:
         self._channels: dict[str, tuple[Channel, Channel]] = {}
         self._recorded: set[tuple[str, int, int]] = set()
         self._span: tuple[int, int] | None = None
+        self._latched, self._is_published = LatchedStore(), is_published
 
         spool = Spool(output)
         spool.refresh(final=True)
@@ -107,15 +111,27 @@ class Session:
             log.warning("the simulation was reset; a new run begins")
             self._flush()
             self._recorded.clear()
+            stretch.messages = self._carry_over(stretch.start) + stretch.messages
             self.run = self._output.new_run_name(reading.wall, self.run)
         elif steps:
             log.warning("the wall clock stepped by %+.3f s", steps[0] / SECOND)
         self.run = self.run or self._output.new_run_name(reading.wall)
         self.now, self._span = stretch.end, (stretch.start + stretch.offset, stretch.end + stretch.offset)
+        for message in stretch.messages if is_sim else ():
+            if is_carried(message.channel):
+                self._latched.add(message)
         if is_sim and not self._topics.records(CLOCK_TOPIC):
             stretch.messages = [message for message in stretch.messages if message.channel.topic != CLOCK_TOPIC]
         for window in self._windower.add(stretch, reading.steady):
             self.packer.submit(self.run, window)
+
+    def _carry_over(self, time: int) -> list[Message]:
+        """DDS does not send latched messages again for a new run."""
+        copies = [message for message in self._latched.copies(time) if self._is_published(message.channel.topic)]
+        for message in copies:
+            self.ledger.received(message.channel, [message])
+        self._latched = LatchedStore()
+        return copies
 
     def _flush(self) -> None:
         for window in self._windower.flush():

@@ -34,10 +34,13 @@ class Journal:
         self.unannounced: dict[str, dict[str, Any]] = {}
         self.continuous: dict[str, Any] | None = None
         self.evictions: list[tuple[int, int, str]] = []
-        self.finished = False
+        self.begun = self.finished = False
         self._path = path
         for entry in read_lines(path):
             self._apply(entry)
+
+    def begin(self) -> None:
+        self._append([{"begun": True}])
 
     def add_events(self, events: Sequence[Placed]) -> None:
         self._append([{"event": asdict(placed.event), "offset": placed.offset} for placed in events])
@@ -66,6 +69,7 @@ class Journal:
             self._apply(entry)
 
     def _apply(self, entry: dict[str, Any]) -> None:
+        self.begun = True
         if "event" in entry:
             event = Event(**entry["event"])
             self.ids.add(event.id)

@@ -128,11 +128,13 @@ class Restorer:
         names = [path.name for path in sorted(self._output.state.iterdir()) if RUN_NAME.fullmatch(path.name)]
         for name in dict.fromkeys([*names, *(segment.run for segment in self._spool.segments if segment.run)]):
             if name not in self._runs:
-                self._runs[name] = Run(name, self._output, self._spool, self._config, self._trigger_log)
+                self._runs[name] = Run(
+                    name, self._output, self._spool, self._config, self._trigger_log, self._is_journaled
+                )
         live = self._live_run
         for run in self._runs.values():
             run.segments = self._spool.of_run(run.name)
-            run.has_ended = final or run is not live or run.segments[-1].ends_run
+            run.has_ended = final or (run.segments[-1].ends_run if run is live else live is not None)
         self._first_seen = self._first_seen or self._spool_end
 
     @property
@@ -177,7 +179,7 @@ class Restorer:
             self._pressure = cause, time.monotonic()
         for run in list(self._runs.values()):
             if run.journal.finished and not run.segments:
-                shutil.rmtree(run.state)
+                shutil.rmtree(run.state, ignore_errors=True)
                 del self._runs[run.name]
 
     def _sim_time(self) -> int | None:

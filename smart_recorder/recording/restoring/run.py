@@ -4,7 +4,7 @@ import itertools
 import logging
 import shutil
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +36,15 @@ class FinishedClip(NamedTuple):
 
 
 class Run:
-    def __init__(self, name: str, output: OutputFolder, spool: Spool, config: Config, trigger_log: TriggerLog) -> None:
+    def __init__(
+        self,
+        name: str,
+        output: OutputFolder,
+        spool: Spool,
+        config: Config,
+        trigger_log: TriggerLog,
+        is_known: Callable[[Event], bool],
+    ) -> None:
         self.name = name
         self.folder = output.root / name
         self.state = output.state / name
@@ -51,6 +59,10 @@ class Run:
         self._continuous: Continuous | None = None
         self._job: tuple[str, ClipPlan, Generator[None, None, bool]] | None = None
         self._plans: list[ClipPlan] | None = None
+        self._is_known = is_known
+        if not self.journal.begun and (self.folder / EVENTS_FILE).exists():  # as in a copy without the hidden folder
+            log.warning("%s has no journal, so it is left as it is", self.folder)
+            self.journal.finished = True
 
     @property
     def newest(self) -> tuple[int, int] | None:
@@ -92,7 +104,7 @@ class Run:
         """Takes each event with the time it was received and the offset of that epoch."""
         new: dict[str, Placed] = {}
         for event, received, offset in events:
-            if event.id in self.journal.ids or event.id in new or event.id in self.refused:
+            if self._is_known(event) or event.id in new or event.id in self.refused:
                 continue
             try:
                 admitted = admit(event, received, self._config)
@@ -187,10 +199,12 @@ class Run:
     def _list_events(self) -> None:
         path = self.folder / EVENTS_FILE
         if self._listed is None:
+            self.journal.begin()
             files.make_folder(self.folder / CLIPS)
             files.append_lines(path, [])
             self._listed = {line["id"] for line in read_lines(path)}
         if events := [event for event in self.journal.unlisted if event.id not in self._listed]:
+            files.make_folder(self.folder)
             files.append_lines(path, map(event_line, events))
             self._trigger_log.append(events)
         self.journal.unlisted, self._listed = [], set()

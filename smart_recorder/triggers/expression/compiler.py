@@ -15,7 +15,7 @@ from smart_recorder.bags.types import MessageType, nested_type
 from smart_recorder.options import nearest
 from smart_recorder.triggers.expression import operations
 from smart_recorder.triggers.expression.operations import ARITHMETIC, BITWISE, COMPARISONS, FUNCTIONS
-from smart_recorder.triggers.fields import field_of, is_array, is_text
+from smart_recorder.triggers.fields import field_of, is_array, is_text, primitive
 from smart_recorder.words import InputError
 
 MAX_STEPS = 200_000
@@ -40,6 +40,7 @@ class _Value(NamedTuple):
     kind: str  # a number, text, or the name of a message type
     is_array: bool
     get: Callable[[_Scope], Any]
+    is_single: bool = False  # it holds a float32 field's value, and is compared at that precision
 
 
 class _AbsentError(Exception):
@@ -77,16 +78,17 @@ class _Compiler:
         self._type = message_type
         self._constants = _WORDS | message_type.constants()
         self._variables = {"msg": message_type.name, "prev": message_type.name}
+        self._singles: set[str] = set()
 
     def value(self, node: ast.expr) -> _Value:
-        kind, many, get = self._compile(node)
+        value = self._compile(node)
 
         def metered(scope: _Scope) -> Any:
-            result = get(scope)
+            result = value.get(scope)
             scope.spend(1)
             return result
 
-        return _Value(kind, many, metered)
+        return value._replace(get=metered)
 
     def truth(self, node: ast.expr) -> Callable[[_Scope], Any]:
         value = self.value(node)
@@ -131,7 +133,7 @@ class _Compiler:
                     raise _AbsentError
                 return scope.names[node.id]
 
-            return _Value(self._variables[node.id], False, get)
+            return _Value(self._variables[node.id], False, get, node.id in self._singles)
         if node.id not in self._constants:
             fields = [f"msg.{name}" for name in self._type.fields(self._type.name)]
             known = [*self._variables, *self._constants, *fields]
@@ -151,7 +153,9 @@ class _Compiler:
             return _constant(self._constants[constant])
         field = field_of(self._type, owner.kind, name)
         kind = nested_type(field) or (_TEXT if is_text(field) else _NUMBER)
-        return _Value(kind, is_array(field), lambda scope: getattr(owner.get(scope), name))
+        return _Value(
+            kind, is_array(field), lambda scope: getattr(owner.get(scope), name), primitive(field) == "float32"
+        )
 
     @_compile.register
     def _subscript(self, node: ast.Subscript) -> _Value:
@@ -175,7 +179,7 @@ class _Compiler:
                 raise _AbsentError
             return items[position]
 
-        return _Value(array.kind, False, item)
+        return _Value(array.kind, False, item, array.is_single)
 
     def _index(self, node: ast.expr) -> Callable[[_Scope], int]:
         number = self._number(node)
@@ -202,6 +206,7 @@ class _Compiler:
             if loop.target.id in self._variables:
                 raise _wrong(loop.target, "is already in use; pick another name")
             self._variables[loop.target.id] = source.kind
+            (self._singles.add if source.is_single else self._singles.discard)(loop.target.id)
             loops.append((loop.target.id, source.get, [self.truth(test) for test in loop.ifs]))
         element = self.value(node.elt)
         self._variables = outer
@@ -219,7 +224,7 @@ class _Compiler:
                     results += collect(scope, depth + 1)
             return results
 
-        return _array(element.kind, collect)
+        return _array(element.kind, collect)._replace(is_single=element.is_single)
 
     @_compile.register
     def _unary(self, node: ast.UnaryOp) -> _Value:
@@ -260,6 +265,8 @@ class _Compiler:
     def _link(self, left_node: ast.expr, operator: ast.cmpop, right_node: ast.expr) -> _Value:
         left = self._plain(left_node, self.value(left_node))
         right = self._plain(right_node, self.value(right_node), left.kind)
+        if left.is_single or right.is_single:
+            left, right = _as_single(left), _as_single(right)
         if type(operator) in COMPARISONS:
             return _pairwise(left, right, COMPARISONS[type(operator)])
         if not right.is_array and (left.is_array or right.kind != _TEXT):
@@ -280,12 +287,18 @@ class _Compiler:
             result = values[0]
             for value in values[1:]:
                 result = _pairwise(result, value, function)
-            return result
+            return result._replace(is_single=any(value.is_single for value in values))
         if len(values) != 1:
             raise _wrong(node, "needs one argument")
         if reduces and not values[0].is_array and values[0].kind != _TEXT:
             raise _wrong(node.args[0], "is no array")
-        return _Value(_NUMBER, values[0].is_array and not reduces, lambda scope: function(values[0].get(scope)))
+        (value,) = values
+        is_single = value.is_single and name in ("abs", "min", "max")
+        return _Value(_NUMBER, value.is_array and not reduces, lambda scope: function(value.get(scope)), is_single)
+
+
+def _as_single(value: _Value) -> _Value:
+    return value._replace(get=lambda scope: np.asarray(value.get(scope), np.float32))
 
 
 def _array(kind: str, items: Callable[[_Scope], list[Any]]) -> _Value:
