@@ -2,7 +2,7 @@
 
 import struct
 import threading
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import zstandard
@@ -12,20 +12,31 @@ from smart_recorder.words import DamageError
 
 Bytes = NDArray[np.uint8]
 Buffer = bytes | bytearray | memoryview
+# How zstd looks for repeats. In noise, short ones are chance, and cost more than their bytes would.
+Search = Literal["quick", "sparing", "thorough"]
 
 _RAW, _CONSTANT, _ZSTD, _DELTA = 0, 1, 2, 0x80
 _CACHE_BYTES = 32768
+_MIN_COMPRESSIBLE = 24
 
 
 class _Contexts(threading.local):
     """zstd contexts are costly to make and cannot be shared between threads."""
 
     def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(level=1)
+        long_matches = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=12, window_log=17)
+        self.compressors: dict[Search, zstandard.ZstdCompressor] = {
+            "quick": zstandard.ZstdCompressor(level=1),
+            "sparing": zstandard.ZstdCompressor(compression_params=long_matches),
+            "thorough": zstandard.ZstdCompressor(level=3),
+        }
         self.decompressor = zstandard.ZstdDecompressor()
 
 
 _contexts = _Contexts()
+# Once glibc has freed a block this large, it reuses memory for smaller ones. Until then it maps and unmaps each of
+# numpy's temporaries, and the page faults cost more than the arithmetic.
+np.empty(30 << 20, np.uint8)
 
 
 def as_array(data: Buffer) -> Bytes:
@@ -55,15 +66,17 @@ def raw_chunk(values: Bytes) -> bytes:
     return bytes([_RAW]) + values.tobytes()
 
 
-def chunk(values: Bytes, *, delta: bool = False) -> bytes:
+def chunk(values: Bytes, *, delta: bool = False, search: Search = "quick") -> bytes:
     """The smallest form of a contiguous, flat array."""
     if len(values) and values[0] == values[-1] == values[len(values) // 2] and values.min() == values.max():
         return bytes([_CONSTANT, values[0]])
+    if len(values) < _MIN_COMPRESSIBLE:
+        return raw_chunk(values)
     stored = values
     if delta:
         stored = values.copy()
         stored[1:] -= values[:-1]
-    packed = _contexts.compressor.compress(stored.data)
+    packed = _contexts.compressors[search].compress(stored.data)
     if len(packed) + 4 >= len(values):
         return raw_chunk(values)
     return struct.pack("<BI", _ZSTD | (_DELTA if delta else 0), len(packed)) + packed

@@ -12,6 +12,7 @@ FRAME_MAGIC, SUBFRAME_MAGIC, RECORD_MAGIC, FOOTER_MAGIC = b"FPYH", b"SPYH", b"RP
 
 MAX_PAYLOAD = 1 << 30
 MAX_SUBFRAMES = 1 << 16
+MAX_HEADER = 1024
 MAX_ENTRY = 256
 MAX_RAW = 1 << 28
 MAX_MESSAGES = 1 << 20
@@ -85,7 +86,7 @@ def header_size(prefix: Buffer) -> int | None:
     if len(prefix) < PREFIX.size:
         return None
     magic, _, _, size, _, _ = PREFIX.unpack_from(prefix)
-    return int(size) if magic in _BLOCKS and size >= PREFIX.size else None
+    return int(size) if magic in _BLOCKS and PREFIX.size <= size <= MAX_HEADER else None
 
 
 def unpack_header(data: Buffer, stream: int | None) -> tuple[Header, int] | None:
@@ -111,6 +112,7 @@ def _within_limits(header: Header) -> bool:
             header.subframes <= MAX_SUBFRAMES
             and ENTRY.size <= header.entry_size <= MAX_ENTRY
             and header.payload_size <= MAX_PAYLOAD
+            and header.start + header.duration < 1 << 63
         )
     if isinstance(header, SubFrameHeader):
         return 0 < header.messages <= MAX_MESSAGES and header.raw_size <= MAX_RAW and header.body_size <= MAX_PAYLOAD

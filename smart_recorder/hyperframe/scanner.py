@@ -49,6 +49,9 @@ class Damage(NamedTuple):
     size: int
     cause: str
 
+    def __str__(self) -> str:
+        return f"byte {self.position}: {self.cause} ({self.size} bytes)"
+
 
 Block = Frame | Record | Damage
 
@@ -64,7 +67,9 @@ class Scanner:
     also survives bytes that were lost or inserted. Sub-frames found without an index come as frames of their own.
     """
 
-    def __init__(self, *, thorough: bool = False) -> None:
+    def __init__(self, *, thorough: bool = False, many_streams: bool = False) -> None:
+        self.has_ended = False
+        self._many_streams = many_streams
         self.position = 0
         self.stream: int | None = None
         self.channels: dict[int, Channel] = {}
@@ -117,6 +122,7 @@ class Scanner:
 
         prefix = read(self.position, PREFIX.size)
         if is_footer(prefix):
+            self.has_ended = True
             return None, self.position + FOOTER.size
         header, body = self._header(read, self.position)
         if isinstance(header, RecordHeader):
@@ -133,10 +139,20 @@ class Scanner:
     def _header(self, read: Callable[[int, int], bytes], position: int) -> tuple[Header, int]:
         size = layout.header_size(read(position, PREFIX.size))
         found = layout.unpack_header(read(position, size), self.stream) if size else None
+        if size and not found and self._many_streams and position == self.position:
+            found = self._next_stream(read(position, size))
         if not found or not size:
             raise DamageError("no valid header")
         header, self.stream = found
         return header, position + size
+
+    def _next_stream(self, data: bytes) -> tuple[Header, int] | None:
+        """After damage, only a segment record may start one: another id could be from inside a message."""
+        found = layout.unpack_header(data, None)
+        if found and (not self._damage or (isinstance(found[0], RecordHeader) and found[0].type == RecordType.SEGMENT)):
+            self.channels = {}
+            return found
+        return None
 
     def _frame(self, read: Callable[[int, int], bytes], header: FrameHeader, position: int) -> tuple[Frame, int]:
         index = read(position, header.subframes * header.entry_size)

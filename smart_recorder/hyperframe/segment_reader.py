@@ -12,6 +12,7 @@ from typing import IO
 from smart_recorder.hyperframe.layout import FOOTER, UnsupportedError
 from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.scanner import Damage, Frame, Scanner, is_footer
+from smart_recorder.hyperframe.subframe import SubFrame, first_stamp
 from smart_recorder.words import Channel, DamageError, Message
 
 ChannelFilter = Callable[[Channel], bool]
@@ -54,6 +55,10 @@ class SegmentReader:
     def channels(self) -> dict[int, Channel]:
         return self._scanner.channels
 
+    @property
+    def ends_run(self) -> bool:
+        return any(self.records_of(RecordType.END))
+
     def records_of(self, kind: RecordType) -> Iterator[Record]:
         return (record for record in self.records if record.type == kind)
 
@@ -66,12 +71,11 @@ class SegmentReader:
                     self._add(source, block)
                 elif isinstance(block, Damage):
                     self.damage.append(block)
-                elif block.type == RecordType.TIME_INDEX:
-                    self.closed = True
-                elif block.type != RecordType.CHANNELS:
+                elif block.type not in (RecordType.CHANNELS, RecordType.TIME_INDEX):
                     self.records.append(block)
                     if block.type == RecordType.SEGMENT:
                         self.run = str(block.body.get("run", ""))
+        self.closed = self._scanner.has_ended
         return self
 
     def scan_between(self, start: int, end: int) -> "SegmentReader":
@@ -115,6 +119,15 @@ class SegmentReader:
                             self.damage.append(damage)
         messages.sort(key=attrgetter("order"))
         return messages
+
+    def subframes(self, frame: Frame) -> Iterator[tuple[SubFrame, list[Message]]]:
+        """Those that can be decoded, as they are stored."""
+        with self._open() as source:
+            for entry in frame.entries:
+                with suppress(DamageError):
+                    messages, header = self._scanner.messages(source, entry), self._scanner.peek(source, entry)
+                    body = source.read(entry.position + entry.size - header.body_size, header.body_size)
+                    yield SubFrame(messages[0].channel, header, [body], first_stamp(messages[0])), messages
 
     def sizes(self) -> Iterator[tuple[Channel, int, int]]:
         """The channel, time and size of each message that has a sound header. Large ones are not decoded."""

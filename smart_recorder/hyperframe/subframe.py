@@ -66,8 +66,12 @@ def encode_subframe(messages: Sequence[Message], codec: str, encode: Encode) -> 
         order=orders[0],
         body_crc=crc,
     )
-    stamp = sensor_time(channel, payloads[0])
-    return SubFrame(channel, header, body, layout.NO_SENSOR_TIME if stamp is None else stamp)
+    return SubFrame(channel, header, body, first_stamp(messages[0]))
+
+
+def first_stamp(message: Message) -> int:
+    stamp = sensor_time(message.channel, message.data)
+    return layout.NO_SENSOR_TIME if stamp is None else stamp
 
 
 def decode_subframe(header: SubFrameHeader, body: Buffer, channel: Channel) -> list[Message]:

@@ -1,5 +1,8 @@
 """A small segment with one of everything."""
 
+import re
+import zlib
+
 import numpy as np
 
 from smart_recorder.hyperframe.packing import Window, WindowCoder
@@ -35,6 +38,18 @@ def write(folder, codec):
         messages += window
     writer.close()
     return writer.path, messages
+
+
+def rewrite_headers(content, change):
+    """Lets `change` alter each block's header in place, and then makes its CRC right."""
+    content = bytearray(content)
+    for found in re.finditer(b"[FSR]PYH", bytes(content)):
+        start = found.start()
+        header = memoryview(content)[start : start + int.from_bytes(content[start + 6 : start + 8], "little")]
+        if len(header) >= 32:
+            change(header)
+            header[12:16] = zlib.crc32(header[16:], zlib.crc32(header[:12])).to_bytes(4, "little")
+    return bytes(content)
 
 
 def read(path, **options):

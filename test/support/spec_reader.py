@@ -1,42 +1,20 @@
 """A plain, slow reader of intact segments, written from docs/format.md. It imports nothing of ours."""
 
 import io
-import itertools
 import json
 import struct
 import zlib
 
-import zstandard
-
-
-def unpack(stream, layout):
-    return struct.unpack(layout, stream.read(struct.calcsize(layout)))
-
-
-def chunk(stream, size):
-    (tag,) = stream.read(1)
-    if tag & 0x7F == 0:
-        data = stream.read(size)
-    elif tag & 0x7F == 1:
-        data = stream.read(1) * size
-    else:
-        data = zstandard.decompress(stream.read(*unpack(stream, "<I")))
-    assert len(data) == size
-    return bytes(total % 256 for total in itertools.accumulate(data)) if tag & 0x80 else data
-
-
-def from_planes(planes, stride):
-    rows = len(planes) // stride
-    data = bytearray(len(planes))
-    for plane in range(stride):
-        data[plane::stride] = planes[plane * rows : (plane + 1) * rows]
-    return bytes(data)
+from support.spec_chunks import chunk, from_planes, unpack
+from support.spec_series import series
 
 
 def fast(stream, size):
     (layout,) = stream.read(1)
     if layout == 0:
         return chunk(stream, size)
+    if layout == 3:
+        return series(stream, size)
     if layout == 1:
         (stride,) = unpack(stream, "<I")
         return from_planes(chunk(stream, size), stride)
@@ -45,7 +23,7 @@ def fast(stream, size):
     return around[:offset] + from_planes(b"".join(chunk(stream, rows) for _ in range(stride)), stride) + around[offset:]
 
 
-CODECS = {0: lambda stream, size: stream.read(size), 1: chunk, 2: fast}
+CODECS = {0: lambda stream, size: stream.read(size), 1: chunk, 2: fast, 3: fast}
 
 
 def header(stream):

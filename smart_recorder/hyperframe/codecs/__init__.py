@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from smart_recorder.hyperframe.cdr import Raster
 from smart_recorder.hyperframe.chunks import Buffer, Input, as_array, chunk
-from smart_recorder.hyperframe.codecs import fast
+from smart_recorder.hyperframe.codecs import best, fast
 
 # Takes one topic's messages, and the raster if there is just one message and it has one.
 Encode = Callable[[Sequence[bytes], Raster | None], Sequence[bytes]]
@@ -25,5 +25,6 @@ CODECS = {
         lambda coded, size: coded.chunk(size).data,
     ),
     "fast": Codec(2, lambda: fast.encode, fast.decode),
+    "best": Codec(3, best.Encoder, best.decode),
 }
 BY_NUMBER = {codec.number: codec for codec in CODECS.values()}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smart_recorder.hyperframe.cdr import Raster
-from smart_recorder.hyperframe.chunks import Buffer, Bytes, Input, as_array, chunk, from_planes, to_planes
+from smart_recorder.hyperframe.chunks import Buffer, Bytes, Input, Search, as_array, chunk, from_planes, to_planes
 from smart_recorder.words import DamageError
 
 _PLAIN, _MESSAGE_PLANES, _ITEM_PLANES = range(3)
@@ -32,7 +32,11 @@ def encode(payloads: Sequence[bytes], raster: Raster | None) -> list[bytes]:
     stride = len(payloads[0])
     if len(payloads) >= _MIN_MESSAGES and 0 < stride <= _MAX_MESSAGE_STRIDE and set(map(len, payloads)) == {stride}:
         return [struct.pack("<BI", _MESSAGE_PLANES, stride), chunk(data.reshape(-1, stride).T.ravel())]
-    return [bytes([_PLAIN]), chunk(data)]
+    return encode_plain(payloads, "quick")
+
+
+def encode_plain(payloads: Sequence[bytes], search: Search) -> list[bytes]:
+    return [bytes([_PLAIN]), chunk(as_array(b"".join(payloads)), search=search)]
 
 
 def _delta_helps(items: Bytes) -> NDArray[np.bool_]:
@@ -50,7 +54,10 @@ def _collisions(sample: Bytes) -> NDArray[np.int64]:
 
 
 def decode(coded: Input, size: int) -> Buffer:
-    layout = coded.byte()
+    return decode_layout(coded.byte(), coded, size)
+
+
+def decode_layout(layout: int, coded: Input, size: int) -> Buffer:
     if layout == _PLAIN:
         return coded.chunk(size).data
     if layout == _MESSAGE_PLANES:

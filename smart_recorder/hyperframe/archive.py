@@ -1,0 +1,78 @@
+"""Writes messages into a folder of segments."""
+
+from pathlib import Path
+
+from smart_recorder import files
+from smart_recorder.hyperframe.packing import MAX_WINDOW_BYTES, MAX_WINDOW_MESSAGES, Window, WindowCoder
+from smart_recorder.hyperframe.records import Record, RecordType
+from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
+from smart_recorder.words import SECOND, Channel, Message
+
+SEGMENT_SIZE = 64 * 10**6
+
+_WINDOW = SECOND  # longer than the spool's, since small topics compress better in longer runs
+_MAX_SEGMENT_SIZE = 1 << 30
+_MAX_FRAMES = 100_000  # which keeps the time index within a record's limit
+
+
+class ArchiveWriter:
+    """It numbers the messages anew, in the order in which they are written."""
+
+    def __init__(self, folder: Path, *, codec: str = "best", segment_size: int = SEGMENT_SIZE) -> None:
+        files.make_folder(folder)
+        self._folder, self._codec, self._segment_size = folder, codec, min(segment_size, _MAX_SEGMENT_SIZE)
+        self._coder = WindowCoder()
+        self._segment: SegmentWriter | None = None
+        self._window: Window | None = None
+        self._channels: list[Channel] = []
+        self._sequence = self._order = self._bytes = self._frames = 0
+
+    def add_channel(self, channel: Channel) -> None:
+        """Lists a topic even if no message follows."""
+        self._channels.append(channel)
+
+    def write(self, message: Message) -> None:
+        window, time = self._window, message.time
+        if window is None:
+            window = Window(time, time)
+        elif time < window.end:
+            self._flush(window)
+            step = Record(RecordType.CLOCK_STEP, {"epoch": window.epoch + 1, "step": time - window.end})
+            window = Window(time, time, window.epoch + 1, window.offset + window.end - time, records=[step])
+        elif (
+            time - window.start >= _WINDOW
+            or self._bytes >= MAX_WINDOW_BYTES
+            or len(window.messages) >= MAX_WINDOW_MESSAGES
+        ):
+            self._flush(window)
+            window = Window(time, time, window.epoch, window.offset)
+        window.end = time
+        window.messages.append(message._replace(order=self._order))
+        self._window, self._order, self._bytes = window, self._order + 1, self._bytes + len(message.data)
+
+    def close(self) -> None:
+        if self._window:
+            self._flush(self._window)
+        segment = self._segment or self._open(0)
+        segment.define(self._channels)
+        segment.write_record(Record(RecordType.END, {}))
+        segment.close()
+        self._segment = self._window = None
+
+    def abort(self) -> None:
+        if self._segment:
+            self._segment.abort()
+
+    def _flush(self, window: Window) -> None:
+        if self._segment and (self._segment.size >= self._segment_size or self._frames >= _MAX_FRAMES):
+            self._segment.close()
+            self._segment = None
+        (self._segment or self._open(window.start)).write_window(
+            window, self._coder.encode(window.messages, self._codec)
+        )
+        self._bytes, self._frames = 0, self._frames + 1
+
+    def _open(self, start: int) -> SegmentWriter:
+        self._segment = SegmentWriter(self._folder / segment_name(self._sequence, start))
+        self._sequence, self._frames = self._sequence + 1, 0
+        return self._segment

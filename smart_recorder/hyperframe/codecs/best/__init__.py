@@ -1,0 +1,100 @@
+"""The codec `best`. It learns how a sensor computes its values, and stores how far each is from that, bit for bit."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from smart_recorder.hyperframe.cdr import Raster
+from smart_recorder.hyperframe.chunks import Buffer, Input, as_array, chunk
+from smart_recorder.hyperframe.codecs import fast
+from smart_recorder.hyperframe.codecs.best.columns import Grid, find_grid
+from smart_recorder.hyperframe.codecs.best.fitting import fit_plan
+from smart_recorder.hyperframe.codecs.best.plan import MAX_ITEMS, Step, decode_items, encode_items
+from smart_recorder.words import DamageError
+
+_SERIES = 3  # the layouts before it are those of `fast`
+_MIN_ITEMS = 512
+_JUMP = 1.25
+_MAX_PATIENCE = 1000
+_MAX_LAYOUTS = 8
+
+
+@dataclass
+class _Sensor:
+    steps: list[Step] | None = None  # None where a general coder does better
+    best_cost: float = 0.0  # bytes an item
+    age: int = 0
+    patience: int = 1  # messages between fits; it grows, so that fitting cannot take over the time
+
+
+def _size(parts: Sequence[bytes]) -> int:
+    return sum(map(len, parts))
+
+
+def _general(payloads: Sequence[bytes], raster: Raster | None) -> list[bytes]:
+    return min(fast.encode(payloads, raster), fast.encode_plain(payloads, "thorough"), key=_size)
+
+
+class Encoder:
+    """For one topic. It fits a plan to the first message of each layout, and again when the size jumps."""
+
+    def __init__(self) -> None:
+        self._sensors: dict[object, _Sensor] = {}
+
+    def __call__(self, payloads: Sequence[bytes], raster: Raster | None) -> list[bytes]:
+        grid = find_grid(raster) if raster else None
+        if not grid or not _MIN_ITEMS <= grid.count <= MAX_ITEMS:
+            return _general(payloads, raster)
+        if len(self._sensors) > _MAX_LAYOUTS:
+            self._sensors.clear()
+        sensor = self._sensors.setdefault(grid.layout, _Sensor())
+        with np.errstate(all="ignore"):
+            parts = None
+            if sensor.best_cost:
+                parts = _encode(payloads[0], grid, sensor.steps) if sensor.steps else _general(payloads, raster)
+                sensor.age += 1
+                cost = _size(parts) / grid.count
+                sensor.best_cost = min(sensor.best_cost, cost)
+                if sensor.age < sensor.patience or (cost <= _JUMP * sensor.best_cost and sensor.age < _MAX_PATIENCE):
+                    return parts
+                sensor.age, sensor.patience = 0, min(4 * sensor.patience, _MAX_PATIENCE)
+            steps = fit_plan(grid.items(as_array(payloads[0])), grid)
+            options = [(_encode(payloads[0], grid, steps), steps), (_general(payloads, raster), None)]
+        parts, sensor.steps = min(
+            options + ([(parts, sensor.steps)] if parts else []), key=lambda option: _size(option[0])
+        )
+        sensor.best_cost = _size(parts) / grid.count
+        return parts
+
+
+def _encode(payload: bytes, grid: Grid, steps: Sequence[Step]) -> list[bytes]:
+    data = as_array(payload)
+    rows = grid.rows_of(data)
+    return [
+        struct.pack("<BIIIIH", _SERIES, grid.offset, grid.rows, grid.row_size, grid.width, grid.item_size),
+        chunk(np.concatenate((data[: grid.offset], data[grid.offset + rows.size :]))),
+        chunk(rows[:, grid.width * grid.item_size :].ravel()),
+        b"".join(encode_items(grid.items(data), grid.width, steps)),
+    ]
+
+
+def decode(coded: Input, size: int) -> Buffer:
+    if (layout := coded.byte()) != _SERIES:
+        return fast.decode_layout(layout, coded, size)
+    offset, count, row_size, width, item_size = coded.unpack("<IIIIH")
+    used = width * item_size
+    if not 0 < count * width <= MAX_ITEMS or not 0 < item_size <= fast.MAX_ITEM_STRIDE or used > row_size:
+        raise DamageError(
+            f"{count} rows of {width} items of {item_size} bytes are not valid, or over {MAX_ITEMS} items"
+        )
+    data, area = fast.read_surroundings(coded, size, offset, count * row_size)
+    rows = area.reshape(count, row_size)
+    rows[:, used:] = coded.chunk(count * (row_size - used)).reshape(count, row_size - used)
+    items = (area if used == row_size else np.empty(count * used, np.uint8)).reshape(-1, item_size)
+    with np.errstate(all="ignore"):
+        decode_items(coded, items, width)
+    if used < row_size:
+        rows[:, :used] = items.reshape(count, used)
+    return data.data

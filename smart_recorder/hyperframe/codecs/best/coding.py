@@ -1,0 +1,107 @@
+"""Turns a series into small numbers, by ranking it, reordering it and taking differences."""
+
+import itertools
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from smart_recorder.hyperframe.chunks import Input, chunk
+from smart_recorder.hyperframe.codecs.best.integers import Unsigned, pack_integers, unpack_integers, unzigzag, zigzag
+from smart_recorder.hyperframe.codecs.best.table import Table
+from smart_recorder.words import DamageError
+
+ROW = 255  # as a lag: the table's width
+MAX_RANKED_SPAN = 1 << 17
+
+_CONSTANT, _RANKED, _SIGNED = 1, 2, 4
+
+
+class Coding(NamedTuple):
+    order: int = 0
+    first_lag: int = 0
+    second_lag: int = 0
+    ranked: bool = False
+    signed: bool = True
+
+    def lags(self, table: Table) -> list[int]:
+        lags = (table.width if lag == ROW else lag for lag in (self.first_lag, self.second_lag))
+        return [lag for lag in lags if 0 < lag < table.count]
+
+
+def encode_series(values: Unsigned, coding: Coding, table: Table) -> list[bytes]:
+    first = values[0]
+    if first == values[-1] and (values == first).all():
+        return [bytes([_CONSTANT]), values[:1].tobytes()]
+    ranks = _rank(values) if coding.ranked else None
+    flags = _RANKED * (ranks is not None) | _SIGNED * coding.signed
+    parts = [struct.pack("<BBBB", flags, coding.order, coding.first_lag, coding.second_lag)]
+    if ranks is not None:
+        values, description = ranks
+        parts.append(description)
+    if (order := table.order(coding.order)) is not None:
+        values = values.take(order, mode="clip")
+    for lag in coding.lags(table):
+        differences = np.empty_like(values)
+        differences[:lag] = values[:lag]
+        np.subtract(values[lag:], values[:-lag], out=differences[lag:])
+        values = differences
+    return parts + pack_integers(zigzag(values) if coding.signed else values)
+
+
+def _rank(values: Unsigned) -> tuple[Unsigned, bytes] | None:
+    """Numbers the values that occur, which closes the gaps that a sensor's quantisation leaves."""
+    lowest = values.min()
+    span = int(values.max() - lowest) + 1
+    if span > MAX_RANKED_SPAN:
+        return None
+    offsets = (values - lowest).astype(np.intp)
+    present = np.zeros(span, np.bool_)
+    present[offsets] = True
+    ranks = np.cumsum(present, dtype=values.dtype) - values.dtype.type(1)
+    return ranks.take(offsets), struct.pack("<QI", int(lowest), span) + chunk(np.packbits(present, bitorder="little"))
+
+
+def decode_series(coded: Input, dtype: np.dtype[Any], table: Table) -> Unsigned:
+    flags = coded.byte()
+    if flags == _CONSTANT:
+        return np.full(table.count, np.frombuffer(coded.take(dtype.itemsize), dtype)[0])
+    coding = Coding(*coded.unpack("<BBB"))
+    if flags & ~(_RANKED | _SIGNED) or coding.order > 3:
+        raise DamageError(f"the flags {flags} and order {coding.order} of a series are not valid")
+    palette = _read_palette(coded, dtype) if flags & _RANKED else None
+    values = unpack_integers(coded, table.count, dtype)
+    if values is None:
+        values = np.zeros(table.count, dtype)
+    if flags & _SIGNED:
+        values = unzigzag(values)
+    for lag in coding.lags(table):
+        values = _accumulate(values, lag)
+    if (order := table.order(coding.order)) is not None:
+        stored = np.empty_like(values)
+        stored[order] = values
+        values = stored
+    return values if palette is None else palette.take(np.minimum(values, dtype.type(len(palette) - 1)).astype(np.intp))
+
+
+def _read_palette(coded: Input, dtype: np.dtype[Any]) -> Unsigned:
+    lowest, span = coded.unpack("<QI")
+    if span > min(MAX_RANKED_SPAN, 256**dtype.itemsize):
+        raise DamageError(f"a ranked span of {span} is over the limit of {MAX_RANKED_SPAN}, or too wide for its series")
+    present = np.flatnonzero(np.unpackbits(coded.chunk(-(-span // 8)), count=span, bitorder="little"))
+    if not len(present):
+        raise DamageError("a ranked series has no values")
+    palette: Unsigned = (present.astype(np.uint64) + np.uint64(lowest)).astype(dtype)
+    return palette
+
+
+def _accumulate(values: Unsigned, lag: int) -> Unsigned:
+    if lag == 1:
+        return np.cumsum(values, dtype=values.dtype, out=values)
+    rows = np.concatenate((values, np.zeros(-len(values) % lag, values.dtype))).reshape(-1, lag)
+    if lag < 256:
+        np.cumsum(rows, axis=0, dtype=values.dtype, out=rows)
+    else:  # numpy would go down the columns, against the cache
+        for above, row in itertools.pairwise(rows):
+            row += above
+    return rows.ravel()[: len(values)]

@@ -1,0 +1,122 @@
+"""Builds a sensor's plan from one message: tries ways to code each column on a sample, and keeps the smallest."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from smart_recorder.hyperframe.chunks import Bytes
+from smart_recorder.hyperframe.codecs.best import proposals
+from smart_recorder.hyperframe.codecs.best.coding import ROW, Coding, encode_series
+from smart_recorder.hyperframe.codecs.best.columns import Column, Grid
+from smart_recorder.hyperframe.codecs.best.integers import Unsigned
+from smart_recorder.hyperframe.codecs.best.plan import HELPER, MAX_HELPERS, Step, append, errors
+from smart_recorder.hyperframe.codecs.best.proposals import Draft
+from smart_recorder.hyperframe.codecs.best.table import BY_BEAM, VALID_FIRST, Indexes, Table
+
+_SAMPLE_BLOCKS, _BLOCK = 3, 4096
+_THOROUGH_COLUMNS = 24  # past these, a column gets only the plainest trials, which bounds the time
+
+
+def fit_plan(items: Bytes, grid: Grid) -> list[Step]:
+    judge = _Judge(grid)
+    draft = Draft(items, grid, Table(len(items), grid.width))
+    for step in proposals.roles(draft):
+        draft = judge.extend(draft, [step])
+    geometries = [judge.complete(draft, proposals.coordinates(draft))]
+    for propose in (proposals.spherical_geometry, proposals.pinhole_geometry, proposals.beam_geometry):
+        if attempt := propose(draft, judge):
+            geometries.append(attempt)
+            if attempt.cost < geometries[0].cost / 4:  # little is left to gain
+                break
+    covered = [column for column in grid.columns if any(column not in other.remaining for other in geometries)]
+    draft = min((judge.complete(geometry, covered) for geometry in geometries), key=lambda attempt: attempt.cost)
+    return judge.complete(draft, draft.remaining).steps
+
+
+def _sample_rows(grid: Grid) -> Indexes:
+    """A few stretches, of whole rows where there are rows."""
+    unit = grid.width if grid.rows > 1 else 1
+    length = -(-_BLOCK // unit) * unit if unit <= _BLOCK // 4 else 4 * unit
+    if grid.count <= _SAMPLE_BLOCKS * length:
+        return np.arange(grid.count)
+    starts = ((grid.count - length) * (2 * n + 1) // (2 * _SAMPLE_BLOCKS) // unit * unit for n in range(_SAMPLE_BLOCKS))
+    return np.concatenate([np.arange(start, start + length) for start in starts])
+
+
+class _Judge:
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._rows = _sample_rows(grid)
+        self._share = len(self._rows) / grid.count
+
+    def complete(self, draft: Draft, columns: Iterable[Column]) -> Draft:
+        """Adds those of `columns` that are left, each in the best way found."""
+        for column in [column for column in columns if column in draft.remaining]:
+            step = Step(column.size, column.offset)
+            values = step.values(draft.items, draft.table)
+            if len(draft.steps) > _THOROUGH_COLUMNS or (values == values[0]).all():
+                draft = self.extend(draft, [step], quick=True)
+                continue
+            attempts = [
+                self.extend(draft, [replace(step, predictor=p) for p in proposals.predictors(draft, column, values)])
+            ]
+            if column.is_float and sum(step.offset == HELPER for step in draft.steps) < MAX_HELPERS:
+                attempts += proposals.lattices(draft, column, self)
+            draft = min(attempts, key=lambda attempt: attempt.cost)
+        return draft
+
+    def extend(self, draft: Draft, options: Sequence[Step], *, quick: bool = False) -> Draft:
+        """Adds the best of `options`, which all give the same values."""
+        values = options[0].values(draft.items, draft.table)
+        sample = draft.table.once(("sample", len(draft.table.series)), lambda: draft.table.subset(self._rows))
+        trials = []
+        for step in options:
+            residual = errors(values[self._rows], step.predictor, sample)
+            overhead = len(step.predictor.stored) * self._share
+            size, coding = self._best_coding(residual, sample, self._first_codings(sample, quick))
+            trials.append((size + overhead, overhead, coding, residual, step))
+        _, overhead, coding, residual, step = min(trials, key=lambda trial: trial[0])
+        size, coding = self._best_coding(residual, sample, [coding] if quick else self._variations(coding, sample))
+        table = draft.table.fork()
+        append(table, values, step.role)
+        return replace(
+            draft, table=table, steps=[*draft.steps, replace(step, coding=coding)], cost=draft.cost + size + overhead
+        )
+
+    def _best_coding(self, residual: Unsigned, sample: Table, codings: Iterable[Coding]) -> tuple[float, Coding]:
+        """Each pass over the data must pay for itself."""
+        sizes = (
+            (sum(map(len, encode_series(residual, coding, sample))) + _effort(coding) * len(residual), coding)
+            for coding in codings
+        )
+        return min(sizes)
+
+    def _orders(self, sample: Table) -> list[int]:
+        beams = (0, BY_BEAM) if sample.beam is not None and sample.order(BY_BEAM) is not None else (0,)
+        masks = (0, VALID_FIRST) if sample.invalid is not None and sample.invalid.any() else (0,)
+        return [beam | mask for beam, mask in itertools.product(beams, masks)]
+
+    def _first_codings(self, sample: Table, quick: bool) -> Iterator[Coding]:
+        orders = self._orders(sample)
+        yield Coding(orders[-1] & VALID_FIRST)
+        yield from (Coding(order, 1) for order in (orders[-1:] if quick else orders))
+        if self._grid.rows > 1 and not quick:
+            yield Coding(0, ROW)
+
+    def _variations(self, coding: Coding, sample: Table) -> Iterator[Coding]:
+        yield coding
+        yield coding._replace(ranked=True)
+        yield from (Coding(order, signed=signed) for order in self._orders(sample) for signed in (True, False))
+        if coding.first_lag:
+            yield from (
+                coding._replace(first_lag=first, second_lag=second) for first, second in ((2, 0), (1, 1), (1, 2))
+            )
+        if self._grid.rows > 1:
+            yield from (Coding(0, 1, ROW, ranked) for ranked in (False, True))
+
+
+def _effort(coding: Coding) -> float:
+    """In bytes an item."""
+    return 0.002 * (bool(coding.order) + bool(coding.first_lag) + bool(coding.second_lag) + 3 * coding.ranked)

@@ -1,0 +1,91 @@
+"""A plan is the list of series that make up a point. It is fitted once for a sensor, and stored with each message."""
+
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from smart_recorder.hyperframe.chunks import Bytes, Input
+from smart_recorder.hyperframe.codecs.best.coding import Coding, decode_series, encode_series
+from smart_recorder.hyperframe.codecs.best.integers import Unsigned
+from smart_recorder.hyperframe.codecs.best.predictors import Predictor, read_predictor
+from smart_recorder.hyperframe.codecs.best.table import Table
+from smart_recorder.words import DamageError
+
+HELPER = 0xFFFF  # as an offset: the series is no part of the point, and only serves predictors
+BEAM_ROLE, INVALID_ROLE = 1, 2
+MAX_SERIES = 255
+MAX_HELPERS = 16
+MAX_ITEMS = 1 << 23
+
+
+@dataclass
+class Step:
+    """One series. The encoder gets a helper's values from `derive`, which may use any arithmetic."""
+
+    size: int
+    offset: int = HELPER
+    role: int = 0
+    predictor: Predictor = field(default_factory=Predictor)
+    coding: Coding = field(default_factory=Coding)
+    derive: Callable[[Bytes, Table], Unsigned] | None = None
+
+    def values(self, items: Bytes, table: Table) -> Unsigned:
+        return self.derive(items, table) if self.derive else read_column(items, table, self.offset, self.size)
+
+
+def column_view(items: Bytes, offset: int, size: int) -> Unsigned:
+    return np.ndarray((len(items),), f"<u{size}", items.data, offset, (items.shape[1],))
+
+
+def read_column(items: Bytes, table: Table, offset: int, size: int) -> Unsigned:
+    return table.once(("column", offset, size), lambda: column_view(items, offset, size).copy())
+
+
+def append(table: Table, values: Unsigned, role: int) -> None:
+    table.series.append(values)
+    if role == BEAM_ROLE and table.beam is None and values.itemsize <= 2:
+        table.beam = values
+    elif role == INVALID_ROLE and table.invalid is None:
+        table.invalid = values != 0
+    elif role:
+        raise DamageError(f"the role {role} is unknown, taken, or too wide for its series")
+
+
+def errors(values: Unsigned, predictor: Predictor, table: Table) -> Unsigned:
+    guess = predictor.predict(table, values.dtype)
+    return values if guess is None else np.subtract(values, guess, out=guess)
+
+
+def encode_items(items: Bytes, width: int, steps: Sequence[Step]) -> list[bytes]:
+    table = Table(len(items), width)
+    parts = [bytes([len(steps)])]
+    for step in steps:
+        values = step.values(items, table)
+        parts += struct.pack("<BHB", step.size, step.offset, step.role), step.predictor.stored
+        parts += encode_series(errors(values, step.predictor, table), step.coding, table)
+        append(table, values, step.role)
+    return parts
+
+
+def decode_items(coded: Input, items: Bytes, width: int) -> None:
+    table = Table(len(items), width)
+    unfilled, helpers = set(range(items.shape[1])), 0
+    for _ in range(coded.byte()):
+        size, offset, role = coded.unpack("<BHB")
+        filled = set() if offset == HELPER else set(range(offset, offset + size))
+        helpers += offset == HELPER
+        if size not in (1, 2, 4, 8) or not filled <= unfilled or helpers > MAX_HELPERS:
+            raise DamageError(f"a series of {size} bytes at {offset} does not fit its point")
+        unfilled -= filled
+        dtype = np.dtype(f"<u{size}")
+        guess = read_predictor(coded, len(table.series)).predict(table, dtype)
+        values = decode_series(coded, dtype, table)
+        if guess is not None:
+            values += guess
+        if filled:
+            column_view(items, offset, size)[:] = values
+        append(table, values, role)
+    if unfilled:
+        raise DamageError(f"no series fills byte {min(unfilled)} of a point")

@@ -1,0 +1,191 @@
+"""Guesses at a series from the ones before it. Only the error is stored, so a bad guess costs size and nothing else.
+
+The decoder repeats these to the bit, so they use integers and IEEE + - * / alone, in a fixed order.
+"""
+
+import struct
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from smart_recorder.hyperframe.chunks import Input, chunk
+from smart_recorder.hyperframe.codecs.best.integers import Unsigned, signed
+from smart_recorder.hyperframe.codecs.best.table import POSITION, Floats, Table
+from smart_recorder.hyperframe.codecs.best.trigonometry import circle, cosine_and_sine
+from smart_recorder.words import DamageError
+
+MAX_BEAMS = 1024
+MAX_STEPS_A_TURN = 1 << 19
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """`fill` is the guess at an invalid point. A subclass says what its `inputs`, `option` and `numbers` mean."""
+
+    kind: ClassVar[int] = 0
+    arity: ClassVar[int] = 0
+
+    inputs: tuple[int, ...] = ()
+    option: int = 0
+    numbers: Floats = field(default_factory=lambda: np.zeros(0))
+    fill: int = 0
+
+    def predict(self, table: Table, dtype: np.dtype[Any]) -> Unsigned | None:
+        return None
+
+    def has_valid_numbers(self) -> bool:
+        return True
+
+    @cached_property
+    def stored(self) -> bytes:
+        if not self.kind:
+            return b"\0"
+        numbers = self._stored_numbers().astype("<f8")
+        head = struct.pack("<BIQH", self.kind, self.option, self.fill, len(numbers))
+        return head + bytes(self.inputs) + chunk(numbers.view(np.uint8).reshape(-1, 8).T.ravel())
+
+    def _stored_numbers(self) -> Floats:
+        return self.numbers
+
+    def _filled(self, table: Table, guess: Unsigned) -> Unsigned:
+        if table.invalid is not None:
+            np.copyto(guess, guess.dtype.type(self.fill % 256**guess.itemsize), where=table.invalid)
+        return guess
+
+    def _rounded(self, table: Table, values: Any, dtype: np.dtype[Any]) -> Unsigned:
+        if dtype.itemsize < 4:
+            raise DamageError("a series is too narrow for the floats that are predicted for it")
+        guess = values.astype(f"<f{dtype.itemsize}")
+        guess[guess != guess] = 0  # machines differ in the NaN that they produce
+        return guess.view(dtype) if self.option & KEEP_INVALID else self._filled(table, guess.view(dtype))
+
+
+KEEP_INVALID = 1 << 31  # as an option: predict invalid points like any other
+
+
+class Linear(Predictor):
+    """An integer: input * numbers[0] + numbers[1 + beam], rounded."""
+
+    kind, arity = 1, 1
+
+    def predict(self, table: Table, dtype: np.dtype[Any]) -> Unsigned:
+        slope, bases = self.numbers[0], self.numbers[1:]
+        source = signed(table.series[self.inputs[0]])
+        if slope == 1 and not bases.any() and source.itemsize == dtype.itemsize < 8:
+            guess = source.view(dtype).copy()
+        else:
+            values = source.astype(np.float64) * slope + table.per_beam(bases)
+            guess = np.rint(np.clip(values, -(2.0**62), 2.0**62, out=values), out=values).astype(np.int64).astype(dtype)
+        return guess if self.option & KEEP_INVALID else self._filled(table, guess)
+
+    def has_valid_numbers(self) -> bool:
+        return 2 <= len(self.numbers) <= 1 + MAX_BEAMS
+
+
+class Lattice(Linear):
+    """A float: input * numbers[0] + numbers[1 + beam]."""
+
+    kind = 2
+
+    def predict(self, table: Table, dtype: np.dtype[Any]) -> Unsigned:
+        source = signed(table.series[self.inputs[0]]).astype(np.float64)
+        source *= self.numbers[0]
+        source += table.per_beam(self.numbers[1:])
+        return self._rounded(table, source, dtype)
+
+
+class Beam(Predictor):
+    """A coordinate of Rz(k turns / steps) * (origin[beam] + q * direction[beam]), from the inputs q and k.
+
+    The option is the axis + 4 * steps. The numbers are six rows by beam: origin, then direction. Only the first
+    axis stores them.
+    """
+
+    kind, arity = 3, 2
+
+    def predict(self, table: Table, dtype: np.dtype[Any]) -> Unsigned:
+        axis, steps = self.option & 3, self.option >> 2
+        return self._rounded(
+            table, table.once(("beam", self.inputs, steps), lambda: self._points(table, steps))[axis], dtype
+        )
+
+    def has_valid_numbers(self) -> bool:
+        return len(self.numbers) % 6 == 0 and self.option & 3 < 3 and 0 < self.option >> 2 <= MAX_STEPS_A_TURN
+
+    def _stored_numbers(self) -> Floats:
+        return self.numbers[:0] if self.option & 3 else self.numbers
+
+    def _points(self, table: Table, steps: int) -> tuple[Floats, Floats, Floats]:
+        if not len(self.numbers):
+            raise DamageError("the first axis of a beam model has no numbers")
+        rows = self.numbers.reshape(6, -1)
+        q = signed(table.series[self.inputs[0]]).astype(np.float64)
+        k = signed(table.series[self.inputs[1]]).astype(np.int32)
+        k = (k - k // np.int32(steps) * np.int32(steps)).astype(np.intp)
+        x, y, z = (q * table.per_beam(rows[3 + axis]) + table.per_beam(rows[axis]) for axis in range(3))
+        cosine, sine = (values.take(k) for values in circle(steps))
+        return x * cosine - y * sine, x * sine + y * cosine, z
+
+
+class Spherical(Predictor):
+    """A coordinate from the float inputs distance, azimuth and elevation; numbers[0] is its sign.
+
+    Bits 0 and 1 of the option pick the cosine of the azimuth, its sine, or the height. Bit 2 rounds each factor and
+    product to 32 bits, as a driver that computes in floats does.
+    """
+
+    kind, arity = 4, 3
+
+    def predict(self, table: Table, dtype: np.dtype[Any]) -> Unsigned:
+        precision = np.float32 if self.option & 4 else np.float64
+
+        def trigonometry(number: int) -> tuple[Floats, Floats]:
+            return table.once(("angle", number), lambda: cosine_and_sine(table.floats(number)))
+
+        distance, part = table.floats(self.inputs[0]).astype(precision), self.option & 3
+        value = distance * trigonometry(self.inputs[2])[part == 2].astype(precision)
+        if part < 2:
+            value *= trigonometry(self.inputs[1])[part].astype(precision)
+        return self._rounded(table, -value if self.numbers[0] < 0 else value, dtype)
+
+    def has_valid_numbers(self) -> bool:
+        return len(self.numbers) == 1 and self.option & 3 < 3
+
+
+class Pinhole(Predictor):
+    """A depth camera's coordinate: the float input * (pixel - numbers[0]) * numbers[1].
+
+    The pixel is the column, or with bit 0 of the option the row. Bit 2 rounds as for Spherical.
+    """
+
+    kind, arity = 5, 1
+
+    def predict(self, table: Table, dtype: np.dtype[Any]) -> Unsigned:
+        precision = np.float32 if self.option & 4 else np.float64
+        position, width = table.series[POSITION], np.uint32(max(1, table.width))
+        row = position // width
+        pixel = (row if self.option & 1 else position - row * width).astype(precision)
+        centre, scale = self.numbers.astype(precision)
+        return self._rounded(table, (pixel - centre) * table.floats(self.inputs[0]).astype(precision) * scale, dtype)
+
+    def has_valid_numbers(self) -> bool:
+        return len(self.numbers) == 2
+
+
+_KINDS = {kind.kind: kind for kind in (Linear, Lattice, Beam, Spherical, Pinhole)}
+
+
+def read_predictor(coded: Input, known_series: int) -> Predictor:
+    if not (kind := coded.byte()):
+        return Predictor()
+    if kind not in _KINDS:
+        raise DamageError(f"unknown predictor {kind}")
+    option, fill, count = coded.unpack("<IQH")
+    inputs = tuple(coded.take(_KINDS[kind].arity))
+    numbers = coded.chunk(8 * count).reshape(8, count).T.copy().view("<f8").ravel()
+    predictor = _KINDS[kind](inputs, option, numbers, fill)
+    if max(inputs) >= known_series or not predictor.has_valid_numbers() or not (np.abs(numbers) < 1e100).all():
+        raise DamageError(f"the inputs or numbers of predictor {kind} are not valid")
+    return predictor

@@ -1,0 +1,86 @@
+"""The points or pixels of one message, as series of unsigned integers, and the orders in which to go through them."""
+
+import copy
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smart_recorder.hyperframe.codecs.best.integers import Unsigned
+from smart_recorder.words import DamageError
+
+T = TypeVar("T")
+Indexes = NDArray[np.intp]
+Floats = NDArray[np.float64]
+
+POSITION = 0  # the series that every table starts with: 0, 1, 2 and so on
+BY_BEAM, VALID_FIRST = 1, 2  # the bits of an order
+
+
+class Table:
+    def __init__(self, count: int, width: int) -> None:
+        self.count, self.width = count, width
+        self.series: list[Unsigned] = [np.arange(count, dtype="<u4")]
+        self.beam: Unsigned | None = None
+        self.invalid: NDArray[np.bool_] | None = None
+        self._memo: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key not in self._memo:
+            self._memo[key] = compute()
+        result: T = self._memo[key]
+        return result
+
+    def floats(self, number: int) -> Floats:
+        """A series read as IEEE floats."""
+        series = self.series[number]
+        if series.itemsize < 4:
+            raise DamageError(f"series {number} is too narrow to hold floats")
+        return self.once(("floats", number), lambda: series.view(f"<f{series.itemsize}").astype(np.float64))
+
+    def per_beam(self, values: NDArray[Any]) -> Any:
+        """Each point's entry of a table by beam. A beam past its end takes the last entry."""
+        if len(values) == 1:
+            return values[0]
+        beam = self._beam()
+        return values.take(self.once("beam", lambda: beam.astype(np.intp)), mode="clip")
+
+    def order(self, order: int) -> Indexes | None:
+        """The points' numbers in that order; None if it is the order in which they are stored."""
+        key = order, self.beam is None, self.invalid is None
+        return self.once(key, lambda: self._sort(order)) if order else None
+
+    def fork(self) -> "Table":
+        """A table to which other series can be added. It forgets what was computed from numbered series."""
+        other = copy.copy(self)
+        other.series = list(self.series)
+        other._memo = {key: value for key, value in self._memo.items() if isinstance(key, tuple) and key[0] == "column"}
+        return other
+
+    def subset(self, rows: Indexes) -> "Table":
+        part = Table(len(rows), self.width)
+        part.series = [series[rows] for series in self.series]
+        part.beam, part.invalid = (
+            (None if self.beam is None else self.beam[rows]),
+            (None if self.invalid is None else self.invalid[rows]),
+        )
+        return part
+
+    def _beam(self) -> Unsigned:
+        if self.beam is None:
+            raise DamageError("the beams are used before they are known")
+        return self.beam
+
+    def _sort(self, order: int) -> Indexes | None:
+        if order == BY_BEAM:
+            beam = self._beam()
+            if (beam[1:] >= beam[:-1]).all():
+                return None
+            return np.argsort(beam.astype(np.uint8) if beam.max() < 256 else beam, kind="stable")
+        before = self.order(order & BY_BEAM)
+        if self.invalid is None or not self.invalid.any():
+            return before
+        invalid = self.invalid if before is None else self.invalid.take(before)
+        moved = np.concatenate((np.flatnonzero(~invalid), np.flatnonzero(invalid)))
+        return moved if before is None else before.take(moved)

@@ -1,0 +1,99 @@
+import math
+
+import numpy as np
+import pytest
+import zstandard
+
+from smart_recorder import Reader
+from smart_recorder.hyperframe.codecs import CODECS, best
+from smart_recorder.hyperframe.codecs.best.trigonometry import circle, cosine_and_sine
+from smart_recorder.hyperframe.packing import WindowCoder
+from smart_recorder.hyperframe.subframe import decode_subframe
+from smart_recorder.words import Message
+
+from support import samples, segments, sensors
+from support.odd_messages import odd_message
+
+
+def stored_size(coder, channel, data, codec="best"):
+    """It also checks the way back."""
+    (subframe,) = coder.encode([Message(channel, 0, data, 0)], codec)
+    assert decode_subframe(subframe.header, b"".join(subframe.body), channel)[0].data == data
+    return subframe.size
+
+
+def gain(channel, data, coder=None):
+    """Over zstd level 3."""
+    return len(zstandard.compress(data, 3)) / stored_size(coder or WindowCoder(), channel, data)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.filterwarnings("error")
+def test_any_message_at_all_comes_back_and_layouts_may_change_in_mid_stream(seed):
+    random, coder = np.random.default_rng(seed), WindowCoder()
+    for _ in range(15):
+        channel, data = odd_message(random)
+        for codec in CODECS:
+            assert stored_size(coder, channel, data, codec) < 1.02 * len(data) + 200
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"aside": 0.026, "unit": 0.002},
+        {"steps": 2048, "unit": 0.001, "organised": True},
+        {"steps": 5400, "beams": 40},
+    ],
+)
+def test_a_spinning_lidar_is_learnt_from_its_first_sweep(options):
+    coder = WindowCoder()
+    gains = [gain(segments.CLOUD, sensors.spinning(seed, **options), coder) for seed in range(2)]
+    assert min(gains) > 5
+
+
+def test_so_are_polar_fields_and_a_depth_camera():
+    assert gain(segments.CLOUD, sensors.polar()) > 4
+    assert gain(segments.CLOUD, sensors.depth_cloud(height=120, width=160)) > 4
+
+
+def test_images_get_a_predictor():
+    assert gain(segments.IMAGE, samples.image(sensors.colours(height=120, width=160), "rgb8")) > 1.8
+    assert gain(segments.IMAGE, samples.image(sensors.depth(height=120, width=160), "16UC1")) > 1.2
+
+
+def test_compressed_data_is_stored_as_it_is():
+    data = np.random.default_rng(0).bytes(100_000)
+    (subframe,) = WindowCoder().encode(
+        [Message(samples.channel("/a", "sensor_msgs/CompressedImage"), 0, data, 0)], "best"
+    )
+    assert data in b"".join(subframe.body)
+    assert subframe.size < len(data) + 128
+
+
+def test_a_sensor_is_fitted_once_and_again_when_the_size_jumps(monkeypatch):
+    fits, fit_plan, coder = [], best.fit_plan, WindowCoder()
+    monkeypatch.setattr(best, "fit_plan", lambda *arguments: fits.append(1) or fit_plan(*arguments))
+    for columns in (512, 510, 508):
+        gain(segments.CLOUD, sensors.spinning(columns=columns), coder)
+    assert len(fits) == 1
+    assert gain(segments.CLOUD, sensors.spinning(unit=0.003), coder) > 5
+    assert len(fits) == 2
+
+
+def test_real_lidar_is_exact_and_far_smaller_than_zstd(data):
+    ratios = {codec: [] for codec in ("fast", "best")}
+    for folder in sorted((data / "lidar").iterdir()):
+        messages, coder = list(Reader(folder).messages()), WindowCoder()
+        raw = sum(len(message.data) for message in messages)
+        for codec, found in ratios.items():
+            found.append(raw / sum(stored_size(coder, m.channel, m.data, codec) for m in messages))
+        assert ratios["best"][-1] > raw / sum(len(zstandard.compress(message.data, 3)) for message in messages)
+    assert np.exp(np.log(ratios["best"]).mean()) > 12
+    assert np.exp(np.log(ratios["fast"]).mean()) > 3.1
+
+
+def test_our_sine_and_cosine_are_accurate():
+    angles = np.linspace(-7, 7, 1001)
+    assert np.array(cosine_and_sine(angles)) == pytest.approx(np.array([np.cos(angles), np.sin(angles)]), abs=1e-13)
+    assert circle(360)[1] == pytest.approx([math.sin(math.radians(degree)) for degree in range(360)], abs=1e-15)

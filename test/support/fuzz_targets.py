@@ -1,0 +1,105 @@
+"""What the fuzzer and its short seeded version both run. A target returns whether its input was sound."""
+
+import contextlib
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from smart_recorder import Error, StreamParser
+from smart_recorder.bags.reader import open_bare
+from smart_recorder.bags.writer import BagWriter
+from smart_recorder.hyperframe.cdr import Kind, find_raster
+from smart_recorder.hyperframe.chunks import Input
+from smart_recorder.hyperframe.codecs import best
+from smart_recorder.sources import open_source
+
+from support import samples, segments, sensors
+from support.bags import write_bag
+from support.make_golden import GOLDEN
+from support.triggers import engine
+
+
+@contextlib.contextmanager
+def as_file(data, name):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, name).write_bytes(data)
+        yield Path(folder, name)
+
+
+def read_all(source):
+    list(source.messages()), list(source.sizes()), source.check_remaining_crcs()
+    return not source.damage
+
+
+def segment(data):
+    """With its header CRCs made right, or the fuzzer would never get past them."""
+    data = segments.rewrite_headers(data, lambda header: None)
+    with contextlib.suppress(Error), as_file(data, "0_0.hyf") as path:
+        parser = StreamParser()
+        parser.feed(data[:99]), parser.feed(data[99:]), parser.finish()
+        read_all(open_source(path, (0, 2**62)))
+        return read_all(open_source(path))
+
+
+def decoder(data):
+    """`best` has the layouts of `fast` too."""
+    size = int.from_bytes(data[:3], "little") % 2**18
+    with contextlib.suppress(Error):
+        assert len(bytes(best.decode(Input(data[3:]), size))) == size
+        return True
+
+
+def encoder(data):
+    for kind in (Kind.CLOUD, Kind.IMAGE):
+        assert bytes(best.decode(Input(b"".join(best.Encoder()([data], find_raster(kind, data)))), len(data))) == data
+    return True
+
+
+def mcap(data):
+    with contextlib.suppress(Error), as_file(data, "a.mcap") as path:
+        return read_all(open_bare(path))
+
+
+def expression(data):
+    with contextlib.suppress(Error):
+        triggers = engine(f"{{type: condition, topic: /a, when: {json.dumps(data.decode('latin-1'))}}}")
+        triggers.feed(samples.message(samples.channel("/a", "sensor_msgs/Joy"), 0, axes=np.ones(3, "f4")))
+        assert not any(fault.startswith("raised") for fault in triggers.faults.values()), triggers.faults
+        return not triggers.faults
+
+
+def rasters():
+    clouds = (
+        sensors.spinning(beams=4, columns=256, organised=True),
+        sensors.polar(beams=4, columns=160),
+        sensors.depth_cloud(0, 16, 40),
+    )
+    return [*((cloud, Kind.CLOUD) for cloud in clouds), (samples.image(sensors.depth(), "16UC1"), Kind.IMAGE)]
+
+
+def coded():
+    return [len(d).to_bytes(3, "little") + b"".join(best.Encoder()([d], find_raster(kind, d))) for d, kind in rasters()]
+
+
+def bags():
+    with tempfile.TemporaryDirectory() as folder:
+        writer = BagWriter(Path(folder), "a", max_size=2000)
+        for second in range(9):
+            writer.write(samples.message(segments.TEXT, second))
+        writer.close()
+        plain = write_bag(Path(folder, "plain"), [samples.message(segments.TEXT, second) for second in range(9)])
+        return [path.read_bytes() for path in (Path(folder, "a_0.mcap"), plain / "plain.mcap")]
+
+
+TARGETS = {
+    "segment": (segment, lambda: [(GOLDEN / f"v1.0_{codec}.hyf").read_bytes() for codec in ("zstd", "best")]),
+    "decoder": (decoder, coded),
+    "encoder": (encoder, lambda: [data for data, _ in rasters()]),
+    "mcap": (mcap, bags),
+    "expression": (
+        expression,
+        lambda: [b"any(a > 1 for a in msg.axes[1:2]) or -min(msg.axes) * 2 in (1, 2) and msg.axes[0] & 1"],
+    ),
+}

@@ -1,0 +1,83 @@
+"""Generated sensors, each computed in the way that one family of drivers does it."""
+
+import numpy as np
+
+from support import samples
+
+
+def _scan(seed, beams, columns):
+    """Ranges in whole units, with holes, firing after firing."""
+    random = np.random.default_rng(seed)
+    counts = 2500 + np.cumsum(random.integers(-9, 10, (columns, beams)), axis=0) + random.integers(0, 4000, beams)
+    counts[random.random((columns, beams)) < 0.1] = 0
+    column, beam = np.divmod(np.arange(columns * beams), beams)
+    return counts.ravel(), column, beam, random
+
+
+def spinning(seed=0, beams=16, columns=512, steps=36000, unit=0.004, aside=0.0, organised=False):
+    q, column, beam, random = _scan(seed, beams, columns)
+    elevation, twist = np.radians(np.linspace(-22, 9, beams))[beam], np.radians(1.37 * (beam % 4))
+    angle = (
+        -2
+        * np.pi
+        / steps
+        * (column * (steps // columns) + (steps > 10 * columns) * random.integers(0, 3, columns)[column])
+        + twist
+    )
+    reach, sideways = 0.02 + q * unit * np.cos(elevation), aside * (-1.0) ** beam
+    layout = {"names": ["x", "y", "z", "intensity", "ring", "t"], "formats": ["<f4"] * 4 + ["<u2", "<u4"]}
+    points = np.zeros(len(q), np.dtype({**layout, "offsets": [0, 4, 8, 16, 20, 24], "itemsize": 32}))
+    points["x"], points["y"] = (
+        reach * np.cos(angle) - sideways * np.sin(angle),
+        reach * np.sin(angle) + sideways * np.cos(angle),
+    )
+    points["z"] = 0.03 + q * unit * np.sin(elevation)
+    points["intensity"], points["ring"], points["t"] = q // 64 % 200, beam, column * 97_000 + beam * 2300
+    if not organised:
+        return samples.cloud(points.view(np.uint8).reshape(len(q), -1)[q > 0].ravel().view(points.dtype))
+    for axis in "xyz":
+        points[axis][q == 0] = np.nan
+    rows = points.view(np.uint8).reshape(columns, beams, -1).transpose(1, 0, 2).copy().reshape(-1).view(points.dtype)
+    return samples.cloud(rows, height=beams)
+
+
+def polar(seed=0, beams=16, columns=256):
+    q, column, beam, random = _scan(seed, beams, columns)
+    names = "x", "y", "z", "azimuth", "elevation", "distance"
+    points = np.zeros(len(q), [*((name, "<f4") for name in names), ("channel", "<u2")])
+    points["azimuth"], points["distance"], points["channel"] = (
+        column * 0.0245 + random.normal(0, 1e-4, len(q)),
+        q * 0.004,
+        beam,
+    )
+    points["elevation"] = np.linspace(-0.3, 0.2, beams)[beam]
+    azimuth, elevation = points["azimuth"].astype(float), points["elevation"].astype(float)
+    level = points["distance"] * np.cos(elevation).astype("f4")
+    points["x"], points["y"] = level * np.sin(azimuth).astype("f4"), level * np.cos(azimuth).astype("f4")
+    points["z"] = points["distance"] * np.sin(elevation).astype("f4")
+    return samples.cloud(points[q > 0])
+
+
+def depth(seed=0, height=48, width=64):
+    random = np.random.default_rng(seed)
+    disparity = 400 + np.add.outer(np.arange(height), np.cumsum(random.integers(-1, 2, width)))
+    return np.where(random.random((height, width)) < 0.05, 0, 350_000 // disparity).astype("<u2")
+
+
+def depth_cloud(seed=0, height=48, width=64):
+    z = np.where(depth(seed, height, width) == 0, np.nan, depth(seed, height, width) * np.float32(0.001)).astype("f4")
+    points = np.zeros((height, width), [(name, "<f4") for name in ("x", "y", "z", "rgb")])
+    row, column = np.indices(z.shape, "f4")
+    points["x"], points["y"], points["z"] = (
+        (column - 31.5) * z * np.float32(1 / 525),
+        (row - 23.5) * z * np.float32(1 / 525),
+        z,
+    )
+    points["rgb"] = np.dstack((colours(seed, height, width), np.zeros(z.shape, "u1"))).view("<f4")[..., 0]
+    return samples.cloud(points.ravel(), height=height)
+
+
+def colours(seed=0, height=48, width=64):
+    random = np.random.default_rng(seed)
+    light = np.cumsum(random.integers(-4, 5, (height, width)), axis=1) + 100
+    return (light[..., None] + [0, 20, 45] + random.integers(0, 2, (height, width, 3))).astype(np.uint8)
