@@ -14,6 +14,8 @@ $(VENV)/.installed: pyproject.toml setup.py CMakeLists.txt $(wildcard msg/* srv/
 	$(BIN)/pip install --quiet uv
 	@echo "Installing ROS 2 wheels and generating the messages; this takes about two minutes."
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --reinstall-package smart_recorder --editable '.[test]'
+	@# The golden files are also decoded with numpy 1, where Python has it.
+	-$(BIN)/uv pip install --quiet --python $(BIN)/python --only-binary :all: --target $(VENV)/numpy1 'numpy<2'
 	touch $@
 
 demo: setup

@@ -10,13 +10,19 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that a node which only imports smart_recorder.msg needs none of our dependencies.
 _HOMES = {
+    "Channel": "words",
     "DamageError": "words",
     "Error": "words",
     "Event": "words",
     "Firing": "triggers.base",
     "InputError": "words",
+    "Message": "words",
+    "Reader": "sources.reader",
+    "StreamParser": "hyperframe.stream",
     "Trigger": "triggers.base",
+    "decode": "sources.reader",
     "load_config": "config.loader",
+    "points": "sources.reader",
     "post_process": "offline.process",
 }
 __all__ = list(_HOMES)

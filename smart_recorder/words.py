@@ -1,6 +1,7 @@
 """The words that every layer shares. Times are integer nanoseconds."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import NamedTuple
 
@@ -47,6 +48,10 @@ def nanoseconds(seconds: float) -> int:
 
 def absolute_topic(name: str) -> str:
     return name if name.startswith("/") else f"/{name}"
+
+
+def matches(topic: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(absolute_topic(topic), p if p.startswith("*") else absolute_topic(p)) for p in patterns)
 
 
 class Qos(NamedTuple):

@@ -100,6 +100,19 @@ class McapReader(Storage):
             else:
                 yield from ((m.channel, m.time, len(m.data)) for m in self._load(span, everything))
 
+    def check_remaining_crcs(self) -> None:
+        """That of the whole data section, which few writers fill in."""
+        footer = max(0, self._size - _FOOTER.size - len(MAGIC))
+        tail = self._read(footer, self._size).ljust(_FOOTER.size, b"\0")
+        end = (_FOOTER.unpack_from(tail)[2] or footer) - _RECORD.size - 4
+        record = self._read(end, _RECORD.size + 4) if 0 < end < self._size and tail.endswith(MAGIC) else b""
+        if record.startswith(_RECORD.pack(Opcode.DATA_END, 4)) and (expected := int.from_bytes(record[-4:], "little")):
+            crc = 0
+            for position in range(0, end, _LOOSE_BYTES):
+                crc = zlib.crc32(self._read(position, min(_LOOSE_BYTES, end - position)), crc)
+            if crc != expected:
+                self._report(f"byte 0 to {end}", "the data section fails its CRC")
+
     def _read(self, position: int, size: int) -> bytes:
         with self.path.open("rb", buffering=0) as file:
             return os.pread(file.fileno(), max(0, min(size, self._size - position)), position)

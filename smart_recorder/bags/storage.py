@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from smart_recorder.words import FOREVER, Channel, Message
+from smart_recorder.words import FOREVER, Channel, InputError, Message, matches
 
 # Asks whether a channel is wanted anywhere from one time to another, so that a reader can skip what is not.
 Select = Callable[[Channel, int, int], bool]
@@ -19,6 +19,11 @@ def everything(channel: Channel, start: int, end: int) -> bool:
     return True
 
 
+def selecting(channels: Iterable[Channel], start: int = -FOREVER, end: int = FOREVER) -> Select:
+    wanted = set(channels)
+    return lambda channel, first, last: first <= end and start <= last and channel in wanted
+
+
 class Storage(ABC):
     """A reader gives what it can, and adds a line to `damage`, with the file and position, for what it cannot."""
 
@@ -27,7 +32,19 @@ class Storage(ABC):
         self.name = str(path)
         self.counts: Counter[Channel] = Counter()
         self.start, self.end = FOREVER, -FOREVER
+        self.stored_bytes: Counter[str] = Counter()  # by topic, where the format keeps topics apart
         self.damage: list[str] = []
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return (self.start, self.end) if self.start <= self.end else (0, 0)
+
+    def channels_matching(self, patterns: tuple[str, ...] | None) -> list[Channel]:
+        topics = sorted({channel.topic for channel in self.counts})
+        for pattern in patterns or ():
+            if not any(matches(topic, (pattern,)) for topic in topics):
+                raise InputError(f"{self.path} has no topic {pattern}; it has {', '.join(topics)}")
+        return [channel for channel in self.counts if patterns is None or matches(channel.topic, patterns)]
 
     @abstractmethod
     def messages(self, select: Select = everything) -> Iterator[Message]:
@@ -36,6 +53,9 @@ class Storage(ABC):
     def sizes(self) -> Iterator[tuple[Channel, int, int]]:
         """The channel, time and size of every message; from an index where there is one."""
         return ((message.channel, message.time, len(message.data)) for message in self.messages())
+
+    def check_remaining_crcs(self) -> None:  # noqa: B027
+        """Checks those that reading every message does not."""
 
     def check_one_time_line(self) -> None:  # noqa: B027
         """Raises InputError if putting the messages in time order would mix separate recordings."""
@@ -90,6 +110,10 @@ class Joined(Storage):
 
     def messages(self, select: Select = everything) -> Iterator[Message]:
         return merge_batches((part.start, partial(part.messages, select)) for part in self.parts)
+
+    def check_remaining_crcs(self) -> None:
+        for part in self.parts:
+            part.check_remaining_crcs()
 
     def sizes(self) -> Iterator[tuple[Channel, int, int]]:
         return (size for part in self.parts for size in part.sizes())

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -15,6 +16,14 @@ def printable(text: object) -> str:
 def size(count: float) -> str:
     unit, scale = next(((u, s) for u, s in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)) if count >= s), ("B", 1))
     return f"{count / scale:.{int(scale > 1)}f} {unit}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def moment(time: int) -> str:
+    return f"{datetime(1970, 1, 1) + timedelta(microseconds=time // 1000):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:
@@ -32,6 +41,12 @@ def print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:
 def complain(kind: str, lines: Sequence[str]) -> None:
     for line in lines:
         print(f"{kind}: {printable(line)}", file=sys.stderr)
+
+
+def report_damage(damage: Sequence[str]) -> int:
+    """Returns the exit status."""
+    complain("damage", damage)
+    return 1 if damage else 0
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -18,6 +19,11 @@ VERBS = {
     "mark": "add a manual event to the running recording",
     "finish": "complete the clips that a stop or a crash left pending",
     "post_process": "cut finished recordings with the same triggers",
+    "pack": "convert a bag to hyperframe segments",
+    "unpack": "convert hyperframe segments to a bag",
+    "verify": "check a recording, or compare two",
+    "info": "list a recording's topics, counts, rates and ratios",
+    "repair": "rebuild damaged hyperframe segments",
     "demo": "drive a simulated vehicle through the recorder",
     "recorder": "node: takes every topic and writes the spool",
     "trigger": "node: watches topics and publishes events",
@@ -53,6 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger = logging.getLogger("smart_recorder")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:

@@ -1,5 +1,4 @@
 import argparse
-import signal
 from contextlib import closing
 from pathlib import Path
 
@@ -22,7 +21,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
     if arguments.jobs is not None and arguments.jobs < 1:
         raise InputError(f"--jobs is {arguments.jobs}, but must be 1 or more")
     config = load_config(arguments.config)
@@ -34,8 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
         result = post_process(source, arguments.output, config=config, progress=progress, **options)
     _print_summary(result, dry_run=arguments.dry_run)
     display.complain("warning", result.warnings)
-    display.complain("damage", result.damage)
-    return 1 if result.damage else 0
+    return display.report_damage(result.damage)
 
 
 def _run_fleet(arguments: argparse.Namespace, config: Config) -> int:
@@ -73,7 +70,7 @@ def _run_fleet(arguments: argparse.Namespace, config: Config) -> int:
 
 
 def _print_summary(result: Result, *, dry_run: bool) -> None:
-    print(f"{len(result.events)} event{'s' * (len(result.events) != 1)}")
+    print(display.counted(len(result.events), "event"))
     events = [
         (f"{(event.time - result.start) / SECOND:9.2f} s", event.trigger, event.description) for event in result.events
     ]

@@ -12,7 +12,7 @@ from smart_recorder.words import (
     STATIC_INFO_TOPIC,
     STATS_TOPIC,
     InputError,
-    absolute_topic,
+    matches,
 )
 
 MB, GB = 10**6, 10**9
@@ -43,10 +43,6 @@ def is_bulky(type_name: str) -> bool:
     return any(fnmatchcase(type_name, pattern) for pattern in _BULKY_TYPES)
 
 
-def matches(topic: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(absolute_topic(topic), p if p.startswith("*") else absolute_topic(p)) for p in patterns)
-
-
 @dataclass(frozen=True)
 class Topics:
     exclude: tuple[str, ...] = ()
@@ -65,7 +61,7 @@ class Topics:
 @dataclass(frozen=True)
 class Spool:
     dir: str | None = None
-    codec: Literal["none", "zstd", "fast"] = "fast"
+    codec: Literal["none", "zstd", "fast", "best"] = "fast"
     window: Annotated[float, Range(0.01, 5)] | Literal["auto"] = 0.2
     segment_size: Annotated[Size, Range(1000, 1024**3)] = Size(64 * MB)
     segment_time: Period = 10.0
@@ -79,7 +75,7 @@ class Spool:
 
 @dataclass(frozen=True)
 class Output:
-    format: Literal["rosbag2"] = "rosbag2"
+    format: Literal["rosbag2", "hyperframe"] = "rosbag2"
     storage: str = "mcap"
     segment_size: Annotated[Size, Range(1000, 2**62)] = Size(1 * GB)
     segment_time: Period = 180.0

@@ -17,8 +17,8 @@ def check_output(output: Path, source: Path) -> None:
 
 
 @contextmanager
-def drafted(output: Path, source: Path) -> Iterator[Path]:
-    """Gives a hidden folder of the same name to fill. One that a killed process left is cleared."""
+def drafted(output: Path, source: Path, *, folder: bool = True) -> Iterator[Path]:
+    """Gives a hidden path of the same name to fill. One that a killed process left is cleared."""
     check_output(output, source)
     output = output.resolve()
     scratch = output.with_name(f".{output.name}.partial")
@@ -33,7 +33,9 @@ def drafted(output: Path, source: Path) -> Iterator[Path]:
     with lock:
         try:
             shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
+            draft.unlink(missing_ok=True)
+            if folder:
+                draft.mkdir()
             yield draft
             files.move(draft, output)  # which fails if something has filled the output meanwhile
         finally:

@@ -17,15 +17,15 @@ _INDEX_BYTES = 16  # for each message, and not compressed
 def expected_size(source: Storage, topics: Mapping[str, TopicSummary], output: Output) -> int:
     raw: Counter[str] = Counter()
     stored: Counter[str] = Counter()
-    coder = WindowCoder()
+    coder, is_archive = WindowCoder(), output.format == "hyperframe"
     kept = {name for name, topic in topics.items() if topic.kept_bytes}
-    for number in range(_SAMPLES if output.storage == "mcap" else 0):
+    for number in range(_SAMPLES if is_archive or output.storage == "mcap" else 0):
         begin = source.start + (source.end - source.start) * number // _SAMPLES
-        for subframe in coder.encode(_sample(source, kept, begin), "zstd"):
+        for subframe in coder.encode(_sample(source, kept, begin), "best" if is_archive else "zstd"):
             raw[subframe.channel.topic] += subframe.header.raw_size
             stored[subframe.channel.topic] += subframe.header.body_size
     data = sum(topics[name].kept_bytes * (stored[name] / raw[name] if raw[name] else 1) for name in kept)
-    return round(data) + _INDEX_BYTES * sum(topic.kept_messages for topic in topics.values())
+    return round(data) + (not is_archive) * _INDEX_BYTES * sum(topic.kept_messages for topic in topics.values())
 
 
 def _sample(source: Storage, topics: set[str], begin: int) -> list[Message]:

@@ -13,20 +13,12 @@ from smart_recorder.recording.clips import ClipWriter, clip_name, describe_short
 from smart_recorder.recording.folders import CLIPS, CONTINUOUS
 from smart_recorder.recording.intervals import ClipPlan, Placed, plan_clips
 from smart_recorder.recording.latched import LatchedStore
-from smart_recorder.recording.sinks import open_bag, open_sink
+from smart_recorder.recording.sinks import fill, open_bag, open_sink
 from smart_recorder.words import FOREVER, Event, Message, nanoseconds
 
 
 def write_merged(folder: Path, messages: Iterable[Message], selection: Selection, config: Config) -> None:
-    sink = open_sink(folder, folder.name, config.output)
-    try:
-        for channel in selection.channels:
-            sink.add_channel(channel)
-        for message in messages:
-            sink.write(message)
-        sink.close()
-    finally:
-        sink.abort()
+    fill(open_sink(folder, folder.name, config.output), selection.channels, messages)
 
 
 def write_clips(

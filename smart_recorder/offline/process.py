@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Literal
 
 from smart_recorder import files
-from smart_recorder.bags.storage import Storage
 from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
 from smart_recorder.offline.draft import check_output, drafted
 from smart_recorder.offline.estimate import expected_size
 from smart_recorder.offline.layouts import write_clips, write_merged
+from smart_recorder.offline.progress import by_time
 from smart_recorder.offline.selection import Selection
 from smart_recorder.offline.survey import TopicSummary, survey
 from smart_recorder.recording.folders import EVENTS_FILE
@@ -30,7 +30,6 @@ PathLike = str | os.PathLike[str]
 RECEIPT_FILE = "post_process.json"
 
 _FIRST_PASS = 0.2  # its share of the progress
-_PROGRESS_STEPS = 500
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ def post_process(
         check_output(output, source)
     storage = open_source(source)
     storage.check_one_time_line()
-    found = survey(storage, config, _reporter(storage, progress, 0, _FIRST_PASS))
+    found = survey(storage, config, by_time(storage, progress, 0, _FIRST_PASS))
     if not config.keeps_small_topics:
         found.warnings.append(SMALL_TOPICS_WARNING)
     selection = Selection(storage.counts, found.topics, found.events, config)
@@ -93,7 +92,7 @@ def post_process(
         found.topics[topic].kept_bytes += size
 
     def kept_messages() -> Iterator[Message]:
-        reach = _reporter(storage, progress, _FIRST_PASS, 1)
+        reach = by_time(storage, progress, _FIRST_PASS, 1)
         for message in storage.messages(selection):
             if layout == "merged" or selection.is_in_run(message.channel, message.time):
                 keep(message.channel.topic, len(message.data))
@@ -119,18 +118,3 @@ def post_process(
     if progress:
         progress(1.0)
     return Result(output, storage.start, found.events, found.topics, size, found.warnings, storage.damage)
-
-
-def _reporter(
-    source: Storage, progress: Callable[[float], None] | None, low: float, high: float
-) -> Callable[[int], None]:
-    span = max(1, source.end - source.start)
-    due = source.start
-
-    def reach(time: int) -> None:
-        nonlocal due
-        if progress and time >= due:
-            due = time + span // _PROGRESS_STEPS
-            progress(low + (high - low) * (time - source.start) / span)
-
-    return reach

@@ -20,10 +20,6 @@ class Segment(SegmentReader):
         self.is_final = False
 
     @property
-    def ends_run(self) -> bool:
-        return any(self.records_of(RecordType.END))
-
-    @property
     def span(self) -> tuple[int, int] | None:
         """In steady time."""
         if not self.frames:

@@ -20,7 +20,7 @@ RESTART_DELAY = 0.5
 
 
 def check_storage(config: Config) -> None:
-    if config.output.format == "rosbag2" and config.output.storage != "mcap":
+    if config.output.storage != "mcap":
         load_rosbag2(config.output.storage, to_write=True)
 
 

@@ -14,6 +14,16 @@ from smart_recorder.words import InputError
 _MAX_LISTED = 5
 
 
+def segment_files(folder: Path) -> list[Path]:
+    return list_segments(folder) or sorted(folder.glob("[!.]*.hyf"))
+
+
+def first_time(path: Path) -> int:
+    """Of a folder of segments, only the first is opened."""
+    segments = [] if (path / metadata.FILE_NAME).exists() else segment_files(path)
+    return open_source(segments[0] if segments else path).span[0]
+
+
 def open_source(path: Path, span: tuple[int, int] | None = None) -> Storage:
     """With a `span` of time, a source may leave out what lies outside it."""
     if not path.exists():
@@ -28,7 +38,7 @@ def open_source(path: Path, span: tuple[int, int] | None = None) -> Storage:
         raise InputError(f"{path} is neither a file nor a folder")
     if (path / metadata.FILE_NAME).exists() or storage_files(path):
         return open_folder(path)
-    if segments := list_segments(path) or sorted(path.glob("[!.]*.hyf")):
+    if segments := segment_files(path):
         return Segments(path, segments, span)
     if is_run_folder(path):
         return RunFolder(path, lambda folder: open_source(folder, None))

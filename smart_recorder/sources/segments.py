@@ -8,7 +8,7 @@ from pathlib import Path
 
 from smart_recorder.bags.storage import Select, Storage, everything, merge_batches
 from smart_recorder.hyperframe.scanner import Frame
-from smart_recorder.hyperframe.segment_reader import SegmentReader
+from smart_recorder.hyperframe.segment_reader import SegmentReader, list_segments, sequence_of
 from smart_recorder.words import Channel, InputError, Message
 
 
@@ -25,9 +25,20 @@ class Segments(Storage):
                 self._cover(frame.start, frame.end)
                 for entry in (entry for entry in frame.entries if entry.channel in reader.channels):
                     self.counts[reader.channels[entry.channel]] += entry.messages
+                    self.stored_bytes[reader.channels[entry.channel].topic] += entry.size
             self._note_damage(reader, 0)
             if not reader.closed and not reader.damage and not reader.run:  # a spool's last segment is seldom closed
                 self._report(f"{reader.path.name}, byte {reader.size}", "the file is cut off")
+        if path.is_dir() and not span and any(reader.records and not reader.run for reader in self.readers):
+            self._check_archive()
+
+    def _check_archive(self) -> None:
+        """Unlike a spool, an archive is numbered from 0 and has an end."""
+        numbers = {sequence_of(file) for file in list_segments(self.path)}
+        if numbers and max(numbers) >= len(numbers):
+            self._report(f"segment {next(n for n in itertools.count() if n not in numbers)}", "it is missing")
+        if numbers and not self.damage and not self.readers[-1].ends_run:
+            self._report(f"after {self.readers[-1].path.name}", "the last segment is missing")
 
     def check_one_time_line(self) -> None:
         """A spool can hold several simulations, which must not be read as one."""
@@ -56,4 +67,4 @@ class Segments(Storage):
         return sorted((m for m in messages if select(m.channel, m.time, m.time)), key=attrgetter("time"))
 
     def _note_damage(self, reader: SegmentReader, known: int) -> None:
-        self.damage += [f"{reader.path}: byte {d.position}: {d.cause} ({d.size} bytes)" for d in reader.damage[known:]]
+        self.damage += [f"{reader.path}: {damage}" for damage in reader.damage[known:]]

@@ -1,0 +1,53 @@
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from smart_recorder import files
+from smart_recorder.cli import display
+from smart_recorder.review.inventory import take_inventory
+from smart_recorder.sources import open_source
+from smart_recorder.words import SECOND
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="PATH", type=Path)
+    parser.add_argument("--json", action="store_true")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    source = open_source(arguments.source)
+    inventory, (start, end), stored = take_inventory(source), source.span, files.size_of(source.path)
+    raw = sum(topic.bytes for topic in inventory.values())
+    facts: dict[str, Any] = {
+        "path": str(source.path),
+        "start": start,
+        "end": end,
+        "duration": (end - start) / SECOND,
+        "count": sum(topic.count for topic in inventory.values()),
+        "bytes": raw,
+        "stored_bytes": stored,
+        "ratio": raw / stored,
+        "topics": {
+            name: {key: getattr(topic, key) for key in ("type", "count", "rate", "bytes", "stored_bytes", "ratio")}
+            for name, topic in inventory.items()
+        },
+        "damage": source.damage,
+    }
+    if arguments.json:
+        print(json.dumps(facts, indent=2))
+    else:
+        _print(facts)
+    return display.report_damage(source.damage)
+
+
+def _print(facts: dict[str, Any]) -> None:
+    span = f"{facts['duration']:.3f} s from {display.moment(facts['start'])}"
+    print(f"{display.printable(facts['path'])}: {facts['count']} messages in {span}")
+    raw, stored = display.size(facts["bytes"]), display.size(facts["stored_bytes"])
+    print(f"{raw} stored in {stored}, a ratio of {facts['ratio']:.2f}\n")
+    rows: list[tuple[object, ...]] = [("Topic", "Type", "Count", "Hz", "Size", "Ratio")]
+    for name, topic in facts["topics"].items():
+        rate, ratio = ("" if topic[key] is None else f"{topic[key]:.2f}" for key in ("rate", "ratio"))
+        rows.append((name, topic["type"], topic["count"], rate, display.size(topic["bytes"]), ratio))
+    display.print_table(rows, "<<>>>>")

@@ -1,0 +1,58 @@
+"""pack and unpack: the same messages in the other format."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.config.schema import Output
+from smart_recorder.hyperframe.archive import ArchiveWriter
+from smart_recorder.hyperframe.codecs import CODECS
+from smart_recorder.offline.draft import check_output, drafted
+from smart_recorder.offline.progress import Progress, by_time
+from smart_recorder.recording.sinks import Sink, fill, open_bag
+from smart_recorder.sources import open_source
+from smart_recorder.words import FOREVER, InputError, Message
+
+
+def pack(source: Path, output: Path, codec: str, progress: Progress | None = None) -> tuple[int, Storage]:
+    """Returns the number of messages, and the source with its `damage`."""
+    if codec not in CODECS:
+        raise InputError(f"the codec is '{codec}', but must be one of {', '.join(CODECS)}")
+    check_output(output, source)
+    return _convert(open_source(source), output, lambda draft: ArchiveWriter(draft, codec=codec), progress)
+
+
+def unpack(
+    source: Path,
+    output: Path,
+    span: tuple[int, int] | None = None,
+    topics: Iterable[str] | None = None,
+    progress: Progress | None = None,
+) -> tuple[int, Storage]:
+    check_output(output, source)
+    storage = open_source(source, span)
+    return _convert(storage, output, lambda draft: open_bag(draft, draft.name, Output()), progress, span, topics)
+
+
+def _convert(
+    storage: Storage,
+    output: Path,
+    open_sink: Callable[[Path], Sink],
+    progress: Progress | None,
+    span: tuple[int, int] | None = None,
+    topics: Iterable[str] | None = None,
+) -> tuple[int, Storage]:
+    storage.check_one_time_line()
+    channels = storage.channels_matching(None if topics is None else tuple(topics))
+    reach = by_time(storage, progress)
+
+    def messages() -> Iterable[Message]:
+        for message in storage.messages(selecting(channels, *(span or (-FOREVER, FOREVER)))):
+            reach(message.time)
+            yield message
+
+    with drafted(output, storage.path) as draft:
+        count = fill(open_sink(draft), channels, messages())
+    if progress:
+        progress(1.0)
+    return count, storage

@@ -1,0 +1,1 @@
+"""Looks at what was recorded: summaries, checks and comparisons."""
