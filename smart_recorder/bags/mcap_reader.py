@@ -28,7 +28,7 @@ _MESSAGE = struct.Struct("<HIQQ")
 _CHUNK = struct.Struct("<QQQII")
 _FOOTER = struct.Struct("<BQQQI")
 _MESSAGE_OVERHEAD = _RECORD.size + _MESSAGE.size
-_MAX_CHUNK = 1 << 31
+_MAX_CHUNK = 1 << 30
 _LOOSE_BYTES = 1 << 20
 _UNREADABLE = (ValueError, KeyError, struct.error, McapError, zstandard.ZstdError, RuntimeError, OverflowError)
 
@@ -223,6 +223,8 @@ class McapReader(Storage):
         position = span.position + _RECORD.size + _CHUNK.size + name_size + 8
         if raw_size > _MAX_CHUNK:
             raise ValueError(f"a chunk of {raw_size} bytes is over the limit of {_MAX_CHUNK}")
+        if not compression and max(raw_size, span.records_size) > span.size:
+            raise ValueError("a chunk claims more bytes than it has")
         if not compression and not crc and (located := self._locate(span)):  # nothing to check, so read what is wanted
             wanted = [(offset, size) for offset, channel, time, size in located if select(channel, time, time)]
             if sum(size + 4096 for _, size in wanted) < raw_size:

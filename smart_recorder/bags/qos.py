@@ -32,7 +32,7 @@ def parse_qos(stored: str | list[dict[str, Any]] | None) -> tuple[Qos, ...]:
     """Raises ValueError if `stored` is not a list of profiles."""
     try:
         return tuple(map(_parse_profile, (yaml.safe_load(stored) if isinstance(stored, str) else stored) or ()))
-    except (yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
+    except (yaml.YAMLError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"unreadable QoS profiles ({type(error).__name__})") from None
 
 
@@ -41,5 +41,5 @@ def _parse_profile(profile: dict[str, Any]) -> Qos:
     for key, names in _NAMES.items():
         values[key] = names.index(profile[key]) if isinstance(profile[key], str) else int(profile[key])
     for key, stored in _DURATIONS.items():
-        values[key] = min(FOREVER, profile[stored]["sec"] * SECOND + profile[stored]["nsec"])
+        values[key] = min(FOREVER, int(profile[stored]["sec"]) * SECOND + int(profile[stored]["nsec"]))
     return Qos(**values, avoid_ros_namespace_conventions=bool(profile.get("avoid_ros_namespace_conventions")))

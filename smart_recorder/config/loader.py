@@ -86,6 +86,7 @@ def _anchor_paths(config: Config, folder: Path) -> Config:
     return replace(
         config,
         spool=replace(config.spool, dir=anchor(config.spool.dir)),
+        on_clip=tuple(str(anchor(w)) if n == 0 and "/" in w else w for n, w in enumerate(config.on_clip)),
         trigger_log_file_path=anchor(config.trigger_log_file_path),
         static_info=replace(
             info,

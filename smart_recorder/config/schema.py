@@ -152,6 +152,7 @@ class Config:
     min_restore_chunk: Period = 5.0
     reused_record_num: Annotated[int, Range(0, 10**6)] = 0
     trigger_log_file_path: str | None = None
+    on_clip: tuple[str, ...] = ()
     stop_timeout: Seconds = 8.0
 
     @property

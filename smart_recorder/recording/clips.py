@@ -46,7 +46,7 @@ def describe_shortfall(plan: ClipPlan, begin: int, end: int) -> list[str]:
 
 class ClipWriter:
     def __init__(self, folder: Path, name: str, plan: ClipPlan, output: Output) -> None:
-        self._folder, self._plan = folder, plan
+        self._folder, self._name, self._plan = folder, name, plan
         self._sink = open_sink(folder, name, output)
         self._topics: dict[str, _TopicReport] = {}
 
@@ -83,6 +83,7 @@ class ClipWriter:
         offset = self._plan.placed[0].offset
         content = {
             "version": 1,
+            "name": self._name,
             "begin": self._plan.begin - offset,
             "end": self._plan.end - offset,
             "covered": covered and {"begin": covered[0], "end": covered[1]},

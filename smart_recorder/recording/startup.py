@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.schema import Config
 from smart_recorder.recording.folders import OutputFolder
 from smart_recorder.recording.static_info import read_config_files
+from smart_recorder.words import InputError
 
 DEFAULT_OUTPUT = "recordings"
 NODES = ("recorder", "trigger", "restorer")
@@ -29,6 +31,8 @@ def prepare_output(config: Config, root: Path) -> OutputFolder:
     config.check_pre_roll()
     check_storage(config)
     read_config_files(config.static_info)
+    if config.on_clip and not shutil.which(config.on_clip[0]):
+        raise InputError(f"on_clip: '{config.on_clip[0]}' is not a program; give a list such as [rsync, -a, ...]")
     output = OutputFolder(root, config)
     output.prepare()
     return output

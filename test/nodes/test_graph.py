@@ -1,10 +1,17 @@
+import os
+import signal
+
 import pytest
 
-from support import wait_for
+from support import SECOND, independent, wait_for
 
 pytest.importorskip("rclpy")
 
-from support.robot import BEST_EFFORT, LATCHED, RELIABLE, text, texts
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import Image
+from std_msgs.msg import Int32
+
+from support.robot import BEST_EFFORT, LATCHED, RELIABLE, Robot, text, texts
 
 
 def test_publishers_of_every_qos_on_one_topic_are_recorded_once_each(robot):
@@ -25,3 +32,96 @@ def test_publishers_of_every_qos_on_one_topic_are_recorded_once_each(robot):
     assert sorted(texts(robot.continuous, "/mixed")) == sorted(
         ["before the start", *expected, *["the same bytes"] * 20]
     )
+
+
+def test_a_late_topic_whose_publisher_restarts_with_other_qos(robot):
+    recorder, expected = robot.record(), []
+    for name, qos in (("reliable", RELIABLE), ("best effort", BEST_EFFORT), ("latched", LATCHED)):
+        publisher = robot.publisher("/restarts", qos=qos)
+        expected.append(name)
+        publisher.publish(text(name))
+        robot.wait_until_written("/restarts", len(expected))
+        robot.node.destroy_publisher(publisher)
+    recorder.stop()
+    assert texts(robot.continuous, "/restarts") == expected
+
+
+def test_three_latched_publishers_outlive_many_turnovers_of_the_spool_and_no_rotation_loses_a_message(robot):
+    config = "triggers: []\nspool: {window: 0.02, segment_size: 1kB, max_size: 100kB}"
+    recorder = robot.record(config)
+    for name in "abc":
+        robot.publisher("/latched", qos=LATCHED, subscribers=0).publish(text(name))
+    robot.wait_until_written("/latched", 3)
+    spool = robot.output / "spool"
+
+    def sequences():
+        return sorted(int(path.name.partition("_")[0]) for path in spool.glob("*.hyf"))
+
+    start = sequences()[-1]
+    sent, stop = robot.count_up("/count", 0.005, " " + os.urandom(400).hex())
+    wait_for(lambda: (held := sequences()) and held[0] - start > max(100, 10 * len(held)), "ten turnovers", timeout=90)
+    stop()
+    robot.event(0.1, 0)
+    (clip,) = robot.wait_for_clips(1)
+    recorder.stop()
+    assert sorted(texts(clip, "/latched")) == ["a", "b", "c"]
+    assert [int(value.split()[0]) for value in texts(robot.continuous, "/count")] == list(range(len(sent)))
+
+
+def test_a_missing_type_and_two_types_on_a_topic_each_warn_once_and_stop_nothing(robot):
+    (robot.folder / "nav_msgs.py").write_text("raise ImportError")
+    path = os.pathsep.join(filter(None, [str(robot.folder), os.environ.get("PYTHONPATH")]))
+    recorder = robot.record(env={"PYTHONPATH": path})
+    robot.publisher("/unknown", Odometry, subscribers=0)
+    twice = robot.publisher("/twice")
+    with Robot(robot.folder) as other:
+        other.publisher("/twice", Int32, subscribers=0)
+        status = robot.wait_for_status(lambda s: "/unknown" in s.message and "/twice" in s.message, "both warnings")
+        twice.publish(text("still here"))
+        robot.wait_until_written("/twice", 1)
+    recorder.stop()
+    assert status.state == status.DEGRADED
+    assert (
+        recorder.output.count("nav_msgs/msg/Odometry is not installed"),
+        recorder.output.count("/twice has the types"),
+    ) == (1, 1)
+    assert texts(robot.continuous, "/twice") == ["still here"]
+
+
+def test_what_never_arrived_is_counted_as_lost(robot):
+    recorder = robot.record()
+    publisher = robot.publisher("/image", Image, BEST_EFFORT)
+    publisher.publish(Image())
+    robot.wait_until_written("/image", 1)
+    robot.event(5, 60)
+    os.kill(recorder.nodes()["recorder"], signal.SIGSTOP)
+    for _ in range(2000):
+        publisher.publish(Image())
+    os.kill(recorder.nodes()["recorder"], signal.SIGCONT)
+    wait_for(lambda: robot.counts("/image").written > 1, "the backlog")
+    publisher.publish(Image())
+    wait_for(
+        lambda: (counts := robot.counts("/image")).written + counts.lost == 2002, "every message to be accounted for"
+    )
+    lost = robot.counts("/image").lost
+    recorder.stop()
+    assert independent.clip_json(*independent.clips(robot.output))["topics"]["/image"]["lost"] == lost > 0
+
+
+def test_nonsense_intervals_are_refused_or_bounded_and_close_events_keep_their_pre_roll(robot):
+    recorder = robot.record()
+    robot.count_up("/count")
+    robot.wait_until_written("/count", 60)
+    robot.event(-5, -9, trigger="reversed")
+    robot.event(0, 1, now=SECOND, trigger="another clock")
+    robot.event(0.2, 0, trigger="../../../escape")
+    robot.wait_for_clips(1)
+    robot.event(10**9, 10**8, trigger="endless")
+    events = robot.wait_for_events(2)
+    recorder.stop()
+    assert [event["trigger"] for event in events] == ["../../../escape", "endless"]
+    assert events[1]["end"] - events[1]["begin"] == 300 * SECOND
+    short, long = independent.clips(robot.output)
+    assert short.name.endswith("Z__________escape")
+    assert set(texts(long, "/count")) >= {"0", "59", *texts(short, "/count")}
+    assert recorder.output.count("refused the interval") == 2

@@ -156,9 +156,9 @@ class Robot(contextlib.AbstractContextManager):
         wait_for(lambda: publisher.get_subscription_count() >= subscribers, f"{subscribers} subscribers on {topic}")
         return publisher
 
-    def count_up(self, topic, period=0.02, padding=""):
+    def count_up(self, topic, period=0.02, padding="", subscribers=1):
         """Publishes 0, 1, 2 and so on. Returns the list of the times at which it did, and what stops it."""
-        publisher, sent = self.publisher(topic), []
+        publisher, sent = self.publisher(topic, subscribers=subscribers), []
 
         def publish():
             publisher.publish(text(f"{len(sent)}{padding}"))

@@ -13,10 +13,11 @@ from smart_recorder.bags.plugin import DRAFT_SUFFIX
 from smart_recorder.bags.reader import open_storage
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.config.schema import Output
+from smart_recorder.options import Size
 from smart_recorder.recording.folders import CONTINUOUS
 from smart_recorder.recording.restoring.journal import Journal
 from smart_recorder.recording.sinks import open_bag
-from smart_recorder.words import InputError, Message
+from smart_recorder.words import FOREVER, InputError, Message
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,8 @@ class Continuous:
     def __init__(self, folder: Path, scratch: Path, journal: Journal, output: Output) -> None:
         self._folder, self._journal = folder, journal
         self._progress = _Progress(**journal.continuous) if journal.continuous else _Progress(output.storage)
-        self._output = replace(output, storage=self._progress.storage)
+        size = min(output.segment_size, (output.max_size or FOREVER) // 10)  # only finished files can make room
+        self._output = replace(output, storage=self._progress.storage, segment_size=Size(size))
         if self._progress.open_index is not None:
             self._salvage(self._progress.open_index, scratch)
         shutil.rmtree(scratch, ignore_errors=True)

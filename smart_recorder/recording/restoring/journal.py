@@ -32,6 +32,7 @@ class Journal:
         self.unlisted: list[Event] = []  # not known to be in events.jsonl
         self.clip_names: set[str] = set()
         self.unannounced: dict[str, dict[str, Any]] = {}
+        self.to_hand_over: list[str] = []
         self.continuous: dict[str, Any] | None = None
         self.evictions: list[tuple[int, int, str]] = []
         self.begun = self.finished = False
@@ -51,6 +52,9 @@ class Journal:
 
     def add_announcement(self, name: str) -> None:
         self._append([{"announced": name}])
+
+    def add_handover(self, name: str) -> None:
+        self._append([{"handed_over": name}])
 
     def add_continuous(self, progress: dict[str, Any]) -> None:
         self._append([{"continuous": progress}])
@@ -81,6 +85,9 @@ class Journal:
             self.unannounced[entry["clip"]] = {"events": events, "complete": entry["complete"]}
         elif "announced" in entry:
             self.unannounced.pop(entry["announced"], None)
+            self.to_hand_over.append(entry["announced"])
+        elif "handed_over" in entry:
+            self.to_hand_over.remove(entry["handed_over"])
         elif "continuous" in entry:
             self.continuous = entry["continuous"]
         elif "evicted" in entry:

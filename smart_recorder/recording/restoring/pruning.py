@@ -32,8 +32,15 @@ class Pruner:
                 del pins[segment]
         cause = ""
         for segment in sorted(pins, key=lambda segment: (pins[segment], segment.sequence)):
+            if segment.path.parent != self._output.spool:
+                continue
             if not (pressure := self._pressure(is_pinned=pins[segment] != _UNPINNED)):
                 break
+            copy = self._output.disk_spool / segment.path.name
+            if copy.exists() and not copy.samefile(segment.path) and copy.stat().st_size == segment.size:
+                segment.path.unlink()
+                segment.path = copy
+                continue
             cause, run = pressure, runs.get(segment.run)
             if pins[segment] != _UNPINNED:
                 log.warning("%s: removed %s before it was restored", cause, segment.path)

@@ -11,16 +11,21 @@ from typing import NamedTuple
 
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
 from smart_recorder.recording.folders import RUN_NAME, OutputFolder
+from smart_recorder.recording.restoring.handover import Handover
+from smart_recorder.recording.restoring.mirror import Mirror
 from smart_recorder.recording.restoring.pruning import Pruner
+from smart_recorder.recording.restoring.retention import Retention
 from smart_recorder.recording.restoring.run import FinishedClip, Run
 from smart_recorder.recording.spool import Spool
 from smart_recorder.recording.trigger_log import TriggerLog
-from smart_recorder.words import SECOND, Event
+from smart_recorder.words import FOREVER, SECOND, Event
 
 log = logging.getLogger(__name__)
 
 _RETRY_PERIOD = 1.0
 _SPOOL_PATIENCE = SECOND  # the spool's copy of an event is better, since it says which epoch the event belongs to
+_RETENTION_PERIOD = 1.0
+_HANDOVER_PATIENCE = 0.1
 _MAX_HEARD = 10_000
 _PRESSURE_MEMORY = 15.0
 
@@ -57,6 +62,10 @@ class Restorer:
         self._config, self._output, self._announce = config, output, announce
         self._spool = Spool(output)
         self._pruner = Pruner(config, output, self._spool)
+        self._mirror = Mirror(output, self._spool)
+        self._retention = Retention(output, config.output)
+        self._retention_due = 0.0
+        self._handover = Handover(config.on_clip)
         self._trigger_log = TriggerLog(config.trigger_log_file_path)
         self._runs: dict[str, Run] = {}
         self._inbox: queue.SimpleQueue[_Heard] = queue.SimpleQueue()
@@ -79,15 +88,20 @@ class Restorer:
         for run in runs:
             self._attempt(f"journal events of {run.name}", run.scout)
         self._attempt("journal events", lambda: self._place_heard(final))
+        self._attempt("copy pre-roll from the RAM disk", lambda: self._secure_events(runs))
         for run in runs:
             busy |= self._attempt(f"write {run.folder}/continuous", run.copy_small_topics)
         for run in runs:
             if self._attempt(f"write a clip in {run.folder}", partial(self._work_on_clips, run)):
                 busy = True
                 break
+        patience = _HANDOVER_PATIENCE if final and not busy else 0
+        busy |= self._attempt("run on_clip", lambda: self._handover.step(runs, patience=patience)) and final
         for run in runs:
             if final or run is not self._live_run:
                 self._attempt(f"finish {run.folder}", run.finish)
+        if busy or final or time.monotonic() >= self._retention_due:
+            self._attempt("make room", self._make_room)
         self._attempt("prune the spool", self._prune)
         self.snapshot = self._take_snapshot()
         return busy
@@ -98,6 +112,7 @@ class Restorer:
         for run in self._runs.values():
             if not run.journal.finished:
                 left += [f"the {plan.events[0].trigger!r} clip of {run.folder}" for plan in run.plans]
+                left += [f"on_clip for {name}" for name in run.journal.to_hand_over if self._config.on_clip]
                 if not all(map(run.is_restored, run.segments)):
                     left.append(f"the end of {run.folder}/continuous")
                 self._errors.pop(f"finish {run.folder}", None)
@@ -156,6 +171,10 @@ class Restorer:
                 for heard in self._heard
                 if (final or now - heard.steady > _SPOOL_PATIENCE) and not self._is_journaled(heard.event)
             )
+
+    def _secure_events(self, runs: list[Run]) -> None:
+        self._mirror.update(runs)
+        run = self._live_run
         for heard in self._heard:
             if heard.on_durable and self._is_journaled(heard.event):
                 heard.on_durable()
@@ -173,6 +192,10 @@ class Restorer:
             run.journal.add_announcement(clip.path.name)
             busy = True
         return busy
+
+    def _make_room(self) -> None:
+        self._retention_due = time.monotonic() + _RETENTION_PERIOD
+        self._retention.enforce(min((run.writing_priority for run in self._runs.values()), default=FOREVER))
 
     def _prune(self) -> None:
         if cause := self._pruner.prune(self._runs):
@@ -205,6 +228,7 @@ class Restorer:
                 )
         if not warnings and time.monotonic() - when < _PRESSURE_MEMORY and pre_roll < needed:
             warnings.append(f"{cause} leaves {pre_roll:.0f} s of the {needed:g} s of pre-roll needed")
+        warnings += filter(None, [self._retention.warning])
         return Snapshot(
             run=str(run.folder) if run else "",
             sim_time=self._sim_time(),

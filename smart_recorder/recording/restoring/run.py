@@ -19,7 +19,15 @@ from smart_recorder.recording.restoring.continuous import Continuous
 from smart_recorder.recording.restoring.journal import Journal, read_lines
 from smart_recorder.recording.spool import Position, Segment, Spool, frames_from
 from smart_recorder.recording.trigger_log import TriggerLog
-from smart_recorder.words import INTERVALS_TOPIC, PRIORITY_UNCLEAN_SHUTDOWN, SECOND, Event, InputError, nanoseconds
+from smart_recorder.words import (
+    FOREVER,
+    INTERVALS_TOPIC,
+    PRIORITY_UNCLEAN_SHUTDOWN,
+    SECOND,
+    Event,
+    InputError,
+    nanoseconds,
+)
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +86,11 @@ class Run:
             waiting = (placed for key, placed in self.journal.pending.items() if key not in taken)
             self._plans = plan_clips(waiting, nanoseconds(self._config.max_clip_time))
         return [self._job[1], *self._plans] if self._job else self._plans
+
+    @property
+    def writing_priority(self) -> int:
+        """That of the clip being written."""
+        return self._job[1].priority if self._job else FOREVER
 
     def is_restored(self, segment: Segment) -> bool:
         """Whether the segment's events are journaled and its small topics durable."""
@@ -167,7 +180,8 @@ class Run:
 
     def finish(self) -> None:
         """Closes the books, if the run has ended and nothing is left to do."""
-        idle = not self.journal.pending and not self.journal.unannounced and not self.journal.unlisted
+        journal = self.journal
+        idle = not (journal.pending or journal.unannounced or journal.unlisted or journal.to_hand_over)
         if self.has_ended and idle and all(map(self.is_restored, self.segments)):
             self.close()
             if not self.journal.continuous or self.journal.continuous["open_index"] is None:
