@@ -1,10 +1,14 @@
-# One window of a link, or one part of it. The parts' data, joined, is a hyperframe stream (docs/format.md).
+# One part of one window of a link. A part fits in one IP packet. docs/link.md says how parts make a window.
 
-std_msgs/Header header
 # Changes when the sender restarts.
 uint32 stream
 # Counts windows, so that a receiver can count the ones it missed.
 uint64 sequence
+# The window's bytes: a hyperframe stream.
+uint32 size
+# Parts count from 0. Some hold the bytes, and some hold parity from which lost ones are rebuilt.
 uint32 part
 uint32 part_count
+# Whether the window repeats all the latched messages.
+bool has_latched
 uint8[] data

@@ -161,7 +161,7 @@ def _size(text: str) -> int:
 
 
 def _topic(text: str) -> str:
-    if not _TOPIC.fullmatch(name := absolute_topic(text.strip())):
+    if not _TOPIC.fullmatch(name := absolute_topic(text.strip().removesuffix("/"))):
         raise ValueError
     return name
 

@@ -1,19 +1,25 @@
 """Every config key, with its default. docs/configuration.md explains them."""
 
+import ipaddress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
-from smart_recorder.options import Period, Range, Seconds, Size
+from smart_recorder.options import Period, Range, Seconds, Size, Topic
 from smart_recorder.triggers.spec import TriggerSpec
 from smart_recorder.words import (
     HYPERFRAMES_TOPIC,
     INTERVALS_TOPIC,
+    LINK_STATUS_TOPIC,
     STATIC_INFO_TOPIC,
     STATS_TOPIC,
     InputError,
+    is_replayed,
     matches,
 )
+
+CodecName = Literal["none", "zstd", "fast", "best"]
+WindowLength = Annotated[float, Range(0.01, 5)] | Literal["auto"]
 
 MB, GB = 10**6, 10**9
 LATE_EVENT_TIME = 10.0  # how much longer than max_backward_time the spool keeps data
@@ -61,8 +67,8 @@ class Topics:
 @dataclass(frozen=True)
 class Spool:
     dir: str | None = None
-    codec: Literal["none", "zstd", "fast", "best"] = "fast"
-    window: Annotated[float, Range(0.01, 5)] | Literal["auto"] = 0.2
+    codec: CodecName = "fast"
+    window: WindowLength = 0.2
     segment_size: Annotated[Size, Range(1000, 1024**3)] = Size(64 * MB)
     segment_time: Period = 10.0
     max_size: Size | None = Size(20 * GB)
@@ -81,6 +87,48 @@ class Output:
     segment_time: Period = 180.0
     max_size: Size | None = None
     min_free: Size | None = Size(2 * GB)
+
+
+@dataclass(frozen=True)
+class Udp:
+    port: Annotated[int, Range(1, 65535)]
+    address: str = "0.0.0.0"
+    interface: str = "0.0.0.0"
+    topic: Topic | None = None
+    buffer: Annotated[Size, Range(1024, 2**30 - 1)] = Size(16 * 1024**2)
+    cpus: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        for address in (self.address, self.interface):
+            ipaddress.IPv4Address(address)
+
+    @property
+    def topic_name(self) -> str:
+        return self.topic or f"/udp/port_{self.port}"
+
+
+@dataclass(frozen=True)
+class Cpus:
+    recorder: tuple[int, ...] = ()
+    packer: tuple[int, ...] = ()
+    restorer: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Link:
+    topics: tuple[str, ...] = ("*",)
+    codec: CodecName = "best"
+    window: WindowLength = 0.2
+    max_rate: Annotated[Size, Range(2000, 2**40)] | None = None
+    prefix: Topic | None = None
+
+    def carries(self, topic: str) -> bool:
+        is_unasked_log = topic == "/rosout" and not any("rosout" in pattern for pattern in self.topics)
+        return (
+            topic not in (HYPERFRAMES_TOPIC, LINK_STATUS_TOPIC)
+            and not is_unasked_log
+            and is_replayed(topic, self.topics)
+        )
 
 
 @dataclass(frozen=True)
@@ -144,6 +192,9 @@ class Config:
     triggers: tuple[TriggerSpec, ...] = field(default_factory=default_triggers)
     spool: Spool = Spool()
     output: Output = Output()
+    udp: tuple[Udp, ...] = ()
+    link: Link = Link()
+    cpus: Cpus = Cpus()
     static_info: StaticInfo = StaticInfo()
     unclean_shutdown: UncleanShutdown = UncleanShutdown()
     use_sim_time: bool = False

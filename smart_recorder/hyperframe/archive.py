@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from smart_recorder import files
+from smart_recorder.hyperframe.clocks import SensorClocks
 from smart_recorder.hyperframe.packing import MAX_WINDOW_BYTES, MAX_WINDOW_MESSAGES, Window, WindowCoder
 from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
@@ -21,7 +22,7 @@ class ArchiveWriter:
     def __init__(self, folder: Path, *, codec: str = "best", segment_size: int = SEGMENT_SIZE) -> None:
         files.make_folder(folder)
         self._folder, self._codec, self._segment_size = folder, codec, min(segment_size, _MAX_SEGMENT_SIZE)
-        self._coder = WindowCoder()
+        self._coder, self._clocks = WindowCoder(), SensorClocks()
         self._segment: SegmentWriter | None = None
         self._window: Window | None = None
         self._channels: list[Channel] = []
@@ -55,7 +56,8 @@ class ArchiveWriter:
             self._flush(self._window)
         segment = self._segment or self._open(0)
         segment.define(self._channels)
-        segment.write_record(Record(RecordType.END, {}))
+        for record in (*self._clocks.records(final=True), Record(RecordType.END, {})):
+            segment.write_record(record)
         segment.close()
         self._segment = self._window = None
 
@@ -65,11 +67,14 @@ class ArchiveWriter:
 
     def _flush(self, window: Window) -> None:
         if self._segment and (self._segment.size >= self._segment_size or self._frames >= _MAX_FRAMES):
+            for record in self._clocks.records():
+                self._segment.write_record(record)
             self._segment.close()
             self._segment = None
         (self._segment or self._open(window.start)).write_window(
             window, self._coder.encode(window.messages, self._codec)
         )
+        self._clocks.add(window.messages)
         self._bytes, self._frames = 0, self._frames + 1
 
     def _open(self, start: int) -> SegmentWriter:

@@ -4,7 +4,7 @@ import struct
 from enum import IntEnum
 from typing import NamedTuple
 
-from smart_recorder.words import SECOND, Channel
+from smart_recorder.words import PACKETS_TYPE, SECOND, Channel
 
 
 class Kind(IntEnum):
@@ -19,7 +19,7 @@ _KINDS = {
     "sensor_msgs/msg/PointCloud2": Kind.CLOUD,
     "sensor_msgs/msg/Imu": Kind.IMU,
     "sensor_msgs/msg/Image": Kind.IMAGE,
-    "smart_recorder/msg/Packets": Kind.PACKET,
+    PACKETS_TYPE: Kind.PACKET,
 }
 _MAX_FIELDS = 256
 
@@ -43,6 +43,7 @@ class Raster(NamedTuple):
     big_endian: bool
     fields: tuple[Field, ...] = ()
     encoding: str = ""
+    is_packets: bool = False
 
 
 class _Cursor:
@@ -66,6 +67,12 @@ class _Cursor:
             raise IndexError
         return self.position - size, size
 
+    def array(self, item_size: int) -> tuple[int, int]:
+        """Its offset and count."""
+        if count := self.uint32():
+            self.position += -(self.position - 4) % item_size + count * item_size
+        return self.position - count * item_size, count
+
     def string(self) -> str:
         offset, size = self.sequence()
         return self.data[offset : offset + size].rstrip(b"\0").decode(errors="replace")
@@ -82,14 +89,28 @@ def sensor_time(channel: Channel, data: bytes) -> int | None:
     return int(seconds * SECOND + fraction)
 
 
+def _packets(cursor: _Cursor) -> Raster | None:
+    """Only packets of one size make a raster."""
+    cursor.sequence()  # the address
+    cursor.position += cursor.position % 2 + 2  # the port
+    *_, (position, count) = (cursor.array(size) for size in (8, 4, 2, 4))
+    offset, size = cursor.sequence()
+    sizes = cursor.data[position : position + 4 * count]
+    if not count or not size or size % count or sizes != sizes[:4] * count:
+        return None
+    return Raster(offset, size, 0, 0, size // count, 0, False, is_packets=True)
+
+
 def find_raster(kind: Kind, data: bytes) -> Raster | None:
     """None for other kinds, and for bytes that are not such a message."""
-    if kind not in (Kind.CLOUD, Kind.IMAGE):
+    if kind not in (Kind.CLOUD, Kind.IMAGE, Kind.PACKET):
         return None
     try:
         cursor = _Cursor(data)
         cursor.position += 8  # the stamp
         cursor.sequence()  # the frame id
+        if kind == Kind.PACKET:
+            return _packets(cursor)
         height, width = cursor.uint32(), cursor.uint32()
         if kind == Kind.IMAGE:
             encoding, big_endian, row_size = cursor.string(), bool(cursor.uint8()), cursor.uint32()

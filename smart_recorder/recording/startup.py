@@ -13,6 +13,7 @@ from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.schema import Config
 from smart_recorder.recording.folders import OutputFolder
 from smart_recorder.recording.static_info import read_config_files
+from smart_recorder.wire.capture import open_socket
 from smart_recorder.words import InputError
 
 DEFAULT_OUTPUT = "recordings"
@@ -33,6 +34,11 @@ def prepare_output(config: Config, root: Path) -> OutputFolder:
     read_config_files(config.static_info)
     if config.on_clip and not shutil.which(config.on_clip[0]):
         raise InputError(f"on_clip: '{config.on_clip[0]}' is not a program; give a list such as [rsync, -a, ...]")
+    pinned = {*config.cpus.recorder, *config.cpus.packer, *config.cpus.restorer}.union(*(e.cpus for e in config.udp))
+    if pinned and not pinned <= (usable := os.sched_getaffinity(0)):
+        raise InputError(f"cannot pin to CPU {min(pinned - usable)}; this process may use {sorted(usable)}")
+    if len({entry.topic_name for entry in config.udp}) < len(config.udp):
+        raise InputError("two entries under udp have the same topic")
     output = OutputFolder(root, config)
     output.prepare()
     return output
@@ -69,6 +75,8 @@ class Launch:
         self.output = prepare_output(self.config, root)
         self._lock = self.output.lock("launcher")
         self.output.lock("recorder", "restorer").close()
+        for source_socket in [open_socket(entry) for entry in self.config.udp]:
+            source_socket.close()
         source = self.output.saved_config if save_config(self.config, self.output) else config_source
         self.node_arguments = [
             f"--output={self.output.root}",

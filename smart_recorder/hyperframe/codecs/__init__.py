@@ -24,7 +24,7 @@ CODECS = {
         lambda: lambda payloads, _: [chunk(as_array(b"".join(payloads)))],
         lambda coded, size: coded.chunk(size).data,
     ),
-    "fast": Codec(2, lambda: fast.encode, fast.decode),
+    "fast": Codec(2, fast.Encoder, fast.decode),
     "best": Codec(3, best.Encoder, best.decode),
 }
 BY_NUMBER = {codec.number: codec for codec in CODECS.values()}

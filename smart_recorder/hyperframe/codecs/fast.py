@@ -8,14 +8,46 @@ from numpy.typing import NDArray
 
 from smart_recorder.hyperframe.cdr import Raster
 from smart_recorder.hyperframe.chunks import Buffer, Bytes, Input, Search, as_array, chunk, from_planes, to_planes
+from smart_recorder.hyperframe.codecs import packet_planes
 from smart_recorder.words import DamageError
 
 _PLAIN, _MESSAGE_PLANES, _ITEM_PLANES = range(3)
+_PACKET_PLANES = 4
+_PERIOD_LIFE = 200
 _MAX_MESSAGE_STRIDE = 65536
 MAX_ITEM_STRIDE = 1024
 _MIN_MESSAGES = 4
 _MIN_ITEMS = 256  # with fewer, a chunk a plane costs more than it saves
 _SAMPLES = 1024
+
+
+class Encoder:
+    """For one topic. It remembers the period of its packets, if they have one."""
+
+    def __init__(self) -> None:
+        self._period: tuple[int, int] | None = None
+        self._age = 0
+
+    def __call__(self, payloads: Sequence[bytes], raster: Raster | None) -> list[bytes]:
+        if not raster or not raster.is_packets or raster.item_size > _MAX_MESSAGE_STRIDE:
+            return encode(payloads, raster)
+        data, end = as_array(payloads[0]), raster.offset + raster.size
+        packets = data[raster.offset : end].reshape(-1, raster.item_size)
+        self._age += 1
+        is_new = self._period is None or self._period[0] != raster.item_size or self._age % _PERIOD_LIFE == 0
+        if is_new or self._period is None:
+            self._period = raster.item_size, packet_planes.find_period(packets)
+        if not self._period[1]:
+            return encode_plain(payloads, "quick")
+        head = struct.pack("<BIII", _PACKET_PLANES, raster.offset, *packets.shape)
+        parts = [
+            head,
+            chunk(np.concatenate((data[: raster.offset], data[end:]))),
+            *packet_planes.encode(packets, self._period[1]),
+        ]
+        if is_new and sum(map(len, plain := encode_plain(payloads, "quick"))) < sum(map(len, parts)):
+            self._period, parts = (raster.item_size, 0), plain
+        return parts
 
 
 def encode(payloads: Sequence[bytes], raster: Raster | None) -> list[bytes]:
@@ -65,12 +97,16 @@ def decode_layout(layout: int, coded: Input, size: int) -> Buffer:
         if not 0 < stride <= _MAX_MESSAGE_STRIDE or size % stride:
             raise DamageError(f"a stride of {stride} does not fit {size} bytes")
         return coded.chunk(size).reshape(stride, size // stride).T.tobytes()
-    if layout != _ITEM_PLANES:
+    if layout not in (_ITEM_PLANES, _PACKET_PLANES):
         raise DamageError(f"unknown layout {layout} of codec fast")
     offset, rows, stride = coded.unpack("<III")
-    if not 0 < stride <= MAX_ITEM_STRIDE:
-        raise DamageError(f"a stride of {stride} is outside 1 to {MAX_ITEM_STRIDE}")
+    limit = MAX_ITEM_STRIDE if layout == _ITEM_PLANES else _MAX_MESSAGE_STRIDE
+    if not 0 < stride <= limit:
+        raise DamageError(f"a stride of {stride} is outside 1 to {limit}")
     data, items = read_surroundings(coded, size, offset, rows * stride)
+    if layout == _PACKET_PLANES:
+        packet_planes.decode(coded, items.reshape(rows, stride))
+        return data.data
     planes = np.empty((stride, rows), np.uint8)
     for plane in planes:
         plane[:] = coded.chunk(rows)

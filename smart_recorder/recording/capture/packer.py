@@ -1,6 +1,7 @@
 """Codes and writes windows on two threads, behind one bound on memory. Whoever submits a window never waits."""
 
 import logging
+import os
 import queue
 import threading
 import time
@@ -8,6 +9,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from smart_recorder.config.schema import Spool
+from smart_recorder.hyperframe.clocks import SensorClocks
 from smart_recorder.hyperframe.layout import MAX_RAW
 from smart_recorder.hyperframe.packing import Window, WindowCoder
 from smart_recorder.hyperframe.subframe import SubFrame
@@ -23,6 +25,7 @@ _MAX_CODING_LAG = 0.3
 _SYNC_PERIOD = 0.2
 _RETRY_PERIOD = 0.25
 _STALL = 2.0
+_CLOCKS_PERIOD = 10.0
 
 
 @dataclass
@@ -45,7 +48,7 @@ def _share(channel: Channel) -> float:
 
 
 class Packer:
-    def __init__(self, spool: SpoolWriter, settings: Spool, ledger: Ledger) -> None:
+    def __init__(self, spool: SpoolWriter, settings: Spool, ledger: Ledger, cpus: tuple[int, ...] = ()) -> None:
         self.queued_bytes = 0
         self._spool, self._settings, self._ledger = spool, settings, ledger
         self._lock = threading.Lock()
@@ -57,6 +60,8 @@ class Packer:
         self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._code_all, self._write_all)]
         for thread in self._threads:
             thread.start()
+            if cpus and thread.native_id:
+                os.sched_setaffinity(thread.native_id, cpus)
 
     @property
     def error(self) -> str:
@@ -78,9 +83,13 @@ class Packer:
             self._charge(job.cost)
             self._to_code.put(job)
 
+    def begin_stop(self) -> None:
+        """The next window is the last."""
+        self._stopping = True
+
     def close(self, timeout: float) -> bool:
         """Whether everything was written, with the end mark, in time."""
-        self._stopping = True
+        self.begin_stop()
         self._to_code.put(None)
         self._threads[-1].join(timeout)
         return not self._threads[-1].is_alive() and not self._failure
@@ -108,6 +117,7 @@ class Packer:
     def _code_all(self) -> None:
         coder = WindowCoder()
         warned = False
+        clocks, clocks_due = SensorClocks(), time.monotonic() + _CLOCKS_PERIOD
         while job := self._to_code.get():
             # Storing raw bytes saves CPU but costs disk, so it helps only while the disk keeps up.
             hurried = time.monotonic() - job.submitted > _MAX_CODING_LAG and self._to_write.qsize() <= 1
@@ -115,6 +125,10 @@ class Packer:
                 warned = True
                 log.warning("short of CPU: some windows are spooled without compression")
             job.subframes = coder.encode(job.window.messages, "none" if hurried else self._settings.codec)
+            clocks.add(job.window.messages)
+            if time.monotonic() >= clocks_due or (self._stopping and self._to_code.qsize() <= 1):
+                job.window.records += clocks.records(final=self._stopping)
+                clocks_due = time.monotonic() + _CLOCKS_PERIOD
             job.window.messages = []
             cost = sum(subframe.size + _OVERHEAD for subframe in job.subframes) + _OVERHEAD
             self._charge(cost - job.cost)

@@ -60,7 +60,7 @@ class Session:
         )
         self._windower = Windower(config.spool.window)
         writer = SpoolWriter(output, config.spool, sequence=sequence, session=self.id, clock=self.timeline.clock)
-        self.packer = Packer(writer, config.spool, self.ledger)
+        self.packer = Packer(writer, config.spool, self.ledger, config.cpus.packer)
 
     def add(self, batches: Iterable[list[Message]], lost: Mapping[str, int], reading: Reading) -> None:
         """Each batch is of one channel. `reading` is from before they were taken."""
@@ -82,6 +82,7 @@ class Session:
         return waiting + self.ledger.recent_misses()
 
     def close(self, timeout: float) -> bool:
+        self.packer.begin_stop()
         self._flush()
         return self.packer.close(timeout)
 

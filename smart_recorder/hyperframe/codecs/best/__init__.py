@@ -14,7 +14,7 @@ from smart_recorder.hyperframe.codecs.best.fitting import fit_plan
 from smart_recorder.hyperframe.codecs.best.plan import MAX_ITEMS, Step, decode_items, encode_items
 from smart_recorder.words import DamageError
 
-_SERIES = 3  # the layouts before it are those of `fast`
+_SERIES = 3  # the other layouts are those of `fast`
 _MIN_ITEMS = 512
 _JUMP = 1.25
 _MAX_PATIENCE = 1000
@@ -42,8 +42,11 @@ class Encoder:
 
     def __init__(self) -> None:
         self._sensors: dict[object, _Sensor] = {}
+        self._packets = fast.Encoder()
 
     def __call__(self, payloads: Sequence[bytes], raster: Raster | None) -> list[bytes]:
+        if raster and raster.is_packets:
+            return self._packets(payloads, raster)
         grid = find_grid(raster) if raster else None
         if not grid or not _MIN_ITEMS <= grid.count <= MAX_ITEMS:
             return _general(payloads, raster)

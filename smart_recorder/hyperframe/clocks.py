@@ -1,0 +1,177 @@
+"""Estimates each sensor's clock against the host's.
+
+Delivery only ever adds delay, so the truth is the line under the least delayed messages: the lower convex hull.
+"""
+
+import statistics
+from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from smart_recorder.hyperframe.cdr import sensor_time
+from smart_recorder.hyperframe.records import Record, RecordType
+from smart_recorder.words import SECOND, Message
+
+_BINS = 300  # of a second each; also how long an estimate lasts, since drift changes with temperature
+_MIN_BINS = 8
+_STEP_BINS = 3
+_MIN_STEP, _EARLY_STEP = SECOND // 200, SECOND // 5
+_MAX_TRACKED = 2000
+
+
+class Clock(NamedTuple):
+    """From host time `since` on, host time = stamp + offset + drift * (stamp - sensor_time), less the jitter."""
+
+    since: int
+    sensor_time: int
+    offset: int
+    drift: float
+    jitter: int
+    samples: int
+    span: int
+
+    def correct(self, stamp: int) -> int:
+        return stamp + self.offset + round(self.drift * (stamp - self.sensor_time))
+
+    @property
+    def is_synchronised(self) -> bool:
+        """As by PTP, or by stamping with the host's clock: no more offset than a delay, and no drift beyond doubt."""
+        doubt = 60 * self.jitter / self.samples / max(self.span, 1) + 20_000 / max(self.span, 1)
+        return -SECOND // 200 < self.offset < SECOND // 4 and abs(self.drift) < max(2e-6, doubt)
+
+
+class _Bin(NamedTuple):
+    """The least delayed message of a second, and the sums for the mean delay."""
+
+    opened: int
+    stamp: int
+    delay: int
+    excess: int
+    samples: int
+
+
+def _fit(bins: Sequence[_Bin], since: int) -> Clock:
+    origin, drift = bins[-1], 0.0
+    if len(bins) < _MIN_BINS or origin.stamp <= bins[0].stamp:
+        offset = min(item.delay for item in bins)
+    else:
+        hull: list[tuple[int, int]] = []
+        for x, y in sorted((item.stamp - origin.stamp, item.delay) for item in bins):
+            while len(hull) > 1 and (hull[-1][0] - hull[-2][0]) * (y - hull[-2][1]) <= (hull[-1][1] - hull[-2][1]) * (
+                x - hull[-2][0]
+            ):
+                hull.pop()
+            hull.append((x, y))
+        middle = (hull[0][0] + hull[-1][0]) / 2
+        right = next(number for number, (x, _) in enumerate(hull) if x > middle)
+        (x0, y0), (x1, y1) = hull[right - 1 : right + 1]
+        drift = (y1 - y0) / (x1 - x0)
+        offset = y0 - round(drift * x0)
+    samples = sum(item.samples for item in bins)
+    above = (item.excess + item.samples * (item.delay - offset - drift * (item.stamp - origin.stamp)) for item in bins)
+    return Clock(since, origin.stamp, offset, drift, round(sum(above) / samples), samples, origin.stamp - bins[0].stamp)
+
+
+class ClockTracker:
+    """One topic's. A lone outlier is ignored, and a lasting jump of either clock starts a new estimate."""
+
+    def __init__(self) -> None:
+        self._done: list[Clock] = []
+        self._bins: deque[_Bin] = deque(maxlen=_BINS)
+        self._suspects: list[_Bin] = []
+        self._since = self._opened = self._age = 0
+        self._samples: list[tuple[int, int]] = []
+        self._guide: tuple[Clock, float] | None = None
+
+    def add(self, time: int, stamp: int) -> None:
+        if self._samples and not 0 <= time - self._opened < SECOND:
+            self._close_bin()
+        if not self._samples:
+            self._opened = time
+        self._samples.append((time - stamp, stamp))
+
+    def take(self, *, final: bool = False) -> list[Clock]:
+        """The estimates that have ended since the last call, and the present one."""
+        if final and self._samples:
+            self._close_bin()
+        done, self._done = self._done, []
+        return [*done, _fit(self._bins, self._since)] if self._bins else done
+
+    def _close_bin(self) -> None:
+        delay, stamp = min(self._samples)
+        excess = sum(other for other, _ in self._samples) - delay * len(self._samples)
+        new, self._samples = _Bin(self._opened, stamp, delay, excess, len(self._samples)), []
+        if not self._bins:
+            self._since = new.opened
+        elif self._is_off(new):
+            self._suspects.append(new)
+            if len(self._suspects) < _STEP_BINS:
+                return
+            self._done.append(_fit(self._bins, self._since))
+            self._bins.clear()  # the first of the suspects may hold messages from both sides of the step
+            self._since, self._age, self._guide = self._suspects[0].opened, 0, None
+        elif self._age >= _BINS:
+            self._done.append(_fit(self._bins, self._since))
+            self._since, self._age = new.opened, 0
+        self._bins.append(new)
+        self._suspects, self._age = [], self._age + 1
+        if len(self._bins) < 4 * _MIN_BINS or self._age % _MIN_BINS == 0:
+            self._guide = None
+
+    def _is_off(self, new: _Bin) -> bool:
+        if self._guide is None:
+            clock = _fit(self._bins, self._since)
+            spread = statistics.median(item.stamp + item.delay - clock.correct(item.stamp) for item in self._bins)
+            self._guide = clock, max(_MIN_STEP if len(self._bins) >= 2 * _MIN_BINS else _EARLY_STEP, 6 * spread)
+        clock, tolerance = self._guide
+        return abs(new.stamp + new.delay - clock.correct(new.stamp)) > tolerance
+
+
+class SensorClocks:
+    """The trackers of every stamped topic."""
+
+    def __init__(self) -> None:
+        self._trackers: dict[str, ClockTracker] = {}
+        self._active: set[str] = set()
+
+    def add(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            if stamp := sensor_time(message.channel, message.data):
+                if (topic := message.channel.topic) not in self._trackers:
+                    if len(self._trackers) >= _MAX_TRACKED:
+                        del self._trackers[next(iter(self._trackers))]
+                    self._trackers[topic] = ClockTracker()
+                self._trackers[topic].add(message.time, stamp)
+                self._active.add(topic)
+
+    def take(self, *, final: bool = False) -> dict[str, list[Clock]]:
+        topics, self._active = sorted(self._trackers.keys() & (self._trackers if final else self._active)), set()
+        return {topic: clocks for topic in topics if (clocks := self._trackers[topic].take(final=final))}
+
+    def records(self, *, final: bool = False) -> list[Record]:
+        topics = {topic: [clock._asdict() for clock in clocks] for topic, clocks in self.take(final=final).items()}
+        return [Record(RecordType.SENSOR_CLOCKS, {"topics": topics})] if topics else []
+
+
+def stored_clocks(records: Iterable[Record]) -> dict[str, list[Clock]]:
+    """A later estimate with the same `since` replaces an earlier one."""
+    found: dict[str, dict[int, Clock]] = {}
+    for record in (record for record in records if record.type == RecordType.SENSOR_CLOCKS):
+        try:
+            for topic, entries in record.body["topics"].items():
+                for clock in map(_parse_clock, entries):
+                    found.setdefault(topic, {})[clock.since] = clock
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+            continue  # they can be estimated again from the messages
+    return {topic: sorted(clocks.values()) for topic, clocks in found.items()}
+
+
+def _parse_clock(entry: dict[str, Any]) -> Clock:
+    return Clock._make(float(entry[key]) if key == "drift" else int(entry[key]) for key in Clock._fields)
+
+
+def corrected_time(clocks: Sequence[Clock], time: int, stamp: int) -> int:
+    """A step is placed only to a second or two, so near one the estimate that fits the message better is used."""
+    begun = [clock for clock in clocks if clock.since <= time + 2 * SECOND] or [clocks[0]]
+    settled = sum(clock.since <= time - 2 * SECOND for clock in begun)
+    return min((clock.correct(stamp) for clock in begun[max(0, settled - 1) :]), key=lambda guess: abs(time - guess))

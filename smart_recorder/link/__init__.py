@@ -1,0 +1,1 @@
+"""Carries topics between machines as windows of hyperframes. None of it needs ROS."""

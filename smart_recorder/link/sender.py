@@ -1,0 +1,100 @@
+"""Codes windows and sends their parts, no faster than the link delivers them."""
+
+import secrets
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from smart_recorder.config.schema import Link
+from smart_recorder.hyperframe.layout import MAX_RAW
+from smart_recorder.hyperframe.packing import StreamBuilder, Window, WindowCoder
+from smart_recorder.link import erasure
+from smart_recorder.link.pace import Pace, Report
+from smart_recorder.recording.latched import LatchedStore, is_carried
+
+_BACKLOG = 3  # windows; older ones are dropped
+_REFRESH_PERIOD = 1.0
+_BURST = 0.01  # seconds' worth of parts that may go at once
+
+
+class Part(NamedTuple):
+    """With the fields of the Hyperframe message."""
+
+    stream: int
+    sequence: int
+    size: int
+    part: int
+    part_count: int
+    has_latched: bool
+    data: bytes
+
+
+class Sender:
+    def __init__(self, settings: Link, publish: Callable[[Part], None]) -> None:
+        self.dropped = 0
+        self._settings, self._publish = settings, publish
+        self.stream, self._sequence = secrets.randbits(32), 0
+        self._pace = Pace(settings.max_rate)
+        self._latched = LatchedStore()
+        self._wants_refresh, self._refreshed = False, -_REFRESH_PERIOD
+        self._waiting: deque[tuple[int, Window, bool] | None] = deque()
+        self._changed = threading.Condition()
+        self.thread = threading.Thread(target=self._send_all, daemon=True)
+        self.thread.start()
+
+    def submit(self, window: Window) -> None:
+        """Never waits."""
+        fresh = [message for message in window.messages if len(message.data) <= MAX_RAW]
+        refresh = self._wants_refresh and time.monotonic() - self._refreshed >= _REFRESH_PERIOD
+        window.messages = (self._latched.copies(window.start) if refresh else []) + fresh
+        if refresh:
+            self._wants_refresh, self._refreshed = False, time.monotonic()
+        for message in filter(lambda message: is_carried(message.channel), fresh):
+            self._latched.add(message)
+        if window.messages or refresh:
+            with self._changed:
+                self._waiting.append((self._sequence, window, refresh))
+                self._sequence += 1
+                if len(self._waiting) > _BACKLOG:
+                    self._waiting.popleft()
+                    self.dropped += 1
+                self._changed.notify()
+
+    def refresh_latched(self) -> None:
+        self._wants_refresh = True
+
+    def hear(self, receiver: str, report: Report) -> None:
+        self._wants_refresh = self._wants_refresh or bool(report.needs_latched)
+        self._pace.hear(receiver, report)
+
+    def close(self, timeout: float) -> None:
+        with self._changed:
+            self._waiting.append(None)
+            self._changed.notify()
+        self.thread.join(timeout)
+
+    def _next(self) -> tuple[int, Window, bool] | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting)
+            return self._waiting.popleft()
+
+    def _send_all(self) -> None:
+        coder, due = WindowCoder(), 0.0
+        while job := self._next():
+            sequence, window, has_latched = job
+            # Every window defines its channels, so it stands alone. A receiver has the types' text already.
+            subframes = [
+                s._replace(channel=replace(s.channel, definition="", type_hash=""))
+                for s in coder.encode(window.messages, self._settings.codec)
+            ]
+            builder = StreamBuilder(self.stream)
+            data = b"".join((builder.define([s.channel for s in subframes]), *builder.frame(window, subframes)))
+            parts = erasure.split(data)
+            for number, part in enumerate(parts):
+                if rate := self._pace.rate:
+                    due = max(due, time.monotonic() - _BURST) + len(part) / rate
+                    time.sleep(max(0.0, due - time.monotonic()))
+                self._publish(Part(self.stream, sequence, len(data), number, len(parts), has_latched, part))

@@ -1,0 +1,111 @@
+import random
+import threading
+
+import pytest
+
+from smart_recorder.config.schema import Link
+from smart_recorder.hyperframe.packing import Window
+from smart_recorder.link import erasure
+from smart_recorder.link.echoes import Echoes
+from smart_recorder.link.pace import Pace, Report
+from smart_recorder.link.receiver import Receiver
+from smart_recorder.link.sender import Sender
+from smart_recorder.words import Message
+
+from support import SECOND, samples, wait_for
+
+TEXT, LATCHED = samples.channel("/text"), samples.channel("/latched", qos=(samples.LATCHED,))
+
+
+def deliver(data, parts):
+    assembly = erasure.Assembly(len(data))
+    return [window for window in (assembly.add(number, part) for number, part in parts) if window]
+
+
+@pytest.mark.parametrize("size", [1, 1240, 1241, 50_000, 158_720, 400_001])
+def test_parity_stands_in_for_any_parts(size):
+    source = random.Random(size)
+    data = source.randbytes(size)
+    parts = list(enumerate(erasure.split(data)))
+    assert (len(parts), max(len(part) for _, part in parts) <= 1240) == (erasure.part_count(size), True)
+    spare = min(3, len(parts) - -(-size // 1240))
+    for _ in range(5):
+        assert deliver(data, source.sample(parts, len(parts) - spare)) == [data]
+    assert deliver(data, parts[: -(-size // 1240) - 1]) == []
+
+
+def test_one_percent_of_loss_costs_under_two_percent_of_windows():
+    source = random.Random(0)
+    data = source.randbytes(160_000)
+    parts = list(enumerate(erasure.split(data)))
+    assert sum(len(deliver(data, [part for part in parts if source.random() > 0.01])) for _ in range(100)) >= 98
+
+
+class Ends:
+    def __init__(self):
+        self.parts, self.open, self.count = [], threading.Event(), 0
+        self.open.set()
+        self.sender = Sender(Link(), lambda part: self.open.wait() and self.parts.append(part))
+
+    def submit(self, *channels):
+        messages = [
+            Message(c, self.count * SECOND + n, b"%d" % self.count, 0, 9 * self.count + n)
+            for n, c in enumerate(channels)
+        ]
+        self.sender.submit(Window(self.count * SECOND, (self.count + 1) * SECOND, messages=messages))
+        self.count += 1
+
+    def window(self, *channels):
+        self.submit(*channels)
+        wait_for(
+            lambda: self.parts and (p := self.parts[-1]).sequence == self.count - 1 and p.part == p.part_count - 1,
+            "a window",
+        )
+        return [part for part in self.parts if part.sequence == self.count - 1]
+
+
+def receive(receiver, parts):
+    return [(message.channel.topic, message.data) for part in parts for _, message in receiver.add(part, 0)]
+
+
+def test_a_receiver_that_misses_a_window_counts_it_and_gets_the_latched_topics_once():
+    ends, receiver = Ends(), Receiver()
+    assert receive(receiver, ends.window(TEXT)) == [("/text", b"0")]
+    ends.window(LATCHED)
+    assert receive(receiver, ends.window(TEXT)) == [("/text", b"2")]
+    assert receiver.report(0).missed_windows == 1
+    ends.sender.hear("far", receiver.report(0))
+    refresh = ends.window(TEXT)
+    assert receive(receiver, refresh) == receive(Receiver(), refresh) == [("/latched", b"1"), ("/text", b"3")]
+    assert receive(receiver, [part._replace(sequence=9) for part in refresh]) == [("/text", b"3")]
+
+
+def test_a_blocked_link_drops_the_oldest_windows_and_never_the_caller():
+    ends = Ends()
+    ends.open.clear()
+    for _ in range(10):
+        ends.submit(TEXT)
+    ends.open.set()
+    ends.sender.close(10)
+    sequences = sorted({part.sequence for part in ends.parts})
+    assert (sequences[-3:], len(sequences) + ends.sender.dropped, len(sequences) <= 4) == ([7, 8, 9], 10, True)
+
+
+def test_echoes_are_dropped_even_when_the_payload_never_changes():
+    echoes, beat = Echoes(), Message(TEXT, 0, b"same", 0)
+    assert [len(echoes.drop([beat] * count, unpackers=1)) for count in (1, 1, 2, 4)] == [1, 0, 1, 2]
+
+
+def test_the_pace_settles_just_under_a_slow_links_rate():
+    pace, report, rates = Pace(None), Report(), []
+    for second in range(1, 60):
+        sent = min(pace.rate or 900_000, 900_000)
+        arrived = min(sent, 400_000 if pace.rate else 150_000)
+        counts = {
+            "parts": report.parts + int(arrived) // 1000,
+            "expected_parts": report.expected_parts + int(sent) // 1000,
+        }
+        report = Report(second, **counts, bytes=report.bytes + int(arrived))
+        pace.hear("far", report)
+        rates.append(pace.rate)
+    assert 330_000 < min(rates[15:]) <= max(rates[15:]) < 445_000
