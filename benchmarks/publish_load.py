@@ -36,12 +36,14 @@ def main() -> None:
     parser.add_argument("--lidar", default="ouster_os1_128_lowrate", help="a set in data/lidar")
     parser.add_argument("--small-topics", type=int, default=30)
     parser.add_argument("--best-effort", action="store_true")
+    parser.add_argument("--only-small", action="store_true")
     args = parser.parse_args()
 
     sources = [
         ("/points", PointCloud2, 10, frames(DATA / "lidar" / args.lidar, "/points")),
         ("/camera/image_raw", Image, 10, frames(DATA / "camera/kinect", "/camera/image_raw")),
     ]
+    sources = [] if args.only_small else sources
     sources += [(f"/imu_{n}", Imu, 100, [serialize_message(Imu())]) for n in range(args.small_topics)]
 
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"

@@ -7,7 +7,7 @@ from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutd
 from launch_ros.actions import Node
 
 from smart_recorder.nodes.launching import recording_nodes
-from smart_recorder.recording.demo import DEMO_OUTPUT, isolate, summarize
+from smart_recorder.review.demo import DEMO_OUTPUT, isolate, summarize
 
 
 def _nodes(context: LaunchContext) -> list[Node | LogInfo]:

@@ -3,10 +3,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from smart_recorder import files
+from smart_recorder import files, wording
 from smart_recorder.cli import display
+from smart_recorder.hyperframe.clocks import Clock
 from smart_recorder.review.inventory import take_inventory
-from smart_recorder.sources import open_source
+from smart_recorder.sources import open_source, sensor_clocks
 from smart_recorder.words import SECOND
 
 
@@ -34,6 +35,9 @@ def run(arguments: argparse.Namespace) -> int:
         },
         "damage": source.damage,
     }
+    clocks = sensor_clocks(source)
+    for name, topic in facts["topics"].items():
+        topic["clock"] = _describe_clock(clocks[name][-1]) if name in clocks else None
     if arguments.json:
         print(json.dumps(facts, indent=2))
     else:
@@ -41,13 +45,36 @@ def run(arguments: argparse.Namespace) -> int:
     return display.report_damage(source.damage)
 
 
+def _describe_clock(clock: Clock) -> dict[str, Any]:
+    return {
+        "offset": clock.offset / SECOND,
+        "drift_ppm": clock.drift * 1e6,
+        "jitter": clock.jitter / SECOND,
+        "synchronised": clock.is_synchronised,
+    }
+
+
 def _print(facts: dict[str, Any]) -> None:
-    span = f"{facts['duration']:.3f} s from {display.moment(facts['start'])}"
+    span = f"{facts['duration']:.3f} s from {wording.moment(facts['start'])}"
     print(f"{display.printable(facts['path'])}: {facts['count']} messages in {span}")
-    raw, stored = display.size(facts["bytes"]), display.size(facts["stored_bytes"])
+    raw, stored = wording.size(facts["bytes"]), wording.size(facts["stored_bytes"])
     print(f"{raw} stored in {stored}, a ratio of {facts['ratio']:.2f}\n")
     rows: list[tuple[object, ...]] = [("Topic", "Type", "Count", "Hz", "Size", "Ratio")]
     for name, topic in facts["topics"].items():
         rate, ratio = ("" if topic[key] is None else f"{topic[key]:.2f}" for key in ("rate", "ratio"))
-        rows.append((name, topic["type"], topic["count"], rate, display.size(topic["bytes"]), ratio))
+        rows.append((name, topic["type"], topic["count"], rate, wording.size(topic["bytes"]), ratio))
     display.print_table(rows, "<<>>>>")
+    rows = [
+        (
+            name,
+            f"{c['offset']:+.6f} s",
+            f"{c['drift_ppm']:+.1f} ppm",
+            f"{c['jitter'] * 1000:.2f} ms",
+            "yes" if c["synchronised"] else "no",
+        )
+        for name, topic in facts["topics"].items()
+        if (c := topic["clock"])
+    ]
+    if rows:
+        print()
+        display.print_table([("Sensor clock", "Offset", "Drift", "Jitter", "Looks synchronised"), *rows], "<>>><")

@@ -24,10 +24,17 @@ VERBS = {
     "verify": "check a recording, or compare two",
     "info": "list a recording's topics, counts, rates and ratios",
     "repair": "rebuild damaged hyperframe segments",
+    "play": "publish a recording as its original topics, or send its UDP packets",
+    "report": "write one HTML page about a recording",
+    "frames": "export a frame for each lidar sweep, for labelling",
+    "link": "send topics to another machine as hyperframes, or receive them",
+    "doctor": "check this machine against a config",
     "demo": "drive a simulated vehicle through the recorder",
     "recorder": "node: takes every topic and writes the spool",
     "trigger": "node: watches topics and publishes events",
     "restorer": "node: writes the bags and prunes the spool",
+    "packer": "node: the link's sender",
+    "unpacker": "node: the link's receiver",
     "demo_vehicle": "node: the demo's simulated vehicle",
 }
 

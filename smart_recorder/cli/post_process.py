@@ -2,6 +2,7 @@ import argparse
 from contextlib import closing
 from pathlib import Path
 
+from smart_recorder import wording
 from smart_recorder.cli import display
 from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.schema import Config
@@ -70,7 +71,7 @@ def _run_fleet(arguments: argparse.Namespace, config: Config) -> int:
 
 
 def _print_summary(result: Result, *, dry_run: bool) -> None:
-    print(display.counted(len(result.events), "event"))
+    print(wording.counted(len(result.events), "event"))
     events = [
         (f"{(event.time - result.start) / SECOND:9.2f} s", event.trigger, event.description) for event in result.events
     ]
@@ -82,10 +83,10 @@ def _print_summary(result: Result, *, dry_run: bool) -> None:
             if topic.bytes and topic.kept_messages < topic.messages
             else "0%"
         )
-        sizes = display.size(topic.bytes), display.size(topic.kept_bytes)
+        sizes = wording.size(topic.bytes), wording.size(topic.kept_bytes)
         rows.append((name, "large" if topic.large else "small", topic.messages, topic.kept_messages, *sizes, saved))
     print()
     display.print_table(rows, "<<>>>>>")
-    seen = display.size(sum(topic.bytes for topic in result.topics.values()))
+    seen = wording.size(sum(topic.bytes for topic in result.topics.values()))
     action = "Expected size: about" if dry_run else "Wrote"
-    print(f"\n{action} {display.size(result.size)}, of {seen} seen, to {display.printable(result.output)}")
+    print(f"\n{action} {wording.size(result.size)}, of {seen} seen, to {display.printable(result.output)}")

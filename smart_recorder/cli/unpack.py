@@ -2,19 +2,30 @@ import argparse
 from pathlib import Path
 
 from smart_recorder.cli import display, times
-from smart_recorder.offline.convert import unpack
+from smart_recorder.offline.convert import export_pcap, unpack
 from smart_recorder.sources import first_time
+from smart_recorder.words import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="DIR", type=Path)
-    parser.add_argument("-o", "--output", metavar="BAG", type=Path, required=True)
+    parser.add_argument("source", metavar="DIR", type=Path, nargs="?")
+    parser.add_argument("-o", "--output", metavar="BAG", type=Path)
+    parser.add_argument(
+        "--pcap", metavar="F", nargs="?", const="", help="write the UDP packets as a capture, to F or -o"
+    )
     times.add_selection_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    span = times.span(arguments, lambda: first_time(arguments.source))
-    with display.progress_bar(arguments.source.name) as progress:
-        count, source = unpack(arguments.source, arguments.output, span, times.topics(arguments), progress)
-    print(f"Unpacked {count} messages into {display.printable(arguments.output)}")
+    paths = [Path(path) for path in (arguments.source, arguments.pcap, arguments.output) if path]
+    if len(paths) != 2:
+        raise InputError("unpack needs one source and one output: unpack DIR -o BAG, or unpack DIR --pcap F")
+    path, output = paths
+    span = times.span(arguments, lambda: first_time(path))
+    if arguments.pcap is None:
+        with display.progress_bar(path.name) as progress:
+            count, source = unpack(path, output, span, times.topics(arguments), progress)
+    else:
+        count, source = export_pcap(path, output, span, times.topics(arguments))
+    print(f"Unpacked {count} {'messages' if arguments.pcap is None else 'packets'} into {display.printable(output)}")
     return display.report_damage(source.damage)

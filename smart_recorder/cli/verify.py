@@ -1,6 +1,7 @@
 import argparse
 from pathlib import Path
 
+from smart_recorder import wording
 from smart_recorder.bags.storage import Storage
 from smart_recorder.cli import display
 from smart_recorder.review.compare import first_difference
@@ -49,13 +50,13 @@ def _check(source: Storage, *, strict: bool) -> int:
         ]
         backwards = [f"{(time - source.start) / SECOND:.3f} s" for time in times.backward_stamps()]
         doubts = [
-            gaps and f"{display.counted(len(gaps), 'gap')}: {listed(gaps)}",
+            gaps and f"{wording.counted(len(gaps), 'gap')}: {listed(gaps)}",
             backwards and f"stamps are not monotonic: they go backwards at {listed(backwards)}",
             times.clock_doubt(),
         ]
         has_doubts = has_doubts or any(doubts)
         findings = "".join(f"\n  {doubt}" for doubt in doubts if doubt) or ", ok"
-        print(f"{display.printable(name)}: {display.counted(len(times.times), 'message')}{findings}")
+        print(f"{display.printable(name)}: {wording.counted(len(times.times), 'message')}{findings}")
     for line in source.damage:
         print(f"Damaged: {display.printable(line)}")
     if not source.damage:

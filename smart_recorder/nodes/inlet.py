@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from typing import Any
 
 from rclpy.node import Node
 
@@ -17,7 +18,10 @@ _LINGER = 10.0  # a subscription outlives its publishers, to catch the first mes
 
 
 class Inlet:
-    def __init__(self, node: Node, wanted: Callable[[str], bool]) -> None:
+    def __init__(self, node: Node, wanted: Callable[[str], bool], ignore: Callable[[Any], bool] | None = None) -> None:
+        """A topic is left out if `ignore` holds for the endpoint info of each of its publishers."""
+        self._ignore = ignore
+        self._ignored: dict[str, int] = {}
         self.warnings: dict[str, str] = {}
         self._node, self._wanted = node, wanted
         self._feeds: dict[str, TopicFeed] = {}
@@ -28,13 +32,19 @@ class Inlet:
     def has_publisher(self, topic: str) -> bool:
         return self._checked.get(topic, (0, 0))[0] > 0
 
+    def ignored(self, topic: str) -> int:
+        """How many of the topic's publishers are ignored. Their messages arrive all the same."""
+        return self._ignored.get(topic, 0)
+
     def drain(self) -> tuple[list[list[Message]], dict[str, int]]:
         """A batch for each topic that has new messages, and how many of each were lost on the way."""
         batches = []
         for topic, feed in list(self._feeds.items()):
             if batch := feed.take():
                 # What is kept of a latched topic depends on how many publishers it has at this very message.
-                if feed.channel.latched_publishers and self._node.count_publishers(topic) != self._checked[topic][0]:
+                if (feed.channel.latched_publishers or self._ignore) and self._node.count_publishers(
+                    topic
+                ) != self._checked.get(topic, (0, 0))[0]:
                     self._check(topic)
                     batch = [message._replace(channel=feed.channel) for message in batch]
                 batches.append(batch)
@@ -67,6 +77,13 @@ class Inlet:
         publishers = self._node.get_publishers_info_by_topic(topic)
         self._checked[topic] = len(publishers), time.monotonic()
         self.warnings.pop(topic, None)
+        if self._ignore:
+            if any("UNKNOWN" in publisher.node_name for publisher in publishers):  # its name follows in a moment
+                self._checked[topic] = len(publishers), time.monotonic() - _RECHECK_PERIOD
+            self._ignored[topic] = sum(map(self._ignore, publishers))
+            publishers = [publisher for publisher in publishers if not self._ignore(publisher)]
+            if self._ignored[topic] and not publishers and topic in self._feeds:
+                self._feeds.pop(topic).close()
         types = sorted({publisher.topic_type for publisher in publishers})
         feed = self._feeds.get(topic)
         if feed and feed.channel.type not in types and (types or time.monotonic() - feed.published_at > _LINGER):

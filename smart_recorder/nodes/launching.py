@@ -1,6 +1,6 @@
 """What the launch files share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -44,3 +44,19 @@ def recording_nodes(
         )
 
     return [node(verb) for verb in NODES]
+
+
+def flags(context: LaunchContext, names: Iterable[str]) -> list[str]:
+    """The launch arguments that were given, as a verb's flags."""
+    values = ((name.replace("_", "-"), context.launch_configurations[name]) for name in names)
+    return [f"--{name}={value}" for name, value in values if value]
+
+
+def lone_node(verb: str, arguments: list[str]) -> Node:
+    """Left to itself, `ros2 launch` exits 0 when a node has failed."""
+
+    def on_exit(event: Any, context: LaunchContext) -> None:
+        if event.returncode and not context.is_shutdown:
+            raise InputError(f"{verb} ended with status {event.returncode}; its message is above")
+
+    return Node(package="smart_recorder", executable=verb, arguments=arguments, output="screen", on_exit=on_exit)

@@ -20,6 +20,7 @@ from smart_recorder.recording import static_info
 from smart_recorder.recording.capture.session import Session
 from smart_recorder.recording.folders import OutputFolder
 from smart_recorder.recording.timeline import CLOCK_TOPIC, read_clocks
+from smart_recorder.wire.capture import Capture
 from smart_recorder.words import STATIC_INFO_TOPIC, STATS_TOPIC
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ def _ros_distro() -> str:
 class _Recorder:
     def __init__(self, node: Node, packer: Node, config: Config, output: OutputFolder, launch: str) -> None:
         self._inlet = Inlet(node, lambda t: config.topics.records(t) or (config.use_sim_time and t == CLOCK_TOPIC))
+        self.captures = [Capture(entry) for entry in config.udp]
         self.session = Session(config, output, launch=launch, is_published=self._inlet.has_publisher)
         self._stats = packer.create_publisher(msg.RecorderStats, STATS_TOPIC, 10)
         self._static_info = node.create_publisher(msg.StaticInfo, STATIC_INFO_TOPIC, conversions.latched())
@@ -46,7 +48,12 @@ class _Recorder:
 
     def drain(self) -> None:
         reading = read_clocks()
-        self.session.add(*self._inlet.drain(), reading)
+        batches, lost = self._inlet.drain()
+        for capture in self.captures:
+            messages, missed = capture.take()
+            batches += [messages] * bool(messages)
+            lost |= {capture.channel.topic: missed} if missed else {}
+        self.session.add(batches, lost, reading)
 
     def publish_stats(self) -> None:
         session = self.session
@@ -73,11 +80,16 @@ def run(
         executor.add_node(packer)
         recorder = _Recorder(node, packer, config, output, launch)
         session = recorder.session
+        if config.cpus.recorder:
+            os.sched_setaffinity(0, config.cpus.recorder)  # of this thread alone
         log.info("recording to %s", output.root)
         poll(executor, recorder.drain, recorder.publish_stats, lambda: should_stop() or not session.packer.is_alive)
         if not session.packer.is_alive:
             log.error("the packer has died")
             return 1
+        for capture in recorder.captures:
+            capture.stop()
+        recorder.drain()
         recorder.publish_stats()
         for _ in range(2):
             time.sleep(_LAST_WORDS / 2)

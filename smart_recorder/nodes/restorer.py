@@ -35,6 +35,8 @@ class _Worker(threading.Thread):
 
     def run(self) -> None:
         os.nice(_NICENESS)  # on Linux this lowers only the calling thread
+        if self._config.cpus.restorer:
+            os.sched_setaffinity(0, self._config.cpus.restorer)
         while not self.stopping.is_set():
             if not self._restorer.step():
                 self.stopping.wait(_STEP_PERIOD)

@@ -1,6 +1,8 @@
 """pack and unpack: the same messages in the other format."""
 
-from collections.abc import Callable, Iterable
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from pathlib import Path
 
 from smart_recorder.bags.storage import Storage, selecting
@@ -11,7 +13,9 @@ from smart_recorder.offline.draft import check_output, drafted
 from smart_recorder.offline.progress import Progress, by_time
 from smart_recorder.recording.sinks import Sink, fill, open_bag
 from smart_recorder.sources import open_source
-from smart_recorder.words import FOREVER, InputError, Message
+from smart_recorder.wire.packets import Packet, packets_in
+from smart_recorder.wire.pcap import write_pcap
+from smart_recorder.words import FOREVER, PACKETS_TYPE, InputError, Message
 
 
 def pack(source: Path, output: Path, codec: str, progress: Progress | None = None) -> tuple[int, Storage]:
@@ -32,6 +36,23 @@ def unpack(
     check_output(output, source)
     storage = open_source(source, span)
     return _convert(storage, output, lambda draft: open_bag(draft, draft.name, Output()), progress, span, topics)
+
+
+def recorded_packets(source: Storage, span: tuple[int, int] | None, topics: tuple[str, ...] | None) -> Iterator[Packet]:
+    channels = [channel for channel in source.channels_matching(topics) if channel.type == PACKETS_TYPE]
+    if not channels:
+        raise InputError(f"{source.path} holds no UDP packets; they are recorded by `udp` in the config")
+    streams = (source.messages(selecting([channel], *(span or (-FOREVER, FOREVER)))) for channel in channels)
+    return heapq.merge(*map(packets_in, streams), key=attrgetter("time"))
+
+
+def export_pcap(
+    source: Path, output: Path, span: tuple[int, int] | None, topics: tuple[str, ...] | None
+) -> tuple[int, Storage]:
+    storage = open_source(source, span)
+    with drafted(output, source, folder=False) as draft:
+        count = write_pcap(draft, recorded_packets(storage, span, topics))
+    return count, storage
 
 
 def _convert(

@@ -9,15 +9,15 @@ from smart_recorder import files
 from smart_recorder.words import InputError
 
 
-def check_output(output: Path, source: Path) -> None:
+def check_output(output: Path, source: Path | None) -> None:
     if output.is_symlink() or (output.exists() and (not output.is_dir() or any(output.iterdir()))):
         raise InputError(f"{output} already exists, and is never overwritten")
-    if output.resolve().is_relative_to(source.resolve()):
+    if source and output.resolve().is_relative_to(source.resolve()):
         raise InputError(f"{output} is inside the source, which must stay untouched")
 
 
 @contextmanager
-def drafted(output: Path, source: Path, *, folder: bool = True) -> Iterator[Path]:
+def drafted(output: Path, source: Path | None, *, folder: bool = True) -> Iterator[Path]:
     """Gives a hidden path of the same name to fill. One that a killed process left is cleared."""
     check_output(output, source)
     output = output.resolve()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from smart_recorder import files
+from smart_recorder import files, options
 from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
 from smart_recorder.offline.draft import check_output, drafted
@@ -111,7 +111,11 @@ def post_process(
             else:
                 write_clips(draft, kept_messages(), selection, config, storage, found.events)
             files.append_lines(draft / EVENTS_FILE, map(event_line, found.events))
-            facts = receipt(source, config, layout) | {"damage": storage.damage}
+            facts = receipt(source, config, layout) | {
+                "damage": storage.damage,
+                "triggers": options.plain(config.triggers),
+                "bytes_seen": {name: topic.bytes for name, topic in found.topics.items()},
+            }
             files.replace_text(draft / RECEIPT_FILE, json.dumps(facts, indent=2) + "\n")
         TriggerLog(config.trigger_log_file_path, found.warnings.append).append(found.events)
         size = files.size_of(output)

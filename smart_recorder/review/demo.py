@@ -1,15 +1,14 @@
 """What the demo does before and after its drive, under both launchers."""
 
-import json
 import random
-from collections import deque
 from collections.abc import MutableMapping
 from pathlib import Path
 
-from smart_recorder import files
-from smart_recorder.bags.reader import open_storage
-from smart_recorder.bags.types import MessageType
+from smart_recorder import files, wording
 from smart_recorder.recording.folders import CLIPS, CONTINUOUS, EVENTS_FILE, RUN_NAME
+from smart_recorder.review.context import decoded, recorded_events
+from smart_recorder.review.report.page import write_report
+from smart_recorder.sources import open_source
 from smart_recorder.words import SECOND, STATS_TOPIC, InputError
 
 DEMO_OUTPUT = "demo_output"
@@ -36,15 +35,18 @@ def newest_run(output: Path) -> Path:
 
 
 def summarize(output: Path) -> str:
+    """It also writes the report."""
     run = newest_run(output)
-    bags = [open_storage(path) for path in sorted((run / CONTINUOUS).glob("*.mcap"))]
-    stats = deque((m for bag in bags for m in bag.messages(lambda c, *_: c.topic == STATS_TOPIC)), maxlen=1)
-    seen = sum(t.received_bytes for m in stats for t in MessageType(m.channel).decode(m.data).topics)
-    kept = files.size_of(run)
-    lines = ["", "Events"]
-    for event in map(json.loads, (run / EVENTS_FILE).read_text(encoding="utf-8").splitlines()):
-        lines.append(f"  {(event['time'] - bags[0].start) / SECOND:5.1f} s  {event['trigger']}: {event['description']}")
-    lines += ["Clips", *(f"  {files.size_of(c) / 1e6:5.1f} MB {c}" for c in sorted((run / CLIPS).iterdir()))]
-    lines += ["Small topics", f"  {files.size_of(run / CONTINUOUS) / 1e6:5.1f} MB {run / CONTINUOUS}"]
-    lines.append(f"Seen {seen / 1e6:.1f} MB, kept {kept / 1e6:.1f} MB ({kept / max(seen, 1):.1%}).")
-    return "\n".join(lines)
+    source, report = open_source(run), run.with_name(f"{run.name}.html")
+    write_report(run, report)
+    *_, (_, stats) = decoded(source, STATS_TOPIC)
+    seen, kept = sum(topic.received_bytes for topic in stats.topics), files.size_of(run)
+    events = (
+        f"  {(e.time - source.start) / SECOND:5.1f} s  {e.trigger}: {e.description}" for e in recorded_events(source)
+    )
+    bags = (
+        f"  {wording.size(files.size_of(bag)):>9}  {bag}"
+        for bag in (*sorted((run / CLIPS).iterdir()), run / CONTINUOUS)
+    )
+    totals = f"Seen {wording.size(seen)}, kept {wording.size(kept)} ({kept / seen:.1%})."
+    return "\n".join(["", "Events", *events, "Clips, and the small topics", *bags, totals, f"Report: {report}"])

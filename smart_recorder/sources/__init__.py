@@ -4,7 +4,8 @@ from pathlib import Path
 
 from smart_recorder.bags import metadata
 from smart_recorder.bags.reader import open_bare, open_folder, storage_files
-from smart_recorder.bags.storage import Joined, Storage
+from smart_recorder.bags.storage import Joined, Storage, selecting
+from smart_recorder.hyperframe.clocks import Clock, SensorClocks, stored_clocks
 from smart_recorder.hyperframe.layout import RECORD_MAGIC
 from smart_recorder.hyperframe.segment_reader import list_segments
 from smart_recorder.sources.run_folder import RunFolder, is_run_folder
@@ -16,6 +17,16 @@ _MAX_LISTED = 5
 
 def segment_files(folder: Path) -> list[Path]:
     return list_segments(folder) or sorted(folder.glob("[!.]*.hyf"))
+
+
+def sensor_clocks(source: Storage) -> dict[str, list[Clock]]:
+    """Those stored with the hyperframes. For a topic that has none, they are estimated from its messages."""
+    stored = (
+        stored_clocks(r for reader in source.readers for r in reader.records) if isinstance(source, Segments) else {}
+    )
+    clocks = SensorClocks()
+    clocks.add(source.messages(selecting(c for c in source.counts if c.stamped and c.topic not in stored)))
+    return stored | clocks.take(final=True)
 
 
 def first_time(path: Path) -> int:

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,18 @@ from numpy.typing import NDArray
 from smart_recorder.bags.clouds import CLOUD_TYPE, cloud_points
 from smart_recorder.bags.storage import selecting
 from smart_recorder.bags.types import MessageType
-from smart_recorder.sources import open_source
+from smart_recorder.hyperframe.cdr import sensor_time
+from smart_recorder.hyperframe.clocks import Clock, corrected_time
+from smart_recorder.sources import open_source, sensor_clocks
 from smart_recorder.words import FOREVER, Channel, DamageError, InputError, Message
+
+
+class Times(NamedTuple):
+    """`corrected` is the sensor's stamp on the host's clock. Without a stamp, `sensor` is None and it is `host`."""
+
+    sensor: int | None
+    host: int
+    corrected: int
 
 
 class Reader:
@@ -38,6 +49,17 @@ class Reader:
         yield from self._source.messages(selecting(self._source.channels_matching(patterns), *span))
         if self._strict and self.damage:
             raise DamageError("; ".join(self.damage))
+
+    @cached_property
+    def clocks(self) -> dict[str, list[Clock]]:
+        """For each stamped topic, the estimates of its sensor's clock, in order."""
+        return sensor_clocks(self._source)
+
+    def times(self, message: Message) -> Times:
+        stamp, clocks = sensor_time(message.channel, message.data), self.clocks.get(message.channel.topic)
+        return Times(
+            stamp, message.time, corrected_time(clocks, message.time, stamp) if stamp and clocks else message.time
+        )
 
 
 def decode(message: Message) -> Any:

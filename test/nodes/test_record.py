@@ -229,6 +229,7 @@ def test_the_demo_ends_with_its_events_clips_and_bytes(robot, domain, launcher):
         assert str(clip) in demo.output
         assert {"/points", "/camera/image_raw", "/imu", "/smart_recorder/chassis"} <= set(independent.payloads(clip))
     assert "MB, kept" in demo.output
+    assert f"Report: {next(robot.output.glob('*.html'))}" in demo.output
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command and rosbag2")

@@ -20,6 +20,15 @@ def fast(stream, size):
         return from_planes(chunk(stream, size), stride)
     offset, rows, stride = unpack(stream, "<III")
     around = chunk(stream, size - rows * stride)
+    if layout == 4:
+        (period,) = unpack(stream, "<I")
+        used, rest = stride // period * period, stride % period
+        blocks, tails = (
+            from_planes(chunk(stream, rows * used), period),
+            from_planes(chunk(stream, rows * rest), max(1, rest)),
+        )
+        packets = (blocks[n * used : (n + 1) * used] + tails[n * rest : (n + 1) * rest] for n in range(rows))
+        return around[:offset] + b"".join(packets) + around[offset:]
     return around[:offset] + from_planes(b"".join(chunk(stream, rows) for _ in range(stride)), stride) + around[offset:]
 
 

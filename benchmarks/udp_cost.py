@@ -1,0 +1,123 @@
+"""Raw UDP capture on loopback: that nothing is lost, and what it costs beside writing each packet as it comes."""
+
+import argparse
+import contextlib
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import processes
+from processes import HERE, SMART_RECORDER, running
+from recordings import DATA
+
+from smart_recorder import Reader
+from smart_recorder.wire.packets import packets_in
+
+RATE, SIZE, PORT = 20_000, 1200, 23681
+
+
+def payloads() -> list[bytes]:
+    """Real Velodyne packets. Each pass over them adds to the ranges, so that none repeats within a second."""
+    scans = [message.data for message in Reader(DATA / "bags/nebula_velodyne_packets").messages()]
+    real = b"".join(
+        scan[n : n + SIZE] for scan in scans for n in range(scan.index(b"\xff\xee"), len(scan) - 1205, 1216)
+    )
+    blocks, passes = np.frombuffer(real, np.uint8).reshape(-1, 100).copy(), []
+    for _ in range(60):
+        blocks[:, 4::3] += blocks[:, 4::3] > 0
+        blocks[:, 2] += 1
+        passes += (packet.tobytes() for packet in blocks.reshape(-1, SIZE))
+    assert len(set(passes)) == len(passes) > RATE
+    return passes
+
+
+def send(packets: list[bytes], seconds: float) -> int:
+    count, start = round(seconds * RATE), time.monotonic()
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+        for number in range(count):
+            if number % 4 == 0 and (wait := start + number / RATE - time.monotonic()) > 0:
+                time.sleep(wait)
+            sender.sendto(packets[number % len(packets)], ("127.0.0.1", PORT))
+    return count
+
+
+def write_each(path: str) -> None:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as source, Path(path).open("wb", buffering=0) as file:
+        source.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16 << 20)
+        source.bind(("127.0.0.1", PORT))
+        print("listening", file=sys.stderr, flush=True)
+        with contextlib.suppress(KeyboardInterrupt):
+            while data := source.recv(65536):
+                file.write(struct.pack("<qH", time.time_ns(), len(data)) + data)
+
+
+@contextlib.contextmanager
+def recorder(folder: Path, codec: str) -> Iterator[subprocess.Popen[str]]:
+    (folder / "config.yaml").write_text(f"udp: [{{port: {PORT}, address: 127.0.0.1}}]\nspool: {{codec: {codec}}}")
+    with running(
+        *SMART_RECORDER, "recorder", "--config", folder / "config.yaml", "-o", folder, stderr=subprocess.PIPE
+    ) as process:
+        print(process.stderr.readline().rpartition("]: ")[2], end="", file=sys.stderr)
+        process.stderr.readline()
+        yield process
+
+
+def cost(packets: list[bytes], seconds: float) -> None:
+    print("| Way | CPU, % of a core | Write calls/s | Stored, MB/s |\n|---|---|---|---|")
+    for name in ("each packet as it comes", "none", "fast"):
+        with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
+            if name in ("none", "fast"):
+                process, name = stack.enter_context(recorder(Path(scratch), name)), f"`codec: {name}`"
+            else:
+                process = stack.enter_context(
+                    running(sys.executable, __file__, "write_each", f"{scratch}/a", stderr=subprocess.PIPE)
+                )
+                process.stderr.readline()
+            before = processes.cpu_seconds(process.pid), processes.write_calls(process.pid)
+            send(packets, seconds)
+            cpu, calls = processes.cpu_seconds(process.pid) - before[0], processes.write_calls(process.pid) - before[1]
+            stack.close()
+            stored = sum(path.stat().st_size for path in Path(scratch).rglob("*") if path.is_file())
+            print(
+                f"| {name} | {100 * cpu / seconds:.1f} | {calls / seconds:.0f} | {stored / seconds / 1e6:.1f} |",
+                flush=True,
+            )
+
+
+def loss(packets: list[bytes], seconds: float) -> None:
+    small = sys.executable, HERE / "publish_load.py", "--seconds", seconds, "--only-small"
+    with tempfile.TemporaryDirectory() as scratch:
+        with (
+            recorder(Path(scratch), "fast"),
+            running(*small, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as publisher,
+        ):
+            publisher.stderr.readline()
+            count = send(packets, seconds)
+            publisher.wait()
+        spool = Reader(Path(scratch, "spool"))
+        intact = sum(p.data == packets[n % len(packets)] for n, p in enumerate(packets_in(spool.messages("/udp/*"))))
+        messages = sum(1 for _ in spool.messages("/imu_*"))
+        print(
+            f"{intact:,} of {count:,} packets intact and in order; {messages:,} of {3000 * seconds:,.0f} small messages"
+        )
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["write_each"]:
+        write_each(sys.argv[2])
+        return
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measurement", choices=("cost", "loss"))
+    parser.add_argument("--seconds", type=float, default=60)
+    arguments = parser.parse_args()
+    (cost if arguments.measurement == "cost" else loss)(payloads(), arguments.seconds)
+
+
+if __name__ == "__main__":
+    main()

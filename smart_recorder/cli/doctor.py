@@ -1,0 +1,26 @@
+import argparse
+
+from smart_recorder.cli import display, live
+from smart_recorder.recording.folders import OutputFolder
+from smart_recorder.review import doctor
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    live.add_recording_options(parser)
+    parser.add_argument("--seconds", metavar="S", type=float, default=3, help="how long to measure the data rate")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = live.node_config(arguments)
+    config.check_pre_roll()
+    seen = live.node_module("doctor").observe(config, max(0.5, arguments.seconds))
+    findings = [
+        *doctor.check_network(config, seen.largest_message),
+        *doctor.check_graph(config, seen),
+        *doctor.check_disk(config, OutputFolder(arguments.output, config), seen.stored_rate),
+    ]
+    for subject, text, fix in findings:
+        print(f"{'FIX' if fix else 'ok ':4} {subject}: {display.printable(text)}")
+        if fix:
+            print(f"       {display.printable(fix)}")
+    return int(any(finding.fix for finding in findings))

@@ -1,0 +1,27 @@
+import argparse
+from pathlib import Path
+
+from smart_recorder import wording
+from smart_recorder.cli import display
+from smart_recorder.offline.draft import drafted
+from smart_recorder.review.frames.assembly import Assembler
+from smart_recorder.review.frames.export import write_frame
+from smart_recorder.sources import open_source
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="PATH", type=Path, help="a clip, or any other recording")
+    parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True)
+    parser.add_argument("--lidar", metavar="TOPIC", help="needed where there are several")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    count = 0
+    with drafted(arguments.output, arguments.source) as draft:
+        source = open_source(arguments.source)
+        assembler = Assembler(source, arguments.lidar)
+        for frame in assembler.frames():
+            write_frame(draft, frame, assembler.warn)
+            count += 1
+    print(f"Wrote {wording.counted(count, 'frame')} to {display.printable(arguments.output)}")
+    return display.report_damage(source.damage)

@@ -1,0 +1,52 @@
+import argparse
+import math
+from pathlib import Path
+
+from smart_recorder.cli import display, live, times
+from smart_recorder.offline.convert import recorded_packets
+from smart_recorder.review.context import recorded_events
+from smart_recorder.review.playback import Programme
+from smart_recorder.sources import open_source
+from smart_recorder.wire.replay import parse_target, send_packets
+from smart_recorder.words import FOREVER, InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="PATH", type=Path, help="a clip, a run, a bag or hyperframe segments")
+    times.add_selection_options(parser)
+    parser.add_argument("--event", metavar="N", type=int, help="start at the window of this event, counting from 1")
+    parser.add_argument("--rate", metavar="R", type=float, default=1.0, help="default: 1")
+    parser.add_argument("--loop", action="store_true")
+    parser.add_argument("--paused", action="store_true", help="wait for the pause service to say false")
+    parser.add_argument("--delay", metavar="S", type=float, default=2.0, help="for subscribers to connect (default 2)")
+    parser.add_argument("--rviz", action="store_true", help="open rviz2 on a view of this recording")
+    parser.add_argument("--save-view", metavar="F", type=Path, help="write that view, and play nothing")
+    parser.add_argument("--udp", metavar="HOST:PORT", help="send the raw UDP packets there, in place of publishing")
+    parser.add_argument("--launcher", default="", help=argparse.SUPPRESS)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not 0 < arguments.rate < math.inf:
+        raise InputError(f"--rate is {arguments.rate:g}, but must be above 0")
+    source = open_source(arguments.source)
+    source.check_one_time_line()
+    start, end = times.span(arguments, lambda: source.start) or (-FOREVER, FOREVER)
+    programme = Programme(source, times.topics(arguments), recorded_events(source), start, end)
+    if arguments.event is not None:
+        programme.start = programme.event_start(arguments.event)
+    if arguments.save_view:
+        from smart_recorder.review.rviz_view import Scene
+
+        with arguments.save_view.open("x", encoding="utf-8") as file:
+            file.write(Scene(programme).view())
+    elif arguments.udp:
+        target, span = parse_target(arguments.udp), (programme.start, end)
+        while count := send_packets(recorded_packets(source, span, times.topics(arguments)), target, arguments.rate):
+            print(f"Sent {count} packets")
+            if not arguments.loop:
+                break
+    else:
+        options = {key: getattr(arguments, key) for key in ("rate", "loop", "paused", "delay", "rviz")}
+        should_stop = live.stop_condition(arguments.launcher)
+        live.node_module("player").run(programme, arguments.ros_arguments, should_stop, **options)
+    return display.report_damage(source.damage)

@@ -1,0 +1,39 @@
+"""Listens to the running robot for a moment, as the recorder would."""
+
+import contextlib
+import logging
+import time
+
+from rclpy.utilities import get_rmw_implementation_identifier
+
+from smart_recorder.config.schema import Config
+from smart_recorder.hyperframe.packing import WindowCoder
+from smart_recorder.nodes.context import ros_node
+from smart_recorder.nodes.inlet import Inlet
+from smart_recorder.review.doctor import Observation
+from smart_recorder.wire.capture import Capture
+from smart_recorder.words import InputError
+
+_DISCOVERY_TIME = 1.5
+
+
+def observe(config: Config, seconds: float) -> Observation:
+    with ros_node("doctor") as (node, _), contextlib.ExitStack() as cleanup:
+        logging.getLogger("smart_recorder").setLevel(logging.ERROR)  # the findings say it all
+        inlet, coder, captures = Inlet(node, config.topics.records), WindowCoder(), []
+        for entry in config.udp:
+            with contextlib.suppress(InputError):  # a running recorder has the port
+                captures.append(Capture(entry))
+                cleanup.callback(captures[-1].stop)
+        start = time.monotonic() + _DISCOVERY_TIME
+        stored = largest = 0
+        while (now := time.monotonic()) < start + seconds:
+            batches = inlet.drain()[0]
+            largest = max([largest, *(len(message.data) for batch in batches for message in batch)])
+            batches += [capture.take()[0] for capture in captures]
+            if now >= start:
+                stored += sum(s.size for batch in batches for s in coder.encode(batch, config.spool.codec))
+            time.sleep(0.1)
+        topics = {topic for topic, _ in node.get_topic_names_and_types() if node.count_publishers(topic)}
+        rate = stored / (time.monotonic() - start)
+        return Observation(get_rmw_implementation_identifier(), rate, largest, topics, list(inlet.warnings.values()))

@@ -1,0 +1,158 @@
+"""Publishes a recording as its original topics, with /clock."""
+
+import contextlib
+import math
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from rclpy.duration import Duration
+from rclpy.node import Node
+from rosgraph_msgs.msg import Clock
+from std_srvs.srv import SetBool
+from visualization_msgs.msg import Marker, MarkerArray
+
+from smart_recorder.nodes import conversions
+from smart_recorder.nodes.context import ros_node
+from smart_recorder.nodes.outlet import Outlet
+from smart_recorder.recording.timeline import CLOCK_TOPIC
+from smart_recorder.review.playback import Programme, ReadAhead
+from smart_recorder.review.rviz_view import MARKERS_TOPIC, Scene
+from smart_recorder.srv import Seek
+from smart_recorder.words import NAMESPACE, SECOND, InputError
+
+_CLOCK_PERIOD = 0.02
+_MAX_LAG = 0.5  # further behind than this, time waits and messages do not rush
+_MAX_SILENCE = 3600 * SECOND  # a longer one is a step of the clock
+
+
+class _Player:
+    def __init__(self, node: Node, programme: Programme, *, rate: float, paused: bool) -> None:
+        self._programme, self._rate, self._paused = programme, rate, paused
+        self.outlet = Outlet(node)
+        for channel in programme.channels:
+            self.outlet.publisher(channel)
+        self._clock = node.create_publisher(Clock, CLOCK_TOPIC, 10)
+        self.ahead = ReadAhead(programme.messages(programme.start))
+        self._position, self._origin = programme.start, math.nan
+        node.create_service(SetBool, f"{NAMESPACE}/player/pause", self._pause)
+        node.create_service(Seek, f"{NAMESPACE}/player/seek", self._seek)
+
+    def move_to(self, time: int) -> None:
+        self.ahead.close()
+        self.ahead, self._position, self._origin = ReadAhead(self._programme.messages(time)), time, math.nan
+
+    def play_for(self, seconds: float) -> None:
+        """`_origin` is the real time that stands for `_position`; NaN while time stands still."""
+        until, ready = time.monotonic() + seconds, self.ahead.ready
+        self._clock.publish(Clock(clock=conversions.stamp(self._position)))
+        while (now := time.monotonic()) < until:
+            if self._paused or not ready:
+                self._origin = math.nan if self._paused else self._origin
+                time.sleep(min(0.005, until - now))
+                continue
+            gap = ready[0].time - self._position
+            due = self._origin + gap / SECOND / self._rate
+            if math.isnan(due) or now - due > _MAX_LAG or gap > _MAX_SILENCE:
+                self._position = self._position if math.isnan(due) else ready[0].time
+                self._origin = now
+            elif due > until:
+                self._position += round((until - self._origin) * self._rate * SECOND)
+                self._origin = until
+                time.sleep(until - now)
+            else:
+                time.sleep(max(0.0, due - now))
+                message = self.ahead.pop()
+                self._position, self._origin = message.time, due
+                if publisher := self.outlet.publisher(message.channel):
+                    publisher.publish(message.data)
+
+    @property
+    def is_done(self) -> bool:
+        return self.ahead.is_spent and not self._paused
+
+    def _pause(self, request: Any, response: Any) -> Any:
+        self._paused, response.success = request.data, True
+        response.message = f"at {(self._position - self._programme.source.start) / SECOND:.3f} s"
+        return response
+
+    def _seek(self, request: Any, response: Any) -> Any:
+        programme = self._programme
+        length = (programme.end - programme.source.start) / SECOND
+        try:
+            if not request.event and not 0 <= request.time <= length:
+                raise InputError(f"the time must be from 0 to {length:.3f} s")
+            self.move_to(
+                programme.event_start(request.event)
+                if request.event
+                else programme.source.start + round(request.time * SECOND)
+            )
+            response.success = True
+        except InputError as error:
+            response.message = str(error)
+        return response
+
+
+def _markers(scene: Scene) -> MarkerArray:
+    markers: list[Marker] = []
+    for number, (event, (x, y, z)) in enumerate(scene.event_places(), 1):
+        for kind, lift, size in ((Marker.SPHERE, 1.5, 0.8), (Marker.TEXT_VIEW_FACING, 2.6, 1.0)):
+            marker = Marker(header=conversions.header(0, scene.fixed_frame), ns="events", id=len(markers), type=kind)
+            marker.text = f"{number}:{event.trigger}"
+            marker.pose.position.x, marker.pose.position.y, marker.pose.position.z = x, y, z + lift
+            marker.scale.x = marker.scale.y = marker.scale.z = size
+            marker.color.r, marker.color.g, marker.color.a = 1.0, 0.3, 1.0
+            markers.append(marker)
+    return MarkerArray(markers=markers)
+
+
+@contextlib.contextmanager
+def _rviz(node: Node, programme: Programme) -> Iterator[subprocess.Popen[bytes]]:
+    if not (program := shutil.which("rviz2")):
+        raise InputError("rviz2 is not installed; --save-view writes the view for another machine")
+    scene = Scene(programme)
+    node.create_publisher(MarkerArray, MARKERS_TOPIC, conversions.latched()).publish(_markers(scene))
+    with tempfile.NamedTemporaryFile("w", suffix=".rviz", encoding="utf-8") as view:
+        view.write(scene.view())
+        view.flush()
+        with subprocess.Popen([program, "-d", view.name, "--ros-args", "-p", "use_sim_time:=true"]) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+
+
+def run(
+    programme: Programme,
+    ros_arguments: Sequence[str],
+    should_stop: Callable[[], bool],
+    *,
+    rate: float,
+    loop: bool,
+    paused: bool,
+    delay: float,
+    rviz: bool,
+) -> None:
+    """With rviz, it stays until that is closed, so that one can still seek at the end."""
+    with ros_node("player", ros_arguments) as (node, executor), contextlib.ExitStack() as cleanup:
+        viewer = cleanup.enter_context(_rviz(node, programme)) if rviz else None
+        player = _Player(node, programme, rate=rate, paused=paused)
+        cleanup.callback(lambda: player.ahead.close())
+        begin, patience = time.monotonic() + delay, time.monotonic() + 30
+        while not should_stop() and not (viewer and viewer.poll() is not None):
+            if viewer and time.monotonic() < patience and not node.count_subscribers(MARKERS_TOPIC):
+                begin = time.monotonic() + delay  # rviz is still starting
+            if time.monotonic() < begin:
+                executor.spin_once(timeout_sec=_CLOCK_PERIOD)
+                continue
+            player.play_for(_CLOCK_PERIOD)
+            executor.spin_once(timeout_sec=0)
+            if player.is_done and loop:
+                player.move_to(programme.start)
+            elif player.is_done and not viewer:
+                for publisher in filter(None, player.outlet.publishers.values()):
+                    publisher.wait_for_all_acked(Duration(seconds=2))
+                return

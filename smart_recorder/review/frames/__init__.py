@@ -1,0 +1,1 @@
+"""Apollo-style frames for labelling and training: one for each lidar sweep."""

@@ -1,0 +1,105 @@
+import os
+
+import pytest
+
+from smart_recorder.offline.convert import pack
+from smart_recorder.words import Channel, Message
+
+from support import COMMAND, SECOND, samples, scenes, wait_for
+
+pytest.importorskip("rclpy")
+
+from rosgraph_msgs.msg import Clock
+from std_msgs.msg import String
+from std_srvs.srv import SetBool
+from visualization_msgs.msg import MarkerArray
+
+from smart_recorder.hyperframe.archive import ArchiveWriter
+from smart_recorder.nodes.tap import Tap
+from smart_recorder.srv import Seek
+
+from support.bench import INTERVALS
+from support.launchers import LAUNCHERS
+from support.robot import LATCHED, text
+
+COUNT, STATE = samples.channel("/count"), samples.channel("/state", qos=(samples.LATCHED,))
+
+
+@pytest.fixture
+def recording(tmp_path):
+    """A count at 10 Hz for 10 s, a latched state that changes at 1 and 5 s, and an event from 8 s."""
+    messages = [Message(COUNT, samples.at(n / 10), text(f"{n:03d}"), 0) for n in range(100)]
+    messages += [samples.message(STATE, second, data=f"since {second}") for second in (1, 5)]
+    messages.append(Message(INTERVALS, samples.at(9), samples.interval(*map(samples.at, (9, 8, 10))), 0))
+    writer = ArchiveWriter(tmp_path / "recording")
+    for message in sorted(
+        [*messages, Message(Channel("/odd", "odd/msg/Odd"), samples.at(2), b"", 0)], key=lambda m: m.time
+    ):
+        writer.write(message)
+    writer.close()
+    return tmp_path / "recording"
+
+
+def call(robot, kind, name, **request):
+    client = robot.node.create_client(kind, f"/smart_recorder/player/{name}")
+    assert client.wait_for_service(30)
+    return client.call(kind.Request(**request))
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_bytes_order_and_timing_are_those_of_the_recording(robot, recording, launcher):
+    tap, taken = Tap(robot.node, "/count", String, reliability=1, durability=2, depth=1000), []
+    states, clocks = robot.listen(String, "/state"), robot.listen(Clock, "/clock")
+    if launcher == "record":
+        player = robot.start(*COMMAND, "play", recording, "--rate", 2, "--start", 4)
+    else:
+        player = robot.start(
+            "ros2", "launch", "smart_recorder", "play.launch.py", f"path:={recording}", "rate:=2", "start:=4"
+        )
+    wait_for(lambda: taken.extend(tap.take()) or len(taken) == 60, "every message")
+    assert "/smart_recorder/intervals" not in dict(robot.node.get_topic_names_and_types())
+    assert player.popen.wait(30) == 0
+    assert [data for data, *_ in taken] == [text(f"{n:03d}") for n in range(40, 100)]
+    errors = sorted(abs((sent - taken[0][2]) / SECOND - n / 20) for n, (_, _, sent, _) in enumerate(taken))
+    assert errors[45] < 0.1
+    assert [state.data for state in states] == ["since 1", "since 5"]
+    times = [clock.clock.sec * SECOND + clock.clock.nanosec for clock in clocks]
+    assert (times == sorted(times), times[0] < samples.at(5), times[-1] > samples.at(9)) == (True, True, True)
+    assert player.output.count("odd/msg/Odd is not installed") == 1
+
+
+def test_pause_seek_jump_and_loop(robot, recording):
+    counts, states = robot.listen(String, "/count"), robot.listen(String, "/state")
+    player = robot.start(*COMMAND, "play", recording, "--paused", "--loop", "--topics", "count", "state")
+    assert not call(robot, Seek, "seek", time=99.0).success
+    assert call(robot, Seek, "seek", event=1).success
+    assert counts == []
+    call(robot, SetBool, "pause", data=False)
+    wait_for(lambda: len(counts) > 21, "the loop")
+    assert call(robot, SetBool, "pause", data=True).success
+    assert [int(message.data) for message in counts[:22]] == [*range(80, 100), 0, 1]
+    assert [state.data for state in states] == ["since 5", "since 1"]
+    player.stop()
+
+
+def test_rviz_is_started_on_the_view_and_finds_a_marker_at_each_event(robot):
+    """A script stands in for rviz2, and notes how it was called."""
+    pack(scenes.drive(robot.folder / "bag"), robot.folder / "clip", "best")
+    event = '{"id": "a", "trigger": "bump", "description": "", "time": %d, "begin": 0, "end": 0}' % samples.at(0.5)  # noqa: UP031
+    (robot.folder / "clip/events.jsonl").write_text(event + "\n")
+    (robot.folder / "rviz2").write_text('#!/bin/sh\ncp "$2" view.rviz\necho "$@" > arguments\nexec sleep 100\n')
+    (robot.folder / "rviz2").chmod(0o755)
+    markers = robot.listen(MarkerArray, "/smart_recorder/event_markers", LATCHED)
+    player = robot.start(
+        *COMMAND, "play", robot.folder / "clip", "--rviz", env={"PATH": f"{robot.folder}:{os.environ['PATH']}"}
+    )
+    wait_for(lambda: markers and (robot.folder / "arguments").exists(), "the markers and the viewer")
+    player.stop()
+    assert "use_sim_time:=true" in (robot.folder / "arguments").read_text()
+    assert "Fixed Frame: map" in (robot.folder / "view.rviz").read_text()
+    marker = markers[0].markers[1]
+    assert (marker.text, marker.header.frame_id, marker.pose.position.x) == (
+        "1:bump",
+        "map",
+        pytest.approx(2, abs=0.01),
+    )

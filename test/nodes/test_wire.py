@@ -1,0 +1,115 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from support import COMMAND, independent, run, wait_for
+
+pytest.importorskip("rclpy")
+
+import namespaces
+from diagnostic_msgs.msg import DiagnosticStatus
+from link_cost import measure
+from sensor_msgs.msg import Image
+from std_msgs.msg import String
+
+from support.bench import write_config
+from support.launchers import LAUNCHERS
+from support.robot import BEST_EFFORT, LATCHED, text
+from support.udp import free_port, send
+
+needs_namespaces = pytest.mark.skipif(not namespaces.are_available(), reason="network namespaces cannot be made here")
+
+
+def test_udp_packets_are_a_large_topic_like_any_other(robot):
+    port, cpu = free_port(), min(os.sched_getaffinity(0))
+    recorder = robot.record(
+        f"udp: [{{port: {port}, address: 127.0.0.1, topic: /udp/lidar, cpus: {cpu}}}]\ncpus: {{recorder: {cpu}}}"
+    )
+    main = recorder.nodes()["recorder"]
+    (child,) = Path(f"/proc/{main}/task/{main}/children").read_text().split()
+    assert os.sched_getaffinity(main) == os.sched_getaffinity(int(child)) == {cpu}
+    payloads = [number.to_bytes(4, "big") * 300 for number in range(2000)]
+    robot.event(1, 60)
+    send(port, payloads, pause=0.0001)
+    robot.wait_for_events(1)
+    assert (
+        f"cannot listen on UDP 127.0.0.1:{port}"
+        in run("record", "--config", robot.folder / "config.yaml", "-o", robot.folder / "b").stderr
+    )
+    recorder.stop()
+    batches = independent.decoded(*independent.clips(robot.output), "/udp/lidar")
+    assert b"".join(batch.data.tobytes() for batch in batches) == b"".join(payloads)
+    assert "/udp/lidar" not in independent.payloads(robot.continuous)
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_late_receiver_gets_the_latched_topics_and_each_topic_keeps_its_qos(robot, launcher):
+    def link(role, name, value):
+        if launcher == "record":
+            return robot.start(*COMMAND, "link", role, f"--{name}", value)
+        return robot.start("ros2", "launch", "smart_recorder", "link.launch.py", f"role:={role}", f"{name}:={value}")
+
+    sender = link("send", "topics", "/latched,/fast")
+    robot.publisher("/latched", qos=LATCHED).publish(text("old"))
+    fast = robot.publisher("/fast", qos=BEST_EFFORT)
+    robot.in_background(lambda: fast.publish(text("new")), 0.05)
+    receiver = link("receive", "prefix", "/far")
+    heard, reports = (
+        robot.listen(String, "/far/fast", BEST_EFFORT),
+        robot.listen(DiagnosticStatus, "/smart_recorder/link_status"),
+    )
+    wait_for(lambda: len(heard) > 20 and reports, "the link")
+    latched = robot.listen(String, "/far/latched", LATCHED)
+    wait_for(lambda: latched, "the latched message")
+    assert robot.node.get_publishers_info_by_topic("/far/fast")[0].qos_profile.reliability == BEST_EFFORT.reliability
+    assert {item.key: item.value for item in reports[-1].values}["missed_windows"] == "0"
+    sender.stop(), receiver.stop()
+    assert [message.data for message in latched] == ["old"]
+
+
+@pytest.mark.parametrize("prefix", ["", "/far"])
+def test_nothing_is_fed_back(robot, prefix):
+    ends = robot.start(*COMMAND, "link", "send"), robot.start(*COMMAND, "link", "receive", f"--prefix={prefix}")
+    sent, _ = robot.count_up("/count", 0.05)
+    heard = robot.listen(String, f"{prefix}/count")
+    wait_for(lambda: len(heard) >= (60 if prefix else 140), "a few seconds")
+    for end in ends:
+        end.stop()
+    values = [message.data for message in heard]
+    assert max(map(values.count, values)) == (1 if prefix else 2)
+    assert not any(topic.startswith("/far/far") for topic, _ in robot.node.get_topic_names_and_types())
+    assert len(set(values)) <= len(sent)
+
+
+@needs_namespaces
+def test_between_namespaces_one_percent_of_loss_costs_few_windows(domain, data):
+    with namespaces.Wire(loss=0.01) as wire:
+        result = measure(wire, codec="best", lidar=True, seconds=5)
+    assert (result.delivered > 0.75, result.altered) == (True, 0)
+    assert result.packets < 5.6e6 / 1500 / 4
+
+
+@needs_namespaces
+def test_a_slow_link_still_delivers_whole_windows(domain, data):
+    with namespaces.Wire(rate=400_000) as wire:
+        result = measure(wire, codec="best", lidar=True, seconds=8, settling=5)
+    assert (0 < result.delivered < 0.7, result.altered) == (True, 0)
+
+
+def test_doctor_names_each_fix_and_changes_nothing(robot):
+    triggers = "triggers: [{type: hard_brake, topic: /speed}, {type: silence, topic: /image}]"
+    config = write_config(robot.folder, f"{triggers}\nspool: {{max_size: 10MB}}\noutput: {{min_free: 900TB}}")
+    publisher, noise = robot.publisher("/image", Image, subscribers=0), Image(data=os.urandom(600_000))
+    robot.in_background(lambda: publisher.publish(noise), 0.1)
+    result = run("doctor", "--config", config, "-o", robot.output, "--seconds", 2)
+    assert (result.returncode, robot.output.exists()) == (1, False)
+    for line in (
+        "FIX  triggers: hard_brake watches /speed, which nobody publishes",
+        "ok   triggers: silence watches /image",
+        "export FASTRTPS_DEFAULT_PROFILES_FILE=",
+        "FIX  pre-roll: spool.max_size holds",
+        "FIX  disk room:",
+        "disk speed:",
+    ):
+        assert line in result.stdout
