@@ -31,9 +31,8 @@ def main() -> None:
                 time.sleep(0.05)
                 taken += [sent for _, _, sent, _ in tap.take()]
     steps = np.diff(taken) / 1e6
-    print(
-        f"{len(taken)} of {SWEEPS} sweeps, {steps.min():.0f} to {steps.max():.0f} ms apart (median {np.median(steps):.0f})"
-    )
+    spread = f"{steps.min():.0f} to {steps.max():.0f} ms apart (median {np.median(steps):.0f})"
+    print(f"{len(taken)} of {SWEEPS} sweeps, {spread}")
 
 
 if __name__ == "__main__":

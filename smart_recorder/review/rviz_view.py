@@ -39,7 +39,7 @@ class Scene:
     def __init__(self, programme: Programme) -> None:
         self._programme, self._poses = programme, Poses(programme.source)
         self._shown: dict[str, Channel] = {c.topic: c for c in programme.channels if c.type in _DISPLAYS}
-        sensors = sorted(self._shown, key=lambda topic: list(_DISPLAYS).index(self._shown[topic].type))
+        sensors = sorted(self._shown, key=lambda t: ("radar" in t, list(_DISPLAYS).index(self._shown[t].type), t))
         firsts = (next(decoded(programme.source, topic), None) for topic in sensors)
         self.vehicle_frame = next(
             (first[1].header.frame_id for first in firsts if first), [*self._poses.frames, "map"][0]

@@ -58,16 +58,10 @@ def test_in_a_browser_it_shows_everything_keeps_text_as_text_and_fits_a_phone(re
 
     options = webdriver.ChromeOptions()
     options.binary_location = browser
-    for flag in [
-        "headless",
-        "disable-gpu",
-        "disable-quic",
-        "no-first-run",
-        "disable-background-networking",
-        "disable-component-update",
-        "disable-sync",
-    ]:
-        options.add_argument(f"--{flag}")
+    for flag in ("gpu", "quic", "background-networking", "component-update", "sync"):
+        options.add_argument(f"--disable-{flag}")
+    options.add_argument("--headless")
+    options.add_argument("--no-first-run")
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as page:
