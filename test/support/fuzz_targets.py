@@ -52,7 +52,7 @@ def decoder(data):
 
 
 def encoder(data):
-    for kind in (Kind.CLOUD, Kind.IMAGE):
+    for kind in (Kind.CLOUD, Kind.IMAGE, Kind.PACKET):
         assert bytes(best.decode(Input(b"".join(best.Encoder()([data], find_raster(kind, data)))), len(data))) == data
     return True
 
@@ -76,7 +76,8 @@ def rasters():
         sensors.polar(beams=4, columns=160),
         sensors.depth_cloud(0, 16, 40),
     )
-    return [*((cloud, Kind.CLOUD) for cloud in clouds), (samples.image(sensors.depth(), "16UC1"), Kind.IMAGE)]
+    others = (samples.image(sensors.depth(), "16UC1"), Kind.IMAGE), (sensors.packets(count=9), Kind.PACKET)
+    return [*((cloud, Kind.CLOUD) for cloud in clouds), *others]
 
 
 def coded():

@@ -37,8 +37,12 @@ def sensor_file(folder):
         (segments.IMAGE, samples.image(sensors.depth(height=100, width=96), "16UC1")),
         (segments.IMAGE, samples.image(sensors.colours(height=64, width=96), "rgb8", width=94)),
     ]
+    return coded_file(folder / "sensors.hyf", contents)
+
+
+def coded_file(path, contents):
     messages = [Message(channel, n, data, 0, n) for n, (channel, data) in enumerate(contents)]
-    writer = SegmentWriter(folder / "sensors.hyf", stream=7)
+    writer = SegmentWriter(path, stream=7)
     writer.write_window(Window(0, 9), [WindowCoder().encode([message], "best")[0] for message in messages])
     writer.close()
     return writer.path.read_bytes(), messages
@@ -75,6 +79,8 @@ def main():
     digests = json.loads(index.read_text()) if index.exists() else {}
     with tempfile.TemporaryDirectory() as scratch:
         files = {"v1.0_sensors": sensor_file(Path(scratch)), "v1.9": later_minor_file()}
+        packets = samples.channel("/udp", "smart_recorder/Packets"), sensors.packets()
+        files["v1.0_packets"] = coded_file(Path(scratch, "packets.hyf"), [packets])
         for codec in ("none", "zstd", "fast", "best"):
             path, messages = segments.write(Path(scratch), codec)
             files[f"v1.0_{codec}"] = path.read_bytes(), messages

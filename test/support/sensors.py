@@ -58,6 +58,15 @@ def polar(seed=0, beams=16, columns=256):
     return samples.cloud(points[q > 0])
 
 
+def packets(seed=0, count=40):
+    """A Packets message. Each has twelve blocks of 100 bytes, and a tail."""
+    ranges = 9 + np.cumsum(np.random.default_rng(seed).integers(-1, 2, (12 * count, 100)), axis=0) + 2 * np.arange(100)
+    rows = np.hstack((ranges.reshape(count, -1), np.arange(6 * count).reshape(count, 6))).astype(np.uint8)
+    columns = {"times": np.arange(count), "sizes": np.full(count, 1206, "u4")}
+    senders = {"sender_addresses": np.ones(count, "u4"), "sender_ports": np.ones(count, "u2")}
+    return samples.cdr("smart_recorder/Packets", **columns, **senders, data=rows.ravel())
+
+
 def depth(seed=0, height=48, width=64):
     random = np.random.default_rng(seed)
     disparity = 400 + np.add.outer(np.arange(height), np.cumsum(random.integers(-1, 2, width)))
