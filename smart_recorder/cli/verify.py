@@ -30,7 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
     a, b = open_source(arguments.first), open_source(arguments.second)
     count, difference = compare_payloads(a, b) if arguments.payloads else first_difference(a.messages(), b.messages())
     damage = [*a.damage, *b.damage]
-    verdict = f"{count} messages are the same" + (", but not all could be read" if damage else "")
+    agreement = f"{count} pairs of payloads" if arguments.payloads else f"{count} messages"
+    verdict = f"{agreement} are the same" + (", but not all could be read" if damage else "")
     print(f"Different: {display.printable(difference)}" if difference else verdict)
     return display.report_damage(damage) or int(bool(difference))
 
@@ -60,5 +61,5 @@ def _check(source: Storage, *, strict: bool) -> int:
     for line in source.damage:
         print(f"Damaged: {display.printable(line)}")
     if not source.damage:
-        print("Every message was read, and every CRC holds")
+        print("Every message was read, and no CRC fails")
     return int(bool(source.damage) or (strict and has_doubts))

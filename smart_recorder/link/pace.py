@@ -5,6 +5,7 @@ from typing import NamedTuple
 _CONGESTED = 0.92  # the share of parts that arrives
 _BACK_OFF, _SEARCH, _PROBE = 0.85, 1.3, 1.01
 _MIN_RATE, _MIN_EVIDENCE = 2000.0, 40
+_OUTAGE = 3.0
 
 
 class Report(NamedTuple):
@@ -30,9 +31,15 @@ class Pace:
         self.rate = self._limit = limit
         self._growth = _PROBE
         self._reports: dict[str, Report] = {}
+        self._heard: dict[str, float] = {}
 
     def hear(self, receiver: str, report: Report) -> None:
+        if report.time - self._heard.get(receiver, report.time) > _OUTAGE:  # which says nothing of the link's rate
+            self._reports.pop(receiver, None)
+        self._heard[receiver] = report.time
         last = self._reports.setdefault(receiver, report)
+        if report.parts == last.parts:
+            self._reports[receiver] = report
         expected = report.expected_parts - last.expected_parts
         if expected < _MIN_EVIDENCE or report.time <= last.time:
             return

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _OPEN_WINDOWS = 4  # parts may arrive a little out of order
 _REMEMBERED_DELAYS = 15
 _MAX_JITTER = SECOND // 8
-_CLOCK_STEP = 30 * SECOND
+_MAX_WAIT = SECOND  # after a backlog has cleared
 _MAX_LATCHED = 10_000
 
 
@@ -78,11 +78,9 @@ class Receiver:
 
     def _delay(self, age: int) -> int:
         """One that recent windows would have met, so that spacing holds across them. It includes the clocks' offset."""
-        if self._delays and abs(age - self._delays[-1]) > _CLOCK_STEP:
-            self._delays.clear()
         self._delays.append(age)
         usual = sorted(self._delays)[len(self._delays) // 2]
-        return min(max(self._delays), usual + _MAX_JITTER)
+        return min(max(self._delays), min(usual, age + _MAX_WAIT) + _MAX_JITTER)
 
 
 def _parse(data: bytes) -> list[Message] | None:

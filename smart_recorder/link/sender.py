@@ -17,6 +17,7 @@ from smart_recorder.recording.latched import LatchedStore, is_carried
 
 _BACKLOG = 3  # windows; older ones are dropped
 _REFRESH_PERIOD = 1.0
+_HEARTBEAT = 1.0  # an empty window, by which a receiver notices that it missed the one before
 _BURST = 0.01  # seconds' worth of parts that may go at once
 
 
@@ -40,6 +41,7 @@ class Sender:
         self._pace = Pace(settings.max_rate)
         self._latched = LatchedStore()
         self._wants_refresh, self._refreshed = False, -_REFRESH_PERIOD
+        self._submitted = 0.0
         self._waiting: deque[tuple[int, Window, bool] | None] = deque()
         self._changed = threading.Condition()
         self.thread = threading.Thread(target=self._send_all, daemon=True)
@@ -47,14 +49,17 @@ class Sender:
 
     def submit(self, window: Window) -> None:
         """Never waits."""
-        fresh = [message for message in window.messages if len(message.data) <= MAX_RAW]
+        # The times serve only for spacing, so they are steady ones, which no step of the clock disturbs.
+        fresh = [m._replace(time=m.time + window.offset) for m in window.messages if len(m.data) <= MAX_RAW]
+        window = Window(window.start + window.offset, window.end + window.offset)
         refresh = self._wants_refresh and time.monotonic() - self._refreshed >= _REFRESH_PERIOD
         window.messages = (self._latched.copies(window.start) if refresh else []) + fresh
         if refresh:
             self._wants_refresh, self._refreshed = False, time.monotonic()
         for message in filter(lambda message: is_carried(message.channel), fresh):
             self._latched.add(message)
-        if window.messages or refresh:
+        if window.messages or refresh or time.monotonic() - self._submitted >= _HEARTBEAT:
+            self._submitted = time.monotonic()
             with self._changed:
                 self._waiting.append((self._sequence, window, refresh))
                 self._sequence += 1

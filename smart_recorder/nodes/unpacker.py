@@ -1,7 +1,8 @@
 """The link's receiver: republishes the original topics, with their QoS and spacing."""
 
+import heapq
+import itertools
 import logging
-import queue
 import secrets
 import threading
 import time
@@ -25,7 +26,7 @@ from smart_recorder.words import BEST_EFFORT, HYPERFRAMES_TOPIC, LINK_STATUS_TOP
 log = logging.getLogger(__name__)
 
 _MATCHING_TIME = SECOND // 2  # for subscribers to find a new publisher, and for a sender to learn whose it is
-_FORGET = 60 * SECOND
+_SILENT = 60 * SECOND
 _DEPTH = 20_000
 
 
@@ -39,7 +40,8 @@ class _Unpacker:
         self._receivers: dict[int, tuple[Receiver, int]] = {}
         self._missed: dict[int, int] = {}
         self._ready: dict[Any, int] = {}
-        self._due: queue.SimpleQueue[tuple[int, Any, bytes] | None] = queue.SimpleQueue()
+        self._due: list[tuple[int, int, Any, bytes]] = []
+        self._numbers, self._changed, self._is_closed = itertools.count(), threading.Condition(), False
         self._thread = threading.Thread(target=self._publish_all)
         self._thread.start()
 
@@ -51,14 +53,13 @@ class _Unpacker:
             self._receivers[part.stream] = receiver, now
             for due, original in receiver.add(part, now):
                 if publisher := self._outlet.publisher(original.channel):
-                    self._due.put(
-                        (max(due, self._ready.setdefault(publisher, now + _MATCHING_TIME)), publisher, original.data)
-                    )
+                    self._schedule(publisher, original.data, max(due, self._ready.get(publisher, now + _MATCHING_TIME)))
 
     def report(self) -> None:
         now = time.monotonic_ns()
-        self._receivers = {stream: entry for stream, entry in self._receivers.items() if now - entry[1] < _FORGET}
-        for stream, (receiver, _) in self._receivers.items():
+        for stream, (receiver, heard) in self._receivers.items():
+            if now - heard > _SILENT:
+                continue
             report = receiver.report(now)
             if missed := report.missed_windows - self._missed.get(stream, 0):
                 log.warning("missed %d windows, %d in all", missed, report.missed_windows)
@@ -68,13 +69,26 @@ class _Unpacker:
             self._status.publish(DiagnosticStatus(level=level, name=self._name, hardware_id=str(stream), values=values))
 
     def close(self) -> None:
-        self._due.put(None)
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
         self._thread.join()
 
+    def _schedule(self, publisher: Any, data: bytes, due: int) -> None:
+        """A topic keeps its order, and none waits for another."""
+        self._ready[publisher] = due
+        with self._changed:
+            heapq.heappush(self._due, (due, next(self._numbers), publisher, data))
+            self._changed.notify()
+
     def _publish_all(self) -> None:
-        while item := self._due.get():
-            due, publisher, data = item
-            time.sleep(min(10, max(0, due - time.monotonic_ns()) / SECOND))
+        while True:
+            with self._changed:
+                while not self._due or (wait := self._due[0][0] - time.monotonic_ns()) > 0:
+                    if self._is_closed and not self._due:
+                        return
+                    self._changed.wait(wait / SECOND if self._due else None)
+                _, _, publisher, data = heapq.heappop(self._due)
             publisher.publish(data)
 
 

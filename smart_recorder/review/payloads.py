@@ -2,7 +2,7 @@
 
 import hashlib
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -111,7 +111,7 @@ def _compare(a: _Recording, b: _Recording) -> tuple[int, str]:
 def _compare_topic(a: _Topic, b: _Topic, begin: int, end: int) -> tuple[int, tuple[int, str] | None]:
     """Between `begin` and `end`, each must have all that the other has."""
     if a.is_shared or b.is_shared:
-        matched = np.isin(a.digests, b.digests), np.isin(b.digests, a.digests)
+        matched = _found_in(a, b, begin, end), _found_in(b, a, begin, end)
     else:
         in_a, in_b, length, agreeing = _align(a, b)
         if agreeing < length:
@@ -127,6 +127,16 @@ def _compare_topic(a: _Topic, b: _Topic, begin: int, end: int) -> tuple[int, tup
         for time in topic.times[~found & (begin <= topic.times) & (topic.times <= end)][:1]
     ]
     return int(matched[0].sum()), min(alone, default=None)
+
+
+def _found_in(topic: _Topic, other: _Topic, begin: int, end: int) -> NDArray[np.bool_]:
+    """Each of the other's messages stands for one at most, and those in the span have the first claim."""
+    left, found = Counter(other.digests.tolist()), np.zeros(len(topic.times), np.bool_)
+    for number in np.argsort((topic.times < begin) | (end < topic.times), kind="stable").tolist():
+        digest = int(topic.digests[number])
+        found[number] = left[digest] > 0
+        left[digest] -= 1
+    return found
 
 
 def _align(a: _Topic, b: _Topic) -> tuple[int, int, int, int]:

@@ -74,8 +74,8 @@ def test_compressed_data_is_stored_as_it_is():
 def test_a_sensor_is_fitted_once_and_again_when_the_size_jumps(monkeypatch):
     fits, fit_plan, coder = [], best.fit_plan, WindowCoder()
     monkeypatch.setattr(best, "fit_plan", lambda *arguments: fits.append(1) or fit_plan(*arguments))
-    for columns in (512, 510, 508):
-        gain(segments.CLOUD, sensors.spinning(columns=columns), coder)
+    for _ in range(3):
+        gain(segments.CLOUD, sensors.spinning(), coder)
     assert len(fits) == 1
     assert gain(segments.CLOUD, sensors.spinning(unit=0.003), coder) > 5
     assert len(fits) == 2

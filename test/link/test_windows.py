@@ -109,3 +109,18 @@ def test_the_pace_settles_just_under_a_slow_links_rate():
         pace.hear("far", report)
         rates.append(pace.rate)
     assert 330_000 < min(rates[15:]) <= max(rates[15:]) < 445_000
+
+
+def test_an_outage_says_nothing_of_the_links_rate():
+    pace = Pace(None)
+    pace.hear("far", Report(1))
+    pace.hear("far", Report(31, parts=100, expected_parts=200, bytes=124_000))
+    assert pace.rate is None
+
+
+def test_a_step_of_the_senders_clock_delays_nothing():
+    ends, receiver = Ends(), Receiver()
+    for number, step in enumerate((0, 20 * SECOND)):
+        ends.sender.submit(Window(step, step, number, -step, [Message(TEXT, step, b"", 0, number)]))
+    ends.sender.close(10)
+    assert [due for part in ends.parts for due, _ in receiver.add(part, 5)] == [5, 5]

@@ -74,3 +74,13 @@ def test_spool_max_size_beats_the_pins_of_the_lowest_priority_and_the_clip_says_
     bumper, chatty = map(independent.clip_json, bench.stop())
     assert (bumper["complete"], chatty["complete"]) == (True, False)
     assert "spool.max_size removed part of the window" in chatty["notes"]
+
+
+def test_clips_that_an_uploader_has_emptied_no_longer_count(bench):
+    retention = Retention(bench.output, Output(max_size=DISK))
+    retention.enforce()
+    for path in bench.root.glob("2*/clips/*/*"):
+        path.unlink()
+    retention._settings = Output(max_size=files.size_of(independent.runs(bench.root)[0]))
+    retention.enforce()
+    assert ticks(independent.runs(bench.root)[0] / "continuous", "/small") == span(0.1, 14)

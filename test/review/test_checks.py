@@ -101,3 +101,11 @@ def test_a_run_agrees_with_a_recording_of_everything(tmp_path):
         open_source(independent.runs(bench.root)[0]), open_source(bench.root / "spool")
     )
     assert (count > 240, difference) == (True, "")
+
+
+def test_with_several_publishers_order_is_free_but_every_copy_counts(tmp_path):
+    shared = samples.channel("/beat", qos=(samples.LATCHED,) * 2)
+    a = [m._replace(channel=shared) if m.channel == BEAT else m for m in stream()]
+    assert payloads(tmp_path, a, [m for n, m in enumerate(a) if m.channel == TEXT or n % 4 == 1])[1].startswith(
+        "/beat at"
+    )

@@ -7,8 +7,10 @@ import pytest
 from PIL import Image
 
 import smart_recorder
+from smart_recorder.words import Message
 
-from support import run, samples, scenes, sensors
+from support import run, samples, scenes, segments, sensors
+from support.bags import write_bag
 
 
 def test_frames_hold_every_sensor(tmp_path):
@@ -84,3 +86,12 @@ def test_clouds_are_read_as_sensor_msgs_py_reads_them(data):
         )
         assert ours.dtype.names == theirs.dtype.names
         assert all(ours[name].tobytes() == theirs[name].tobytes() for name in ours.dtype.names)
+
+
+def test_a_broken_sweep_is_reported_and_the_others_keep_their_numbers(tmp_path):
+    good = samples.cloud(samples.wavy_points(50))
+    clouds = good, good[:60], samples.cloud(samples.wavy_points(50), width=99), good
+    write_bag(tmp_path / "bag", [Message(segments.CLOUD, samples.at(n), data, 0) for n, data in enumerate(clouds)])
+    result = run("frames", tmp_path / "bag", "-o", tmp_path / "out")
+    assert (result.returncode, result.stderr.count("is left out")) == (1, 2)
+    assert sorted(path.stem for path in (tmp_path / "out").glob("*.pcd")) == ["000000", "000003"]

@@ -46,7 +46,10 @@ class Handover:
 
     def _start(self, run: Run, name: str) -> bool:
         clip = run.folder / CLIPS / name
-        if not self._command or not clip.exists():
+        if not self._command:
+            return False
+        if not clip.exists():
+            log.warning("on_clip did not run for %s, which was deleted before its turn", name)
             return False
         try:
             words = [word.replace(PLACEHOLDER, str(clip)) for word in self._command]

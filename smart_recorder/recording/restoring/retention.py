@@ -57,7 +57,8 @@ class Retention:
         ]
         folders = (folder for run in runs for folder in run.glob(f"{CLIPS}/*"))
         self._clips = {folder: self._clips.get(folder) or _read_clip(folder) for folder in folders}
-        clips = list(filter(None, self._clips.values()))
+        clips = [clip._replace(size=sum(map(_size, clip.members))) for clip in self._clips.values() if clip]
+        clips = [clip for clip in clips if clip.size]
         loose = (
             path
             for run in runs
@@ -93,7 +94,7 @@ def _read_clip(folder: Path) -> _Item | None:
     except (OSError, ValueError, KeyError, TypeError):
         return None
     is_own = not folder.is_symlink() and folder.name == facts.get("name")  # a copy that a user made is theirs
-    return item._replace(size=sum(map(_size, members))) if is_own else None
+    return item if is_own else None
 
 
 def _read_continuous(run: Path) -> Iterator[_Item]:

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smart_recorder.bags.clouds import CLOUD_TYPE, cloud_points
-from smart_recorder.bags.storage import Storage
-from smart_recorder.review.context import decoded
+from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.review.frames.records import CameraImage, Frame, RadarPoint
 from smart_recorder.review.frames.sensors import Series, gps_pose, info_topic, intrinsics, radar_positions
 from smart_recorder.review.pictures import IMAGE_TYPES
 from smart_recorder.review.poses import Poses, stamp_of
 from smart_recorder.sources import open_source
+from smart_recorder.sources.reader import decode
 from smart_recorder.words import DamageError, InputError, absolute_topic
 
 log = logging.getLogger(__name__)
@@ -42,8 +42,10 @@ class Assembler:
 
         radar_clouds = [topic for topic in topics(CLOUD_TYPE) if "radar" in topic.lower()]
         lidars = [topic for topic in topics(CLOUD_TYPE) if topic not in radar_clouds]
-        if not lidars or (absolute_topic(lidar) not in lidars if lidar else len(lidars) > 1):
-            raise InputError(f"pick one lidar with --lidar; {source.path} has {', '.join(lidars) or 'no point clouds'}")
+        if not lidars:
+            raise InputError(f"{source.path} has no point clouds")
+        if absolute_topic(lidar) not in lidars if lidar else len(lidars) > 1:
+            raise InputError(f"pick one lidar with --lidar; {source.path} has {', '.join(lidars)}")
         self._source, self._lidar, self._poses = source, lidar or lidars[0], Poses(source)
         self._fixes = [Series(source, topic) for topic in topics("sensor_msgs/msg/NavSatFix")[:1]]
         self._radars = [Series(source, topic) for topic in (*topics(*_RADAR_TYPES), *radar_clouds)]
@@ -58,7 +60,15 @@ class Assembler:
             log.warning("warning: %s", text)
 
     def frames(self) -> Iterator[Frame]:
-        for sequence, (time, cloud) in enumerate(decoded(self._source, self._lidar)):
+        sweeps = self._source.messages(selecting(self._source.channels_matching((self._lidar,))))
+        for sequence, sweep in enumerate(sweeps):
+            time = sweep.time
+            try:
+                cloud = decode(sweep)
+                points = self._points(cloud)
+            except InputError as error:
+                self._source.damage.append(f"sweep {sequence} of {self._lidar}, at {time}, is left out: {error}")
+                continue
             stamp = stamp_of(cloud, time)
             parts = {
                 "pose from TF or odometry": self._poses.in_world(cloud.header.frame_id, stamp),
@@ -69,7 +79,7 @@ class Assembler:
             for name in (name for name, part in parts.items() if part is None):
                 self.warn(f"some sweeps have no {name}, which is null there")
             found: Any = list(parts.values())
-            yield Frame(stamp, sequence, found[0], found[1], self._points(cloud), found[2], found[3])
+            yield Frame(stamp, sequence, found[0], found[1], points, found[2], found[3])
 
     def _points(self, cloud: Any) -> NDArray[np.void]:
         stored = cloud_points(cloud)
