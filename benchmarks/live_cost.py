@@ -20,6 +20,7 @@ from processes import HERE, SMART_RECORDER, running
 from rosbags.rosbag2 import Reader
 
 PROFILE = HERE.parent / "config/fastdds_large_messages.xml"
+QUIET = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 @contextlib.contextmanager
@@ -150,9 +151,6 @@ def soak(arguments: argparse.Namespace) -> None:
             if second % 120 == 0:
                 print(f"| {second // 60} | {sorted(samples)[len(samples) // 2]:.0f} | {max(samples):.0f} |", flush=True)
                 samples = []
-
-
-QUIET = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 def main() -> None:

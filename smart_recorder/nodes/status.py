@@ -10,7 +10,7 @@ from rclpy.node import Node
 from smart_recorder import msg
 from smart_recorder.nodes import conversions
 from smart_recorder.recording.health import Report, State, assess
-from smart_recorder.recording.restoring.restorer import Snapshot
+from smart_recorder.recording.restoring.snapshot import Snapshot
 from smart_recorder.words import STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC
 
 _PERIOD = 1.0

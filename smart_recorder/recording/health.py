@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from smart_recorder.recording.restoring.restorer import Snapshot
+from smart_recorder.recording.restoring.snapshot import Snapshot
 
 SILENCE_LIMIT = 3.0
 _STARTUP_TIME = 10.0

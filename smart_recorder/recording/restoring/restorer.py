@@ -5,7 +5,6 @@ import queue
 import shutil
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -16,9 +15,10 @@ from smart_recorder.recording.restoring.mirror import Mirror
 from smart_recorder.recording.restoring.pruning import Pruner
 from smart_recorder.recording.restoring.retention import Retention
 from smart_recorder.recording.restoring.run import FinishedClip, Run
+from smart_recorder.recording.restoring.snapshot import Snapshot, pre_roll_held, pre_roll_warning
 from smart_recorder.recording.spool import Spool
 from smart_recorder.recording.trigger_log import TriggerLog
-from smart_recorder.words import FOREVER, SECOND, Event
+from smart_recorder.words import FOREVER, SECOND, Error, Event
 
 log = logging.getLogger(__name__)
 
@@ -28,24 +28,6 @@ _RETENTION_PERIOD = 1.0
 _HANDOVER_PATIENCE = 0.1
 _MAX_HEARD = 10_000
 _PRESSURE_MEMORY = 15.0
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """What other threads may know of the restorer."""
-
-    run: str = ""
-    sim_time: int | None = None
-    pre_roll: float = 0.0
-    pending_clips: int = 0
-    spool_bytes: int = 0
-    error: str = ""
-    warnings: tuple[str, ...] = ()
-    taken_at: float = 0.0
-
-    def now(self) -> int:
-        """On the recorder's clock."""
-        return time.time_ns() if self.sim_time is None else self.sim_time
 
 
 class _Heard(NamedTuple):
@@ -124,14 +106,15 @@ class Restorer:
         return self._runs.get(self._spool.segments[-1].run) if self._spool.segments else None
 
     def _attempt(self, task: str, action: Callable[[], bool | None]) -> bool:
-        """A failing disk holds up only the task that met it, and that is tried again."""
+        """A failing disk or a damaged file holds up only the task that met it, and that is tried again."""
         message, retry_at = self._errors.get(task, ("", 0.0))
         if time.monotonic() < retry_at:
             return False
         try:
             busy = bool(action())
-        except OSError as error:
-            self._errors[task] = f"cannot {task}: {error.strerror or error}", time.monotonic() + _RETRY_PERIOD
+        except (OSError, Error) as error:
+            cause = getattr(error, "strerror", None) or error
+            self._errors[task] = f"cannot {task}: {cause}", time.monotonic() + _RETRY_PERIOD
             if self._errors[task][0] != message:
                 log.error(self._errors[task][0])
             return False
@@ -214,38 +197,16 @@ class Restorer:
 
     def _take_snapshot(self) -> Snapshot:
         run = self._live_run
-        spans = [segment.span for segment in run.segments if segment.span] if run else []
-        pre_roll = _unbroken(spans) / SECOND
-        cause, when = self._pressure
-        needed = self._config.longest_backward_time
-        warnings = []
-        if run and spans and (limit := self._config.spool.max_size) and pre_roll >= 2:
-            rate = sum(segment.size for segment in run.segments) / sum(end - begin for begin, end in spans) * SECOND
-            if limit / rate < needed:
-                warnings.append(
-                    f"at {rate / 1e6:.1f} MB/s, spool.max_size holds {limit / rate:.0f} s "
-                    f"of the {needed:g} s of pre-roll needed"
-                )
-        if not warnings and time.monotonic() - when < _PRESSURE_MEMORY and pre_roll < needed:
-            warnings.append(f"{cause} leaves {pre_roll:.0f} s of the {needed:g} s of pre-roll needed")
-        warnings += filter(None, [self._retention.warning])
+        segments, (cause, when) = run.segments if run else [], self._pressure
+        pressure = cause if time.monotonic() - when < _PRESSURE_MEMORY else ""
+        warnings = pre_roll_warning(segments, self._config, pressure), self._retention.warning
         return Snapshot(
             run=str(run.folder) if run else "",
             sim_time=self._sim_time(),
-            pre_roll=pre_roll,
+            pre_roll=pre_roll_held(segments),
             pending_clips=sum(len(run.plans) for run in self._runs.values()),
             spool_bytes=sum(segment.size for segment in self._spool.segments),
             error="; ".join(message for message, _ in self._errors.values()),
-            warnings=tuple(warnings),
+            warnings=tuple(filter(None, warnings)),
             taken_at=time.monotonic(),
         )
-
-
-def _unbroken(spans: list[tuple[int, int]]) -> int:
-    """How far back the spans reach from the last one, without a gap."""
-    begin, end = spans[-1] if spans else (0, 0)
-    for earlier_begin, earlier_end in reversed(spans[:-1]):
-        if begin - earlier_end > SECOND:
-            break
-        begin = earlier_begin
-    return end - begin
