@@ -92,7 +92,8 @@ def sequences(bag: Path) -> dict[str, list[int]]:
 def loss(arguments: argparse.Namespace) -> None:
     """60 s, with a 25 + 10 s event. The output is read with rosbags, by the sequence number in each message."""
     print("| Publishers | Sent | Lost | Clouds in the clip | Holes in it | Peak MB |\n|---|---|---|---|---|---|")
-    for name, flags in (("reliable", []), ("best-effort, with the profile", ["--best-effort"])):
+    cases = ("reliable", []), ("best-effort, with the profile", ["--best-effort"])
+    for name, flags in cases[:1] if arguments.only_reliable else cases:
         os.environ.update({"FASTRTPS_DEFAULT_PROFILES_FILE": str(PROFILE)} if flags else {})
         with tempfile.TemporaryDirectory() as scratch:
             folder, memory = Path(scratch), 0.0
@@ -159,6 +160,7 @@ def main() -> None:
     parser.add_argument("measurement", choices=measurements)
     parser.add_argument("--seconds", type=float, default=20, help="for cost")
     parser.add_argument("--bare", action="store_true", help="for cost: the bare loop, even where ros2 is installed")
+    parser.add_argument("--only-reliable", action="store_true", help="for loss")
     parser.add_argument("--minutes", type=int, default=20, help="for soak")
     arguments = parser.parse_args()
     measurements[arguments.measurement](arguments)

@@ -8,13 +8,20 @@ import select
 import shutil
 import struct
 import subprocess
+import tempfile
 import threading
 import time
+from pathlib import Path
 
 ADDRESSES = "10.211.0.1", "10.211.0.2"
 
 _TUNSETIFF, _TUN_WITHOUT_HEADER = 0x400454CA, 0x1001
 _QUEUE_SECONDS = 0.1
+_PEER = "<locator><udpv4><address>{address}</address><port>{port}</port></udpv4></locator>"
+_PROFILE = """<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+<participant profile_name="peers" is_default_profile="true">
+<rtps><builtin><initialPeersList>{peers}</initialPeersList></builtin></rtps>
+</participant></profiles>"""
 
 
 def are_available() -> bool:
@@ -35,6 +42,7 @@ class Wire(contextlib.ExitStack):
     def __enter__(self) -> "Wire":
         with contextlib.ExitStack() as undo:
             undo.push(self)
+            self._folder = self.enter_context(tempfile.TemporaryDirectory())
             ends = [self._make_end(name, address) for name, address in zip(self._names, ADDRESSES, strict=True)]
             thread = threading.Thread(target=self._carry, args=(ends,))
             thread.start()
@@ -44,8 +52,15 @@ class Wire(contextlib.ExitStack):
         return self
 
     def inside(self, side: int, *command: object) -> list[object]:
-        """Discovery stays at LOCALHOST, with the other namespace as the one peer."""
-        return ["ip", "netns", "exec", self._names[side], "env", f"ROS_STATIC_PEERS={ADDRESSES[1 - side]}", *command]
+        """Discovery stays at LOCALHOST, with the first two participants of the other namespace as peers.
+
+        ROS_STATIC_PEERS would announce to 32 ports every 3 s, which is more packets than a small topic's.
+        """
+        first_port = 7410 + 250 * int(os.environ["ROS_DOMAIN_ID"])
+        peers = "".join(_PEER.format(address=ADDRESSES[1 - side], port=first_port + 2 * n) for n in range(2))
+        profile = Path(self._folder, f"{side}.xml")
+        profile.write_text(_PROFILE.format(peers=peers))
+        return ["ip", "netns", "exec", self._names[side], "env", f"FASTRTPS_DEFAULT_PROFILES_FILE={profile}", *command]
 
     def _make_end(self, name: str, address: str) -> int:
         subprocess.run(["ip", "netns", "add", name], check=True)

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _OVERHEAD = 256  # what Python spends on a message, beside its bytes
 _LARGE_SHARE, _SMALL_SHARE = 0.75, 0.95  # of the queue; the rest is for messages that will not come again
 _MAX_CODING_LAG = 0.3
+_CODING_NICENESS = 5  # of that thread alone. DDS's threads must get a core at once, or shared memory overflows
 _SYNC_PERIOD = 0.2
 _RETRY_PERIOD = 0.25
 _STALL = 2.0
@@ -115,6 +116,7 @@ class Packer:
             self._ledger.missed(topic, job.span, dropped=count)
 
     def _code_all(self) -> None:
+        os.nice(_CODING_NICENESS)
         coder = WindowCoder()
         warned = False
         clocks, clocks_due = SensorClocks(), time.monotonic() + _CLOCKS_PERIOD
