@@ -23,16 +23,17 @@ RATE, SIZE, PORT = 20_000, 1200, 23681
 
 
 def payloads() -> list[bytes]:
-    """Real Velodyne packets. Each pass over them adds to the ranges, so that none repeats within a second."""
+    """Real Velodyne packets. Each pass over them adds its own noise to the ranges, so that none repeats."""
     scans = [message.data for message in Reader(DATA / "bags/nebula_velodyne_packets").messages()]
     real = b"".join(
         scan[n : n + SIZE] for scan in scans for n in range(scan.index(b"\xff\xee"), len(scan) - 1205, 1216)
     )
-    blocks, passes = np.frombuffer(real, np.uint8).reshape(-1, 100).copy(), []
+    blocks, passes = np.frombuffer(real, np.uint8).reshape(-1, 100), []
+    noise = np.random.default_rng(0)
     for _ in range(60):
-        blocks[:, 4::3] += blocks[:, 4::3] > 0
-        blocks[:, 2] += 1
-        passes += (packet.tobytes() for packet in blocks.reshape(-1, SIZE))
+        noisy = blocks.copy()
+        noisy[:, 4::3] += noise.integers(0, 3, noisy[:, 4::3].shape, np.uint8) * (noisy[:, 5::3] > 0)
+        passes += (packet.tobytes() for packet in noisy.reshape(-1, SIZE))
     assert len(set(passes)) == len(passes) > RATE
     return passes
 
