@@ -1,5 +1,6 @@
 """Codes windows and sends their parts, no faster than the link delivers them."""
 
+import math
 import secrets
 import threading
 import time
@@ -18,7 +19,8 @@ from smart_recorder.recording.latched import LatchedStore, is_carried
 _BACKLOG = 3  # windows; older ones are dropped
 _REFRESH_PERIOD = 1.0
 _HEARTBEAT = 1.0  # an empty window, by which a receiver notices that it missed the one before
-_BURST = 0.01  # seconds' worth of parts that may go at once
+_GENTLE_RATE, _SPREAD = 4e6, 0.05
+_BURST = 0.005  # seconds' worth of parts that may go at once
 
 
 class Part(NamedTuple):
@@ -98,8 +100,10 @@ class Sender:
             builder = StreamBuilder(self.stream)
             data = b"".join((builder.define([s.channel for s in subframes]), *builder.frame(window, subframes)))
             parts = erasure.split(data)
+            # A whole window at once would overflow the receiver's socket.
+            rate = min(self._pace.rate or math.inf, max(_GENTLE_RATE, len(data) / _SPREAD))
             for number, part in enumerate(parts):
-                if rate := self._pace.rate:
-                    due = max(due, time.monotonic() - _BURST) + len(part) / rate
-                    time.sleep(max(0.0, due - time.monotonic()))
+                due = max(due, time.monotonic() - _BURST) + len(part) / rate
+                if (wait := due - time.monotonic()) > 0:
+                    time.sleep(wait)
                 self._publish(Part(self.stream, sequence, len(data), number, len(parts), has_latched, part))
