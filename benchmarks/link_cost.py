@@ -63,7 +63,9 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=20)
     seconds = parser.parse_args().seconds
     print(
-        "| Topics | Way | Loss | Packets/s | kB/s | CPU, % | Median delay, ms | Worst | Delivered |\n" + "|---" * 9 + "|"
+        "| Topics | Way | Loss | Packets/s | kB/s | CPU, % | Median delay, ms | Worst | Delivered |"
+        + "\n|"
+        + "---|" * 9
     )
     cases = [
         (True, None, 0),
