@@ -28,7 +28,7 @@ lint: setup
 	$(BIN)/lint-imports --no-logo
 
 test: lint
-	$(BIN)/pytest --numprocesses 3
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 clean:
 	rm -rf $(VENV) build *.egg-info smart_recorder/msg smart_recorder/srv smart_recorder/*.so
