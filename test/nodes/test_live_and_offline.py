@@ -9,8 +9,8 @@ pytest.importorskip("rclpy")
 CONFIG = """
 triggers:
   - {type: hard_brake, backward_time: 1, forward_time: 0}
-  - {type: condition, name: slow, topic: /odom, when: msg.twist.twist.linear.x < 12, backward_time: 1, forward_time: 0}
-  - {type: condition, name: braking, topic: /imu, when: msg.linear_acceleration.x < -2, hold: 0.2, forward_time: 0}
+  - {type: condition, name: slow, topic: /odom, when: msg.twist.twist.linear.x < 12, hold: 1.2, forward_time: 0}
+  - {type: condition, name: braking, topic: /imu, when: msg.linear_acceleration.x < -2, hold: 0.8, forward_time: 0}
 """
 
 
