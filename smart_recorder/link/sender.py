@@ -1,6 +1,5 @@
 """Codes windows and sends their parts, no faster than the link delivers them."""
 
-import math
 import secrets
 import threading
 import time
@@ -101,9 +100,9 @@ class Sender:
             data = b"".join((builder.define([s.channel for s in subframes]), *builder.frame(window, subframes)))
             parts = erasure.split(data)
             # A whole window at once would overflow the receiver's socket.
-            rate = min(self._pace.rate or math.inf, max(_GENTLE_RATE, len(data) / _SPREAD))
+            fastest = max(_GENTLE_RATE, len(data) / _SPREAD)
             for number, part in enumerate(parts):
-                due = max(due, time.monotonic() - _BURST) + len(part) / rate
+                due = max(due, time.monotonic() - _BURST) + len(part) / min(self._pace.rate or fastest, fastest)
                 if (wait := due - time.monotonic()) > 0:
                     time.sleep(wait)
                 self._publish(Part(self.stream, sequence, len(data), number, len(parts), has_latched, part))
