@@ -187,7 +187,7 @@ class Robot(contextlib.AbstractContextManager):
         (run,) = independent.runs(self.output)
         return run / "continuous"
 
-    def replay(self, bag, watched=()):
+    def replay(self, bag, watched=(), without=()):
         """Publishes a bag in real time, and waits until all is spooled. Returns what was sent, by topic."""
         from rosbags.rosbag2 import Reader
 
@@ -195,7 +195,7 @@ class Robot(contextlib.AbstractContextManager):
 
         with Reader(bag) as reader:
             publishers = {}
-            for c in reader.connections:
+            for c in (c for c in reader.connections if c.topic not in without):
                 with contextlib.suppress(ImportError):  # the ROS wheels have no tf2_msgs
                     qos = LATCHED if c.ext.offered_qos_profiles else RELIABLE
                     publishers[c.topic] = self.publisher(
