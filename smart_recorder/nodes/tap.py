@@ -27,6 +27,7 @@ class Tap:
     def __init__(self, node: Node, topic: str, kind: Any, *, reliability: int, durability: int, depth: int) -> None:
         self._node, self._kind, self._depth = node, kind, depth
         self._group = _NeverExecuted()
+        self._received = 0
         qos = QoSProfile(
             depth=depth, reliability=ReliabilityPolicy(reliability), durability=DurabilityPolicy(durability)
         )
@@ -50,8 +51,13 @@ class Tap:
                 if (result := handle.take_message(self._kind, True)) is None:
                     break
                 data, info = result
+                received = info["received_timestamp"] or time.time_ns()
+                # Fast DDS 3 dates a message that it had to repeat after those that waited behind it, which would
+                # reorder them. So times fall only when the clock has stepped back.
+                if received > self._received or self._received > time.time_ns():
+                    self._received = received
                 sequence = info.get("publication_sequence_number") or 0
-                taken.append((data, info["received_timestamp"] or time.time_ns(), info["source_timestamp"], sequence))
+                taken.append((data, self._received, info["source_timestamp"], sequence))
         return taken
 
     def take_lost(self) -> int:

@@ -1,5 +1,6 @@
 """Hosts any subset of the triggers, and publishes their events."""
 
+import itertools
 import logging
 import time
 from collections import deque
@@ -15,6 +16,7 @@ from smart_recorder.nodes.context import ros_node, wants_sim_time
 from smart_recorder.nodes.inlet import Inlet
 from smart_recorder.nodes.pacing import poll
 from smart_recorder.nodes.topic_feed import BULKY_DEPTH
+from smart_recorder.recording.capture.arrivals import waiting_times
 from smart_recorder.recording.timeline import CLOCK_TOPIC, SimTimeline, WallTimeline, read_clocks
 from smart_recorder.triggers.engine import TriggerEngine
 from smart_recorder.words import INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC, Event
@@ -48,8 +50,9 @@ class _TriggerHost:
         for stretch in self._timeline.stamp((message for batch in batches for message in batch), reading):
             if stretch.epoch != self._epoch and self._timeline.clock == "sim":
                 self._engine, self._epoch = self._new_engine(), stretch.epoch
-            for message in stretch.messages:
-                self._held += self._engine.feed(message, stretch.offset)
+            waits = waiting_times(stretch.messages) if self._timeline.clock == "wall" else itertools.repeat(0)
+            for message, waited in zip(stretch.messages, waits, strict=False):
+                self._held += self._engine.feed(message, stretch.offset, waited)
             self._held += self._engine.advance(stretch.end, stretch.offset)
         while self._held and self._intervals.get_subscription_count():
             self._intervals.publish(conversions.interval(self._held.popleft()))

@@ -20,13 +20,14 @@ class TriggerEngine:
 
     def __init__(self, specs: Sequence[TriggerSpec], *, max_backward_time: float) -> None:
         self.triggers = [spec.build() for spec in specs if spec.settings.enabled]
-        self._timed = [trigger for trigger in self.triggers if type(trigger).on_time is not Trigger.on_time]
+        self._timed = list(filter(_is_timed, self.triggers))
         self.topics: set[str] = {trigger.topic for trigger in self.triggers if trigger.topic}
         self.faults: dict[str, str] = {}
         self._working: set[str] = set()
         self._reach = nanoseconds(max_backward_time)
         self._bound: dict[str, tuple[Channel, MessageType | None, list[Trigger]]] = {}
         self._last_fired: dict[int, int] = {}
+        self._due: dict[str, int] = {}
         self._start: int | None = None
         self._fired = 0
 
@@ -47,9 +48,10 @@ class TriggerEngine:
         now = time + offset
         if self._start is None:
             self._start = now
-        return [event for t in self._timed for event in self._run(t, now, offset, lambda t: t.on_time(now))]
+        return [event for t in self._timed for event in self._run(t, now, offset, type(t).on_time)]
 
-    def feed(self, message: Message, offset: int = 0) -> list[Event]:
+    def feed(self, message: Message, offset: int = 0, waited: int = 0) -> list[Event]:
+        """A message that `waited` in transport counts as that much earlier, for the triggers that watch no clock."""
         events = self.advance(message.time, offset)
         message_type, triggers = self.bind(message.channel)
         content = None
@@ -58,16 +60,17 @@ class TriggerEngine:
                 content = message_type.decode(message.data)
             except ValueError as error:
                 self.faults |= {t.name: f"skipped a message on {t.topic}: {error}" for t in triggers if t.needs_content}
-        now = message.time + offset
+        arrived, topic = message.time + offset, message.channel.topic
+        due = self._due[topic] = max(arrived - waited, self._due.get(topic, self._start or 0)) if waited else arrived
 
-        def deliver(trigger: Trigger) -> list[Firing | None]:
+        def deliver(trigger: Trigger, now: int) -> list[Firing | None]:
             firing = trigger.on_message(now, content)
             self._working.add(trigger.name)
             return [firing]
 
         for trigger in triggers:
             if content is not None or not trigger.needs_content:
-                events += self._run(trigger, now, offset, deliver)
+                events += self._run(trigger, arrived if _is_timed(trigger) else due, offset, deliver)
         return events
 
     def bind(self, channel: Channel) -> tuple[MessageType | None, list[Trigger]]:
@@ -88,11 +91,13 @@ class TriggerEngine:
         return bound[1:]
 
     def _run(
-        self, trigger: Trigger, now: int, offset: int, call: Callable[[Trigger], Iterable[Firing | None]]
+        self, trigger: Trigger, now: int, offset: int, call: Callable[[Trigger, int], Iterable[Firing | None]]
     ) -> list[Event]:
         try:
             return [
-                event for firing in call(trigger) if firing and (event := self._event(trigger, firing, now, offset))
+                event
+                for firing in call(trigger, now)
+                if firing and (event := self._event(trigger, firing, now, offset))
             ]
         except Exception as error:
             self.faults[trigger.name] = _describe(error)
@@ -111,6 +116,10 @@ class TriggerEngine:
         description = trigger.description or str(firing.description)
         self._fired += 1
         return with_id(Event("", trigger.name, description, time, begin, end, trigger.priority), (now, self._fired))
+
+
+def _is_timed(trigger: Trigger) -> bool:
+    return type(trigger).on_time is not Trigger.on_time
 
 
 def _describe(error: Exception) -> str:

@@ -17,8 +17,7 @@ triggers:
 def test_a_drive_gives_the_same_events_live_and_offline(robot, make_drive):
     drive = make_drive("--start", 320.5, "--duration", 6, "--no-camera")
     recorder = robot.record(CONFIG)
-    # Clouds overflow Fast DDS's default shared memory, which can hold up the other topics for most of a second.
-    robot.replay(drive, watched=["/odom", "/imu"], without=["/points"])
+    robot.replay(drive, watched=["/odom", "/imu"])
     recorder.stop()
     live, config = independent.events(robot.output), robot.folder / "config.yaml"
     assert {event["trigger"] for event in live} == {"hard_brake", "slow", "braking"}

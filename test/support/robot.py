@@ -95,12 +95,14 @@ class Robot(contextlib.AbstractContextManager):
         self._intervals = None
         self._done = threading.Event()
         self._threads = []
+        self._cleanup = contextlib.ExitStack()
         self.in_background(lambda: self._executor.spin_once(timeout_sec=0.05), period=0)
 
     def __exit__(self, *_):
         for process in self.processes:
             process.kill()
             print(process.output)
+        self._cleanup.close()
         self._done.set()
         for thread in self._threads:
             thread.join()
@@ -187,18 +189,21 @@ class Robot(contextlib.AbstractContextManager):
         (run,) = independent.runs(self.output)
         return run / "continuous"
 
-    def replay(self, bag, watched=(), without=()):
+    def replay(self, bag, watched=()):
         """Publishes a bag in real time, and waits until all is spooled. Returns what was sent, by topic."""
         from rosbags.rosbag2 import Reader
 
+        from smart_recorder.config.schema import is_bulky
         from smart_recorder.nodes.definitions import message_class
 
+        # As on a robot, bulky sensors have a participant of their own, whose shared memory only they can overflow.
+        drivers = self._cleanup.enter_context(Robot(self.folder))
         with Reader(bag) as reader:
             publishers = {}
-            for c in (c for c in reader.connections if c.topic not in without):
+            for c in reader.connections:
                 with contextlib.suppress(ImportError):  # the ROS wheels have no tf2_msgs
                     qos = LATCHED if c.ext.offered_qos_profiles else RELIABLE
-                    publishers[c.topic] = self.publisher(
+                    publishers[c.topic] = (drivers if is_bulky(c.msgtype) else self).publisher(
                         c.topic, message_class(c.msgtype), qos, 1 + (c.topic in watched)
                     )
             messages = [(c.topic, t, bytes(data)) for c, t, data in reader.messages() if c.topic in publishers]

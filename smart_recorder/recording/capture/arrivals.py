@@ -1,12 +1,16 @@
-"""What can be told from a message's source time and sequence number: that it came twice, or that others never came."""
+"""What a message's source time and sequence number tell: that it came twice or late, or that others never came."""
 
 import time
+from collections.abc import Sequence
+
+from smart_recorder.words import SECOND, Message
 
 Taken = tuple[bytes, int, int, int]  # data, receive time, source time, and the publisher's sequence number or 0
 
 _MEMORY = 5.0
 _LONG_MEMORY = 2000  # messages; a latched one can be delivered again at any later time
 _SAMPLE = 4096
+_JITTER, _LONGEST_WAIT = SECOND // 10, 10 * SECOND
 
 
 class Duplicates:
@@ -49,3 +53,20 @@ class SequenceGaps:
 
     def restart(self) -> None:
         self._last = 0
+
+
+def waiting_times(messages: Sequence[Message]) -> list[int]:
+    """How long each was held back, judged by the later ones of its topic that came with it.
+
+    While DDS repairs a loss it holds back all that follows, often for seconds, and then hands it over at once.
+    Only differences of one publisher's clock are used, so it need not agree with ours.
+    """
+    quickest: dict[str, int] = {}
+    waits = []
+    for channel, received, _, published, _ in reversed(messages):
+        delay = received - published
+        wait = delay - quickest.setdefault(channel.topic, delay)
+        if wait < 0:
+            quickest[channel.topic] = delay
+        waits.append(min(wait, _LONGEST_WAIT) if wait > _JITTER and published and len(channel.qos) == 1 else 0)
+    return waits[::-1]
