@@ -29,16 +29,16 @@
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
-  <!-- The rosdep key that brings the mcap library. -->
+  <!-- It brings mcap and zstandard, which have no rosdep keys of their own. -->
   <exec_depend>mcap-ros2-support</exec_depend>
   <exec_depend>python3-jinja2</exec_depend>
+  <exec_depend>python3-lz4</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-pil</exec_depend>
   <exec_depend>python3-protobuf</exec_depend>
   <exec_depend>python3-rich</exec_depend>
   <exec_depend>python3-rosbags-pip</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
-  <exec_depend>python3-zstandard</exec_depend>
 
   <test_depend>python3-pytest</test_depend>
 

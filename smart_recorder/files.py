@@ -1,13 +1,16 @@
-"""Files that survive a power cut, locks, and the files that ship with the package."""
+"""Files that survive a power cut, small files, locks, and the files that ship with the package."""
 
 import errno
 import fcntl
+import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from smart_recorder.words import InputError
+
+MAX_SMALL_FILE = 1 << 20
 
 
 def sync(path: Path) -> None:
@@ -60,6 +63,26 @@ def append_lines(path: Path, lines: Iterable[str]) -> None:
             raise
     if size == 0:
         sync(path.parent)
+
+
+def read_small(path: Path, what: str) -> bytes:
+    """A file that a user has named. `what` says how, for the errors."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_SMALL_FILE + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {what} {path}: {error.strerror}") from None
+    if len(content) > MAX_SMALL_FILE:
+        raise InputError(f"{what} {path} is over the limit of {MAX_SMALL_FILE} bytes")
+    return content
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    """A JSON file of ours. Empty if it is missing or unreadable."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 def size_of(path: Path) -> int:

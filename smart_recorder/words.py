@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 SECOND = 10**9
 FOREVER = 2**63 - 1
+LONGEST_SILENCE = 3600 * SECOND  # in a recording, a longer one is a step of the clock
 
 NAMESPACE = "/smart_recorder"
 INTERVALS_TOPIC = f"{NAMESPACE}/intervals"
@@ -46,6 +47,11 @@ class DamageError(Error):
 
 def nanoseconds(seconds: float) -> int:
     return round(seconds * SECOND)
+
+
+def stamp_time(stamp: Any) -> int:
+    """Of a builtin_interfaces/Time, as rclpy or rosbags gives it."""
+    return int(stamp.sec * SECOND + stamp.nanosec)
 
 
 def absolute_topic(name: str) -> str:
@@ -97,6 +103,10 @@ class Channel:
     @cached_property
     def latched_publishers(self) -> int:
         return sum(offer.durability == TRANSIENT_LOCAL for offer in self.qos)
+
+    @property
+    def is_static_tf(self) -> bool:
+        return self.topic.endswith("/tf_static")
 
     @cached_property
     def stamped(self) -> bool:

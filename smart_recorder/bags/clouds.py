@@ -32,3 +32,12 @@ def cloud_points(cloud: Any) -> NDArray[np.void]:
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"a cloud's layout does not fit its data: {error}") from None
     return rows.reshape(-1)
+
+
+def finite_points(cloud: Any) -> NDArray[np.void]:
+    """Without those that stand for no return."""
+    points = cloud_points(cloud)
+    if not {"x", "y", "z"} <= set(names := points.dtype.names or ()):
+        raise InputError(f"the cloud has no x, y and z; it has {', '.join(names)}")
+    finite: NDArray[np.void] = points[np.isfinite(points["x"] + points["y"] + points["z"])]
+    return finite

@@ -2,9 +2,7 @@ import argparse
 
 from smart_recorder.cli import live
 
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--launcher", default="", help=argparse.SUPPRESS)
+configure = live.add_launcher_option
 
 
 def run(arguments: argparse.Namespace) -> int:

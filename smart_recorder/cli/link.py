@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from smart_recorder import options
-from smart_recorder.cli import live
+from smart_recorder.cli import live, selection
 from smart_recorder.config.loader import load_config
 from smart_recorder.config.schema import Link
 
@@ -25,7 +25,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--window", metavar="S", help="default: 0.2")
     parser.add_argument("--max-rate", metavar="SIZE", help="bytes a second, such as 500kB")
     parser.add_argument("--prefix", help="to put before each topic that is received")
-    parser.add_argument("--launcher", default="", help=argparse.SUPPRESS)
+    live.add_launcher_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -37,7 +37,7 @@ def node_runner(node: str) -> Callable[[argparse.Namespace], int]:
         should_stop = live.stop_condition(arguments.launcher)
         flags: dict[str, Any] = {key: value for key in options.option_names(Link) if (value := getattr(arguments, key))}
         if "topics" in flags:
-            flags["topics"] = [name for word in flags["topics"] for name in word.replace(",", " ").split()]
+            flags["topics"] = selection.topics(arguments)
         given = options.fill(Link, yaml.representer.SafeRepresenter().represent_data(flags), "the flags")
         settings = replace(load_config(arguments.config).link, **{key: getattr(given, key) for key in flags})
         return int(live.node_module(node).run(settings, arguments.ros_arguments, should_stop))

@@ -25,6 +25,10 @@ def add_recording_options(parser: argparse.ArgumentParser) -> None:
 
 def add_node_options(parser: argparse.ArgumentParser) -> None:
     add_recording_options(parser)
+    add_launcher_option(parser)
+
+
+def add_launcher_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--launcher", default="", help=argparse.SUPPRESS)  # its process id, a dot and a token
 
 

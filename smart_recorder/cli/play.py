@@ -2,7 +2,7 @@ import argparse
 import math
 from pathlib import Path
 
-from smart_recorder.cli import display, live, times
+from smart_recorder.cli import display, live, selection
 from smart_recorder.offline.convert import recorded_packets
 from smart_recorder.review.context import recorded_events
 from smart_recorder.review.playback import Programme
@@ -13,7 +13,7 @@ from smart_recorder.words import FOREVER, InputError
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="PATH", type=Path, help="a clip, a run, a bag or hyperframe segments")
-    times.add_selection_options(parser)
+    selection.add_options(parser)
     parser.add_argument("--event", metavar="N", type=int, help="start at the window of this event, counting from 1")
     parser.add_argument("--rate", metavar="R", type=float, default=1.0, help="default: 1")
     parser.add_argument("--loop", action="store_true")
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rviz", action="store_true", help="open rviz2 on a view of this recording")
     parser.add_argument("--save-view", metavar="F", type=Path, help="write that view, and play nothing")
     parser.add_argument("--udp", metavar="HOST:PORT", help="send the raw UDP packets there, in place of publishing")
-    parser.add_argument("--launcher", default="", help=argparse.SUPPRESS)
+    live.add_launcher_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -30,8 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--rate is {arguments.rate:g}, but must be above 0")
     source = open_source(arguments.source)
     source.check_one_time_line()
-    start, end = times.span(arguments, lambda: source.start) or (-FOREVER, FOREVER)
-    programme = Programme(source, times.topics(arguments), recorded_events(source), start, end)
+    start, end = selection.span(arguments, lambda: source.start) or (-FOREVER, FOREVER)
+    programme = Programme(source, selection.topics(arguments), recorded_events(source), start, end)
     if arguments.event is not None:
         programme.start = programme.event_start(arguments.event)
     if arguments.save_view:
@@ -41,7 +41,9 @@ def run(arguments: argparse.Namespace) -> int:
             file.write(Scene(programme).view())
     elif arguments.udp:
         target, span = parse_target(arguments.udp), (programme.start, end)
-        while count := send_packets(recorded_packets(source, span, times.topics(arguments)), target, arguments.rate):
+        while count := send_packets(
+            recorded_packets(source, span, selection.topics(arguments)), target, arguments.rate
+        ):
             print(f"Sent {count} packets")
             if not arguments.loop:
                 break

@@ -1,21 +1,19 @@
 """Runs the nodes as `ros2 launch` would, where there is no `ros2`."""
 
 import logging
-import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 
+from smart_recorder.children import start_module
 from smart_recorder.recording.startup import BAD_INPUT, NODES, RESTART_DELAY, Launch
 
 log = logging.getLogger(__name__)
 
 
 def start_verb(verb: str, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
-    environment = os.environ | {"PYTHONSAFEPATH": "1"}  # or a checkout in this folder would shadow the installation
-    return subprocess.Popen([sys.executable, "-m", "smart_recorder", verb, *arguments], env=environment)
+    return start_module("smart_recorder.cli.main", [verb, *arguments])
 
 
 def supervise(launch: Launch, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:

@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from smart_recorder.cli import display, times
+from smart_recorder.cli import display, selection
 from smart_recorder.offline.convert import export_pcap, unpack
 from smart_recorder.sources import first_time
 from smart_recorder.words import InputError
@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--pcap", metavar="F", nargs="?", const="", help="write the UDP packets as a capture, to F or -o"
     )
-    times.add_selection_options(parser)
+    selection.add_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -21,11 +21,11 @@ def run(arguments: argparse.Namespace) -> int:
     if len(paths) != 2:
         raise InputError("unpack needs one source and one output: unpack DIR -o BAG, or unpack DIR --pcap F")
     path, output = paths
-    span = times.span(arguments, lambda: first_time(path))
+    span = selection.span(arguments, lambda: first_time(path))
     if arguments.pcap is None:
         with display.progress_bar(path.name) as progress:
-            count, source = unpack(path, output, span, times.topics(arguments), progress)
+            count, source = unpack(path, output, span, selection.topics(arguments), progress)
     else:
-        count, source = export_pcap(path, output, span, times.topics(arguments))
+        count, source = export_pcap(path, output, span, selection.topics(arguments))
     print(f"Unpacked {count} {'messages' if arguments.pcap is None else 'packets'} into {display.printable(output)}")
     return display.report_damage(source.damage)

@@ -13,8 +13,6 @@ from smart_recorder.config import apollo
 from smart_recorder.config.schema import Config, Hardware, Software, Vehicle
 from smart_recorder.words import InputError
 
-MAX_FILE_SIZE = 1 << 20
-
 _WithFiles = TypeVar("_WithFiles", Vehicle, Hardware, Software)
 
 
@@ -23,13 +21,7 @@ def load_config(source: str | Path | None = None) -> Config:
     if not source:
         return Config()
     path = _find(source)
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_SIZE + 1)
-    except OSError as error:
-        raise InputError(f"cannot read the config {path}: {error.strerror}") from None
-    if len(content) > MAX_FILE_SIZE:
-        raise InputError(f"{path} is over the limit of {MAX_FILE_SIZE} bytes for a config")
+    content = files.read_small(path, "the config")
     if path.name.endswith(apollo.SUFFIXES):
         config = _overlay_apollo(content, str(path))
     else:

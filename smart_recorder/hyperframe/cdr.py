@@ -83,7 +83,12 @@ def kind_of(channel: Channel) -> Kind:
 
 
 def sensor_time(channel: Channel, data: bytes) -> int | None:
-    if not channel.stamped or len(data) < 12:
+    return leading_time(data) if channel.stamped else None
+
+
+def leading_time(data: bytes) -> int | None:
+    """Of a message that starts with a time."""
+    if len(data) < 12:
         return None
     seconds, fraction = struct.unpack_from("<iI" if data[1] & 1 else ">iI", data, 4)
     return int(seconds * SECOND + fraction)

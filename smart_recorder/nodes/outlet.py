@@ -18,16 +18,17 @@ _DEPTH, _BULKY_DEPTH, _SHARED_LATCH_DEPTH = 1000, 20, 100
 def _profile(channel: Channel) -> QoSProfile:
     """One publisher stands for all the original ones, so it offers the most that any of them did."""
     is_reliable = not channel.qos or any(offer.reliability != BEST_EFFORT for offer in channel.qos)
-    is_static_tf = channel.topic.endswith("/tf_static")
-    depth = _BULKY_DEPTH if is_bulky(channel.type) else _DEPTH
-    if is_static_tf or channel.latched_publishers:
-        depth = _SHARED_LATCH_DEPTH if is_static_tf or channel.latched_publishers > 1 else max(1, channel.qos[0].depth)
+    is_latched = channel.is_static_tf or channel.latched_publishers > 0
+    if channel.is_static_tf or channel.latched_publishers > 1:
+        depth = _SHARED_LATCH_DEPTH
+    elif is_latched:
+        depth = max(1, channel.qos[0].depth)
+    else:
+        depth = _BULKY_DEPTH if is_bulky(channel.type) else _DEPTH
     return QoSProfile(
         depth=depth,
         reliability=ReliabilityPolicy.RELIABLE if is_reliable else ReliabilityPolicy.BEST_EFFORT,
-        durability=DurabilityPolicy.TRANSIENT_LOCAL
-        if is_static_tf or channel.latched_publishers
-        else DurabilityPolicy.VOLATILE,
+        durability=DurabilityPolicy.TRANSIENT_LOCAL if is_latched else DurabilityPolicy.VOLATILE,
     )
 
 

@@ -22,11 +22,10 @@ from smart_recorder.recording.timeline import CLOCK_TOPIC
 from smart_recorder.review.playback import Programme, ReadAhead
 from smart_recorder.review.rviz_view import MARKERS_TOPIC, Scene
 from smart_recorder.srv import Seek
-from smart_recorder.words import NAMESPACE, SECOND, InputError
+from smart_recorder.words import LONGEST_SILENCE, NAMESPACE, SECOND, InputError
 
 _CLOCK_PERIOD = 0.02
 _MAX_LAG = 0.5  # further behind than this, time waits and messages do not rush
-_MAX_SILENCE = 3600 * SECOND  # a longer one is a step of the clock
 
 
 class _Player:
@@ -56,7 +55,7 @@ class _Player:
                 continue
             gap = ready[0].time - self._position
             due = self._origin + gap / SECOND / self._rate
-            if math.isnan(due) or now - due > _MAX_LAG or gap > _MAX_SILENCE:
+            if math.isnan(due) or now - due > _MAX_LAG or gap > LONGEST_SILENCE:
                 self._position = self._position if math.isnan(due) else ready[0].time
                 self._origin = now
             elif due > until:

@@ -1,14 +1,14 @@
 """Many sources side by side. One that fails does not stop the rest, and those that are finished are skipped."""
 
-import json
 import multiprocessing
 import signal
 from collections import Counter
 from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from smart_recorder import files
 from smart_recorder.config.loader import parse_config
 from smart_recorder.offline.process import RECEIPT_FILE, Layout, Result, default_output, post_process, receipt
 from smart_recorder.words import Error, InputError
@@ -47,7 +47,7 @@ def _name_outputs(sources: Sequence[Path], folder: Path) -> dict[Path, Path]:
     """A source keeps the output that it has. Others that share a name are told apart by their parent folders."""
     if (folder / RECEIPT_FILE).exists():
         raise InputError(f"{folder} is the output of a single source, and is never changed")
-    owners = {path.parent.name: _read_receipt(path.parent).get("source") for path in folder.glob(f"*/{RECEIPT_FILE}")}
+    owners = {path.parent.name: files.read_object(path).get("source") for path in folder.glob(f"*/{RECEIPT_FILE}")}
     earlier = {owner: name for name, owner in owners.items()}
     settled = {source: earlier[str(source.resolve())] for source in sources if str(source.resolve()) in earlier}
     depths = {source: 1 for source in sources if source not in settled}
@@ -59,17 +59,10 @@ def _name_outputs(sources: Sequence[Path], folder: Path) -> dict[Path, Path]:
     return {source: folder / names[source] for source in sources}
 
 
-def _read_receipt(output: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads((output / RECEIPT_FILE).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
-
-
 def run_job(job: Job) -> Outcome:
     try:
         config = parse_config(job.config.encode(), "the config")
-        if not job.dry_run and (stored := _read_receipt(job.output)):
+        if not job.dry_run and (stored := files.read_object(job.output / RECEIPT_FILE)):
             if not receipt(job.source, config, job.layout).items() <= stored.items():
                 raise InputError(f"{job.output} was made from another source or config, and is never overwritten")
             return Outcome(job, damage=stored["damage"])

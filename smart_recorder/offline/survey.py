@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from smart_recorder.bags.storage import Storage
-from smart_recorder.bags.types import MessageType
 from smart_recorder.config.schema import Config
-from smart_recorder.recording.intervals import event_from_interval
+from smart_recorder.recording.folders import EVENTS_FILE
+from smart_recorder.recording.intervals import events_in, read_events
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.triggers.engine import TriggerEngine
 from smart_recorder.words import FOREVER, INTERVALS_TOPIC, Channel, Event, InputError, Message, absolute_topic
@@ -47,17 +47,16 @@ def survey(source: Storage, config: Config, progress: Callable[[int], None]) -> 
     streams = [source.messages(lambda channel, *_: wanted[channel]), *map(_arrivals, timed, timed.values())]
     events: list[Event] = []
     warnings: list[str] = []
-    recorded = list(source.events()) if isinstance(source, RunFolder) else []
+    recorded = (
+        list(read_events(source.path / EVENTS_FILE, source.damage.append)) if isinstance(source, RunFolder) else []
+    )
     if source.start <= source.end:
         engine.advance(source.start)
         for message in heapq.merge(*streams, key=attrgetter("time")):
             events += engine.feed(message)
             progress(message.time)
             if message.channel.topic == INTERVALS_TOPIC:
-                try:
-                    recorded.append(event_from_interval(MessageType(message.channel).decode(message.data)))
-                except (InputError, ValueError, AttributeError) as error:
-                    warnings.append(f"ignored a message on {INTERVALS_TOPIC}: {error}")
+                recorded += [event for event, _ in events_in([message], warnings.append)]
         events += engine.advance(source.end)
     _refuse_broken(engine, config)
     if isinstance(source, RunFolder):  # between its clips, a large topic is not silent but discarded

@@ -1,13 +1,15 @@
 """Events on the steady time line, and how their windows merge."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from smart_recorder.bags.types import MessageType
 from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.triggers.engine import with_id
-from smart_recorder.words import FOREVER, SECOND, Event, InputError, nanoseconds
+from smart_recorder.words import FOREVER, INTERVALS_TOPIC, SECOND, Event, InputError, Message, nanoseconds, stamp_time
 
 _MAX_NAME, _MAX_DESCRIPTION = 200, 4096
 
@@ -61,19 +63,26 @@ def plan_clips(events: Iterable[Placed], max_length: int = FOREVER) -> list[Clip
 
 def event_from_interval(interval: Any) -> Event:
     """From an Interval message, as rclpy or rosbags gives it."""
-    times = (stamp.sec * SECOND + stamp.nanosec for stamp in (interval.time, interval.begin, interval.end))
-    time, begin, end = times
     return with_id(
         Event(
             id=interval.id[:_MAX_NAME],
             trigger=interval.trigger[:_MAX_NAME] or "external",
             description=interval.description[:_MAX_DESCRIPTION],
-            time=time,
-            begin=begin,
-            end=end,
+            time=stamp_time(interval.time),
+            begin=stamp_time(interval.begin),
+            end=stamp_time(interval.end),
             priority=int(interval.priority),
         )
     )
+
+
+def events_in(messages: Iterable[Message], warn: Callable[[str], None]) -> Iterator[tuple[Event, Message]]:
+    """From recorded Interval messages. Anything may have been published on that topic."""
+    for message in messages:
+        try:
+            yield event_from_interval(MessageType(message.channel).decode(message.data)), message
+        except (InputError, ValueError, AttributeError) as error:
+            warn(f"ignored a message on {INTERVALS_TOPIC}: {error}")
 
 
 def admit(event: Event, received: int, config: Config) -> Event:
@@ -94,6 +103,15 @@ def admit(event: Event, received: int, config: Config) -> Event:
 def event_line(event: Event) -> str:
     """A line of events.jsonl."""
     return json.dumps(asdict(event))
+
+
+def read_events(path: Path, on_damage: Callable[[str], None]) -> Iterator[Event]:
+    """From an events.jsonl, if there is one."""
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), 1):
+        try:
+            yield Event(**json.loads(line))
+        except (ValueError, TypeError):
+            on_damage(f"{path}: line {number}: it is not an event")
 
 
 def trigger_log_line(event: Event) -> str:

@@ -11,12 +11,8 @@ MAX_PAYLOADS, MAX_BYTES = 100, 64 * 10**6
 _LOGS = ("/rosout", INTERVALS_TOPIC, CLIPS_TOPIC)  # latched, but a history and not a state
 
 
-def _is_static_tf(channel: Channel) -> bool:
-    return channel.topic.endswith("/tf_static")
-
-
 def is_carried(channel: Channel) -> bool:
-    return (channel.latched_publishers > 0 or _is_static_tf(channel)) and channel.topic not in _LOGS
+    return (channel.latched_publishers > 0 or channel.is_static_tf) and channel.topic not in _LOGS
 
 
 class LatchedStore:
@@ -30,7 +26,7 @@ class LatchedStore:
         if children := _child_frames(message):
             held |= dict.fromkeys(children, message)
             return
-        if channel.latched_publishers <= 1 and not _is_static_tf(channel):
+        if channel.latched_publishers <= 1 and not channel.is_static_tf:
             held.clear()
         held.pop(message.data, None)
         held[message.data] = message
@@ -54,7 +50,7 @@ class LatchedStore:
 
 
 def _child_frames(message: Message) -> list[str]:
-    if not _is_static_tf(message.channel):
+    if not message.channel.is_static_tf:
         return []
     try:
         return [transform.child_frame_id for transform in MessageType(message.channel).decode(message.data).transforms]

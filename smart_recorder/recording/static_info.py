@@ -7,12 +7,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from smart_recorder import __version__
+from smart_recorder import __version__, files
 from smart_recorder.config.loader import dump_config
 from smart_recorder.config.schema import Config, StaticInfo
-from smart_recorder.words import InputError
-
-MAX_FILE_SIZE = 1 << 20
 
 
 def read_config_files(info: StaticInfo) -> dict[str, list[dict[str, str]]]:
@@ -21,13 +18,7 @@ def read_config_files(info: StaticInfo) -> dict[str, list[dict[str, str]]]:
 
 
 def _read(path: str) -> dict[str, str]:
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_FILE_SIZE + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}, listed under static_info: {error.strerror}") from None
-    if len(content) > MAX_FILE_SIZE:
-        raise InputError(f"{path}, listed under static_info, is over the limit of {MAX_FILE_SIZE} bytes")
+    content = files.read_small(Path(path), "the static_info file")
     # A ROS string is UTF-8 and ends at a NUL.
     return {"path": path, "content": content.decode(errors="backslashreplace").replace("\0", "\\x00")}
 

@@ -1,12 +1,12 @@
 """Puts received messages on one time line, on which time never runs backwards within an epoch."""
 
-import struct
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
+from smart_recorder.hyperframe.cdr import leading_time
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.words import SECOND, Message
@@ -105,9 +105,8 @@ class SimTimeline:
     def stamp(self, taken: Iterable[Message], reading: Reading) -> list[Window]:
         windows = [] if self.waiting else [Window(self._now, self._now, self._epoch)]
         for message in (m for stretch in self._arrival.stamp(taken, reading) for m in stretch.messages):
-            if message.channel.topic == CLOCK_TOPIC and len(message.data) >= 12:
-                seconds, fraction = struct.unpack_from("<iI" if message.data[1] & 1 else ">iI", message.data, 4)
-                self._tick(max(0, seconds * SECOND + fraction), windows)
+            if message.channel.topic == CLOCK_TOPIC and (now := leading_time(message.data)) is not None:
+                self._tick(max(0, now), windows)
             if self.waiting:
                 self._hold(message)
             else:

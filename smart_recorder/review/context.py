@@ -1,16 +1,19 @@
 """What a recording says of itself: its events, its static info, and what the recorder saw."""
 
 import contextlib
-import json
+import logging
 from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
+from smart_recorder import files
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.bags.types import MessageType
 from smart_recorder.recording.folders import CLIP_FILE, EVENTS_FILE
-from smart_recorder.recording.intervals import event_from_interval
+from smart_recorder.recording.intervals import events_in, read_events
 from smart_recorder.words import FOREVER, INTERVALS_TOPIC, Event, InputError, absolute_topic
+
+log = logging.getLogger(__name__)
 
 
 def decoded(source: Storage, topic: str, start: int = -FOREVER, end: int = FOREVER) -> Iterator[tuple[int, Any]]:
@@ -22,22 +25,19 @@ def decoded(source: Storage, topic: str, start: int = -FOREVER, end: int = FOREV
 
 
 def side_file(source: Storage, name: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads((source.path / name).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
+    return files.read_object(source.path / name)
 
 
 def recorded_events(source: Storage) -> list[Event]:
-    entries = side_file(source, CLIP_FILE).get("events", [])
+    """Those of a run or a clip, or else the recorded intervals."""
     if (path := source.path / EVENTS_FILE).exists():
-        with contextlib.suppress(ValueError):  # a last line that a crash cut off
-            for line in path.read_bytes().splitlines():
-                entries.append(json.loads(line))
-    elif not entries:
-        intervals = {event.id: event for event in (event_from_interval(m) for _, m in decoded(source, INTERVALS_TOPIC))}
-        return sorted(intervals.values(), key=attrgetter("time"))
-    try:
-        return sorted((Event(**entry) for entry in entries), key=attrgetter("time"))
-    except TypeError:
-        raise InputError(f"the events of {source.path} are not as smart_recorder writes them") from None
+        events = list(read_events(path, source.damage.append))
+    elif entries := side_file(source, CLIP_FILE).get("events"):
+        try:
+            events = [Event(**entry) for entry in entries]
+        except TypeError:
+            raise InputError(f"the events of {source.path} are not as smart_recorder writes them") from None
+    else:
+        intervals = source.messages(selecting(c for c in source.counts if c.topic == INTERVALS_TOPIC))
+        events = list({event.id: event for event, _ in events_in(intervals, log.warning)}.values())
+    return sorted(events, key=attrgetter("time"))

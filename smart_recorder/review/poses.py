@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.review.context import decoded
-from smart_recorder.words import SECOND
+from smart_recorder.words import SECOND, stamp_time
 
 Vector = NDArray[np.float64]
 
@@ -30,8 +30,7 @@ class Pose(NamedTuple):
 
 
 def stamp_of(content: Any, otherwise: int) -> int:
-    stamp = content.header.stamp
-    return int(stamp.sec * SECOND + stamp.nanosec) or otherwise
+    return stamp_time(content.header.stamp) or otherwise
 
 
 def between(times: NDArray[np.int64], time: int) -> tuple[int, int, float] | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from smart_recorder.bags.storage import Joined, Select, Storage, everything, merge_batches
 from smart_recorder.recording.folders import CLIP_FILE, CLIPS, CONTINUOUS, EVENTS_FILE
-from smart_recorder.words import Channel, Event, InputError, Message
+from smart_recorder.words import Channel, InputError, Message
 
 
 def is_run_folder(path: Path) -> bool:
@@ -37,14 +37,6 @@ class RunFolder(Joined):
 
     def has_clip_at(self, time: int) -> bool:
         return any(part.start <= time <= part.end for part in self.parts if part.path.name != CONTINUOUS)
-
-    def events(self) -> Iterator[Event]:
-        path = self.path / EVENTS_FILE
-        for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), 1):
-            try:
-                yield Event(**json.loads(line))
-            except (ValueError, TypeError):
-                self._report(f"{EVENTS_FILE}, line {number}", "it is not an event")
 
     def messages(self, select: Select = everything) -> Iterator[Message]:
         """Equal messages at one time count as often as the bag that has the most of them."""

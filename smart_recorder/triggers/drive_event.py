@@ -7,7 +7,7 @@ from smart_recorder.bags.types import MessageType
 from smart_recorder.options import Seconds, Topic
 from smart_recorder.triggers.base import Firing, Trigger
 from smart_recorder.triggers.fields import FieldPath
-from smart_recorder.words import DRIVE_EVENT_TOPIC, SECOND
+from smart_recorder.words import DRIVE_EVENT_TOPIC, stamp_time
 
 
 @dataclass(kw_only=True)
@@ -27,7 +27,7 @@ class DriveEvent(Trigger):
     def on_message(self, now: int, message: Any) -> Firing:
         text = " ".join(map(str, self._text.values(message))) if self._text else ""
         stamp = getattr(getattr(message, "header", message), "stamp", None)
-        return Firing(text, stamp=stamp.sec * SECOND + stamp.nanosec if stamp and hasattr(stamp, "nanosec") else None)
+        return Firing(text, stamp=stamp_time(stamp) if hasattr(stamp, "nanosec") else None)
 
 
 def _is_plain(field: Any) -> bool:

@@ -46,13 +46,18 @@ class MeanShift(Trigger, ABC):
     def bind(self, message_type: MessageType) -> None:
         self._path.check(message_type, number=True)
 
-    def on_message(self, now: int, message: Any) -> Firing | None:
+    def means(self, now: int, message: Any) -> tuple[float, float] | None:
+        """Takes a sample, and gives the mean of the older window and of the newer, once both are full."""
         values = self._path.values(message)
         value = self.signal(float(values[0]) * self.scale) * _FIXED_POINT if values else math.nan
         if not math.isfinite(value) or not self._add(now, round(value)):
             return None
-        older = self._older_sum / len(self._older) / _FIXED_POINT
-        newer = self._newer_sum / len(self._newer) / _FIXED_POINT
+        return self._older_sum / len(self._older) / _FIXED_POINT, self._newer_sum / len(self._newer) / _FIXED_POINT
+
+    def on_message(self, now: int, message: Any) -> Firing | None:
+        if not (means := self.means(now, message)):
+            return None
+        older, newer = means
         shift = self.shift(older, newer)
         if self._armed and shift > self.threshold:
             self._armed = False

@@ -9,12 +9,12 @@ import queue
 import socket
 import struct
 import subprocess
-import sys
 import threading
 import time
 from typing import IO
 
 from smart_recorder.bags.types import with_definition
+from smart_recorder.children import start_module
 from smart_recorder.config.schema import Udp
 from smart_recorder.wire.receiver import PREFIX, ask_for_timestamps
 from smart_recorder.words import BEST_EFFORT, PACKETS_TYPE, Channel, InputError, Message, Qos
@@ -90,10 +90,9 @@ class Capture:
         self._reader.join(1)
 
     def _start(self) -> None:
-        command = [sys.executable, "-m", "smart_recorder.wire.receiver", str(self._socket.fileno())]
-        environment = os.environ | {"PYTHONSAFEPATH": "1"}
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=[self._socket.fileno()], env=environment
+        descriptor, pipe = self._socket.fileno(), subprocess.PIPE
+        self._process = start_module(
+            "smart_recorder.wire.receiver", [str(descriptor)], stdin=pipe, stdout=pipe, pass_fds=[descriptor]
         )
         assert self._process.stdin and self._process.stdout
         self._input, self._started = self._process.stdin, time.monotonic()

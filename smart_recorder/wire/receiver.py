@@ -135,7 +135,3 @@ def main() -> None:
             dropped = 0
     output.messages.put(None)
     output.join()
-
-
-if __name__ == "__main__":
-    main()

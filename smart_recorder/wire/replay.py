@@ -5,9 +5,7 @@ import time
 from collections.abc import Iterable
 
 from smart_recorder.wire.packets import Packet
-from smart_recorder.words import SECOND, InputError
-
-_MAX_PAUSE = 3600 * SECOND  # a longer one is a step of the clock
+from smart_recorder.words import LONGEST_SILENCE, SECOND, InputError
 
 
 def parse_target(text: str) -> tuple[str, int]:
@@ -25,7 +23,7 @@ def send_packets(packets: Iterable[Packet], target: tuple[str, int], rate: float
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
         sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
         for packet in packets:
-            is_first = previous is None or not 0 <= packet.time - previous <= _MAX_PAUSE
+            is_first = previous is None or not 0 <= packet.time - previous <= LONGEST_SILENCE
             due = time.monotonic() if is_first else due + (packet.time - (previous or 0)) / SECOND / rate
             if (wait := due - time.monotonic()) > 0:
                 time.sleep(wait)

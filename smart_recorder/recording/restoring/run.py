@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from smart_recorder import files
-from smart_recorder.bags.types import MessageType
 from smart_recorder.config.schema import Config
 from smart_recorder.recording.clips import clip_name
 from smart_recorder.recording.folders import CLIPS, CONTINUOUS, EVENTS_FILE, OutputFolder
-from smart_recorder.recording.intervals import ClipPlan, Placed, admit, event_from_interval, event_line, plan_clips
+from smart_recorder.recording.intervals import ClipPlan, Placed, admit, event_line, events_in, plan_clips
 from smart_recorder.recording.restoring.clip_job import write_clip
 from smart_recorder.recording.restoring.continuous import Continuous
 from smart_recorder.recording.restoring.journal import Journal, read_lines
@@ -104,12 +103,8 @@ class Run:
         position: Position = self._scouted
         for segment, frame, after in frames_from(self.segments, self._scouted):
             position = after
-            for message in segment.read(frame, lambda channel: channel.topic == INTERVALS_TOPIC):
-                try:
-                    event = event_from_interval(MessageType(message.channel).decode(message.data))
-                    found.append((event, message.time, frame.offset))
-                except (InputError, ValueError, AttributeError) as error:
-                    log.warning("ignored a message on %s: %s", INTERVALS_TOPIC, error)
+            intervals = segment.read(frame, lambda channel: channel.topic == INTERVALS_TOPIC)
+            found += [(event, message.time, frame.offset) for event, message in events_in(intervals, log.warning)]
         self.add_events([*found, *self._unclean_stops()])
         self._scouted = position
 

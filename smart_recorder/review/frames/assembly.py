@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from smart_recorder.bags.clouds import CLOUD_TYPE, cloud_points
+from smart_recorder.bags.clouds import CLOUD_TYPE, finite_points
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.review.frames.records import CameraImage, Frame, RadarPoint
 from smart_recorder.review.frames.sensors import Series, gps_pose, info_topic, intrinsics, radar_positions
@@ -82,11 +82,8 @@ class Assembler:
             yield Frame(stamp, sequence, found[0], found[1], points, found[2], found[3])
 
     def _points(self, cloud: Any) -> NDArray[np.void]:
-        stored = cloud_points(cloud)
+        stored = finite_points(cloud)
         names = stored.dtype.names or ()
-        if not {"x", "y", "z"} <= set(names):
-            raise InputError(f"the clouds of {self._lidar} have no x, y and z; they have {', '.join(names)}")
-        stored = stored[np.isfinite(stored["x"] + stored["y"] + stored["z"])]
         points = np.full(len(stored), math.nan, _POINT)
         for name in set(names) & {"x", "y", "z", "intensity"}:
             points[name] = stored[name]

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,20 @@ from numpy.typing import NDArray
 from smart_recorder.bags.storage import Storage
 from smart_recorder.review.context import decoded
 from smart_recorder.triggers.fields import FieldPath
+from smart_recorder.triggers.hard_brake import HardBrake
+from smart_recorder.triggers.mean_shift import MeanShift
+from smart_recorder.triggers.swerve import Swerve
 from smart_recorder.words import SECOND, Event, InputError, nanoseconds
 
 WIDTH, HEIGHT = 400, 90
 _BEFORE, _AFTER = 10 * SECOND, 5 * SECOND
 _COLUMNS = 200
-
+_EXTREMES = {"min": np.fmin, "max": np.fmax}
+_MEAN_SHIFTS: dict[str, tuple[Callable[..., MeanShift], str]] = {
+    "hard_brake": (HardBrake, "fall"),
+    "swerve": (Swerve, "change"),
+}
+_ONE_COMPARISON = re.compile(r"(?:(min|max|any)\()?msg\.([\w.\[\]]+)\)?\s*([<>=!])=?\s*(-?[\d.]+)\)?")
 Floats = NDArray[np.float64]
 
 
@@ -47,36 +56,31 @@ def _charts(source: Storage, event: Event, trigger: dict[str, Any]) -> list[Char
     times = np.array([time - event.time for time, _ in samples]) / SECOND
     if kind == "silence":
         return _chart(f"seconds since the last message on {topic}", times[1:], np.diff(times), trigger["timeout"])
-    if kind == "condition":
-        compared = re.fullmatch(r"\s*msg\.([\w.\[\]]+)\s*[<>=!]=?\s*(-?[\d.]+)\s*", trigger["when"])
-        paths, threshold = (
-            re.findall(r"msg\.([a-z][\w.]*)", trigger["when"])[:2],
-            float(compared[2]) if compared else None,
-        )
-    else:
-        paths, threshold = np.atleast_1d(trigger["field"]).tolist() if kind != "drive_event" else [], None
     found = []
-    for path in map(FieldPath, paths):
-        values = np.array([np.nanmin(np.append(path.values(content), np.inf)) for _, content in samples], float)
-        values *= trigger.get("scale", 1)
-        found += _chart(f"{topic} · {path.path}", times, values, threshold)
-        if kind in ("hard_brake", "swerve"):
-            shift = _mean_shift(times[np.isfinite(values)], values[np.isfinite(values)], trigger)
-            title = f"{'fall' if kind == 'hard_brake' else 'change'} of its mean from one window to the next"
-            found += _chart(title, times[np.isfinite(values)], shift, trigger["threshold"])
+    for path, extreme, threshold in _watched(trigger):
+        items = [np.ravel(np.array(path.values(content), float)) for _, content in samples]
+        values = np.array([_EXTREMES[extreme].reduce(row, initial=np.nan) for row in items])
+        label = f"{extreme} of {path.path}" if any(len(row) > 1 for row in items) else path.path
+        found += _chart(f"{topic} · {label}", times, values * trigger.get("scale", 1), threshold)
+    if kind in _MEAN_SHIFTS:
+        build, change = _MEAN_SHIFTS[kind]
+        judge = build(**{key: trigger[key] for key in ("field", "scale", "window", "window_samples")})
+        shifts = np.array([judge.shift(*means) if (means := judge.means(*sample)) else np.nan for sample in samples])
+        found += _chart(f"{change} of its mean from one window to the next", times, shifts, trigger["threshold"])
     return found
 
 
-def _mean_shift(times: Floats, values: Floats, trigger: dict[str, Any]) -> Floats:
-    is_brake, ends = trigger["type"] == "hard_brake", np.arange(1, len(times) + 1)
-    sums = np.append(0, np.cumsum(np.abs(values) if is_brake else values))
-    if count := trigger.get("window_samples"):
-        middles, starts = np.maximum(ends - count, 0), np.maximum(ends - 2 * count, 0)
+def _watched(trigger: dict[str, Any]) -> list[tuple[FieldPath, str, float | None]]:
+    """Each field, which item stands for an array, and the number that it is compared with."""
+    if trigger["type"] != "condition":
+        paths = np.atleast_1d(trigger["field"]).tolist() if trigger["type"] != "drive_event" else []
+    elif compared := _ONE_COMPARISON.fullmatch(trigger["when"].strip()):
+        function, path, operator, number = compared.groups()
+        extreme = function if function in _EXTREMES else "min" if operator == "<" else "max"
+        return [(FieldPath(path), extreme, float(number))]
     else:
-        middles, starts = (np.searchsorted(times, times - n * trigger["window"] + 1e-9) for n in (1, 2))
-    with np.errstate(all="ignore"):
-        shift = (sums[middles] - sums[starts]) / (middles - starts) - (sums[ends] - sums[middles]) / (ends - middles)
-    return np.where(starts > 0, shift if is_brake else np.abs(shift), np.nan)
+        paths = re.findall(r"msg\.([a-z][\w.]*)", trigger["when"])[:2]
+    return [(FieldPath(path), "max", None) for path in paths]
 
 
 def _chart(title: str, times: Floats, values: Floats, threshold: float | None) -> list[Chart]:

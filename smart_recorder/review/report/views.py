@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from smart_recorder.bags.clouds import CLOUD_TYPE, cloud_points
+from smart_recorder.bags.clouds import CLOUD_TYPE, finite_points
 from smart_recorder.bags.storage import Storage
 from smart_recorder.review.context import decoded
 from smart_recorder.review.pictures import IMAGE_TYPES, to_picture
@@ -53,8 +53,8 @@ def _address(picture: Image.Image, kind: str) -> str:
 
 
 def _from_above(topic: str, cloud: Any) -> View:
-    points = cloud_points(cloud)
-    x, y, z = (points[np.isfinite(points["x"] + points["y"] + points["z"])][axis].astype(float) for axis in "xyz")
+    points = finite_points(cloud)
+    x, y, z = (points[axis].astype(float) for axis in "xyz")
     if not len(x):
         raise ValueError("the cloud is empty")
     reach = next((reach for reach in _REACHES if reach >= np.quantile(np.hypot(x, y), 0.9)), _REACHES[-1])

@@ -18,7 +18,7 @@ def _time(text: str) -> Decimal:
     raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds, 0 or more")
 
 
-def add_selection_options(parser: argparse.ArgumentParser) -> None:
+def add_options(parser: argparse.ArgumentParser) -> None:
     meaning = "seconds from the recording's start, or a Unix time in seconds or nanoseconds"
     parser.add_argument("--start", metavar="T", type=_time, help=meaning)
     parser.add_argument("--end", metavar="T", type=_time, help="likewise, and included")
@@ -26,11 +26,8 @@ def add_selection_options(parser: argparse.ArgumentParser) -> None:
 
 
 def topics(arguments: argparse.Namespace) -> tuple[str, ...] | None:
-    return (
-        tuple(name.strip() for word in arguments.topics for name in word.split(",") if name)
-        if arguments.topics
-        else None
-    )
+    """A launch argument gives them as one word, with commas or spaces."""
+    return tuple(" ".join(arguments.topics).replace(",", " ").split()) if arguments.topics else None
 
 
 def span(arguments: argparse.Namespace, first_time: Callable[[], int]) -> tuple[int, int] | None:
