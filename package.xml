@@ -29,10 +29,9 @@
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
-  <!-- It brings mcap and zstandard, which have no rosdep keys of their own. -->
+  <!-- It brings mcap, lz4 and zstandard, which have no rosdep keys of their own. -->
   <exec_depend>mcap-ros2-support</exec_depend>
   <exec_depend>python3-jinja2</exec_depend>
-  <exec_depend>python3-lz4</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-pil</exec_depend>
   <exec_depend>python3-protobuf</exec_depend>
