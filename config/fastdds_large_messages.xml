@@ -5,6 +5,7 @@
 
     export FASTRTPS_DEFAULT_PROFILES_FILE=$(ros2 pkg prefix smart_recorder)/share/smart_recorder/config/fastdds_large_messages.xml
 
+  From Kilted on, the variable is FASTDDS_DEFAULT_PROFILES_FILE.
   Each process then takes 64 MB of /dev/shm. UDP stays on, so other machines are reached as before.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">

@@ -1,8 +1,10 @@
 """Starts and ends rclpy for one process."""
 
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.metadata import distributions
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
@@ -48,3 +50,10 @@ def ros_node(name: str, ros_arguments: Sequence[str] = ()) -> Iterator[tuple[Nod
 
 def wants_sim_time(node: Node) -> bool:
     return bool(node.get_parameter("use_sim_time").value)
+
+
+def ros_distro() -> str:
+    """The ROS wheels set no ROS_DISTRO, but are named like ros-jazzy-rclpy."""
+    names = (package.name or "" for package in distributions())
+    wheels = (name.split("-")[1] for name in names if name.count("-") == 2 and name.endswith("-rclpy"))
+    return os.environ.get("ROS_DISTRO") or next(wheels, "")

@@ -8,7 +8,7 @@ from rclpy.utilities import get_rmw_implementation_identifier
 
 from smart_recorder.config.schema import Config
 from smart_recorder.hyperframe.packing import WindowCoder
-from smart_recorder.nodes.context import ros_node
+from smart_recorder.nodes.context import ros_distro, ros_node
 from smart_recorder.nodes.inlet import Inlet
 from smart_recorder.review.doctor import Observation
 from smart_recorder.wire.capture import Capture
@@ -36,4 +36,5 @@ def observe(config: Config, seconds: float) -> Observation:
             time.sleep(0.1)
         topics = {topic for topic, _ in node.get_topic_names_and_types() if node.count_publishers(topic)}
         rate = stored / (time.monotonic() - start)
-        return Observation(get_rmw_implementation_identifier(), rate, largest, topics, list(inlet.warnings.values()))
+        problems = list(inlet.warnings.values())
+        return Observation(ros_distro(), get_rmw_implementation_identifier(), rate, largest, topics, problems)

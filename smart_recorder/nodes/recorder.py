@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib.metadata import distributions
 
 from rclpy.node import Node
 from rclpy.utilities import get_rmw_implementation_identifier
@@ -13,7 +12,7 @@ from rclpy.utilities import get_rmw_implementation_identifier
 from smart_recorder import msg
 from smart_recorder.config.schema import Config
 from smart_recorder.nodes import conversions
-from smart_recorder.nodes.context import ros_node, wants_sim_time
+from smart_recorder.nodes.context import ros_distro, ros_node, wants_sim_time
 from smart_recorder.nodes.inlet import Inlet
 from smart_recorder.nodes.pacing import poll
 from smart_recorder.recording import static_info
@@ -29,13 +28,6 @@ _LAST_WORDS = 0.2  # for messages that are in flight at the stop, such as a trig
 _FLUSH_LIMIT = 4.0
 
 
-def _ros_distro() -> str:
-    wheels = (
-        d.name.split("-")[1] for d in distributions() if (d.name or "").count("-") == 2 and d.name.endswith("-rclpy")
-    )
-    return os.environ.get("ROS_DISTRO") or next(wheels, "")
-
-
 class _Recorder:
     def __init__(self, node: Node, packer: Node, config: Config, output: OutputFolder, launch: str) -> None:
         self._inlet = Inlet(node, lambda t: config.topics.records(t) or (config.use_sim_time and t == CLOCK_TOPIC))
@@ -43,7 +35,7 @@ class _Recorder:
         self.session = Session(config, output, launch=launch, is_published=self._inlet.has_publisher)
         self._stats = packer.create_publisher(msg.RecorderStats, STATS_TOPIC, 10)
         self._static_info = node.create_publisher(msg.StaticInfo, STATIC_INFO_TOPIC, conversions.latched())
-        facts = static_info.gather(config, ros_distro=_ros_distro(), rmw=get_rmw_implementation_identifier())
+        facts = static_info.gather(config, ros_distro=ros_distro(), rmw=get_rmw_implementation_identifier())
         self._static_info.publish(conversions.static_info(facts, 0 if config.use_sim_time else time.time_ns()))
 
     def drain(self) -> None:

@@ -4,6 +4,7 @@ import array
 import contextlib
 import fcntl
 import os
+import shlex
 import shutil
 import socket
 import struct
@@ -20,6 +21,7 @@ from smart_recorder.wire.capture import sysctl_line
 
 _DDS_BUFFER, _BACKLOG, _COALESCING = 8 << 20, 5000, 100
 _BIG_MESSAGE = 512 << 10  # Fast DDS's default shared memory
+_OLD_PROFILE_VARIABLE, _WITH_FAST_DDS_2 = "FASTRTPS_DEFAULT_PROFILES_FILE", ("humble", "iron", "jazzy")
 _SIOCETHTOOL, _GET_COALESCING = 0x8946, 0x0E
 _PROBE_BYTES, _HEADROOM = 64 << 20, 2
 
@@ -35,6 +37,7 @@ class Finding(NamedTuple):
 class Observation(NamedTuple):
     """What was seen of the running robot."""
 
+    distro: str
     rmw: str
     stored_rate: float
     largest_message: int
@@ -82,8 +85,9 @@ def _coalescing(card: str) -> int | None:
 
 
 def check_graph(config: Config, seen: Observation) -> Iterator[Finding]:
-    profile = os.environ.get("FASTRTPS_DEFAULT_PROFILES_FILE") or os.environ.get("FASTDDS_DEFAULT_PROFILES_FILE")
-    fix = f"export FASTRTPS_DEFAULT_PROFILES_FILE={files.shipped('config') / 'fastdds_large_messages.xml'}"
+    variable = _OLD_PROFILE_VARIABLE if seen.distro in _WITH_FAST_DDS_2 else "FASTDDS_DEFAULT_PROFILES_FILE"
+    profile = os.environ.get(variable) or os.environ.get(_OLD_PROFILE_VARIABLE)
+    fix = f"export {variable}={shlex.quote(str(files.shipped('config') / 'fastdds_large_messages.xml'))}"
     if profile and not Path(profile).is_file():
         yield Finding("DDS profile", f"{profile} does not exist", fix)
     elif "fastrtps" in seen.rmw and not profile and seen.largest_message > _BIG_MESSAGE:

@@ -107,7 +107,7 @@ def test_doctor_names_each_fix_and_changes_nothing(robot):
     for line in (
         "FIX  triggers: hard_brake watches /speed, which nobody publishes",
         "ok   triggers: silence watches /image",
-        "export FASTRTPS_DEFAULT_PROFILES_FILE=",
+        "_DEFAULT_PROFILES_FILE=",
         "FIX  pre-roll: spool.max_size holds",
         "FIX  disk room:",
         "disk speed:",

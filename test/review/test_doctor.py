@@ -1,3 +1,5 @@
+import pytest
+
 from smart_recorder.config.schema import Config, Udp
 from smart_recorder.review import doctor
 
@@ -16,6 +18,22 @@ def test_low_kernel_limits_get_their_sysctl_lines_only_where_they_matter(tmp_pat
 def test_long_coalescing_and_a_missing_type_get_fixes():
     assert doctor.judge_coalescing("eth0", 500, has_udp=True).fix == "sudo ethtool -C eth0 rx-usecs 50"
     seen = doctor.Observation(
-        "rmw_cyclonedds_cpp", 0, 10**7, set(), ["/a is left out: the type a/msg/A is not installed"]
+        "jazzy", "rmw_cyclonedds_cpp", 0, 10**7, set(), ["/a is left out: the type a/msg/A is not installed"]
     )
     assert [finding.subject for finding in doctor.check_graph(Config(), seen) if finding.fix] == ["message types"]
+
+
+@pytest.mark.parametrize(
+    ("distro", "exported", "fix"),
+    [
+        ("jazzy", "FASTRTPS", ""),
+        ("jazzy", "FASTDDS", "export FASTRTPS"),
+        ("kilted", "FASTRTPS", ""),
+        ("kilted", "FASTDDS", ""),
+        ("kilted", "OTHER", "export FASTDDS"),
+    ],
+)
+def test_a_dds_profile_counts_only_in_a_variable_that_the_distro_reads(monkeypatch, distro, exported, fix):
+    monkeypatch.setattr("os.environ", {f"{exported}_DEFAULT_PROFILES_FILE": __file__})
+    finding = next(doctor.check_graph(Config(), doctor.Observation(distro, "rmw_fastrtps_cpp", 0, 10**7, set(), [])))
+    assert finding.fix.partition("_")[0] == fix
