@@ -28,8 +28,7 @@ lint: setup
 	$(BIN)/lint-imports --no-logo
 
 test: lint
-	@# Four workers can starve a test that runs in real time, so what fails is run once more on its own.
-	$(BIN)/pytest --numprocesses 4 --dist worksteal || { [ $$? = 1 ] && $(BIN)/pytest --last-failed; }
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 clean:
 	rm -rf $(VENV) build *.egg-info smart_recorder/msg smart_recorder/srv smart_recorder/*.so
