@@ -2,22 +2,19 @@
 
 import contextlib
 import math
-import shutil
-import subprocess
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rclpy.duration import Duration
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
 from std_srvs.srv import SetBool
-from visualization_msgs.msg import Marker, MarkerArray
 
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_node
 from smart_recorder.nodes.outlet import Outlet
+from smart_recorder.nodes.viewer import event_markers, rviz2
 from smart_recorder.recording.timeline import CLOCK_TOPIC
 from smart_recorder.review.playback import Programme, ReadAhead
 from smart_recorder.review.rviz_view import MARKERS_TOPIC, Scene
@@ -95,35 +92,6 @@ class _Player:
         return response
 
 
-def _markers(scene: Scene) -> MarkerArray:
-    markers: list[Marker] = []
-    for number, (event, (x, y, z)) in enumerate(scene.event_places(), 1):
-        for kind, lift, size in ((Marker.SPHERE, 1.5, 0.8), (Marker.TEXT_VIEW_FACING, 2.6, 1.0)):
-            marker = Marker(header=conversions.header(0, scene.fixed_frame), ns="events", id=len(markers), type=kind)
-            marker.text = f"{number}:{event.trigger}"
-            marker.pose.position.x, marker.pose.position.y, marker.pose.position.z = x, y, z + lift
-            marker.scale.x = marker.scale.y = marker.scale.z = size
-            marker.color.r, marker.color.g, marker.color.a = 1.0, 0.3, 1.0
-            markers.append(marker)
-    return MarkerArray(markers=markers)
-
-
-@contextlib.contextmanager
-def _rviz(node: Node, programme: Programme) -> Iterator[subprocess.Popen[bytes]]:
-    if not (program := shutil.which("rviz2")):
-        raise InputError("rviz2 is not installed; --save-view writes the view for another machine")
-    scene = Scene(programme)
-    node.create_publisher(MarkerArray, MARKERS_TOPIC, conversions.latched()).publish(_markers(scene))
-    with tempfile.NamedTemporaryFile("w", suffix=".rviz", encoding="utf-8") as view:
-        view.write(scene.view())
-        view.flush()
-        with subprocess.Popen([program, "-d", view.name, "--ros-args", "-p", "use_sim_time:=true"]) as process:
-            try:
-                yield process
-            finally:
-                process.terminate()
-
-
 def run(
     programme: Programme,
     ros_arguments: Sequence[str],
@@ -137,7 +105,9 @@ def run(
 ) -> None:
     """With rviz, it stays until that is closed, so that one can still seek at the end."""
     with ros_node("player", ros_arguments) as (node, executor), contextlib.ExitStack() as cleanup:
-        viewer = cleanup.enter_context(_rviz(node, programme)) if rviz else None
+        scene = Scene(programme)
+        viewer = cleanup.enter_context(rviz2(scene)) if rviz else None
+        cleanup.enter_context(event_markers(node, scene))
         player = _Player(node, programme, rate=rate, paused=paused)
         cleanup.callback(lambda: player.ahead.close())
         begin, patience = time.monotonic() + delay, time.monotonic() + 30

@@ -1,6 +1,7 @@
 """Where a frame was, from TF or else from odometry. Poses are interpolated, and never extrapolated."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +9,11 @@ from numpy.typing import NDArray
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.review.context import decoded
-from smart_recorder.words import SECOND, stamp_time
+from smart_recorder.words import SECOND, Channel, stamp_time
 
 Vector = NDArray[np.float64]
 
+TF_TYPE = "tf2_msgs/msg/TFMessage"
 _MAX_GAP = 2 * SECOND
 _MAX_DEPTH = 64
 
@@ -56,7 +58,8 @@ def _slerp(first: Vector, second: Vector, share: float) -> Vector:
 
 
 class Poses:
-    def __init__(self, source: Storage) -> None:
+    def __init__(self, source: Storage, channels: Iterable[Channel] | None = None) -> None:
+        """`channels` limits what it goes by."""
         samples: dict[str, list[tuple[int, list[float]]]] = defaultdict(list)
         self._parents: dict[str, str] = {}
         self._static: set[str] = set()
@@ -68,8 +71,10 @@ class Poses:
                 samples[child].append((stamp_of(content, time), values))
             return str(child)
 
-        topics = sorted({(channel.type, channel.topic) for channel in source.counts})
-        for topic in (topic for kind, topic in topics if kind == "tf2_msgs/msg/TFMessage"):
+        topics = sorted(
+            {(channel.type, channel.topic) for channel in (source.counts if channels is None else channels)}
+        )
+        for topic in (topic for kind, topic in topics if kind == TF_TYPE):
             for time, message in decoded(source, topic):
                 children = [add(time, t, t.transform.translation, t.transform.rotation) for t in message.transforms]
                 self._static.update(children if topic.endswith("tf_static") else ())

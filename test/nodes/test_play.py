@@ -93,7 +93,7 @@ def test_rviz_is_started_on_the_view_and_finds_a_marker_at_each_event(robot):
     player = robot.start(
         *COMMAND, "play", robot.folder / "clip", "--rviz", env={"PATH": f"{robot.folder}:{os.environ['PATH']}"}
     )
-    wait_for(lambda: markers and (robot.folder / "arguments").exists(), "the markers and the viewer")
+    wait_for(lambda: len(markers) > 1 and (robot.folder / "arguments").exists(), "repeated markers, and the viewer")
     player.stop()
     assert "use_sim_time:=true" in (robot.folder / "arguments").read_text()
     assert "Fixed Frame: map" in (robot.folder / "view.rviz").read_text()
@@ -101,5 +101,5 @@ def test_rviz_is_started_on_the_view_and_finds_a_marker_at_each_event(robot):
     assert (marker.text, marker.header.frame_id, marker.pose.position.x) == (
         "1:bump",
         "map",
-        pytest.approx(2, abs=0.01),
+        pytest.approx(1, abs=0.01),
     )

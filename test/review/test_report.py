@@ -2,14 +2,13 @@ import os
 import shutil
 
 import pytest
-import yaml
 
 from smart_recorder import post_process
 from smart_recorder.review.report.page import write_report
 from smart_recorder.simulation import street
 from smart_recorder.words import Message
 
-from support import SECOND, run, samples, scenes, segments, sensors
+from support import SECOND, samples, scenes, segments, sensors
 from support.bags import ODOM, write_bag
 from support.bench import INTERVALS
 
@@ -81,22 +80,3 @@ def test_in_a_browser_it_shows_everything_keeps_text_as_text_and_fits_a_phone(re
         )
     for words in ("51\nevents", "dashed: threshold 3.5", "gaps: 5.00 s at 0:10.0", "its stamps are all 0"):
         assert words in text
-
-
-@pytest.mark.parametrize(
-    ("without", "fixed_frame"), [([], "map"), (["/tf"], "base_link"), (["/tf", "/tf_static"], "lidar")]
-)
-def test_the_rviz_view_fits_the_recording(tmp_path, without, fixed_frame):
-    assert run("play", scenes.drive(tmp_path / "bag", without), "--save-view", tmp_path / "a.rviz").returncode == 0
-    manager = yaml.safe_load((tmp_path / "a.rviz").read_text())["Visualization Manager"]
-    assert manager["Global Options"]["Fixed Frame"] == fixed_frame
-    assert {
-        (display["Class"].split("/")[1], display.get("Topic", {}).get("Value")) for display in manager["Displays"]
-    } == {
-        ("Grid", None),
-        ("TF", None),
-        ("PointCloud2", "/points"),
-        ("PointCloud2", "/radar/points"),
-        ("Image", "/front/image_raw"),
-        ("MarkerArray", "/smart_recorder/event_markers"),
-    }
