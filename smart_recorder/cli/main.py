@@ -6,11 +6,13 @@ import logging
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
 from smart_recorder import __version__
 from smart_recorder.cli import apollo_flags
+from smart_recorder.leaving import leave
 from smart_recorder.words import DamageError, InputError
 
 # Each is a module here with `configure(parser)` and `run(arguments)`. Only the chosen one is imported.
@@ -67,8 +69,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    status = _status(list(sys.argv[1:] if argv is None else argv))
+    leave(status)
+    return status
+
+
+def _status(words: list[str]) -> int:
     try:
-        return _run(list(sys.argv[1:] if argv is None else argv))
+        return _run(words)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # as under `| head`
@@ -77,3 +85,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, DamageError, OSError) as error:
         print(f"smart_recorder: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 1 if isinstance(error, DamageError) else 2
+    except Exception:  # a node that crashed has to leave too, or it is not restarted
+        traceback.print_exc()
+        return 1

@@ -35,21 +35,21 @@ def supervise(launch: Launch, ros_arguments: Sequence[str], should_stop: Callabl
                 elif verb != "trigger":  # a faulty trigger must not stop the recording
                     status = BAD_INPUT
     finally:
-        failed = _stop(list(running.values()), launch.stop_limit)
+        failed = _stop(running, launch.stop_limit)
         launch.close()
     return status or int(failed)
 
 
-def _stop(processes: list[subprocess.Popen[bytes]], limit: float) -> bool:
+def _stop(running: dict[str, subprocess.Popen[bytes]], limit: float) -> bool:
     deadline = time.monotonic() + limit
-    for process in processes:
+    for process in running.values():
         process.terminate()
-    for process in processes:
+    for verb, process in running.items():
         try:
             process.wait(max(0.0, deadline - time.monotonic()))
         except subprocess.TimeoutExpired:
-            log.error("killing process %d, which did not stop in %g s", process.pid, limit)
+            log.error("killing the %s, which did not stop in %g s", verb, limit)
             process.kill()
             process.wait()
     # A node that was still starting dies of the signal itself.
-    return any(process.returncode not in (0, 130, -signal.SIGINT, -signal.SIGTERM) for process in processes)
+    return any(process.returncode not in (0, 130, -signal.SIGINT, -signal.SIGTERM) for process in running.values())

@@ -11,6 +11,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
+from smart_recorder.leaving import at_end
 from smart_recorder.words import NAMESPACE
 
 
@@ -42,10 +43,14 @@ def ros_node(name: str, ros_arguments: Sequence[str] = ()) -> Iterator[tuple[Nod
         yield node, executor
     finally:
         logger.handlers = handlers
-        for each in executor.get_nodes():
-            each.destroy_node()
-        executor.shutdown()
-        rclpy.shutdown()
+        at_end(lambda: _shut_down(executor))
+
+
+def _shut_down(executor: SingleThreadedExecutor) -> None:
+    for node in executor.get_nodes():
+        node.destroy_node()
+    executor.shutdown()
+    rclpy.shutdown()
 
 
 def wants_sim_time(node: Node) -> bool:

@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -97,6 +98,22 @@ def test_a_node_that_exits_2_is_not_restarted(robot, launcher):
     os.kill(recorder.nodes()["recorder"], signal.SIGKILL)
     assert recorder.popen.wait(40) != 0
     assert recorder.output.count("unknown key 'nonsense'") == 1
+
+
+def test_dds_that_blocks_at_the_end_changes_no_result(robot):
+    library, stuck = robot.folder / "stuck.so", 'int rmw_shutdown(void) { write(2, "stuck\\n", 6); for (;;) pause(); }'
+    compiler = ["cc", "-shared", "-fPIC", "-include", "unistd.h", "-o", library, "-x", "c", "-"]
+    subprocess.run(compiler, input=stuck, text=True, check=True)
+    env = os.environ | {"LD_PRELOAD": str(library)}
+    refused = run("mark", "--timeout", 0.1, env=env, timeout=60)
+    assert (refused.returncode, "no recorder" in refused.stderr, "stuck" in refused.stderr) == (2, True, True)
+
+    recorder = robot.record(env={"LD_PRELOAD": str(library)})
+    marked = run("mark", "noise", env=env, timeout=60)
+    recorder.stop()
+    assert (marked.returncode, marked.stdout.strip()) == (0, independent.events(robot.output)[0]["id"])
+    assert recorder.output.count("stuck") == 3
+    assert len(independent.clips(robot.output)) == 1
 
 
 def test_a_trigger_that_raises_degrades_the_status_and_the_others_go_on(robot):
