@@ -1,5 +1,6 @@
 """A run folder as one stream: each message once, without the clips' latched copies."""
 
+import glob
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -21,7 +22,7 @@ class RunFolder(Joined):
     def __init__(self, path: Path, open_bag: Callable[[Path], Storage]) -> None:
         parts, notes = [], []
         self._copies: list[Counter[str]] = []
-        for folder in (*sorted(path.glob(f"{CLIPS}/[!.]*/")), *path.glob(f"{CONTINUOUS}/")):
+        for folder in (*sorted(filter(_is_clip, path.glob(f"{CLIPS}/[!.]*/"))), *path.glob(f"{CONTINUOUS}/")):
             try:
                 copies = Counter[str]() if folder.name == CONTINUOUS else _latched_copies(folder)
                 if any(folder.iterdir()):
@@ -68,6 +69,13 @@ class RunFolder(Joined):
                 copies[channel.topic] -= 1
             else:
                 yield Message(channel, time, data, publish_time, number)
+
+
+def _is_clip(folder: Path) -> bool:
+    """Whole or damaged. What users make of a clip often lands beside it, as `post_process` does by default."""
+    if (folder / CLIP_FILE).exists():
+        return True
+    return any(folder.glob(f"{glob.escape(folder.name)}_[0-9]*")) and not (folder / EVENTS_FILE).exists()
 
 
 def _latched_copies(clip: Path) -> Counter[str]:

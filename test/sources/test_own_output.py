@@ -44,6 +44,19 @@ def test_a_run_without_its_continuous_bag_still_gives_the_clips(bench):
     assert numbers(open_source(run), "/small") == sorted([*span(4, 9), 50, 50])
 
 
+def test_what_is_made_beside_a_clip_is_no_part_of_the_run_but_a_clip_that_lost_its_json_is_damage(bench):
+    (run,), (clip, _) = independent.runs(bench.root), independent.clips(bench.root)
+    post_process(clip)
+    post_process(clip, clip.with_name("cut"), layout="clips")
+    clip.with_name("labels").mkdir()
+    (clip.with_name("labels") / "000000.json").write_text("{}")
+    source = open_source(run)
+    assert (numbers(source, "/large"), source.damage) == (span(4, 9), [])
+    (clip / "clip.json").unlink()
+    (note,) = open_source(run).damage
+    assert note.startswith(f"{clip}: left out")
+
+
 def test_a_clip_stands_alone_and_a_spool_holds_everything(bench):
     assert next(open_source(independent.clips(bench.root)[0]).messages()).data == b"robot"
     spool = open_source(bench.root / "spool")
