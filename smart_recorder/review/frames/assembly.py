@@ -77,7 +77,7 @@ class Assembler:
                 "camera image": list(self._images(stamp)) or None,
             }
             for name in (name for name, part in parts.items() if part is None):
-                self.warn(f"some sweeps have no {name}, which is null there")
+                self.warn(f"some or all sweeps have no {name}, which is null there")
             found: Any = list(parts.values())
             yield Frame(stamp, sequence, found[0], found[1], points, found[2], found[3])
 
