@@ -12,13 +12,13 @@ from smart_recorder.config.schema import Link
 from smart_recorder.hyperframe.layout import MAX_RAW
 from smart_recorder.hyperframe.packing import StreamBuilder, Window, WindowCoder
 from smart_recorder.link import erasure
-from smart_recorder.link.pace import Pace, Report
+from smart_recorder.link.pace import BURST_RATE, Pace, Report
 from smart_recorder.recording.latched import LatchedStore, is_carried
 
 _BACKLOG = 3  # windows; older ones are dropped
 _REFRESH_PERIOD = 1.0
 _HEARTBEAT = 1.0  # an empty window, by which a receiver notices that it missed the one before
-_GENTLE_RATE, _SPREAD = 4e6, 0.05
+_SPREAD = 0.05  # the most seconds that a window takes on a fast link
 _BURST = 0.005  # seconds' worth of parts that may go at once
 
 
@@ -44,7 +44,7 @@ class Sender:
         self._wants_refresh, self._refreshed = False, -_REFRESH_PERIOD
         self._submitted = 0.0
         self._waiting: deque[tuple[int, Window, bool] | None] = deque()
-        self._changed = threading.Condition()
+        self._changed, self._given_up = threading.Condition(), threading.Event()
         self.thread = threading.Thread(target=self._send_all, daemon=True)
         self.thread.start()
 
@@ -77,10 +77,13 @@ class Sender:
         self._pace.hear(receiver, report)
 
     def close(self, timeout: float) -> None:
+        """Gives up what cannot be sent in time. Nothing is published once it returns."""
         with self._changed:
             self._waiting.append(None)
             self._changed.notify()
         self.thread.join(timeout)
+        self._given_up.set()
+        self.thread.join()
 
     def _next(self) -> tuple[int, Window, bool] | None:
         with self._changed:
@@ -100,9 +103,9 @@ class Sender:
             data = b"".join((builder.define([s.channel for s in subframes]), *builder.frame(window, subframes)))
             parts = erasure.split(data)
             # A whole window at once would overflow the receiver's socket.
-            fastest = max(_GENTLE_RATE, len(data) / _SPREAD)
+            fastest = max(BURST_RATE, len(data) / _SPREAD)
             for number, part in enumerate(parts):
                 due = max(due, time.monotonic() - _BURST) + len(part) / min(self._pace.rate or fastest, fastest)
-                if (wait := due - time.monotonic()) > 0:
-                    time.sleep(wait)
+                if self._given_up.wait(due - time.monotonic()):
+                    return
                 self._publish(Part(self.stream, sequence, len(data), number, len(parts), has_latched, part))

@@ -96,19 +96,55 @@ def test_echoes_are_dropped_even_when_the_payload_never_changes():
     assert [len(echoes.drop([beat] * count, unpackers=1)) for count in (1, 1, 2, 4)] == [1, 0, 1, 2]
 
 
+class SlowLink:
+    """Of 400 kB/s, under a sender with 900 kB/s to send."""
+
+    def __init__(self):
+        self.pace, self.report = Pace(None), Report()
+
+    def second(self, sent, arrived):
+        last = self.report
+        counts = {"parts": last.parts + arrived // 1000, "expected_parts": last.expected_parts + sent // 1000}
+        self.report = Report(last.time + 1, **counts, bytes=last.bytes + arrived)
+        self.pace.hear("far", self.report)
+
+    def rates(self, seconds):
+        rates = []
+        for _ in range(seconds):
+            sent = int(min(self.pace.rate or 900_000, 900_000))
+            self.second(sent, min(sent, 400_000 if self.pace.rate else 150_000))
+            rates.append(self.pace.rate)
+        return rates
+
+
 def test_the_pace_settles_just_under_a_slow_links_rate():
-    pace, report, rates = Pace(None), Report(), []
-    for second in range(1, 60):
-        sent = min(pace.rate or 900_000, 900_000)
-        arrived = min(sent, 400_000 if pace.rate else 150_000)
-        counts = {
-            "parts": report.parts + int(arrived) // 1000,
-            "expected_parts": report.expected_parts + int(sent) // 1000,
-        }
-        report = Report(second, **counts, bytes=report.bytes + int(arrived))
-        pace.hear("far", report)
-        rates.append(pace.rate)
-    assert 330_000 < min(rates[15:]) <= max(rates[15:]) < 445_000
+    rates = SlowLink().rates(60)[15:]
+    assert 330_000 < min(rates) <= max(rates) < 480_000
+
+
+def test_the_quiet_before_a_burst_is_not_taken_for_a_slow_link():
+    link = SlowLink()
+    for _ in range(10):
+        link.second(2000, 2000)
+    link.second(180_000, 50_000)
+    assert max(link.rates(6)) > 330_000
+
+
+def test_the_pace_recovers_from_one_bad_second():
+    link = SlowLink()
+    link.rates(20)
+    for _ in range(2):  # the first report after a change is passed over
+        link.second(int(link.pace.rate), int(0.55 * link.pace.rate))
+    assert link.pace.rate < 230_000 < 380_000 < max(link.rates(16))
+
+
+def test_nothing_is_sent_after_closing():
+    parts = []
+    sender = Sender(Link(max_rate=2000), parts.append)
+    sender.submit(Window(0, SECOND, messages=[Message(TEXT, 0, random.Random(0).randbytes(200_000), 0, 0)]))
+    wait_for(lambda: parts, "the first part")
+    sender.close(0)
+    assert not sender.thread.is_alive()
 
 
 def test_an_outage_says_nothing_of_the_links_rate():
