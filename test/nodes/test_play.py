@@ -51,11 +51,12 @@ def test_bytes_order_and_timing_are_those_of_the_recording(robot, recording, lau
     tap, taken = Tap(robot.node, "/count", String, reliability=1, durability=2, depth=1000), []
     states, clocks = robot.listen(String, "/state"), robot.listen(Clock, "/clock")
     if launcher == "record":
-        player = robot.start(*COMMAND, "play", recording, "--rate", 2, "--start", 4)
+        player = robot.start(*COMMAND, "play", recording, "--rate", 2, "--start", 4, "--paused")
     else:
-        player = robot.start(
-            "ros2", "launch", "smart_recorder", "play.launch.py", f"path:={recording}", "rate:=2", "start:=4"
-        )
+        arguments = f"path:={recording}", "rate:=2", "start:=4", "paused:=true"
+        player = robot.start("ros2", "launch", "smart_recorder", "play.launch.py", *arguments)
+    wait_for(lambda: clocks, "the player to find us")  # under load, discovery can outlast --delay
+    assert call(robot, SetBool, "pause", data=False).success
     wait_for(lambda: taken.extend(tap.take()) or len(taken) == 60, "every message")
     assert "/smart_recorder/intervals" not in dict(robot.node.get_topic_names_and_types())
     assert player.popen.wait(30) == 0
