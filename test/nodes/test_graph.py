@@ -98,10 +98,14 @@ def test_what_never_arrived_is_counted_as_lost(robot):
     for _ in range(2000):
         publisher.publish(Image())
     os.kill(recorder.nodes()["recorder"], signal.SIGCONT)
-    wait_for(lambda: robot.counts("/image").written > 1, "the backlog")
+    later = []  # DDS may drop the whole backlog, and only a later message reveals a gap
+    stop = robot.in_background(lambda: later.append(publisher.publish(Image())), period=0.1)
+    wait_for(lambda: robot.counts("/image").written > 1, "the recorder to hear the topic again")
+    stop()
     publisher.publish(Image())
     wait_for(
-        lambda: (counts := robot.counts("/image")).written + counts.lost == 2002, "every message to be accounted for"
+        lambda: (counts := robot.counts("/image")).written + counts.lost == 2002 + len(later),
+        "every message to be accounted for",
     )
     lost = robot.counts("/image").lost
     recorder.stop()
