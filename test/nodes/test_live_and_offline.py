@@ -30,6 +30,7 @@ def test_a_drive_gives_the_same_events_live_and_offline(robot, make_drive):
     # The replay's own delays are not the recorder's, so moments are compared by the stamps that arrived at them.
     arrivals = [time for topic, time, _ in independent.read_bag(robot.continuous) if topic == "/imu"]
     offline = post_process(drive, config=config, dry_run=True)
+    margin = 0.2 + robot.replay_lag  # a late burst shifts samples between a trigger's windows
     assert [(e.trigger, (e.time - offline.start) / SECOND) for e in offline.events] == [
-        (e["trigger"], pytest.approx(sum(time <= e["time"] for time in arrivals) / 100, abs=0.2)) for e in live
+        (e["trigger"], pytest.approx(sum(time <= e["time"] for time in arrivals) / 100, abs=margin)) for e in live
     ]

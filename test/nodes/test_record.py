@@ -46,7 +46,7 @@ def test_a_real_drive_keeps_its_brake_and_all_small_topics(robot, make_drive, la
     assert kept["/robot_description"] == sent["/robot_description"]
     odometry = [(time, data) for topic, time, data in independent.read_bag(robot.continuous) if topic == "/odom"]
     _, braking = min(odometry, key=lambda item: abs(item[0] - event["time"]))
-    assert 320.5 + sent["/odom"].index(braking) / 25 == pytest.approx(324.1, abs=0.3)
+    assert 320.5 + sent["/odom"].index(braking) / 25 == pytest.approx(324.1, abs=0.3 + robot.replay_lag)
 
     segments = sorted((robot.output / "spool").glob("*.hyf"))
     spooled = [message[1:3] for path in segments for message in spec_reader.read_segment(path, decode=False)]

@@ -86,6 +86,7 @@ class Robot(contextlib.AbstractContextManager):
         self.folder = folder
         self.output = folder / "out"
         self.processes = []
+        self.replay_lag = 0.0  # the most that the machine delayed a replayed message, in seconds
         self._context = rclpy.Context()
         rclpy.init(context=self._context, signal_handler_options=SignalHandlerOptions.NO)
         self.node = rclpy.create_node("robot", context=self._context)
@@ -210,9 +211,11 @@ class Robot(contextlib.AbstractContextManager):
         sent = {topic: [] for topic in publishers}
         start = time.monotonic()
         for topic, moment, data in messages:
-            time.sleep(max(0, start + (moment - messages[0][1]) / SECOND - time.monotonic()))
+            due = start + (moment - messages[0][1]) / SECOND
+            time.sleep(max(0, due - time.monotonic()))
             sent[topic].append(data + bytes(-len(data) % 4))  # or DDS would add this padding on the wire
             publishers[topic].publish(sent[topic][-1])
+            self.replay_lag = max(self.replay_lag, time.monotonic() - due)
         for topic, payloads in sent.items():
             self.wait_until_written(topic, len(payloads))
         return sent
