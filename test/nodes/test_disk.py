@@ -58,7 +58,8 @@ def test_a_bad_disk_costs_only_counted_large_messages_and_then_recovers(robot, s
 def test_the_quota_holds_across_runs_and_on_clip_gets_each_clip(robot):
     handed = robot.folder / "handed"
     command = [sys.executable, "-c", f"import sys; open('{handed}', 'a').write(sys.argv[1] + ' ')"]
-    config = f"topics: {{large: [/large]}}\noutput: {{max_size: 1MB}}\non_clip: {command}"
+    quota = 1_170_000  # midway between three clips and four, since the small topics grow with the time taken
+    config = f"topics: {{large: [/large]}}\noutput: {{max_size: {quota}}}\non_clip: {command}"
     names = []
     for events in (["bumper"], ["a", "b", "c"]):
         recorder, publisher = robot.record(config), robot.publisher("/large")
@@ -73,5 +74,5 @@ def test_the_quota_holds_across_runs_and_on_clip_gets_each_clip(robot):
         recorder.stop()
     assert [path.rpartition("_")[2] for path in handed.read_text().split()] == names
     assert [clip.name.rpartition("_")[2] for clip in independent.clips(robot.output)] == ["bumper", "b", "c"]
-    assert sum(path.stat().st_size for path in robot.output.glob("2*/**/*") if path.is_file()) <= 10**6
+    assert sum(path.stat().st_size for path in robot.output.glob("2*/**/*") if path.is_file()) <= quota
     assert f"output.max_size: deleted {handed.read_text().split()[1]}" in recorder.output
