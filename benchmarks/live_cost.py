@@ -92,13 +92,12 @@ def sequences(bag: Path) -> dict[str, list[int]]:
 def loss(arguments: argparse.Namespace) -> None:
     """60 s, with a 25 + 10 s event. The output is read with rosbags, by the sequence number in each message."""
     print("| Publishers | Sent | Lost | Clouds in the clip | Topics with a hole | Peak MB |\n|---|---|---|---|---|---|")
-    cases = (
-        ("reliable", []),
-        ("reliable, with the profile", []),
-        ("best-effort, with the profile", ["--best-effort"]),
-    )
-    for name, flags in cases[:2] if arguments.only_reliable else cases:
-        os.environ.update({"FASTRTPS_DEFAULT_PROFILES_FILE": str(PROFILE)} if "profile" in name else {})
+    profile = {"FASTRTPS_DEFAULT_PROFILES_FILE": str(PROFILE)}
+    cases = [("reliable", [], {}), ("reliable, with the profile", [], profile)]  # the profile stays set, so it is last
+    if not arguments.only_reliable:
+        cases.append(("best-effort, with the profile", ["--best-effort"], profile))
+    for name, flags, variables in cases:
+        os.environ.update(variables)
         with tempfile.TemporaryDirectory() as scratch:
             folder, memory = Path(scratch), 0.0
             config = "triggers: [{type: regular_interval, period: 35, backward_time: 25, forward_time: 10}]"
