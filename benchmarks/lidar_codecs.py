@@ -12,7 +12,8 @@ import pureini
 import zstandard
 from recordings import DATA
 
-from smart_recorder import Message, Reader, decode, files
+from smart_recorder import Message, Reader, decode
+from smart_recorder.core import files
 from smart_recorder.hyperframe.codecs.best.trigonometry import circle
 from smart_recorder.hyperframe.packing import WindowCoder
 from smart_recorder.hyperframe.subframe import decode_subframe

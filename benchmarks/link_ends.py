@@ -16,7 +16,7 @@ from recordings import DATA
 from sensor_msgs.msg import Imu, PointCloud2
 
 from smart_recorder import Reader
-from smart_recorder.nodes.tap import Tap
+from smart_recorder.nodes.raw_subscription import Tap
 
 IMU_RATE = 400
 

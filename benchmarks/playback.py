@@ -12,7 +12,7 @@ from sensor_msgs.msg import PointCloud2
 
 from smart_recorder import Reader
 from smart_recorder.hyperframe.archive import ArchiveWriter
-from smart_recorder.nodes.tap import Tap
+from smart_recorder.nodes.raw_subscription import Tap
 
 SWEEPS = 150
 

@@ -17,7 +17,7 @@ from processes import HERE, SMART_RECORDER, running
 from recordings import DATA
 
 from smart_recorder import Reader
-from smart_recorder.wire.packets import packets_in
+from smart_recorder.udp.packets import packets_in
 
 RATE, SIZE, PORT = 20_000, 1200, 23681
 

@@ -6,8 +6,8 @@ from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 
+from smart_recorder.demo.session import DEMO_OUTPUT, isolate, summarize
 from smart_recorder.nodes.launching import recording_nodes
-from smart_recorder.review.demo import DEMO_OUTPUT, isolate, summarize
 
 
 def _nodes(context: LaunchContext) -> list[Node | LogInfo]:

@@ -7,7 +7,7 @@ from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 
 from smart_recorder.nodes.launching import recording_nodes
-from smart_recorder.recording.startup import DEFAULT_OUTPUT
+from smart_recorder.recorder.startup import DEFAULT_OUTPUT
 
 
 def _nodes(context: LaunchContext) -> list[Node]:

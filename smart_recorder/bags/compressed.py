@@ -7,7 +7,8 @@ from pathlib import Path
 import zstandard
 
 from smart_recorder.bags.storage import Select, Storage, everything
-from smart_recorder.words import InputError, Message
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Message
 
 MAGIC = b"\x28\xb5\x2f\xfd"
 

@@ -19,8 +19,10 @@ from mcap.opcode import Opcode
 
 from smart_recorder.bags.qos import parse_qos
 from smart_recorder.bags.storage import Select, Storage, everything, merge_batches
-from smart_recorder.bags.types import with_definition
-from smart_recorder.words import FOREVER, Channel, InputError, Message
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.units import FOREVER
+from smart_recorder.messages.definitions import with_definition
 
 MAGIC = b"\x89MCAP0\r\n"
 _RECORD = struct.Struct("<BQ")

@@ -8,10 +8,11 @@ from types import FunctionType, SimpleNamespace
 import zstandard
 from mcap.writer import Writer
 
-from smart_recorder import files
 from smart_recorder.bags.metadata import FileInfo, topic_entry
 from smart_recorder.bags.qos import format_qos
-from smart_recorder.words import FOREVER, Channel, Message
+from smart_recorder.core import files
+from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.units import FOREVER
 
 _CHUNK_SIZE = 1 << 20
 _finalize_chunk = vars(Writer)["_Writer__finalize_chunk"]

@@ -6,9 +6,10 @@ from typing import Any
 
 import yaml
 
-from smart_recorder import files
 from smart_recorder.bags.qos import format_qos
-from smart_recorder.words import Channel, DamageError
+from smart_recorder.core import files
+from smart_recorder.core.errors import DamageError
+from smart_recorder.core.model import Channel
 
 FILE_NAME = "metadata.yaml"
 _ROOT = "rosbag2_bagfile_information"

@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from smart_recorder import files
 from smart_recorder.bags import metadata
 from smart_recorder.bags.metadata import FileInfo
 from smart_recorder.bags.qos import format_qos
-from smart_recorder.words import SECOND, Channel, InputError, Message, Qos
+from smart_recorder.core import files
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Channel, Message, Qos
+from smart_recorder.core.units import SECOND
 
 DRAFT_SUFFIX = ".draft"
 

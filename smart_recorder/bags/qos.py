@@ -4,7 +4,8 @@ from typing import Any
 
 import yaml
 
-from smart_recorder.words import FOREVER, SECOND, Qos
+from smart_recorder.core.model import Qos
+from smart_recorder.core.units import FOREVER, SECOND
 
 # In the order of rmw's enums. Metadata version 9 stores these names, and earlier ones the numbers.
 _NAMES = {

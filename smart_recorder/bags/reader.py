@@ -9,7 +9,7 @@ from smart_recorder.bags import compressed, mcap_reader, metadata, ros1_reader, 
 from smart_recorder.bags.plugin import DRAFT_SUFFIX
 from smart_recorder.bags.plugin_reader import PluginReader
 from smart_recorder.bags.storage import Joined, Storage
-from smart_recorder.words import DamageError, InputError
+from smart_recorder.core.errors import DamageError, InputError
 
 _PATTERNS = "*.mcap", "*.db3", "*.mcap.zstd", "*.db3.zstd", f"*{DRAFT_SUFFIX}/*.db3"
 

@@ -11,8 +11,9 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from smart_recorder.bags.storage import Select, Storage, everything
-from smart_recorder.bags.types import standard_types
-from smart_recorder.words import TRANSIENT_LOCAL, Channel, InputError, Message, Qos
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import TRANSIENT_LOCAL, Channel, Message, Qos
+from smart_recorder.messages.definitions import standard_types
 
 MAGIC = b"#ROSBAG V"
 

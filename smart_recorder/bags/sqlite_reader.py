@@ -11,8 +11,9 @@ from pathlib import Path
 
 from smart_recorder.bags.qos import parse_qos
 from smart_recorder.bags.storage import Select, Storage, everything
-from smart_recorder.bags.types import with_definition
-from smart_recorder.words import Channel, InputError, Message
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Channel, Message
+from smart_recorder.messages.definitions import with_definition
 
 MAGIC = b"SQLite format 3\0"
 

@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from smart_recorder.words import FOREVER, Channel, InputError, Message, matches
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.topics import matches
+from smart_recorder.core.units import FOREVER
 
 # Asks whether a channel is wanted anywhere from one time to another, so that a reader can skip what is not.
 Select = Callable[[Channel, int, int], bool]

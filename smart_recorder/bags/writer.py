@@ -3,12 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-from smart_recorder import files
 from smart_recorder.bags import metadata
 from smart_recorder.bags.mcap_writer import McapWriter
 from smart_recorder.bags.plugin import PluginWriter
 from smart_recorder.bags.qos import parse_qos
-from smart_recorder.words import FOREVER, Channel, Message
+from smart_recorder.core import files
+from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.units import FOREVER
 
 
 class BagWriter:

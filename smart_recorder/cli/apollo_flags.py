@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from smart_recorder.words import InputError
+from smart_recorder.core.errors import InputError
 
 _FLAG = re.compile(
     r"--?(source_records_dir|restored_output_dir|smart_recorder_config_filename|(?:no)?real_time_trigger)(?:=(.*))?",

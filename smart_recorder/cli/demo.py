@@ -5,8 +5,8 @@ from pathlib import Path
 
 from smart_recorder.cli import live
 from smart_recorder.cli.supervisor import start_verb, supervise
-from smart_recorder.recording.startup import Launch, Overrides
-from smart_recorder.review.demo import DEMO_OUTPUT, isolate, summarize
+from smart_recorder.demo.session import DEMO_OUTPUT, isolate, summarize
+from smart_recorder.recorder.startup import Launch, Overrides
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,8 +1,8 @@
 import argparse
 
+from smart_recorder.checks import doctor
 from smart_recorder.cli import display, live
-from smart_recorder.recording.folders import OutputFolder
-from smart_recorder.review import doctor
+from smart_recorder.spool.folders import OutputFolder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,10 +3,10 @@ from pathlib import Path
 
 from smart_recorder.config.loader import load_config
 from smart_recorder.config.schema import Config
-from smart_recorder.recording.folders import OutputFolder
-from smart_recorder.recording.restoring.restorer import Restorer
-from smart_recorder.recording.startup import check_storage
-from smart_recorder.words import DamageError, InputError
+from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.recorder.startup import check_storage
+from smart_recorder.restorer.restorer import Restorer
+from smart_recorder.spool.folders import OutputFolder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,11 +1,11 @@
 import argparse
 from pathlib import Path
 
-from smart_recorder import wording
 from smart_recorder.cli import display
+from smart_recorder.core import formatting
+from smart_recorder.labelling.assembly import Assembler
+from smart_recorder.labelling.export import write_frame
 from smart_recorder.offline.draft import drafted
-from smart_recorder.review.frames.assembly import Assembler
-from smart_recorder.review.frames.export import write_frame
 from smart_recorder.sources import open_source
 
 
@@ -23,5 +23,5 @@ def run(arguments: argparse.Namespace) -> int:
         for frame in assembler.frames():
             write_frame(draft, frame, assembler.warn)
             count += 1
-    print(f"Wrote {wording.counted(count, 'frame')} to {display.printable(arguments.output)}")
+    print(f"Wrote {formatting.counted(count, 'frame')} to {display.printable(arguments.output)}")
     return display.report_damage(source.damage)

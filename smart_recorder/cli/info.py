@@ -3,12 +3,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from smart_recorder import files, wording
+from smart_recorder.checks.inventory import take_inventory
 from smart_recorder.cli import display
+from smart_recorder.core import files, formatting
+from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.clocks import Clock
-from smart_recorder.review.inventory import take_inventory
 from smart_recorder.sources import open_source, sensor_clocks
-from smart_recorder.words import SECOND
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,14 +55,14 @@ def _describe_clock(clock: Clock) -> dict[str, Any]:
 
 
 def _print(facts: dict[str, Any]) -> None:
-    span = f"{facts['duration']:.3f} s from {wording.moment(facts['start'])}"
+    span = f"{facts['duration']:.3f} s from {formatting.moment(facts['start'])}"
     print(f"{display.printable(facts['path'])}: {facts['count']} messages in {span}")
-    raw, stored = wording.size(facts["bytes"]), wording.size(facts["stored_bytes"])
+    raw, stored = formatting.size(facts["bytes"]), formatting.size(facts["stored_bytes"])
     print(f"{raw} stored in {stored}, a ratio of {facts['ratio']:.2f}\n")
     rows: list[tuple[object, ...]] = [("Topic", "Type", "Count", "Hz", "Size", "Ratio")]
     for name, topic in facts["topics"].items():
         rate, ratio = ("" if topic[key] is None else f"{topic[key]:.2f}" for key in ("rate", "ratio"))
-        rows.append((name, topic["type"], topic["count"], rate, wording.size(topic["bytes"]), ratio))
+        rows.append((name, topic["type"], topic["count"], rate, formatting.size(topic["bytes"]), ratio))
     display.print_table(rows, "<<>>>>")
     rows = [
         (

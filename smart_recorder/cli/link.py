@@ -5,12 +5,12 @@ from typing import Any
 
 import yaml
 
-from smart_recorder import options
 from smart_recorder.cli import live, selection
 from smart_recorder.config.loader import load_config
 from smart_recorder.config.schema import Link
+from smart_recorder.core import options
 
-_NODES = {"send": "packer", "receive": "unpacker"}
+_NODES = {"send": "link_sender", "receive": "link_receiver"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

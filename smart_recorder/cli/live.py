@@ -10,8 +10,8 @@ from types import ModuleType
 
 from smart_recorder.config.loader import load_config
 from smart_recorder.config.schema import Config
-from smart_recorder.recording.startup import DEFAULT_OUTPUT, Overrides
-from smart_recorder.words import InputError
+from smart_recorder.core.errors import InputError
+from smart_recorder.recorder.startup import DEFAULT_OUTPUT, Overrides
 
 
 def add_recording_options(parser: argparse.ArgumentParser) -> None:

@@ -12,8 +12,8 @@ from typing import NoReturn
 
 from smart_recorder import __version__
 from smart_recorder.cli import apollo_flags
-from smart_recorder.leaving import leave
-from smart_recorder.words import DamageError, InputError
+from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.core.shutdown import leave
 
 # Each is a module here with `configure(parser)` and `run(arguments)`. Only the chosen one is imported.
 VERBS = {

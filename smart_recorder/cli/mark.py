@@ -2,7 +2,7 @@ import argparse
 import sys
 
 from smart_recorder.cli import live
-from smart_recorder.words import InputError
+from smart_recorder.core.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,8 +1,8 @@
 import argparse
 from pathlib import Path
 
-from smart_recorder import files, wording
 from smart_recorder.cli import display
+from smart_recorder.core import files, formatting
 from smart_recorder.hyperframe.codecs import CODECS
 from smart_recorder.offline.convert import pack
 
@@ -16,6 +16,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     with display.progress_bar(arguments.source.name) as progress:
         count, source = pack(arguments.source, arguments.output, arguments.codec, progress)
-    before, after = (wording.size(files.size_of(path)) for path in (arguments.source, arguments.output))
+    before, after = (formatting.size(files.size_of(path)) for path in (arguments.source, arguments.output))
     print(f"Packed {count} messages from {before} into {after} in {display.printable(arguments.output)}")
     return display.report_damage(source.damage)

@@ -3,12 +3,13 @@ import math
 from pathlib import Path
 
 from smart_recorder.cli import display, live, selection
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.units import FOREVER
 from smart_recorder.offline.convert import recorded_packets
-from smart_recorder.review.context import recorded_events
-from smart_recorder.review.playback import Programme
+from smart_recorder.playback.playlist import Programme
 from smart_recorder.sources import open_source
-from smart_recorder.wire.replay import parse_target, send_packets
-from smart_recorder.words import FOREVER, InputError
+from smart_recorder.sources.recorded import recorded_events
+from smart_recorder.udp.replay import parse_target, send_packets
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.event is not None:
         programme.start = programme.event_start(arguments.event)
     if arguments.save_view:
-        from smart_recorder.review.rviz_view import Scene
+        from smart_recorder.playback.rviz_view import Scene
 
         with arguments.save_view.open("x", encoding="utf-8") as file:
             file.write(Scene(programme).view())

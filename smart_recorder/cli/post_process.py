@@ -2,13 +2,14 @@ import argparse
 from contextlib import closing
 from pathlib import Path
 
-from smart_recorder import wording
 from smart_recorder.cli import display
 from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.schema import Config
-from smart_recorder.offline import fleet
+from smart_recorder.core import formatting
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.units import SECOND
+from smart_recorder.offline.jobs import Job, assign_outputs, run_here, run_on_cluster
 from smart_recorder.offline.process import Result, post_process
-from smart_recorder.words import SECOND, InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--jobs is {arguments.jobs}, but must be 1 or more")
     config = load_config(arguments.config)
     if len(arguments.sources) > 1 or arguments.jobs or arguments.scheduler:
-        return _run_fleet(arguments, config)
+        return _run_many(arguments, config)
     (source,) = arguments.sources
     with display.progress_bar(source.name) as progress:
         options = {"layout": arguments.layout, "dry_run": arguments.dry_run}
@@ -36,14 +37,10 @@ def run(arguments: argparse.Namespace) -> int:
     return display.report_damage(result.damage)
 
 
-def _run_fleet(arguments: argparse.Namespace, config: Config) -> int:
-    outputs, text = fleet.assign_outputs(arguments.sources, arguments.output), dump_config(config)
-    jobs = [fleet.Job(source, output, text, arguments.layout, arguments.dry_run) for source, output in outputs.items()]
-    outcomes = (
-        fleet.run_on_cluster(jobs, arguments.scheduler)
-        if arguments.scheduler
-        else fleet.run_here(jobs, arguments.jobs or 1)
-    )
+def _run_many(arguments: argparse.Namespace, config: Config) -> int:
+    outputs, text = assign_outputs(arguments.sources, arguments.output), dump_config(config)
+    jobs = [Job(source, output, text, arguments.layout, arguments.dry_run) for source, output in outputs.items()]
+    outcomes = run_on_cluster(jobs, arguments.scheduler) if arguments.scheduler else run_here(jobs, arguments.jobs or 1)
     done = skipped = failed = damaged = 0
     warnings: dict[str, list[str]] = {}
     with closing(outcomes), display.progress_bar(f"{len(jobs)} sources") as progress:
@@ -71,7 +68,7 @@ def _run_fleet(arguments: argparse.Namespace, config: Config) -> int:
 
 
 def _print_summary(result: Result, *, dry_run: bool) -> None:
-    print(wording.counted(len(result.events), "event"))
+    print(formatting.counted(len(result.events), "event"))
     events = [
         (f"{(event.time - result.start) / SECOND:9.2f} s", event.trigger, event.description) for event in result.events
     ]
@@ -83,10 +80,10 @@ def _print_summary(result: Result, *, dry_run: bool) -> None:
             if topic.bytes and topic.kept_messages < topic.messages
             else "0%"
         )
-        sizes = wording.size(topic.bytes), wording.size(topic.kept_bytes)
+        sizes = formatting.size(topic.bytes), formatting.size(topic.kept_bytes)
         rows.append((name, "large" if topic.large else "small", topic.messages, topic.kept_messages, *sizes, saved))
     print()
     display.print_table(rows, "<<>>>>>")
-    seen = wording.size(sum(topic.bytes for topic in result.topics.values()))
+    seen = formatting.size(sum(topic.bytes for topic in result.topics.values()))
     action = "Expected size: about" if dry_run else "Wrote"
-    print(f"\n{action} {wording.size(result.size)}, of {seen} seen, to {display.printable(result.output)}")
+    print(f"\n{action} {formatting.size(result.size)}, of {seen} seen, to {display.printable(result.output)}")

@@ -2,7 +2,7 @@ import argparse
 
 from smart_recorder.cli import live
 from smart_recorder.cli.supervisor import supervise
-from smart_recorder.recording.startup import Launch
+from smart_recorder.recorder.startup import Launch
 
 configure = live.add_recording_options
 

@@ -1,7 +1,7 @@
 import argparse
 
 from smart_recorder.cli import live
-from smart_recorder.recording.startup import prepare_output, save_config
+from smart_recorder.recorder.startup import prepare_output, save_config
 
 configure = live.add_node_options
 

@@ -1,12 +1,12 @@
 import argparse
 from pathlib import Path
 
-from smart_recorder import files, wording
 from smart_recorder.cli import display
+from smart_recorder.core import files, formatting
+from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.repair import NothingLeftError, repair_segment
 from smart_recorder.offline.draft import drafted
 from smart_recorder.sources import segment_files
-from smart_recorder.words import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,8 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
             raise InputError(hopeless[0])
     for segment, (recovered, missing, is_cut_off, damage) in repairs.items():
         lost = f"{missing} known to be lost" + (", and whatever followed the cut" if is_cut_off else "")
-        print(f"{display.printable(segment)}: {wording.counted(recovered, 'message')} recovered, {lost}")
+        print(f"{display.printable(segment)}: {formatting.counted(recovered, 'message')} recovered, {lost}")
         print("".join(f"  {display.printable(line)}\n" for line in damage), end="")
     print("".join(f"{display.printable(line)}\n" for line in hopeless), end="")
-    print(f"Wrote {wording.size(files.size_of(output))} to {display.printable(output)}")
+    print(f"Wrote {formatting.size(files.size_of(output))} to {display.printable(output)}")
     return int(bool(hopeless) or any(repair.missing or repair.is_cut_off for repair in repairs.values()))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from smart_recorder.cli import display
 from smart_recorder.config.loader import load_config
-from smart_recorder.review.report.page import write_report
+from smart_recorder.report.page import write_report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 
-from smart_recorder.words import FOREVER, SECOND, InputError
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.units import FOREVER, SECOND
 
 _UNIX_SECONDS, _UNIX_NANOSECONDS = 10**8, 10**12  # no recording is three years long
 

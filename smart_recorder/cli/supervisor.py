@@ -6,8 +6,8 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 
-from smart_recorder.children import start_module
-from smart_recorder.recording.startup import BAD_INPUT, NODES, RESTART_DELAY, Launch
+from smart_recorder.core.processes import start_module
+from smart_recorder.recorder.startup import BAD_INPUT, NODES, RESTART_DELAY, Launch
 
 log = logging.getLogger(__name__)
 

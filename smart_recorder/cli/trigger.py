@@ -3,7 +3,7 @@ import re
 from dataclasses import replace
 
 from smart_recorder.cli import live
-from smart_recorder.words import InputError
+from smart_recorder.core.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

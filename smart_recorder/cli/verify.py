@@ -1,14 +1,15 @@
 import argparse
 from pathlib import Path
 
-from smart_recorder import wording
 from smart_recorder.bags.storage import Storage
+from smart_recorder.checks.compare import first_difference
+from smart_recorder.checks.payloads import compare_payloads
+from smart_recorder.checks.timing import collect_times
 from smart_recorder.cli import display
-from smart_recorder.review.compare import first_difference
-from smart_recorder.review.payloads import compare_payloads
-from smart_recorder.review.timing import collect_times
+from smart_recorder.core import formatting
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.units import SECOND
 from smart_recorder.sources import open_source
-from smart_recorder.words import SECOND, InputError
 
 _MAX_LISTED = 5
 
@@ -51,13 +52,13 @@ def _check(source: Storage, *, strict: bool) -> int:
         ]
         backwards = [f"{(time - source.start) / SECOND:.3f} s" for time in times.backward_stamps()]
         doubts = [
-            gaps and f"{wording.counted(len(gaps), 'gap')}: {listed(gaps)}",
+            gaps and f"{formatting.counted(len(gaps), 'gap')}: {listed(gaps)}",
             backwards and f"stamps are not monotonic: they go backwards at {listed(backwards)}",
             times.clock_doubt(),
         ]
         has_doubts = has_doubts or any(doubts)
         findings = "".join(f"\n  {doubt}" for doubt in doubts if doubt) or ", ok"
-        print(f"{display.printable(name)}: {wording.counted(len(times.times), 'message')}{findings}")
+        print(f"{display.printable(name)}: {formatting.counted(len(times.times), 'message')}{findings}")
     for line in source.damage:
         print(f"Damaged: {display.printable(line)}")
     if not source.damage:

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from smart_recorder.options import nearest
-from smart_recorder.words import InputError
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.options import nearest
 
 SUFFIXES = ".pb.txt", ".pbtxt", ".textproto"
 

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import yaml
 
-from smart_recorder import files, options
 from smart_recorder.config import apollo
 from smart_recorder.config.schema import Config, Hardware, Software, Vehicle
-from smart_recorder.words import InputError
+from smart_recorder.core import files, options
+from smart_recorder.core.errors import InputError
 
 _WithFiles = TypeVar("_WithFiles", Vehicle, Hardware, Software)
 

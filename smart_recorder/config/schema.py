@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
-from smart_recorder.options import Period, Range, Seconds, Size, Topic
-from smart_recorder.triggers.spec import TriggerSpec
-from smart_recorder.words import (
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.options import Period, Range, Seconds, Size, Topic
+from smart_recorder.core.topics import (
     HYPERFRAMES_TOPIC,
     INTERVALS_TOPIC,
     LINK_STATUS_TOPIC,
     STATIC_INFO_TOPIC,
     STATS_TOPIC,
-    InputError,
     is_replayed,
     matches,
 )
+from smart_recorder.triggers.spec import TriggerSpec
 
 CodecName = Literal["none", "zstd", "fast", "best"]
 WindowLength = Annotated[float, Range(0.01, 5)] | Literal["auto"]

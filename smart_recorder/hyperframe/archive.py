@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from smart_recorder import files
+from smart_recorder.core import files
+from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.clocks import SensorClocks
 from smart_recorder.hyperframe.packing import MAX_WINDOW_BYTES, MAX_WINDOW_MESSAGES, Window, WindowCoder
 from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
-from smart_recorder.words import SECOND, Channel, Message
 
 SEGMENT_SIZE = 64 * 10**6
 

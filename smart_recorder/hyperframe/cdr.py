@@ -4,7 +4,9 @@ import struct
 from enum import IntEnum
 from typing import NamedTuple
 
-from smart_recorder.words import PACKETS_TYPE, SECOND, Channel
+from smart_recorder.core.model import Channel
+from smart_recorder.core.topics import PACKETS_TYPE
+from smart_recorder.core.units import SECOND
 
 
 class Kind(IntEnum):

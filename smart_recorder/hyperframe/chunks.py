@@ -8,7 +8,7 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from smart_recorder.words import DamageError
+from smart_recorder.core.errors import DamageError
 
 Bytes = NDArray[np.uint8]
 Buffer = bytes | bytearray | memoryview

@@ -8,9 +8,10 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from smart_recorder.core.model import Message
+from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.cdr import sensor_time
 from smart_recorder.hyperframe.records import Record, RecordType
-from smart_recorder.words import SECOND, Message
 
 _BINS = 300  # of a second each; also how long an estimate lasts, since drift changes with temperature
 _MIN_BINS = 8

@@ -4,8 +4,8 @@ import struct
 import zlib
 from typing import NamedTuple
 
+from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.chunks import Buffer
-from smart_recorder.words import InputError
 
 MAJOR, MINOR = 1, 0
 FRAME_MAGIC, SUBFRAME_MAGIC, RECORD_MAGIC, FOOTER_MAGIC = b"FPYH", b"SPYH", b"RPYH", b"EPYH"

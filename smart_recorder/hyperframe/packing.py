@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe import layout
 from smart_recorder.hyperframe.codecs import CODECS, Encode
 from smart_recorder.hyperframe.layout import ENTRY, FrameHeader, pack_header
 from smart_recorder.hyperframe.records import Record, RecordType, describe_channels, pack_record
 from smart_recorder.hyperframe.subframe import SubFrame, encode_subframe
-from smart_recorder.words import Channel, Message
 
 # Whoever cuts windows closes one at these, which keeps a hyperframe inside the format's limits.
 MAX_WINDOW_BYTES = 64 << 20

@@ -7,9 +7,10 @@ from dataclasses import fields
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from smart_recorder.core.errors import DamageError
+from smart_recorder.core.model import Channel, Qos
 from smart_recorder.hyperframe.chunks import Buffer, Input, as_array, chunk
 from smart_recorder.hyperframe.layout import RecordHeader, pack_header
-from smart_recorder.words import Channel, DamageError, Qos
 
 _TEXT_KEYS = [field.name for field in fields(Channel) if field.type is str]
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.segment_reader import SegmentReader
 from smart_recorder.hyperframe.segment_writer import SegmentWriter
-from smart_recorder.words import InputError
 
 
 class NothingLeftError(InputError):

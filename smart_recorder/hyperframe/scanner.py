@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from smart_recorder.core.errors import DamageError
+from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe import layout
 from smart_recorder.hyperframe.chunks import Buffer
 from smart_recorder.hyperframe.layout import ENTRY, FOOTER, PREFIX, FrameHeader, Header, RecordHeader, SubFrameHeader
 from smart_recorder.hyperframe.records import Record, RecordType, parse_channels, unpack_record
 from smart_recorder.hyperframe.subframe import decode_subframe
-from smart_recorder.words import Channel, DamageError, Message
 
 _MAGIC = re.compile(b"[FSR]PYH")
 _SEARCH_BYTES = 1 << 16

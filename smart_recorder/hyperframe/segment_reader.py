@@ -9,11 +9,12 @@ from operator import attrgetter
 from pathlib import Path
 from typing import IO
 
+from smart_recorder.core.errors import DamageError
+from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe.layout import FOOTER, UnsupportedError
 from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.scanner import Damage, Frame, Scanner, is_footer
 from smart_recorder.hyperframe.subframe import SubFrame, first_stamp
-from smart_recorder.words import Channel, DamageError, Message
 
 ChannelFilter = Callable[[Channel], bool]
 

@@ -5,12 +5,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from smart_recorder import files
+from smart_recorder.core import files
+from smart_recorder.core.model import Channel
 from smart_recorder.hyperframe.packing import StreamBuilder, Window
 from smart_recorder.hyperframe.records import Record, RecordType, describe_channels
 from smart_recorder.hyperframe.scanner import pack_footer
 from smart_recorder.hyperframe.subframe import SubFrame
-from smart_recorder.words import Channel
 
 _MAX_PARTS = os.sysconf("SC_IOV_MAX")
 

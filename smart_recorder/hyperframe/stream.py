@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from operator import attrgetter
 
+from smart_recorder.core.errors import DamageError
+from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.chunks import Buffer
 from smart_recorder.hyperframe.scanner import Damage, Frame, Scanner
-from smart_recorder.words import DamageError, Message
 
 
 class _Tail:

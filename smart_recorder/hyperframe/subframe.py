@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe import layout
 from smart_recorder.hyperframe.cdr import find_raster, kind_of, sensor_time
 from smart_recorder.hyperframe.chunks import Buffer, Input, chunk, raw_chunk
 from smart_recorder.hyperframe.codecs import BY_NUMBER, CODECS, Encode
 from smart_recorder.hyperframe.layout import SubFrameHeader, UnsupportedError
-from smart_recorder.words import Channel, DamageError, InputError, Message
 
 _ROW_BYTES = 32
 _REQUIRED_FLAGS = 0xFF00

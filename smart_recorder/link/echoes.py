@@ -3,7 +3,7 @@
 import time
 from collections import Counter, deque
 
-from smart_recorder.words import Message
+from smart_recorder.core.model import Message
 
 _MEMORY = 10.0
 _SAMPLE = 4096

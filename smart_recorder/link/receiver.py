@@ -3,13 +3,15 @@
 import logging
 from collections import deque
 
+from smart_recorder.clips.latched import is_carried
+from smart_recorder.core.errors import Error
+from smart_recorder.core.model import Message
+from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.layout import MAX_PAYLOAD
 from smart_recorder.hyperframe.stream import StreamParser
 from smart_recorder.link.erasure import Assembly
 from smart_recorder.link.pace import Report
 from smart_recorder.link.sender import Part
-from smart_recorder.recording.latched import is_carried
-from smart_recorder.words import SECOND, Error, Message
 
 log = logging.getLogger(__name__)
 

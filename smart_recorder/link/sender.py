@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from smart_recorder.clips.latched import LatchedStore, is_carried
 from smart_recorder.config.schema import Link
 from smart_recorder.hyperframe.layout import MAX_RAW
 from smart_recorder.hyperframe.packing import StreamBuilder, Window, WindowCoder
 from smart_recorder.link import erasure
 from smart_recorder.link.pace import BURST_RATE, Pace, Report
-from smart_recorder.recording.latched import LatchedStore, is_carried
 
 _BACKLOG = 3  # windows; older ones are dropped
 _REFRESH_PERIOD = 1.0

@@ -11,8 +11,8 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from smart_recorder.leaving import at_end
-from smart_recorder.words import NAMESPACE
+from smart_recorder.core.shutdown import at_end
+from smart_recorder.core.topics import NAMESPACE
 
 
 class _RosLogHandler(logging.Handler):

@@ -7,7 +7,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import Header
 
 from smart_recorder import msg
-from smart_recorder.words import SECOND, Event
+from smart_recorder.core.model import Event
+from smart_recorder.core.units import SECOND
 
 
 def latched(depth: int = 1) -> QoSProfile:

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from smart_recorder.bags.types import join_definition
+from smart_recorder.messages.definitions import join_definition
 
 _IDL_NAMES = {"double": "float64", "float": "float32", "boolean": "bool", "octet": "byte"}
 

@@ -11,12 +11,14 @@ from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image, Imu, PointCloud2, PointField
 
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.topics import CHASSIS_TOPIC
+from smart_recorder.core.units import SECOND
+from smart_recorder.demo import drive, street
 from smart_recorder.msg import Chassis
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_node
 from smart_recorder.nodes.definitions import message_class
-from smart_recorder.simulation import drive, street
-from smart_recorder.words import CHASSIS_TOPIC, SECOND, InputError
 
 _TICKS_A_SECOND = 100
 _PATIENCE = 30.0

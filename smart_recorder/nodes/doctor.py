@@ -6,13 +6,13 @@ import time
 
 from rclpy.utilities import get_rmw_implementation_identifier
 
+from smart_recorder.checks.doctor import Observation
 from smart_recorder.config.schema import Config
+from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.packing import WindowCoder
 from smart_recorder.nodes.context import ros_distro, ros_node
-from smart_recorder.nodes.inlet import Inlet
-from smart_recorder.review.doctor import Observation
-from smart_recorder.wire.capture import Capture
-from smart_recorder.words import InputError
+from smart_recorder.nodes.subscriptions import Inlet
+from smart_recorder.udp.capture import Capture
 
 _DISCOVERY_TIME = 1.5
 

@@ -8,8 +8,8 @@ from launch import LaunchContext
 from launch.actions import LogInfo, Shutdown, TimerAction
 from launch_ros.actions import Node
 
-from smart_recorder.recording.startup import BAD_INPUT, NODES, RESTART_DELAY, Launch, Overrides
-from smart_recorder.words import InputError
+from smart_recorder.core.errors import InputError
+from smart_recorder.recorder.startup import BAD_INPUT, NODES, RESTART_DELAY, Launch, Overrides
 
 
 def recording_nodes(

@@ -11,13 +11,16 @@ from rclpy.node import Node
 from rclpy.task import Future
 
 from smart_recorder import msg
+from smart_recorder.clips.events import event_from_interval
 from smart_recorder.config.schema import Config
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import PRIORITY_CRITICAL, Event
+from smart_recorder.core.topics import INTERVALS_TOPIC, MARK_SERVICE
+from smart_recorder.core.units import nanoseconds
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_node
-from smart_recorder.recording.intervals import event_from_interval
-from smart_recorder.recording.restoring.restorer import Restorer
+from smart_recorder.restorer.restorer import Restorer
 from smart_recorder.srv import Mark
-from smart_recorder.words import INTERVALS_TOPIC, MARK_SERVICE, PRIORITY_CRITICAL, Event, InputError, nanoseconds
 
 _DURABLE_WITHIN = 8.0
 

@@ -11,15 +11,17 @@ from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
 from std_srvs.srv import SetBool
 
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.topics import NAMESPACE
+from smart_recorder.core.units import LONGEST_SILENCE, SECOND
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_node
-from smart_recorder.nodes.outlet import Outlet
+from smart_recorder.nodes.publishers import Outlet
 from smart_recorder.nodes.viewer import event_markers, rviz2
-from smart_recorder.recording.timeline import CLOCK_TOPIC
-from smart_recorder.review.playback import Programme, ReadAhead
-from smart_recorder.review.rviz_view import MARKERS_TOPIC, Scene
+from smart_recorder.playback.playlist import Programme, ReadAhead
+from smart_recorder.playback.rviz_view import MARKERS_TOPIC, Scene
+from smart_recorder.spool.timeline import CLOCK_TOPIC
 from smart_recorder.srv import Seek
-from smart_recorder.words import LONGEST_SILENCE, NAMESPACE, SECOND, InputError
 
 _CLOCK_PERIOD = 0.02
 _MAX_LAG = 0.5  # further behind than this, time waits and messages do not rush

@@ -11,16 +11,16 @@ from rclpy.utilities import get_rmw_implementation_identifier
 
 from smart_recorder import msg
 from smart_recorder.config.schema import Config
+from smart_recorder.core.topics import STATIC_INFO_TOPIC, STATS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_distro, ros_node, wants_sim_time
-from smart_recorder.nodes.inlet import Inlet
-from smart_recorder.nodes.pacing import poll
-from smart_recorder.recording import static_info
-from smart_recorder.recording.capture.session import Session
-from smart_recorder.recording.folders import OutputFolder
-from smart_recorder.recording.timeline import CLOCK_TOPIC, read_clocks
-from smart_recorder.wire.capture import Capture
-from smart_recorder.words import STATIC_INFO_TOPIC, STATS_TOPIC
+from smart_recorder.nodes.polling import poll
+from smart_recorder.nodes.subscriptions import Inlet
+from smart_recorder.recorder import static_info
+from smart_recorder.recorder.session import Session
+from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.spool.timeline import CLOCK_TOPIC, read_clocks
+from smart_recorder.udp.capture import Capture
 
 log = logging.getLogger(__name__)
 

@@ -7,17 +7,17 @@ import time
 from collections.abc import Callable, Sequence
 
 from smart_recorder import msg
+from smart_recorder.clips.events import event_from_interval
 from smart_recorder.config.schema import Config
+from smart_recorder.core.topics import CLIPS_TOPIC, INTERVALS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_node
 from smart_recorder.nodes.mark import MarkService
 from smart_recorder.nodes.status import StatusPublisher
-from smart_recorder.recording.folders import OutputFolder
-from smart_recorder.recording.health import State
-from smart_recorder.recording.intervals import event_from_interval
-from smart_recorder.recording.restoring.restorer import Restorer
-from smart_recorder.recording.restoring.run import FinishedClip
-from smart_recorder.words import CLIPS_TOPIC, INTERVALS_TOPIC
+from smart_recorder.restorer.health import State
+from smart_recorder.restorer.restorer import Restorer
+from smart_recorder.restorer.run import FinishedClip
+from smart_recorder.spool.folders import OutputFolder
 
 log = logging.getLogger(__name__)
 

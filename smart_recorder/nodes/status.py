@@ -8,10 +8,10 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from smart_recorder import msg
+from smart_recorder.core.topics import STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
-from smart_recorder.recording.health import Report, State, assess
-from smart_recorder.recording.restoring.snapshot import Snapshot
-from smart_recorder.words import STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC
+from smart_recorder.restorer.health import Report, State, assess
+from smart_recorder.restorer.snapshot import Snapshot
 
 _PERIOD = 1.0
 

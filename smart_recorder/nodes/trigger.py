@@ -11,15 +11,16 @@ from rclpy.node import Node
 
 from smart_recorder import msg
 from smart_recorder.config.schema import Config
+from smart_recorder.core.model import Event
+from smart_recorder.core.topics import INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_node, wants_sim_time
-from smart_recorder.nodes.inlet import Inlet
-from smart_recorder.nodes.pacing import poll
-from smart_recorder.nodes.topic_feed import BULKY_DEPTH
-from smart_recorder.recording.capture.arrivals import waiting_times
-from smart_recorder.recording.timeline import CLOCK_TOPIC, SimTimeline, WallTimeline, read_clocks
+from smart_recorder.nodes.polling import poll
+from smart_recorder.nodes.subscriptions import Inlet
+from smart_recorder.nodes.topic_subscription import BULKY_DEPTH
+from smart_recorder.recorder.arrivals import waiting_times
+from smart_recorder.spool.timeline import CLOCK_TOPIC, SimTimeline, WallTimeline, read_clocks
 from smart_recorder.triggers.engine import TriggerEngine
-from smart_recorder.words import INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC, Event
 
 log = logging.getLogger(__name__)
 

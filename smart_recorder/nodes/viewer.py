@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from rclpy.node import Node
 from visualization_msgs.msg import Marker, MarkerArray
 
+from smart_recorder.core.errors import InputError
 from smart_recorder.nodes import conversions
-from smart_recorder.review.rviz_view import MARKERS_TOPIC, Scene
-from smart_recorder.words import InputError
+from smart_recorder.playback.rviz_view import MARKERS_TOPIC, Scene
 
 _MARKER_PERIOD = 0.5
 

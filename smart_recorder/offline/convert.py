@@ -6,16 +6,19 @@ from operator import attrgetter
 from pathlib import Path
 
 from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.clips.sinks import Sink, fill, open_bag
 from smart_recorder.config.schema import Output
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Message
+from smart_recorder.core.topics import PACKETS_TYPE
+from smart_recorder.core.units import FOREVER
 from smart_recorder.hyperframe.archive import ArchiveWriter
 from smart_recorder.hyperframe.codecs import CODECS
 from smart_recorder.offline.draft import check_output, drafted
 from smart_recorder.offline.progress import Progress, by_time
-from smart_recorder.recording.sinks import Sink, fill, open_bag
 from smart_recorder.sources import open_source
-from smart_recorder.wire.packets import Packet, packets_in
-from smart_recorder.wire.pcap import write_pcap
-from smart_recorder.words import FOREVER, PACKETS_TYPE, InputError, Message
+from smart_recorder.udp.packets import Packet, packets_in
+from smart_recorder.udp.pcap import write_pcap
 
 
 def pack(source: Path, output: Path, codec: str, progress: Progress | None = None) -> tuple[int, Storage]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from smart_recorder import files
-from smart_recorder.words import InputError
+from smart_recorder.core import files
+from smart_recorder.core.errors import InputError
 
 
 def check_output(output: Path, source: Path | None) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.config.schema import Output
+from smart_recorder.core.model import Message
+from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.packing import WindowCoder
-from smart_recorder.offline.survey import TopicSummary
-from smart_recorder.words import SECOND, Message
+from smart_recorder.offline.scan import TopicSummary
 
 _SAMPLES = 8
 _SAMPLE_LENGTH = SECOND // 2

@@ -5,16 +5,17 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from smart_recorder import files
 from smart_recorder.bags.storage import Storage
+from smart_recorder.clips.latched import LatchedStore
+from smart_recorder.clips.layout import CLIPS, CONTINUOUS
+from smart_recorder.clips.plan import ClipPlan, Placed, plan_clips
+from smart_recorder.clips.sinks import fill, open_bag, open_sink
+from smart_recorder.clips.writer import ClipWriter, clip_name, describe_shortfall
 from smart_recorder.config.schema import Config
+from smart_recorder.core import files
+from smart_recorder.core.model import Event, Message
+from smart_recorder.core.units import FOREVER, nanoseconds
 from smart_recorder.offline.selection import Selection
-from smart_recorder.recording.clips import ClipWriter, clip_name, describe_shortfall
-from smart_recorder.recording.folders import CLIPS, CONTINUOUS
-from smart_recorder.recording.intervals import ClipPlan, Placed, plan_clips
-from smart_recorder.recording.latched import LatchedStore
-from smart_recorder.recording.sinks import fill, open_bag, open_sink
-from smart_recorder.words import FOREVER, Event, Message, nanoseconds
 
 
 def write_merged(folder: Path, messages: Iterable[Message], selection: Selection, config: Config) -> None:

@@ -8,21 +8,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from smart_recorder import files, options
+from smart_recorder.clips.events import event_line
+from smart_recorder.clips.layout import EVENTS_FILE
+from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
+from smart_recorder.core import files, options
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Event, Message
 from smart_recorder.offline.draft import check_output, drafted
 from smart_recorder.offline.estimate import expected_size
 from smart_recorder.offline.layouts import write_clips, write_merged
 from smart_recorder.offline.progress import by_time
+from smart_recorder.offline.scan import TopicSummary, survey
 from smart_recorder.offline.selection import Selection
-from smart_recorder.offline.survey import TopicSummary, survey
-from smart_recorder.recording.folders import EVENTS_FILE
-from smart_recorder.recording.intervals import event_line
-from smart_recorder.recording.startup import check_storage
-from smart_recorder.recording.trigger_log import TriggerLog
+from smart_recorder.recorder.startup import check_storage
 from smart_recorder.sources import open_source
-from smart_recorder.words import Event, InputError, Message
 
 Layout = Literal["merged", "clips"]
 PathLike = str | os.PathLike[str]

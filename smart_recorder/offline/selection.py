@@ -3,11 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 
+from smart_recorder.clips.latched import is_carried
+from smart_recorder.clips.plan import Placed, plan_clips
 from smart_recorder.config.schema import Config
-from smart_recorder.offline.survey import TopicSummary
-from smart_recorder.recording.intervals import Placed, plan_clips
-from smart_recorder.recording.latched import is_carried
-from smart_recorder.words import Channel, Event
+from smart_recorder.core.model import Channel, Event
+from smart_recorder.offline.scan import TopicSummary
 
 
 class Selection:

@@ -5,12 +5,12 @@ from pathlib import Path
 from smart_recorder.bags import metadata
 from smart_recorder.bags.reader import open_bare, open_folder, storage_files
 from smart_recorder.bags.storage import Joined, Storage, selecting
+from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.clocks import Clock, SensorClocks, stored_clocks
 from smart_recorder.hyperframe.layout import RECORD_MAGIC
 from smart_recorder.hyperframe.segment_reader import list_segments
 from smart_recorder.sources.run_folder import RunFolder, is_run_folder
 from smart_recorder.sources.segments import Segments
-from smart_recorder.words import InputError
 
 _MAX_LISTED = 5
 

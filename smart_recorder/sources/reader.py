@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from smart_recorder.bags.clouds import CLOUD_TYPE, cloud_points
 from smart_recorder.bags.storage import selecting
-from smart_recorder.bags.types import MessageType
+from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.units import FOREVER
 from smart_recorder.hyperframe.cdr import sensor_time
 from smart_recorder.hyperframe.clocks import Clock, corrected_time
+from smart_recorder.messages.clouds import CLOUD_TYPE, cloud_points
+from smart_recorder.messages.definitions import MessageType
 from smart_recorder.sources import open_source, sensor_clocks
-from smart_recorder.words import FOREVER, Channel, DamageError, InputError, Message
 
 
 class Times(NamedTuple):

@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from smart_recorder.bags.storage import Joined, Select, Storage, everything, merge_batches
-from smart_recorder.recording.folders import CLIP_FILE, CLIPS, CONTINUOUS, EVENTS_FILE
-from smart_recorder.words import Channel, InputError, Message
+from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, EVENTS_FILE
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Channel, Message
 
 
 def is_run_folder(path: Path) -> bool:

@@ -7,9 +7,10 @@ from operator import attrgetter
 from pathlib import Path
 
 from smart_recorder.bags.storage import Select, Storage, everything, merge_batches
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe.scanner import Frame
 from smart_recorder.hyperframe.segment_reader import SegmentReader, list_segments, sequence_of
-from smart_recorder.words import Channel, InputError, Message
 
 
 class Segments(Storage):

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-from smart_recorder.bags.types import MessageType
-from smart_recorder.options import Range, Seconds, Topic
+from smart_recorder.core.options import Range, Seconds, Topic
+from smart_recorder.messages.definitions import MessageType
 
 Priority = Annotated[int, Range(-(2**31), 2**31 - 1)]
 

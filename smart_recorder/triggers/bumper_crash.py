@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from smart_recorder.bags.types import MessageType
-from smart_recorder.options import Seconds, Texts, Topic
+from smart_recorder.core.model import PRIORITY_CRITICAL
+from smart_recorder.core.options import Seconds, Texts, Topic
+from smart_recorder.core.topics import CHASSIS_TOPIC
+from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Priority, Trigger
 from smart_recorder.triggers.fields import FieldPath
-from smart_recorder.words import CHASSIS_TOPIC, PRIORITY_CRITICAL
 
 
 @dataclass(kw_only=True)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from smart_recorder.bags.types import MessageType
-from smart_recorder.options import Seconds, Topic
+from smart_recorder.core.options import Seconds, Topic
+from smart_recorder.core.units import nanoseconds
+from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Trigger
 from smart_recorder.triggers.expression.compiler import compile_condition
 from smart_recorder.triggers.expression.syntax import parse
-from smart_recorder.words import nanoseconds
 
 
 @dataclass(kw_only=True)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from smart_recorder.bags.types import MessageType
-from smart_recorder.options import Seconds, Topic
+from smart_recorder.core.options import Seconds, Topic
+from smart_recorder.core.topics import DRIVE_EVENT_TOPIC
+from smart_recorder.core.units import stamp_time
+from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Trigger
 from smart_recorder.triggers.fields import FieldPath
-from smart_recorder.words import DRIVE_EVENT_TOPIC, stamp_time
 
 
 @dataclass(kw_only=True)

@@ -4,10 +4,13 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from smart_recorder.bags.types import MessageType
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Channel, Event, Message
+from smart_recorder.core.topics import absolute_topic
+from smart_recorder.core.units import nanoseconds
+from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Trigger
 from smart_recorder.triggers.spec import TriggerSpec
-from smart_recorder.words import Channel, Event, InputError, Message, absolute_topic, nanoseconds
 
 
 def with_id(event: Event, salt: object = "") -> Event:

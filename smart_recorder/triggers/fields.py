@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from smart_recorder.bags.types import MessageType, nested_type
-from smart_recorder.options import BOOLEANS, nearest
-from smart_recorder.words import InputError
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.options import BOOLEANS, nearest
+from smart_recorder.messages.definitions import MessageType, nested_type
 
 _STEP = re.compile(r"([A-Za-z]\w*)(?:\[(-?\d*)\])?")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from smart_recorder.options import Topic
+from smart_recorder.core.options import Topic
 from smart_recorder.triggers.mean_shift import MeanShift
 
 

@@ -6,11 +6,12 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from smart_recorder.bags.types import MessageType
-from smart_recorder.options import NOT_EMPTY, Range
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.options import NOT_EMPTY, Range
+from smart_recorder.core.units import nanoseconds
+from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Trigger
 from smart_recorder.triggers.fields import FieldPath
-from smart_recorder.words import InputError, nanoseconds
 
 _REARM = 0.8  # without this hysteresis, 1 ms of jitter doubles real events
 _FIXED_POINT = 1e9  # integer sums never drift, and an outlier leaves no trace once it is out of the window

@@ -2,7 +2,8 @@
 
 from importlib.metadata import EntryPoint, entry_points
 
-from smart_recorder.options import nearest
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.options import nearest
 from smart_recorder.triggers.base import Trigger
 from smart_recorder.triggers.bumper_crash import BumperCrash
 from smart_recorder.triggers.condition import Condition
@@ -13,7 +14,6 @@ from smart_recorder.triggers.regular_interval import RegularInterval
 from smart_recorder.triggers.silence import Silence
 from smart_recorder.triggers.small_topics import SmallTopics
 from smart_recorder.triggers.swerve import Swerve
-from smart_recorder.words import InputError
 
 ENTRY_POINT_GROUP = "smart_recorder.triggers"
 BUILT_IN: dict[str, type[Trigger]] = {

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
-from smart_recorder.options import Range, Seconds
+from smart_recorder.core.options import Range, Seconds
+from smart_recorder.core.units import nanoseconds
 from smart_recorder.triggers.base import Firing, Trigger
-from smart_recorder.words import nanoseconds
 
 _MAX_CATCH_UP = 1000
 

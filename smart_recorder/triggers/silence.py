@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from smart_recorder.options import Period, Topic
+from smart_recorder.core.options import Period, Topic
+from smart_recorder.core.units import nanoseconds
 from smart_recorder.triggers.base import Firing, Trigger
-from smart_recorder.words import nanoseconds
 
 
 @dataclass(kw_only=True)

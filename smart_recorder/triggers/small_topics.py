@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from smart_recorder.options import Seconds
+from smart_recorder.core.options import Seconds
 from smart_recorder.triggers.base import Trigger
 
 

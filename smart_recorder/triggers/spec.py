@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from smart_recorder import options
+from smart_recorder.core import options
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.topics import absolute_topic
 from smart_recorder.triggers.base import Trigger
 from smart_recorder.triggers.registry import find_trigger
-from smart_recorder.words import InputError, absolute_topic
 
 
 class TriggerSpec(NamedTuple):

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from smart_recorder.options import Seconds, Topic
+from smart_recorder.core.options import Seconds, Topic
+from smart_recorder.core.topics import CHASSIS_TOPIC
 from smart_recorder.triggers.mean_shift import MeanShift
-from smart_recorder.words import CHASSIS_TOPIC
 
 
 @dataclass(kw_only=True)

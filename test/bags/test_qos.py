@@ -1,7 +1,7 @@
 import pytest
 
 from smart_recorder.bags.qos import format_qos, parse_qos
-from smart_recorder.words import Qos
+from smart_recorder.core.model import Qos
 
 OFFERS = Qos(depth=3, durability=1, deadline=1_500_000_000), Qos(reliability=2)
 

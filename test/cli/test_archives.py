@@ -5,9 +5,9 @@ import pytest
 from mcap.reader import make_reader
 
 import smart_recorder
+from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.scanner import Scanner
 from smart_recorder.offline.convert import pack, unpack
-from smart_recorder.words import Message
 
 from support import SECOND, independent, run, samples, segments, sensors
 from support.bags import IMAGE, ODOM, braking_drive, write_bag

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from smart_recorder.cli.apollo_flags import translate
-from smart_recorder.offline.fleet import assign_outputs
+from smart_recorder.offline.jobs import assign_outputs
 
 from support import independent, run
 from support.bags import braking_drive, fingerprint

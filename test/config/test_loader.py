@@ -2,7 +2,7 @@ import pytest
 
 from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.schema import Config
-from smart_recorder.words import InputError
+from smart_recorder.core.errors import InputError
 
 from support import ROOT
 from support.bench import write_config

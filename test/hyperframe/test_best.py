@@ -5,11 +5,11 @@ import pytest
 import zstandard
 
 from smart_recorder import Reader
+from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.codecs import CODECS, best
 from smart_recorder.hyperframe.codecs.best.trigonometry import circle, cosine_and_sine
 from smart_recorder.hyperframe.packing import WindowCoder
 from smart_recorder.hyperframe.subframe import decode_subframe
-from smart_recorder.words import Message
 
 from support import samples, segments, sensors
 from support.odd_messages import odd_message

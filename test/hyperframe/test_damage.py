@@ -5,10 +5,10 @@ import tracemalloc
 import pytest
 
 from smart_recorder import StreamParser
+from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.archive import ArchiveWriter
 from smart_recorder.hyperframe.repair import repair_segment
 from smart_recorder.hyperframe.segment_reader import SegmentReader
-from smart_recorder.words import Message
 
 from support import fuzz_targets, segments
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.codecs import CODECS
 from smart_recorder.hyperframe.packing import Window, WindowCoder
 from smart_recorder.hyperframe.segment_reader import SegmentReader
 from smart_recorder.hyperframe.segment_writer import SegmentWriter
-from smart_recorder.words import Message
 
 from support import samples, segments, spec_reader
 

@@ -4,13 +4,13 @@ import threading
 import pytest
 
 from smart_recorder.config.schema import Link
+from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.link import erasure
 from smart_recorder.link.echoes import Echoes
 from smart_recorder.link.pace import Pace, Report
 from smart_recorder.link.receiver import Receiver
 from smart_recorder.link.sender import Sender
-from smart_recorder.words import Message
 
 from support import SECOND, samples, wait_for
 

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
+from smart_recorder.core.model import Channel, Message
 from smart_recorder.offline.convert import pack
-from smart_recorder.words import Channel, Message
 
 from support import COMMAND, SECOND, samples, scenes, wait_for
 
@@ -15,7 +15,7 @@ from std_srvs.srv import SetBool
 from visualization_msgs.msg import MarkerArray
 
 from smart_recorder.hyperframe.archive import ArchiveWriter
-from smart_recorder.nodes.tap import Tap
+from smart_recorder.nodes.raw_subscription import Tap
 from smart_recorder.srv import Seek
 
 from support.bench import INTERVALS

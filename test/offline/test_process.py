@@ -6,8 +6,8 @@ import pytest
 
 from smart_recorder import InputError, post_process
 from smart_recorder.bags.mcap_reader import McapReader
+from smart_recorder.core.model import Message
 from smart_recorder.offline import layouts
-from smart_recorder.words import Message
 
 from support import SECOND, independent, samples
 from support.bags import IMAGE, ODOM, braking_drive, write_bag

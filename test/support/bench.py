@@ -3,11 +3,11 @@
 import itertools
 
 from smart_recorder.config.loader import load_config
-from smart_recorder.recording.capture.session import Session
-from smart_recorder.recording.restoring.restorer import Restorer
-from smart_recorder.recording.startup import prepare_output
-from smart_recorder.recording.timeline import Reading
-from smart_recorder.words import Message
+from smart_recorder.core.model import Message
+from smart_recorder.recorder.session import Session
+from smart_recorder.recorder.startup import prepare_output
+from smart_recorder.restorer.restorer import Restorer
+from smart_recorder.spool.timeline import Reading
 
 from support import SECOND, independent, samples, wait_for
 

@@ -10,9 +10,9 @@ import tempfile
 import zlib
 from pathlib import Path
 
+from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.packing import Window, WindowCoder
 from smart_recorder.hyperframe.segment_writer import SegmentWriter
-from smart_recorder.words import Message
 
 from support import ROOT, samples, segments, sensors
 

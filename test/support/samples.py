@@ -3,8 +3,8 @@
 import numpy as np
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from smart_recorder.bags.types import with_definition
-from smart_recorder.words import Channel, Message, Qos
+from smart_recorder.core.model import Channel, Message, Qos
+from smart_recorder.messages.definitions import with_definition
 
 from support import ROOT, SECOND
 

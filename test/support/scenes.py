@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from smart_recorder.simulation import street
-from smart_recorder.words import Message
+from smart_recorder.core.model import Message
+from smart_recorder.demo import street
 
 from support import samples, segments, sensors
 from support.bags import ODOM, write_bag

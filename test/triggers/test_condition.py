@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from smart_recorder import InputError
-from smart_recorder.bags.types import MessageType
+from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.expression.compiler import compile_condition
 from smart_recorder.triggers.expression.syntax import parse
 

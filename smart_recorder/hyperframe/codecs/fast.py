@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.cdr import Raster
 from smart_recorder.hyperframe.chunks import Buffer, Bytes, Input, Search, as_array, chunk, from_planes, to_planes
 from smart_recorder.hyperframe.codecs import packet_planes
-from smart_recorder.words import DamageError
 
 _PLAIN, _MESSAGE_PLANES, _ITEM_PLANES = range(3)
 _PACKET_PLANES = 4

@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 
+from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Bytes, Input, chunk, from_planes, to_planes
-from smart_recorder.words import DamageError
 
 MAX_PERIOD = 4096
 _MIN_PERIOD = 16

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from smart_recorder.bags.types import MessageType, nested_type
-from smart_recorder.options import nearest
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.options import nearest
+from smart_recorder.messages.definitions import MessageType, nested_type
 from smart_recorder.triggers.expression import operations
 from smart_recorder.triggers.expression.operations import ARITHMETIC, BITWISE, COMPARISONS, FUNCTIONS
 from smart_recorder.triggers.fields import field_of, is_array, is_text, primitive
-from smart_recorder.words import InputError
 
 MAX_STEPS = 200_000
 _ITEMS_A_STEP = 200  # what numpy does in about the time of one step in Python

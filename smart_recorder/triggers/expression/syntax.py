@@ -2,8 +2,8 @@
 
 import ast
 
+from smart_recorder.core.errors import InputError
 from smart_recorder.triggers.expression.operations import ARITHMETIC, BITWISE, COMPARISONS, FUNCTIONS
-from smart_recorder.words import InputError
 
 MAX_LENGTH = 2000
 _MAX_DEPTH = 60

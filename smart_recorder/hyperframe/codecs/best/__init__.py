@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.cdr import Raster
 from smart_recorder.hyperframe.chunks import Buffer, Input, as_array, chunk
 from smart_recorder.hyperframe.codecs import fast
 from smart_recorder.hyperframe.codecs.best.columns import Grid, find_grid
 from smart_recorder.hyperframe.codecs.best.fitting import fit_plan
 from smart_recorder.hyperframe.codecs.best.plan import MAX_ITEMS, Step, decode_items, encode_items
-from smart_recorder.words import DamageError
 
 _SERIES = 3  # the other layouts are those of `fast`
 _MIN_ITEMS = 512

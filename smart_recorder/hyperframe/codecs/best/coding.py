@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Input, chunk
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned, pack_integers, unpack_integers, unzigzag, zigzag
 from smart_recorder.hyperframe.codecs.best.table import Table
-from smart_recorder.words import DamageError
 
 ROW = 255  # as a lag: the table's width
 MAX_RANKED_SPAN = 1 << 17

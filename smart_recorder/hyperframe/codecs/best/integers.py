@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Bytes, Input, chunk
-from smart_recorder.words import DamageError
 
 Unsigned = NDArray[np.unsignedinteger[Any]]
 

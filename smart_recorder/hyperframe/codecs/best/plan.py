@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Bytes, Input
 from smart_recorder.hyperframe.codecs.best.coding import Coding, decode_series, encode_series
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned
 from smart_recorder.hyperframe.codecs.best.predictors import Predictor, read_predictor
 from smart_recorder.hyperframe.codecs.best.table import Table
-from smart_recorder.words import DamageError
 
 HELPER = 0xFFFF  # as an offset: the series is no part of the point, and only serves predictors
 BEAM_ROLE, INVALID_ROLE = 1, 2

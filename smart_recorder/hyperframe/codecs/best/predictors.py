@@ -10,11 +10,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Input, chunk
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned, signed
 from smart_recorder.hyperframe.codecs.best.table import POSITION, Floats, Table
 from smart_recorder.hyperframe.codecs.best.trigonometry import circle, cosine_and_sine
-from smart_recorder.words import DamageError
 
 MAX_BEAMS = 1024
 MAX_STEPS_A_TURN = 1 << 19

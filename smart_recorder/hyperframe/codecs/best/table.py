@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned
-from smart_recorder.words import DamageError
 
 T = TypeVar("T")
 Indexes = NDArray[np.intp]

@@ -1,0 +1,1 @@
+"""Checks and comparisons of recordings, and of the machine."""

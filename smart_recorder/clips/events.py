@@ -1,0 +1,79 @@
+"""Events on the steady time line, and how their windows merge."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from smart_recorder.config.schema import LATE_EVENT_TIME, Config
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Event, Message
+from smart_recorder.core.topics import INTERVALS_TOPIC
+from smart_recorder.core.units import SECOND, nanoseconds, stamp_time
+from smart_recorder.messages.definitions import MessageType
+from smart_recorder.triggers.engine import with_id
+
+_MAX_NAME, _MAX_DESCRIPTION = 200, 4096
+
+
+def event_from_interval(interval: Any) -> Event:
+    """From an Interval message, as rclpy or rosbags gives it."""
+    return with_id(
+        Event(
+            id=interval.id[:_MAX_NAME],
+            trigger=interval.trigger[:_MAX_NAME] or "external",
+            description=interval.description[:_MAX_DESCRIPTION],
+            time=stamp_time(interval.time),
+            begin=stamp_time(interval.begin),
+            end=stamp_time(interval.end),
+            priority=int(interval.priority),
+        )
+    )
+
+
+def events_in(messages: Iterable[Message], warn: Callable[[str], None]) -> Iterator[tuple[Event, Message]]:
+    """From recorded Interval messages. Anything may have been published on that topic."""
+    for message in messages:
+        try:
+            yield event_from_interval(MessageType(message.channel).decode(message.data)), message
+        except (InputError, ValueError, AttributeError) as error:
+            warn(f"ignored a message on {INTERVALS_TOPIC}: {error}")
+
+
+def admit(event: Event, received: int, config: Config) -> Event:
+    """Anyone can publish an Interval. This bounds it to what the spool can serve, or raises InputError."""
+    oldest = received - nanoseconds(config.max_backward_time + LATE_EVENT_TIME)
+    longest = nanoseconds(config.longest_event)
+    if event.end < event.begin:
+        raise InputError("it ends before it begins")
+    if event.end < oldest:
+        raise InputError(f"it ended {(received - event.end) / SECOND:.0f} s ago, before all that the spool keeps")
+    if event.begin > received + longest:
+        raise InputError(f"it begins {(event.begin - received) / SECOND:.0f} s from now; is it on another clock?")
+    begin = max(event.begin, oldest)
+    end = min(event.end, begin + longest)
+    return replace(event, time=min(max(event.time, begin), end), begin=begin, end=end)
+
+
+def event_line(event: Event) -> str:
+    """A line of events.jsonl."""
+    return json.dumps(asdict(event))
+
+
+def read_events(path: Path, on_damage: Callable[[str], None]) -> Iterator[Event]:
+    """From an events.jsonl, if there is one."""
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), 1):
+        try:
+            yield Event(**json.loads(line))
+        except (ValueError, TypeError):
+            on_damage(f"{path}: line {number}: it is not an event")
+
+
+def trigger_log_line(event: Event) -> str:
+    """A line of Apollo's trigger log."""
+    name, description = (
+        json.dumps(event.trigger, ensure_ascii=False)[1:-1],
+        json.dumps(event.description, ensure_ascii=False),
+    )
+    return f"name={name}, description={description}, msg_time={event.time}, interval_range=[{event.begin}:{event.end}]"

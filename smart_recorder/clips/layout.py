@@ -1,0 +1,3 @@
+"""The names of the files and folders in a run."""
+
+CONTINUOUS, CLIPS, EVENTS_FILE, CLIP_FILE = "continuous", "clips", "events.jsonl", "clip.json"

@@ -1,0 +1,111 @@
+"""Files that survive a power cut, small files, locks, and the files that ship with the package."""
+
+import errno
+import fcntl
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Any
+
+from smart_recorder.core.errors import InputError
+
+MAX_SMALL_FILE = 1 << 20
+
+
+def sync(path: Path) -> None:
+    """Makes a file's content, or a folder's entries, durable."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def sync_open(file: IO[bytes]) -> None:
+    """Writing to a file that someone has deleted succeeds, and keeps nothing, so that is an error here."""
+    os.fsync(file.fileno())
+    if os.fstat(file.fileno()).st_nlink == 0:
+        raise FileNotFoundError(errno.ENOENT, f"{file.name} was deleted while it was being written")
+
+
+def make_folder(path: Path) -> None:
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(exist_ok=True)
+        sync(path.parent)
+
+
+def move(source: Path, target: Path) -> None:
+    source.replace(target)
+    sync(target.parent)
+
+
+def replace_text(path: Path, text: str) -> None:
+    """Leaves either the old content or the new, whenever the power goes."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.write_text(text, encoding="utf-8")
+    sync(draft)
+    move(draft, path)
+
+
+def append_lines(path: Path, lines: Iterable[str]) -> None:
+    """Adds all of them durably, or none."""
+    pending = memoryview("".join(line + "\n" for line in lines).encode())
+    with path.open("ab", buffering=0) as file:
+        size = file.tell()
+        try:
+            while pending:
+                pending = pending[file.write(pending) :]
+            os.fsync(file.fileno())
+        except OSError:
+            file.truncate(size)
+            raise
+    if size == 0:
+        sync(path.parent)
+
+
+def read_small(path: Path, what: str) -> bytes:
+    """A file that a user has named. `what` says how, for the errors."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_SMALL_FILE + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {what} {path}: {error.strerror}") from None
+    if len(content) > MAX_SMALL_FILE:
+        raise InputError(f"{what} {path} is over the limit of {MAX_SMALL_FILE} bytes")
+    return content
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    """A JSON file of ours. Empty if it is missing or unreadable."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def size_of(path: Path) -> int:
+    return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+
+
+def try_lock(path: Path) -> IO[bytes] | None:
+    """Holds the lock until the returned file is closed or the process dies. None if another process has it."""
+    file = path.open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        return None
+    return file
+
+
+def shipped(folder: str) -> Path:
+    """The package's `config` or `msg` folder: in the checkout, or under the prefix that it was installed to."""
+    package = Path(__file__).parents[1]
+    if (package.parent / "package.xml").exists():
+        return package.parent / folder
+    for prefix in package.parents:
+        if (found := prefix / "share/smart_recorder" / folder).is_dir():
+            return found
+    raise InputError(f"share/smart_recorder/{folder} is missing from the installation at {package}")

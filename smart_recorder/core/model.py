@@ -1,0 +1,94 @@
+"""Channels, messages and events, as every layer knows them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from smart_recorder.core.units import FOREVER
+
+# The values of rmw's enums.
+KEEP_LAST = 1
+RELIABLE, BEST_EFFORT = 1, 2
+TRANSIENT_LOCAL, VOLATILE = 1, 2
+AUTOMATIC = 1
+
+PRIORITY_UNCLEAN_SHUTDOWN = 50
+PRIORITY_CRITICAL = 100
+
+
+class Qos(NamedTuple):
+    """What one publisher offers."""
+
+    history: int = KEEP_LAST
+    depth: int = 10
+    reliability: int = RELIABLE
+    durability: int = VOLATILE
+    deadline: int = FOREVER
+    lifespan: int = FOREVER
+    liveliness: int = AUTOMATIC
+    lease_duration: int = FOREVER
+    avoid_ros_namespace_conventions: bool = False
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A topic, with all that is needed to decode and replay it."""
+
+    topic: str
+    type: str
+    definition: str = ""
+    definition_encoding: str = ""
+    type_hash: str = ""
+    qos: tuple[Qos, ...] = ()
+    serialization: str = "cdr"
+    large: bool = False
+
+    def __hash__(self) -> int:
+        return hash(self.topic)  # taken once a message, so it must be cheap
+
+    @cached_property
+    def latched_publishers(self) -> int:
+        return sum(offer.durability == TRANSIENT_LOCAL for offer in self.qos)
+
+    @property
+    def is_static_tf(self) -> bool:
+        return self.topic.endswith("/tf_static")
+
+    @cached_property
+    def stamped(self) -> bool:
+        """Whether messages start with the sensor's own time."""
+        if self.serialization != "cdr":
+            return False
+        for line in self.definition.splitlines():
+            text = line.partition("#")[0].strip()
+            if text.startswith("=="):
+                break
+            if text and "=" not in text:
+                kind, _, name = text.replace("/msg/", "/").partition(" ")
+                return kind in ("Header", "std_msgs/Header") or (
+                    kind in ("time", "builtin_interfaces/Time") and name.strip() == "stamp"
+                )
+        return False
+
+
+class Message(NamedTuple):
+    """Serialized bytes and when the host received them. `order` rises through a recording."""
+
+    channel: Channel
+    time: int
+    data: bytes
+    publish_time: int
+    order: int = 0
+
+
+@dataclass(frozen=True)
+class Event:
+    """A reason to keep every topic from `begin` to `end`, ends included."""
+
+    id: str
+    trigger: str
+    description: str
+    time: int
+    begin: int
+    end: int
+    priority: int = 0

@@ -1,0 +1,1 @@
+"""The simulated vehicle, and what the demo does around its drive."""

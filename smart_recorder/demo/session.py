@@ -1,0 +1,55 @@
+"""What the demo does before and after its drive, under both launchers."""
+
+import random
+from collections.abc import MutableMapping
+from pathlib import Path
+
+from smart_recorder.clips.layout import CLIPS, CONTINUOUS, EVENTS_FILE
+from smart_recorder.core import files, formatting
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.topics import STATS_TOPIC
+from smart_recorder.core.units import SECOND
+from smart_recorder.report.page import write_report
+from smart_recorder.sources import open_source
+from smart_recorder.sources.recorded import decoded, recorded_events
+from smart_recorder.spool.folders import RUN_NAME
+
+DEMO_OUTPUT = "demo_output"
+
+_QUIET_DOMAINS = range(215, 233)  # valid, clear of Linux's ephemeral ports, and seldom used
+
+
+def isolate(environment: MutableMapping[str, str], domain: int | None) -> str:
+    """The demo publishes /odom, which must never reach a real robot, even one on this host."""
+    domain = random.choice(_QUIET_DOMAINS) if domain is None else domain
+    environment.update(ROS_DOMAIN_ID=str(domain), ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
+    if environment.get("ROS_DISTRO") == "humble":
+        environment["ROS_LOCALHOST_ONLY"] = "1"
+    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
+        environment.pop(name, None)
+    return f"Driving a simulated vehicle, on this host only, in ROS_DOMAIN_ID={domain}."
+
+
+def newest_run(output: Path) -> Path:
+    runs = [path for path in output.iterdir() if RUN_NAME.fullmatch(path.name) and (path / EVENTS_FILE).exists()]
+    if not runs:
+        raise InputError(f"nothing was recorded in {output}")
+    return max(runs)
+
+
+def summarize(output: Path) -> str:
+    """It also writes the report."""
+    run = newest_run(output)
+    source, report = open_source(run), run.with_name(f"{run.name}.html")
+    write_report(run, report)
+    *_, (_, stats) = decoded(source, STATS_TOPIC)
+    seen, kept = sum(topic.received_bytes for topic in stats.topics), files.size_of(run)
+    events = (
+        f"  {(e.time - source.start) / SECOND:5.1f} s  {e.trigger}: {e.description}" for e in recorded_events(source)
+    )
+    bags = (
+        f"  {formatting.size(files.size_of(bag)):>9}  {bag}"
+        for bag in (*sorted((run / CLIPS).iterdir()), run / CONTINUOUS)
+    )
+    totals = f"Seen {formatting.size(seen)}, kept {formatting.size(kept)} ({kept / seen:.1%})."
+    return "\n".join(["", "Events", *events, "Clips, and the small topics", *bags, totals, f"Report: {report}"])

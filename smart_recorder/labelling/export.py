@@ -1,0 +1,66 @@
+"""Writes a frame as a JSON record, a PCD file and pictures."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from smart_recorder.labelling.records import CameraImage, Frame
+from smart_recorder.messages.images import to_picture
+from smart_recorder.sources.poses import Pose
+
+_PCD_HEADER = """\
+VERSION 0.7
+FIELDS x y z intensity is_ground
+SIZE 4 4 4 4 4
+TYPE F F F F F
+COUNT 1 1 1 1 1
+WIDTH {count}
+HEIGHT 1
+VIEWPOINT 0 0 0 1 0 0 0
+POINTS {count}
+DATA binary
+"""
+
+
+def write_frame(folder: Path, frame: Frame, warn: Callable[[str], None]) -> None:
+    stem = f"{frame.sequence:06d}"
+    (folder / f"{stem}.pcd").write_bytes(_PCD_HEADER.format(count=len(frame.points)).encode() + frame.points.tobytes())
+    images = [
+        {
+            **{key: value for key, value in vars(image).items() if key != "message"},
+            "pose": _pose(image.pose),
+            "file": _write_image(folder, f"{stem}_{number}", image, warn),
+        }
+        for number, image in enumerate(frame.images or ())
+    ]
+    record = {
+        "time": frame.time,
+        "sequence": frame.sequence,
+        "device_pose": _pose(frame.device_pose),
+        "gps_pose": frame.gps_pose and frame.gps_pose._asdict(),
+        "points": f"{stem}.pcd",
+        "radar_points": None if frame.radar_points is None else [point._asdict() for point in frame.radar_points],
+        "images": images or None,
+    }
+    (folder / f"{stem}.json").write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+
+
+def _pose(pose: Pose | None) -> dict[str, Any] | None:
+    return pose._asdict() | {"heading": pose.heading} if pose else None
+
+
+def _write_image(folder: Path, stem: str, image: CameraImage, warn: Callable[[str], None]) -> str | None:
+    try:
+        picture = to_picture(image.message)
+    except ValueError as error:
+        warn(f"{image.channel} has no picture files: {error}")
+        return None
+    kind = picture.format or ("TIFF" if picture.mode == "F" else "PNG")
+    path = folder / f"{stem}{re.sub(r'[^A-Za-z0-9]', '_', image.channel)[:100]}.{kind.lower()}"
+    if picture.format:  # it came compressed, and is not compressed again
+        path.write_bytes(image.message.data.tobytes())
+    else:
+        picture.save(path, kind, compress_level=1)
+    return path.name

@@ -1,0 +1,86 @@
+"""What the other sensors saw at the time of a sweep."""
+
+import math
+import posixpath
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from smart_recorder.bags.storage import Storage
+from smart_recorder.core.units import SECOND
+from smart_recorder.labelling.records import GpsPose
+from smart_recorder.messages.clouds import cloud_points
+from smart_recorder.sources.poses import between, stamp_of
+from smart_recorder.sources.recorded import decoded
+
+_NEAR = SECOND // 2
+
+
+class Series:
+    """A topic's messages by their stamps. Only the times are held, and a message is read when it is asked for."""
+
+    def __init__(self, source: Storage, topic: str) -> None:
+        self.topic, self._source = topic, source
+        rows = sorted((stamp_of(content, time), time) for time, content in decoded(source, topic))
+        self.stamps, self._times = np.array(rows, np.int64).reshape(-1, 2).T
+
+    def at(self, number: int) -> Any:
+        time = int(self._times[number])
+        return next(
+            c for _, c in decoded(self._source, self.topic, time, time) if stamp_of(c, time) == self.stamps[number]
+        )
+
+    def nearest(self, stamp: int, within: float = _NEAR) -> tuple[int, Any] | None:
+        after = int(np.searchsorted(self.stamps, stamp))
+        near = [n for n in (after - 1, after) if 0 <= n < len(self.stamps) and abs(self.stamps[n] - stamp) <= within]
+        if not near:
+            return None
+        number = min(near, key=lambda n: abs(int(self.stamps[n]) - stamp))
+        return int(self.stamps[number]), self.at(number)
+
+
+def gps_pose(fixes: Series, stamp: int) -> GpsPose | None:
+    if not (found := between(fixes.stamps, stamp)):
+        return None
+    first, second, share = fixes.at(found[0]), fixes.at(found[1]), found[2]
+    latitude, altitude = (
+        getattr(first, k) + share * (getattr(second, k) - getattr(first, k)) for k in ("latitude", "altitude")
+    )
+    longitude = math.remainder(first.longitude + share * math.remainder(second.longitude - first.longitude, 360), 360)
+    if min(first.status.status, second.status.status) < 0 or not math.isfinite(latitude + longitude):
+        return None
+    return GpsPose(latitude, longitude, altitude if math.isfinite(altitude) else None)
+
+
+def radar_positions(radar: Any) -> Iterator[tuple[float, float, float]]:
+    """From a RadarScan, RadarTracks or PointCloud2."""
+    if hasattr(radar, "returns"):
+        for echo in radar.returns:
+            level = echo.range * math.cos(echo.elevation)
+            yield level * math.cos(echo.azimuth), level * math.sin(echo.azimuth), echo.range * math.sin(echo.elevation)
+    elif hasattr(radar, "tracks"):
+        yield from ((track.position.x, track.position.y, track.position.z) for track in radar.tracks)
+    elif {"x", "y", "z"} <= set((points := cloud_points(radar)).dtype.names or ()):
+        yield from points[["x", "y", "z"]].tolist()
+
+
+def info_topic(image_topic: str, candidates: list[str]) -> str | None:
+    """It is beside the image, or beside its parent for `image_raw/compressed`."""
+    folder = posixpath.dirname(image_topic)
+    places = folder, *([posixpath.dirname(folder)] if "compressed" in posixpath.basename(image_topic).lower() else [])
+    return next((topic for place in places for topic in candidates if posixpath.dirname(topic) == place), None)
+
+
+def intrinsics(info: Any) -> dict[str, Any]:
+    """Empty for a camera that says it is not calibrated. Only some models have k1 to p2."""
+    k, d = info.k.tolist(), info.d.tolist()
+    if not k[0]:
+        return {}
+    names = ("k1", "k2", "p1", "p2", "k3") if info.distortion_model in ("plumb_bob", "rational_polynomial") else ()
+    pinhole = {"fx": k[0], "skew": k[1], "cx": k[2], "fy": k[4], "cy": k[5]}
+    return (
+        pinhole
+        | dict(zip(names, d, strict=False))
+        | {"distortion_model": info.distortion_model or None, "distortion": d}
+    )

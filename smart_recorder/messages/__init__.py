@@ -1,0 +1,1 @@
+"""What is inside a message: definitions, decoding, clouds and images."""

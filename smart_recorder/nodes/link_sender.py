@@ -1,0 +1,79 @@
+"""The link's sender. It is a process apart from the recorder, so that no link can hold up the recording."""
+
+import array
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticStatus
+from rclpy.node import Node
+from rclpy.qos import qos_profile_sensor_data
+
+from smart_recorder.config.schema import Link
+from smart_recorder.core.topics import HYPERFRAMES_TOPIC, LINK_STATUS_TOPIC, NAMESPACE
+from smart_recorder.hyperframe.windows import Windower
+from smart_recorder.link.echoes import Echoes
+from smart_recorder.link.pace import Report
+from smart_recorder.link.sender import Part, Sender
+from smart_recorder.msg import Hyperframe
+from smart_recorder.nodes.context import ros_node
+from smart_recorder.nodes.polling import poll
+from smart_recorder.nodes.subscriptions import Inlet
+from smart_recorder.spool.timeline import WallTimeline, read_clocks
+
+log = logging.getLogger(__name__)
+
+
+def _is_unpacker(publisher: Any) -> bool:
+    return bool(publisher.node_name.startswith("unpacker") and publisher.node_namespace.endswith(NAMESPACE))
+
+
+class _LinkSender:
+    def __init__(self, node: Node, settings: Link) -> None:
+        self._publisher = node.create_publisher(Hyperframe, HYPERFRAMES_TOPIC, 200)
+        self._sender = Sender(settings, self._publish)
+        self._inlet, self._echoes = Inlet(node, settings.carries, ignore=_is_unpacker), Echoes()
+        self._timeline, self._windower = WallTimeline(), Windower(settings.window)
+        self._subscribers = self._dropped = 0
+        node.create_subscription(DiagnosticStatus, LINK_STATUS_TOPIC, self._on_report, qos_profile_sensor_data)
+
+    def drain(self) -> None:
+        if not self._sender.thread.is_alive():
+            raise RuntimeError("the sending thread has died")
+        if (subscribers := self._publisher.get_subscription_count()) > self._subscribers:
+            self._sender.refresh_latched()
+        self._subscribers = subscribers
+        reading = read_clocks()
+        batches, _ = self._inlet.drain()
+        fresh = (m for batch in batches for m in self._echoes.drop(batch, self._inlet.ignored(batch[0].channel.topic)))
+        for stretch in self._timeline.stamp(fresh, reading):
+            for window in self._windower.add(stretch, reading.steady):
+                self._sender.submit(window)
+
+    def report(self) -> None:
+        if (dropped := self._sender.dropped) > self._dropped:
+            log.warning("the link is too slow: dropped %d windows, %d in all", dropped - self._dropped, dropped)
+        self._dropped = dropped
+
+    def close(self) -> None:
+        for window in self._windower.flush():
+            self._sender.submit(window)
+        self._sender.close(2)
+
+    def _publish(self, part: Part) -> None:
+        self._publisher.publish(Hyperframe(**part._asdict() | {"data": array.array("B", part.data)}))
+
+    def _on_report(self, status: Any) -> None:
+        values = {item.key: item.value for item in status.values}
+        if status.hardware_id == str(self._sender.stream):
+            self._sender.hear(
+                status.name, Report(float(values["time"]), *(int(values[key]) for key in Report._fields[1:]))
+            )
+
+
+def run(settings: Link, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
+    with ros_node("link_packer", ros_arguments) as (node, executor):
+        sender = _LinkSender(node, settings)
+        poll(executor, sender.drain, sender.report, should_stop)
+        sender.close()
+    return 0

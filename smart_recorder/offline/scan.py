@@ -1,0 +1,107 @@
+"""The first pass: what a source holds, and what happened in it."""
+
+import heapq
+from array import array
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+from smart_recorder.bags.storage import Storage
+from smart_recorder.clips.events import events_in, read_events
+from smart_recorder.clips.layout import EVENTS_FILE
+from smart_recorder.config.schema import Config
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Channel, Event, Message
+from smart_recorder.core.topics import INTERVALS_TOPIC, absolute_topic
+from smart_recorder.core.units import FOREVER
+from smart_recorder.sources.run_folder import RunFolder
+from smart_recorder.triggers.engine import TriggerEngine
+
+
+@dataclass
+class TopicSummary:
+    """Sizes are of the serialized messages, before compression."""
+
+    large: bool = False
+    messages: int = 0
+    bytes: int = 0
+    kept_messages: int = 0
+    kept_bytes: int = 0
+
+
+@dataclass
+class Survey:
+    topics: dict[str, TopicSummary]
+    events: list[Event]
+    warnings: list[str]
+
+
+def survey(source: Storage, config: Config, progress: Callable[[int], None]) -> Survey:
+    """`progress` is given the time reached."""
+    engine = TriggerEngine(config.triggers, max_backward_time=config.max_backward_time)
+    for channel in source.counts:
+        engine.bind(channel)
+    _refuse_broken(engine, config)
+    decoded = {trigger.topic for trigger in engine.triggers if trigger.needs_content} | {INTERVALS_TOPIC}
+    timed = {c: array("q") for c in source.counts if absolute_topic(c.topic) in engine.topics - decoded}
+    topics = _take_stock(source, config, timed)
+
+    wanted = {channel: absolute_topic(channel.topic) in decoded for channel in source.counts}
+    streams = [source.messages(lambda channel, *_: wanted[channel]), *map(_arrivals, timed, timed.values())]
+    events: list[Event] = []
+    warnings: list[str] = []
+    recorded = (
+        list(read_events(source.path / EVENTS_FILE, source.damage.append)) if isinstance(source, RunFolder) else []
+    )
+    if source.start <= source.end:
+        engine.advance(source.start)
+        for message in heapq.merge(*streams, key=attrgetter("time")):
+            events += engine.feed(message)
+            progress(message.time)
+            if message.channel.topic == INTERVALS_TOPIC:
+                recorded += [event for event, _ in events_in([message], warnings.append)]
+        events += engine.advance(source.end)
+    _refuse_broken(engine, config)
+    if isinstance(source, RunFolder):  # between its clips, a large topic is not silent but discarded
+        blind = {t.name for t in engine.triggers if not t.needs_content and t.topic not in source.continuous_topics}
+        events = [event for event in events if event.trigger not in blind or source.has_clip_at(event.time)]
+
+    configured = {spec.settings.name for spec in config.triggers}
+    for event in {event.id: event for event in reversed(recorded) if event.trigger not in configured}.values():
+        if event.begin <= event.end and event.begin <= source.end and source.start <= event.end:
+            events.append(replace(event, time=min(max(event.time, event.begin), event.end)))
+        else:
+            warnings.append(f"ignored the interval from {event.trigger!r}: it is reversed, or outside the recording")
+    warnings += [f"trigger {name}: {fault}" for name, fault in engine.faults.items()]
+    heard = {absolute_topic(topic) for topic, summary in topics.items() if summary.messages}
+    unheard = [trigger for trigger in engine.triggers if trigger.topic and trigger.topic not in heard]
+    if not config.has_default_triggers:
+        warnings += [f"trigger {t.name} watches {t.topic}, which never appears in the source" for t in unheard]
+    return Survey(topics, sorted(events, key=attrgetter("time")), list(dict.fromkeys(warnings)))
+
+
+def _refuse_broken(engine: TriggerEngine, config: Config) -> None:
+    """Going on would throw away what such a trigger was meant to keep."""
+    if (names := engine.broken()) and not config.has_default_triggers:
+        raise InputError(f"trigger {names[0]}: {engine.faults[names[0]]}")
+
+
+def _take_stock(source: Storage, config: Config, timed: "dict[Channel, array[int]]") -> dict[str, TopicSummary]:
+    """Also notes the times of the `timed` channels, whose triggers need no content."""
+    topics = {channel.topic: TopicSummary() for channel in sorted(source.counts, key=attrgetter("topic"))}
+    firsts = {channel.topic: (FOREVER, 0, channel.type) for channel in source.counts}
+    for channel, time, size in source.sizes():
+        summary = topics[channel.topic]
+        summary.messages += 1
+        summary.bytes += size
+        if time < firsts[channel.topic][0]:
+            firsts[channel.topic] = time, size, channel.type
+        if timed and channel in timed:
+            timed[channel].append(time)
+    for topic, (_, size, type_name) in firsts.items():
+        topics[topic].large = config.topics.is_large(topic, type_name, size)
+    return topics
+
+
+def _arrivals(channel: Channel, times: "array[int]") -> Iterator[Message]:
+    return (Message(channel, time, b"", time) for time in sorted(times))

@@ -1,0 +1,1 @@
+"""What `play` publishes, and the rviz view of it."""

@@ -1,0 +1,90 @@
+"""What to play, and a thread that decodes it ahead."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.clips.latched import LatchedStore, is_carried
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Event, Message
+from smart_recorder.core.topics import is_replayed
+from smart_recorder.spool.timeline import CLOCK_TOPIC
+
+_AHEAD_BYTES = 256 << 20
+_MESSAGE_OVERHEAD = 10_000  # which also bounds how many small ones wait
+
+
+class Programme:
+    def __init__(
+        self, source: Storage, topics: tuple[str, ...] | None, events: Sequence[Event], start: int, end: int
+    ) -> None:
+        self.source, self.events = source, events
+        self.start, self.end = max(start, source.span[0]), min(end, source.span[1])
+        if self.start > self.end:
+            raise InputError(f"{source.path} has nothing in that span")
+        chosen = source.channels_matching(topics)
+        self.channels = [c for c in chosen if is_replayed(c.topic, topics) and c.topic != CLOCK_TOPIC]
+
+    def event_start(self, number: int) -> int:
+        if not 1 <= number <= len(self.events):
+            raise InputError(f"there is no event {number}; the recording has {len(self.events)}")
+        return min(max(self.events[number - 1].begin, self.source.start), self.end)
+
+    def messages(self, start: int) -> Iterator[Message]:
+        """First the latched messages that hold at `start`. A topic that has none yet gives its first."""
+        latched = [channel for channel in self.channels if is_carried(channel)]
+        store = LatchedStore()
+        for message in self.source.messages(selecting(latched, end=start)):
+            store.add(message)
+        first = store.copies(start)
+        early = set()
+        for topic in sorted({channel.topic for channel in latched} - {message.channel.topic for message in first}):
+            channels = [channel for channel in latched if channel.topic == topic]
+            if found := next(self.source.messages(selecting(channels, start, self.end)), None):
+                first.append(found._replace(time=start))
+                early.add(topic)
+        yield from first
+        for message in self.source.messages(selecting(self.channels, start, self.end)):
+            if message.channel.topic in early:
+                early.remove(message.channel.topic)
+            elif message.time > start or not is_carried(message.channel):
+                yield message
+
+
+class ReadAhead:
+    def __init__(self, messages: Iterator[Message]) -> None:
+        self.ready: deque[Message] = deque()
+        self._error: Exception | None = None
+        self._given = self._taken = 0
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._fill, args=(messages,), daemon=True)
+        self._thread.start()
+
+    @property
+    def is_spent(self) -> bool:
+        is_spent = not self._thread.is_alive() and not self.ready
+        if is_spent and self._error:
+            raise self._error
+        return is_spent
+
+    def pop(self) -> Message:
+        message = self.ready.popleft()
+        self._taken += len(message.data) + _MESSAGE_OVERHEAD
+        return message
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join()
+
+    def _fill(self, messages: Iterator[Message]) -> None:
+        try:
+            for message in messages:
+                self._given += len(message.data) + _MESSAGE_OVERHEAD
+                self.ready.append(message)
+                while self._given - self._taken > _AHEAD_BYTES and not self._closed.wait(0.02):
+                    pass
+                if self._closed.is_set():
+                    return
+        except Exception as error:
+            self._error = error

@@ -1,0 +1,93 @@
+"""Accounts for every message: received = written + dropped + queued."""
+
+import itertools
+import threading
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from smart_recorder.core.model import Channel, Message
+from smart_recorder.hyperframe.records import Record, RecordType
+from smart_recorder.hyperframe.subframe import SubFrame
+
+_MAX_UNWRITTEN_SPANS = 100
+_RECENT = 5.0
+
+
+@dataclass
+class TopicCounts:
+    """With the field names of the TopicStats message."""
+
+    topic: str
+    type: str = ""
+    large: bool = False
+    received: int = 0
+    written: int = 0
+    dropped: int = 0
+    queued: int = 0
+    lost: int = 0
+    received_bytes: int = 0
+    written_bytes: int = 0
+
+
+class Ledger:
+    """Shared by the recorder's threads. It also collects losses until they can be written to the spool."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._topics: dict[str, TopicCounts] = {}
+        self._losses: list[dict[str, Any]] = []
+        self._missed_at: dict[tuple[str, str], float] = {}
+
+    def received(self, channel: Channel, messages: list[Message]) -> None:
+        with self._lock:
+            counts = self._counts(channel.topic)
+            counts.type, counts.large = channel.type, channel.large
+            counts.received += len(messages)
+            counts.received_bytes += sum([len(message.data) for message in messages])
+
+    def written(self, subframes: Iterable[SubFrame]) -> None:
+        with self._lock:
+            for subframe in subframes:
+                counts = self._counts(subframe.channel.topic)
+                counts.written += subframe.header.messages
+                counts.written_bytes += subframe.size
+
+    def missed(self, topic: str, span: tuple[int, int] | None, *, dropped: int = 0, lost: int = 0) -> None:
+        """`span` is in steady time; None if the messages never got a time."""
+        with self._lock:
+            counts = self._counts(topic)
+            counts.dropped += dropped
+            counts.lost += lost
+            self._missed_at["dropping" if dropped else "losing", topic] = time.monotonic()
+            if span is None:
+                return
+            last = self._losses[-1] if self._losses else None
+            if last and ((last["begin"], last["end"]) == span or len(self._losses) >= _MAX_UNWRITTEN_SPANS):
+                last["begin"], last["end"] = min(last["begin"], span[0]), max(last["end"], span[1])
+            else:
+                self._losses.append({"begin": span[0], "end": span[1], "topics": {}})
+            entry = self._losses[-1]["topics"].setdefault(topic, {"dropped": 0, "lost": 0})
+            entry["dropped"] += dropped
+            entry["lost"] += lost
+
+    def take_losses(self) -> list[Record]:
+        with self._lock:
+            losses, self._losses = self._losses, []
+        return [Record(RecordType.LOSSES, body) for body in losses]
+
+    def recent_misses(self) -> list[str]:
+        with self._lock:
+            self._missed_at = {key: when for key, when in self._missed_at.items() if time.monotonic() - when < _RECENT}
+            groups = itertools.groupby(sorted(self._missed_at), key=lambda key: key[0])
+            return [f"{verb} messages of {', '.join(topic for _, topic in keys)}" for verb, keys in groups]
+
+    def snapshot(self) -> list[TopicCounts]:
+        with self._lock:
+            return [replace(c, queued=c.received - c.written - c.dropped) for _, c in sorted(self._topics.items())]
+
+    def _counts(self, topic: str) -> TopicCounts:
+        if topic not in self._topics:
+            self._topics[topic] = TopicCounts(topic)
+        return self._topics[topic]

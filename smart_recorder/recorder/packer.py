@@ -1,0 +1,192 @@
+"""Codes and writes windows on two threads, behind one bound on memory. Whoever submits a window never waits."""
+
+import logging
+import os
+import queue
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from smart_recorder.config.schema import Spool
+from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.topics import INTERVALS_TOPIC
+from smart_recorder.hyperframe.clocks import SensorClocks
+from smart_recorder.hyperframe.layout import MAX_RAW
+from smart_recorder.hyperframe.packing import Window, WindowCoder
+from smart_recorder.hyperframe.subframe import SubFrame
+from smart_recorder.recorder.counters import Ledger
+from smart_recorder.spool.writer import SpoolWriter
+
+log = logging.getLogger(__name__)
+
+_OVERHEAD = 256  # what Python spends on a message, beside its bytes
+_LARGE_SHARE, _SMALL_SHARE = 0.75, 0.95  # of the queue; the rest is for messages that will not come again
+_MAX_CODING_LAG = 0.3
+_CODING_NICENESS = 5  # of that thread alone. DDS's threads must get a core at once, or shared memory overflows
+_SYNC_PERIOD = 0.2
+_RETRY_PERIOD = 0.25
+_STALL = 2.0
+_CLOCKS_PERIOD = 10.0
+
+
+@dataclass
+class _Job:
+    run: str
+    window: Window
+    cost: int
+    submitted: float
+    subframes: list[SubFrame] = field(default_factory=list)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.window.start + self.window.offset, self.window.end + self.window.offset
+
+
+def _share(channel: Channel) -> float:
+    if channel.latched_publishers or channel.topic == INTERVALS_TOPIC:
+        return 1.0
+    return _LARGE_SHARE if channel.large else _SMALL_SHARE
+
+
+class Packer:
+    def __init__(self, spool: SpoolWriter, settings: Spool, ledger: Ledger, cpus: tuple[int, ...] = ()) -> None:
+        self.queued_bytes = 0
+        self._spool, self._settings, self._ledger = spool, settings, ledger
+        self._lock = threading.Lock()
+        self._to_code: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._to_write: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._failure = ""
+        self._writing_since: float | None = None
+        self._stopping = False
+        self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._code_all, self._write_all)]
+        for thread in self._threads:
+            thread.start()
+            if cpus and thread.native_id:
+                os.sched_setaffinity(thread.native_id, cpus)
+
+    @property
+    def error(self) -> str:
+        """Why the spool is not being written; empty if it is."""
+        since = self._writing_since
+        stalled = since is not None and time.monotonic() - since > _STALL
+        return self._failure or ("the spool's disk has stalled" if stalled else "")
+
+    @property
+    def is_alive(self) -> bool:
+        return all(thread.is_alive() for thread in self._threads)
+
+    def submit(self, run: str, window: Window) -> None:
+        sizes = [len(message.data) for message in window.messages]
+        job = _Job(run, window, sum(sizes) + _OVERHEAD * (len(sizes) + 1), time.monotonic())
+        if self.queued_bytes + job.cost > _LARGE_SHARE * self._settings.max_queue or job.cost > MAX_RAW:
+            self._shed(job)
+        if window.messages or self.queued_bytes < self._settings.max_queue:
+            self._charge(job.cost)
+            self._to_code.put(job)
+
+    def begin_stop(self) -> None:
+        """The next window is the last."""
+        self._stopping = True
+
+    def close(self, timeout: float) -> bool:
+        """Whether everything was written, with the end mark, in time."""
+        self.begin_stop()
+        self._to_code.put(None)
+        self._threads[-1].join(timeout)
+        return not self._threads[-1].is_alive() and not self._failure
+
+    def _charge(self, cost: int) -> None:
+        with self._lock:
+            self.queued_bytes += cost
+
+    def _shed(self, job: _Job) -> None:
+        kept: list[Message] = []
+        dropped: Counter[str] = Counter()
+        job.cost = _OVERHEAD
+        for message in sorted(job.window.messages, key=lambda message: -_share(message.channel)):
+            cost = len(message.data) + _OVERHEAD
+            room = _share(message.channel) * self._settings.max_queue - self.queued_bytes - job.cost
+            if cost <= min(room, MAX_RAW):
+                kept.append(message)
+                job.cost += cost
+            else:
+                dropped[message.channel.topic] += 1
+        job.window.messages = sorted(kept, key=lambda message: message.order)
+        for topic, count in dropped.items():
+            self._ledger.missed(topic, job.span, dropped=count)
+
+    def _code_all(self) -> None:
+        os.nice(_CODING_NICENESS)
+        coder = WindowCoder()
+        warned = False
+        clocks, clocks_due = SensorClocks(), time.monotonic() + _CLOCKS_PERIOD
+        while job := self._to_code.get():
+            # Storing raw bytes saves CPU but costs disk, so it helps only while the disk keeps up.
+            hurried = time.monotonic() - job.submitted > _MAX_CODING_LAG and self._to_write.qsize() <= 1
+            if hurried and not warned and self._settings.codec != "none":
+                warned = True
+                log.warning("short of CPU: some windows are spooled without compression")
+            job.subframes = coder.encode(job.window.messages, "none" if hurried else self._settings.codec)
+            clocks.add(job.window.messages)
+            if time.monotonic() >= clocks_due or (self._stopping and self._to_code.qsize() <= 1):
+                job.window.records += clocks.records(final=self._stopping)
+                clocks_due = time.monotonic() + _CLOCKS_PERIOD
+            job.window.messages = []
+            cost = sum(subframe.size + _OVERHEAD for subframe in job.subframes) + _OVERHEAD
+            self._charge(cost - job.cost)
+            job.cost = cost
+            self._to_write.put(job)
+        self._to_write.put(None)
+
+    def _write_all(self) -> None:
+        synced = time.monotonic()
+        while job := self._to_write.get():
+            self._writing_since = time.monotonic()
+            self._write(job)
+            self._charge(-job.cost)
+            if self._to_write.empty() or time.monotonic() - synced > _SYNC_PERIOD:
+                try:
+                    self._spool.sync()
+                    self._recovered()
+                except OSError as error:
+                    self._failed(error)
+                synced = time.monotonic()
+            self._writing_since = None
+        try:
+            self._spool.end_run()
+            self._recovered()
+        except OSError as error:
+            self._failed(error)
+
+    def _write(self, job: _Job) -> None:
+        """Gives up a window's large messages at the first failure, and its small ones only when stopping."""
+        while True:
+            job.window.records += self._ledger.take_losses()
+            try:
+                self._spool.write(job.run, job.window, job.subframes)
+            except OSError as error:
+                self._failed(error)
+            else:
+                self._ledger.written(job.subframes)
+                return
+            bulky = [subframe for subframe in job.subframes if _share(subframe.channel) == _LARGE_SHARE]
+            for subframe in bulky or (job.subframes if self._stopping else ()):
+                self._ledger.missed(subframe.channel.topic, job.span, dropped=subframe.header.messages)
+            if bulky:
+                job.subframes = [subframe for subframe in job.subframes if _share(subframe.channel) > _LARGE_SHARE]
+            elif self._stopping:
+                return
+            else:
+                time.sleep(_RETRY_PERIOD)
+
+    def _failed(self, error: OSError) -> None:
+        failure = f"cannot write the spool: {error.strerror or error}"
+        if failure != self._failure:
+            log.error(failure)
+        self._failure = failure
+
+    def _recovered(self) -> None:
+        if self._failure:
+            log.info("the spool can be written again")
+        self._failure = ""

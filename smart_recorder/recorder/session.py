@@ -1,0 +1,140 @@
+"""One life of the recorder process: from taken messages to the spool."""
+
+import logging
+import secrets
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+from smart_recorder.clips.latched import LatchedStore, is_carried
+from smart_recorder.config.schema import Config
+from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.units import SECOND
+from smart_recorder.hyperframe.packing import Window
+from smart_recorder.hyperframe.records import RecordType
+from smart_recorder.hyperframe.windows import Windower
+from smart_recorder.recorder.counters import Ledger
+from smart_recorder.recorder.packer import Packer
+from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.spool.index import Spool
+from smart_recorder.spool.timeline import CLOCK_TOPIC, Reading, SimTimeline, WallTimeline
+from smart_recorder.spool.writer import SpoolWriter
+
+log = logging.getLogger(__name__)
+
+
+def _identity(message: Message) -> tuple[str, int, int]:
+    return message.channel.topic, message.publish_time, zlib.crc32(message.data)
+
+
+class Session:
+    """A session continues the last run if the same `launch` started both and that run did not end."""
+
+    def __init__(
+        self, config: Config, output: OutputFolder, *, launch: str = "", is_published: Callable[[str], bool] = bool
+    ) -> None:
+        self.id = f"{launch}/{secrets.token_hex(4)}"
+        self.run = ""
+        self.now = 0
+        self.ledger = Ledger()
+        self._topics, self._output = config.topics, output
+        self._large: dict[tuple[str, str], bool] = {}
+        self._channels: dict[str, tuple[Channel, Channel]] = {}
+        self._recorded: set[tuple[str, int, int]] = set()
+        self._span: tuple[int, int] | None = None
+        self._latched, self._is_published = LatchedStore(), is_published
+
+        spool = Spool(output)
+        spool.refresh(final=True)
+        sequence = spool.segments[-1].sequence + 1 if spool.segments else 0
+        last = next((segment for segment in reversed(spool.segments) if segment.frames), None)
+        epoch = last.frames[-1].epoch + 1 if last else 0
+        if last and launch and last.session.startswith(f"{launch}/") and not spool.segments[-1].ends_run:
+            self._resume(spool, last.run, last.frames[-1].end)
+        order = sequence << 32  # above every number used so far, as no segment holds 2^32 messages
+        self.timeline = (
+            SimTimeline(
+                epoch=epoch, order=order, on_drop=lambda m: self.ledger.missed(m.channel.topic, None, dropped=1)
+            )
+            if config.use_sim_time
+            else WallTimeline(epoch=epoch, order=order)
+        )
+        self._windower = Windower(config.spool.window)
+        writer = SpoolWriter(output, config.spool, sequence=sequence, session=self.id, clock=self.timeline.clock)
+        self.packer = Packer(writer, config.spool, self.ledger, config.cpus.packer)
+
+    def add(self, batches: Iterable[list[Message]], lost: Mapping[str, int], reading: Reading) -> None:
+        """Each batch is of one channel. `reading` is from before they were taken."""
+        taken: list[Message] = []
+        for batch in batches:
+            channel = self._classify(batch[0])
+            if self._recorded and channel.latched_publishers:
+                batch = [message for message in batch if _identity(message) not in self._recorded]
+            if channel.topic != CLOCK_TOPIC or self._topics.records(CLOCK_TOPIC):
+                self.ledger.received(channel, batch)
+            taken += batch if not channel.large else [message._replace(channel=channel) for message in batch]
+        for stretch in self.timeline.stamp(taken, reading):
+            self._add_stretch(stretch, reading)
+        for topic, count in lost.items():
+            self.ledger.missed(topic, self._span, lost=count)
+
+    def warnings(self) -> list[str]:
+        waiting = [f"waiting for {CLOCK_TOPIC}, as use_sim_time is set"] if self.timeline.waiting else []
+        return waiting + self.ledger.recent_misses()
+
+    def close(self, timeout: float) -> bool:
+        self.packer.begin_stop()
+        self._flush()
+        return self.packer.close(timeout)
+
+    def _resume(self, spool: Spool, run: str, now: int) -> None:
+        """DDS will send the latched messages again, and each topic must keep its class."""
+        self.run, self.now = run, now
+        segments = spool.of_run(run)
+        self._large = {(c.topic, c.type): c.large for segment in segments for c in segment.channels.values()}
+        for segment in spool.with_residues(run):
+            for frame in segment.frames:
+                self._recorded.update(map(_identity, segment.read(frame, lambda c: c.latched_publishers > 0)))
+        log.warning("continuing run %s after an unclean stop", run)
+
+    def _classify(self, first: Message) -> Channel:
+        plain = first.channel
+        known = self._channels.get(plain.topic)
+        if known is None or known[0] is not plain:
+            key = plain.topic, plain.type
+            large = self._large.setdefault(key, self._topics.is_large(*key, len(first.data)))
+            known = self._channels[plain.topic] = plain, replace(plain, large=True) if large else plain
+        return known[1]
+
+    def _add_stretch(self, stretch: Window, reading: Reading) -> None:
+        steps = [record.body["step"] for record in stretch.records if record.type == RecordType.CLOCK_STEP]
+        is_sim = self.timeline.clock == "sim"
+        if is_sim and self.run and (steps or stretch.start < self.now):
+            log.warning("the simulation was reset; a new run begins")
+            self._flush()
+            self._recorded.clear()
+            stretch.messages = self._carry_over(stretch.start) + stretch.messages
+            self.run = self._output.new_run_name(reading.wall, self.run)
+        elif steps:
+            log.warning("the wall clock stepped by %+.3f s", steps[0] / SECOND)
+        self.run = self.run or self._output.new_run_name(reading.wall)
+        self.now, self._span = stretch.end, (stretch.start + stretch.offset, stretch.end + stretch.offset)
+        for message in stretch.messages if is_sim else ():
+            if is_carried(message.channel):
+                self._latched.add(message)
+        if is_sim and not self._topics.records(CLOCK_TOPIC):
+            stretch.messages = [message for message in stretch.messages if message.channel.topic != CLOCK_TOPIC]
+        for window in self._windower.add(stretch, reading.steady):
+            self.packer.submit(self.run, window)
+
+    def _carry_over(self, time: int) -> list[Message]:
+        """DDS does not send latched messages again for a new run."""
+        copies = [message for message in self._latched.copies(time) if self._is_published(message.channel.topic)]
+        for message in copies:
+            self.ledger.received(message.channel, [message])
+        self._latched = LatchedStore()
+        return copies
+
+    def _flush(self) -> None:
+        for window in self._windower.flush():
+            self.packer.submit(self.run, window)

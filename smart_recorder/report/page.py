@@ -1,0 +1,111 @@
+"""Gathers the facts and fills the template, which escapes every one of them."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+
+from smart_recorder import __version__
+from smart_recorder.bags.storage import Storage
+from smart_recorder.clips.layout import CLIP_FILE, CLIPS, EVENTS_FILE
+from smart_recorder.clips.plan import Placed, plan_clips
+from smart_recorder.config.schema import Config
+from smart_recorder.core import files, formatting, options
+from smart_recorder.core.topics import STATIC_INFO_TOPIC
+from smart_recorder.core.units import SECOND
+from smart_recorder.offline.draft import drafted
+from smart_recorder.offline.process import RECEIPT_FILE
+from smart_recorder.offline.scan import survey
+from smart_recorder.report import signals
+from smart_recorder.report.topics import topic_rows
+from smart_recorder.report.views import views
+from smart_recorder.sources import open_source
+from smart_recorder.sources.recorded import decoded, recorded_events, side_file
+from smart_recorder.sources.run_folder import RunFolder
+
+MAX_PICTURED, MAX_LISTED = 60, 1000
+
+
+def write_report(path: Path, output: Path, config: Config | None = None) -> list[str]:
+    """Returns the source's damage."""
+    with drafted(output, None, folder=False) as draft:
+        source = open_source(path)
+        source.check_one_time_line()
+        environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+        environment.filters |= {"size": formatting.size, "counted": formatting.counted}
+        environment.filters["at"] = lambda time: (time - source.span[0]) / SECOND
+        template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
+        draft.write_text(template.render(_facts(source, config)), encoding="utf-8", errors="replace")
+    return source.damage
+
+
+def _facts(source: Storage, config: Config | None) -> dict[str, Any]:
+    info = next((content for _, content in decoded(source, STATIC_INFO_TOPIC)), None)
+    events = recorded_events(source)
+    is_cut = bool(events) or (source.path / EVENTS_FILE).exists()
+    if not is_cut:
+        events = survey(source, config or Config(), lambda _: None).events
+    triggers = _triggers(source, info, config)
+    windows = plan_clips(map(Placed, events))
+    pictured = set(sorted(events, key=lambda event: -event.priority)[:MAX_PICTURED])
+    start, end = source.span
+    rows = topic_rows(source, windows if is_cut else [])
+    return {
+        "name": source.path.resolve().name,
+        "started": formatting.moment(start),
+        "start": start,
+        "duration": max((end - start) / SECOND, 0.001),
+        "is_cut": is_cut,
+        "event_count": len(events),
+        "events": [
+            (e, signals.charts(source, e, triggers.get(e.trigger, {})), views(source, e.time))
+            if e in pictured
+            else (e, [], [])
+            for e in events[:MAX_LISTED]
+        ],
+        "windows": [(max(start, w.begin), min(end, w.end)) for w in windows[:MAX_LISTED]],
+        "rows": rows,
+        "seen": sum(row.seen or row.kept for row in rows) if any(row.seen for row in rows) else None,
+        "kept": sum(row.kept for row in rows),
+        "stored": files.size_of(source.path),
+        "is_estimate": not source.stored_bytes,
+        "notes": [*source.damage, *_clip_notes(source)][:MAX_LISTED],
+        "facts": list(_static_facts(info)) if info else [],
+        "config": info.software.recorder_config if info else "",
+        "version": __version__,
+        "box": (signals.WIDTH, signals.HEIGHT),
+    }
+
+
+def _triggers(source: Storage, info: Any, config: Config | None) -> dict[str, dict[str, Any]]:
+    """As plain values: loading a recording's config would import whatever trigger classes it names."""
+    entries = side_file(source, RECEIPT_FILE).get("triggers")
+    with contextlib.suppress(yaml.YAMLError, KeyError, TypeError):
+        entries = entries or (info and yaml.safe_load(info.software.recorder_config)["triggers"])
+    return {
+        entry["name"]: entry
+        for entry in (options.plain((config or Config()).triggers) if config or not entries else entries)
+    }
+
+
+def _clip_notes(source: Storage) -> Iterator[str]:
+    for clip in (
+        [part for part in source.parts if part.path.parent.name == CLIPS] if isinstance(source, RunFolder) else [source]
+    ):
+        yield from (f"{clip.path.name}: {note}" for note in side_file(clip, CLIP_FILE).get("notes", ()))
+
+
+def _static_facts(info: Any) -> Iterator[tuple[str, str]]:
+    for section in ("vehicle", "environment", "hardware", "software", "user"):
+        for key, value in vars(getattr(info, section)).items():
+            text = ", ".join(file.path for file in value) if key == "config_files" else str(value)
+            if (
+                text
+                and key not in ("recorder_config", "__msgtype__")
+                and not (isinstance(value, float) and math.isnan(value))
+            ):
+                yield f"{section} {key.replace('_', ' ')}", text

@@ -1,0 +1,122 @@
+"""Writes a run's small topics, each message once, across crashes and failed writes."""
+
+import contextlib
+import logging
+import shutil
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from smart_recorder.bags import metadata
+from smart_recorder.bags.plugin import DRAFT_SUFFIX
+from smart_recorder.bags.reader import open_storage
+from smart_recorder.bags.writer import BagWriter
+from smart_recorder.clips.layout import CONTINUOUS
+from smart_recorder.clips.sinks import open_bag
+from smart_recorder.config.schema import Output
+from smart_recorder.core import files
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Message
+from smart_recorder.core.options import Size
+from smart_recorder.core.units import FOREVER
+from smart_recorder.restorer.journal import Journal
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Progress:
+    """Everything before `order` is in finished files. So is what a salvaged file holds: in `epoch`, the messages
+    before `time` and the first `ties` at it. A bag stores no order numbers, but time never falls within a file."""
+
+    storage: str
+    order: int = 0
+    open_index: int | None = None
+    epoch: int = -1
+    time: int = -1
+    ties: int = 0
+
+
+class Continuous:
+    """Making one finishes the file that a crash left open. After an OSError, `abort` it and make another."""
+
+    def __init__(self, folder: Path, scratch: Path, journal: Journal, output: Output) -> None:
+        self._folder, self._journal = folder, journal
+        self._progress = _Progress(**journal.continuous) if journal.continuous else _Progress(output.storage)
+        size = min(output.segment_size, (output.max_size or FOREVER) // 10)  # only finished files can make room
+        self._output = replace(output, storage=self._progress.storage, segment_size=Size(size))
+        if self._progress.open_index is not None:
+            self._salvage(self._progress.open_index, scratch)
+        shutil.rmtree(scratch, ignore_errors=True)
+        self._writer = open_bag(folder, CONTINUOUS, self._output)
+        self._order, self._ties = self._progress.order, self._progress.ties
+
+    def write(self, message: Message, epoch: int) -> None:
+        """Takes the run's small messages in order, from any point up to where it left off."""
+        progress = self._progress
+        if message.order < self._order:
+            return
+        self._order = message.order + 1
+        if progress.open_index is None and epoch == progress.epoch and message.time <= progress.time:
+            self._ties -= message.time == progress.time
+            if message.time < progress.time or self._ties >= 0:
+                return
+        if epoch != progress.epoch or self._writer.starts_file(message):
+            self._writer.split()
+            self._save(_Progress(progress.storage, message.order, self._writer.next_index, epoch))
+        self._writer.write(message)
+
+    def sync(self) -> None:
+        self._writer.sync()
+
+    def close(self) -> None:
+        self._writer.close()
+        if self._progress.open_index is not None:
+            self._save(_Progress(self._progress.storage, self._order))
+
+    def abort(self) -> None:
+        self._writer.abort()
+
+    def _save(self, progress: _Progress) -> None:
+        self._journal.add_continuous(asdict(progress))
+        self._progress = progress
+
+    def _salvage(self, index: int, scratch: Path) -> None:
+        """Turns what can be read of an unfinished file into a finished one. It can be interrupted and repeated."""
+        stem = f"{CONTINUOUS}_{index}"
+        if not self._finished_file(stem):
+            self._set_aside(stem, scratch)
+            writer = BagWriter(self._folder, CONTINUOUS, storage=self._output.storage)
+            writer.next_index = index
+            try:
+                for message in _readable(next(scratch.iterdir(), None), self._output.storage):
+                    writer.write(message)
+                writer.split()
+            finally:
+                writer.abort()
+        time, ties = -1, 0
+        for message in _readable(self._finished_file(stem), self._output.storage):
+            time, ties = message.time, ties + 1 if message.time == time else 1
+        self._save(replace(self._progress, open_index=None, time=time, ties=ties))
+        log.info("finished the interrupted file %s", self._folder / stem)
+
+    def _finished_file(self, stem: str) -> Path | None:
+        paths = (self._folder / info.name for info in metadata.load_files(self._folder))
+        return next((path for path in paths if path.stem == stem), None)
+
+    def _set_aside(self, stem: str, scratch: Path) -> None:
+        """If `scratch` already holds the original, what is in the bag is a copy that was interrupted."""
+        files.make_folder(scratch)
+        draft = self._folder / (stem + DRAFT_SUFFIX)
+        remains = sorted(path for path in (*self._folder.glob(f"{stem}.*"), *draft.glob("*_0.*")) if path.is_file())
+        if remains and not any(scratch.iterdir()):
+            files.move(remains[0], scratch / remains[0].name)
+        for path in remains:
+            path.unlink(missing_ok=True)
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _readable(path: Path | None, storage: str) -> Iterator[Message]:
+    if path and path.exists():
+        with contextlib.suppress(InputError):  # the crash came before even the header was on disk
+            yield from open_storage(path, storage).messages()

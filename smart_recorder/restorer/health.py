@@ -1,0 +1,50 @@
+"""Sums up the three processes in one state."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from smart_recorder.restorer.snapshot import Snapshot
+
+SILENCE_LIMIT = 3.0
+_STARTUP_TIME = 10.0
+
+
+class State(IntEnum):
+    """With the numbers of the RecorderStatus message."""
+
+    STOPPED = 0
+    RECORDING = 1
+    DEGRADED = 2
+    FAILED = 3
+    TERMINATING = 4
+
+
+class Report(NamedTuple):
+    """What a process last said, and when on the monotonic clock."""
+
+    time: float
+    error: str = ""
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # worth showing, but no data is lost by them
+
+
+def assess(
+    *, now: float, started: float, recorder: Report | None, triggers: list[Report], restorer: Snapshot
+) -> tuple[State, str]:
+    if recorder is None and now - started < _STARTUP_TIME and not restorer.error:
+        return State.STOPPED, "waiting for the recorder"
+    errors = [restorer.error, recorder.error if recorder else ""]
+    if recorder is None or now - recorder.time > SILENCE_LIMIT:
+        errors = [
+            restorer.error,
+            f"no word from the recorder for {now - (recorder.time if recorder else started):.0f} s",
+        ]
+    if any(errors):
+        return State.FAILED, "; ".join(filter(None, errors))
+    warnings = [*(recorder.warnings if recorder else ()), *restorer.warnings]
+    if now - restorer.taken_at > SILENCE_LIMIT:
+        warnings.append(f"the restorer has been held up for {now - restorer.taken_at:.0f} s")
+    for report in triggers:
+        warnings += report.warnings if now - report.time <= SILENCE_LIMIT else [report.error]
+    notes = [note for report in triggers for note in report.notes]
+    return State.DEGRADED if warnings else State.RECORDING, "; ".join(warnings + notes)

@@ -1,0 +1,52 @@
+"""Keeps the latched messages of segments that leave the spool, in small segments of their own."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from smart_recorder.clips.latched import LatchedStore, is_carried
+from smart_recorder.core import files
+from smart_recorder.hyperframe.packing import Window, WindowCoder
+from smart_recorder.hyperframe.segment_reader import list_segments
+from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
+from smart_recorder.spool.index import Segment, Spool
+
+_MAX_RESIDUES = 16
+
+
+def extract(segments: Sequence[Segment]) -> list[Window]:
+    """What a LatchedStore would keep of them, each message in a window that remembers its steady time."""
+    store = LatchedStore()
+    clocks = {}
+    for segment in segments:
+        for frame in segment.frames:
+            for message in segment.read(frame, is_carried):
+                store.add(message)
+                clocks[message.order] = frame.epoch, frame.offset
+    return [Window(message.time, message.time, *clocks[message.order], [message]) for message in store.messages()]
+
+
+def save(folder: Path, sequence: int, windows: Sequence[Window]) -> None:
+    if not windows:
+        return
+    files.make_folder(folder)
+    draft = folder / "draft"
+    draft.unlink(missing_ok=True)
+    writer, coder = SegmentWriter(draft), WindowCoder()
+    try:
+        for window in windows:
+            writer.write_window(window, coder.encode(window.messages, "zstd"))
+        writer.close()
+    finally:
+        writer.abort()
+    files.move(draft, folder / segment_name(sequence, 0))
+
+
+def merge_old(spool: Spool, run: str) -> None:
+    """Joins the residues from before the oldest segment, which no clip needs apart."""
+    folder, live = spool.residue_folder(run), spool.of_run(run)
+    if live and len(list_segments(folder)) > _MAX_RESIDUES:
+        old = [segment for segment in spool.with_residues(run) if segment.sequence < live[0].sequence]
+        if len(old) > 1:
+            save(folder, old[-1].sequence, extract(old))
+            for residue in old[:-1]:
+                residue.path.unlink()

@@ -1,0 +1,99 @@
+"""Decides which segments leave the spool, and removes them."""
+
+import contextlib
+import logging
+import shutil
+from collections.abc import Mapping
+
+from smart_recorder.config.schema import LATE_EVENT_TIME, Config
+from smart_recorder.core.units import FOREVER, nanoseconds
+from smart_recorder.restorer import latched_cache
+from smart_recorder.restorer.run import Run
+from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.spool.index import Segment, Spool
+
+log = logging.getLogger(__name__)
+
+_UNPINNED = -FOREVER
+_ESSENTIAL = FOREVER  # small topics that are not restored yet, and the end mark, go last of all
+
+
+class Pruner:
+    def __init__(self, config: Config, output: OutputFolder, spool: Spool) -> None:
+        self._config, self._output, self._spool = config, output, spool
+
+    def prune(self, runs: Mapping[str, Run]) -> str:
+        """Returns the cause if it had to remove something early."""
+        segments = self._spool.segments
+        pins = {segment: _pin(segment, runs.get(segment.run)) for segment in segments[:-1]}
+        for segment in self._expired()[: max(0, len(segments) - max(1, self._config.reused_record_num))]:
+            if pins[segment] == _UNPINNED:
+                self._remove(segment, runs.get(segment.run))
+                del pins[segment]
+        cause = ""
+        for segment in sorted(pins, key=lambda segment: (pins[segment], segment.sequence)):
+            if segment.path.parent != self._output.spool:
+                continue
+            if not (pressure := self._pressure(is_pinned=pins[segment] != _UNPINNED)):
+                break
+            copy = self._output.disk_spool / segment.path.name
+            if copy.exists() and not copy.samefile(segment.path) and copy.stat().st_size == segment.size:
+                segment.path.unlink()
+                segment.path = copy
+                continue
+            cause, run = pressure, runs.get(segment.run)
+            if pins[segment] != _UNPINNED:
+                log.warning("%s: removed %s before it was restored", cause, segment.path)
+            self._remove(segment, run)
+            if run and segment.span and not run.journal.finished:
+                with contextlib.suppress(OSError):  # the clip still reports the gap, if not its cause
+                    run.journal.add_eviction(*segment.span, cause)
+        return cause
+
+    def _expired(self) -> list[Segment]:
+        """Age is the recorded time that has passed since, counted across runs."""
+        limit = nanoseconds(self._config.max_backward_time + LATE_EVENT_TIME)
+        age, later = 0, None
+        segments = self._spool.segments
+        for number in reversed(range(len(segments))):
+            if span := segments[number].span:
+                if later and later[0] == segments[number].run:
+                    age += later[1] - span[1]
+                if age > limit:
+                    return segments[: number + 1]
+                age += span[1] - span[0]
+                later = segments[number].run, span[0]
+        return []
+
+    def _pressure(self, *, is_pinned: bool) -> str:
+        settings = self._config.spool
+        held = sum(segment.size for segment in self._spool.segments if segment.path.parent == self._output.spool)
+        if settings.max_size is not None and held > settings.max_size:
+            return "spool.max_size"
+        disk = shutil.disk_usage(self._output.spool)
+        return "a full disk" if not is_pinned and disk.free < min(2 * settings.segment_size, disk.total // 10) else ""
+
+    def _remove(self, segment: Segment, run: Run | None) -> None:
+        is_needed = run is not None and not run.journal.finished
+        latched = latched_cache.extract([segment]) if is_needed else []
+        folder = self._spool.residue_folder(segment.run)
+        try:
+            latched_cache.save(folder, segment.sequence, latched)
+        except OSError:  # on a full disk, the segment's own room is all there is
+            segment.path.unlink()
+            latched_cache.save(folder, segment.sequence, latched)
+        segment.path.unlink(missing_ok=True)
+        self._spool.segments = [other for other in self._spool.segments if other is not segment]
+        if run:
+            run.segments = self._spool.of_run(run.name)
+        if latched:
+            latched_cache.merge_old(self._spool, segment.run)
+
+
+def _pin(segment: Segment, run: Run | None) -> int:
+    """The priority of what still needs the segment."""
+    if run is None:
+        return _UNPINNED
+    if not run.is_restored(segment) or (segment.ends_run and not run.journal.finished):
+        return _ESSENTIAL
+    return max((plan.priority for plan in run.plans if segment.overlaps(plan.begin, plan.end)), default=_UNPINNED)

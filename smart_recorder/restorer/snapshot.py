@@ -1,0 +1,52 @@
+"""The restorer's state in a few figures, for the status."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from smart_recorder.config.schema import Config
+from smart_recorder.core.units import SECOND
+from smart_recorder.spool.index import Segment
+
+_MIN_MEASURED = 2.0
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What other threads may know of the restorer."""
+
+    run: str = ""
+    sim_time: int | None = None
+    pre_roll: float = 0.0
+    pending_clips: int = 0
+    spool_bytes: int = 0
+    error: str = ""
+    warnings: tuple[str, ...] = ()
+    taken_at: float = 0.0
+
+    def now(self) -> int:
+        """On the recorder's clock."""
+        return time.time_ns() if self.sim_time is None else self.sim_time
+
+
+def pre_roll_held(segments: Sequence[Segment]) -> float:
+    """How many seconds a run's segments reach back without a gap."""
+    spans = [segment.span for segment in segments if segment.span]
+    begin, end = spans[-1] if spans else (0, 0)
+    for earlier_begin, earlier_end in reversed(spans[:-1]):
+        if begin - earlier_end > SECOND:
+            break
+        begin = earlier_begin
+    return (end - begin) / SECOND
+
+
+def pre_roll_warning(segments: Sequence[Segment], config: Config, pressure: str) -> str:
+    """`pressure` is what has lately taken segments early, if anything has."""
+    held, needed, limit = pre_roll_held(segments), config.longest_backward_time, config.spool.max_size
+    of_needed = f"of the {needed:g} s of pre-roll needed"
+    if limit and held >= _MIN_MEASURED:
+        recorded = sum(span[1] - span[0] for segment in segments if (span := segment.span)) / SECOND
+        rate = sum(segment.size for segment in segments) / recorded
+        if limit / rate < needed:
+            return f"at {rate / 1e6:.1f} MB/s, spool.max_size holds {limit / rate:.0f} s {of_needed}"
+    return f"{pressure} leaves {held:.0f} s {of_needed}" if pressure and held < needed else ""

@@ -1,1 +1,0 @@
-"""Looks at what was recorded: summaries, checks and comparisons."""

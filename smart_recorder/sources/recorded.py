@@ -1,0 +1,46 @@
+"""What a recording says of itself: its events, its static info, and what the recorder saw."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any
+
+from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.clips.events import events_in, read_events
+from smart_recorder.clips.layout import CLIP_FILE, EVENTS_FILE
+from smart_recorder.core import files
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Event
+from smart_recorder.core.topics import INTERVALS_TOPIC, absolute_topic
+from smart_recorder.core.units import FOREVER
+from smart_recorder.messages.definitions import MessageType
+
+log = logging.getLogger(__name__)
+
+
+def decoded(source: Storage, topic: str, start: int = -FOREVER, end: int = FOREVER) -> Iterator[tuple[int, Any]]:
+    """The time and content of each message that can be decoded."""
+    channels = [channel for channel in source.counts if absolute_topic(channel.topic) == absolute_topic(topic)]
+    for message in source.messages(selecting(channels, start, end)) if channels else ():
+        with contextlib.suppress(InputError, ValueError):
+            yield message.time, MessageType(message.channel).decode(message.data)
+
+
+def side_file(source: Storage, name: str) -> dict[str, Any]:
+    return files.read_object(source.path / name)
+
+
+def recorded_events(source: Storage) -> list[Event]:
+    """Those of a run or a clip, or else the recorded intervals."""
+    if (path := source.path / EVENTS_FILE).exists():
+        events = list(read_events(path, source.damage.append))
+    elif entries := side_file(source, CLIP_FILE).get("events"):
+        try:
+            events = [Event(**entry) for entry in entries]
+        except TypeError:
+            raise InputError(f"the events of {source.path} are not as smart_recorder writes them") from None
+    else:
+        intervals = source.messages(selecting(c for c in source.counts if c.topic == INTERVALS_TOPIC))
+        events = list({event.id: event for event, _ in events_in(intervals, log.warning)}.values())
+    return sorted(events, key=attrgetter("time"))

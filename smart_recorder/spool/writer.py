@@ -1,0 +1,85 @@
+"""Writes windows to the spool, in rolling segments."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+
+from smart_recorder.config.schema import Spool
+from smart_recorder.core import files
+from smart_recorder.hyperframe.packing import Window
+from smart_recorder.hyperframe.records import Record, RecordType
+from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
+from smart_recorder.hyperframe.subframe import SubFrame
+from smart_recorder.spool.folders import OutputFolder
+
+
+class SpoolWriter:
+    """After an OSError it can be used again: the next window goes into a new segment."""
+
+    def __init__(self, output: OutputFolder, settings: Spool, *, sequence: int, session: str, clock: str) -> None:
+        self._output, self._settings = output, settings
+        self._sequence, self._session, self._clock = sequence, session, clock
+        self._segment: SegmentWriter | None = None
+        self._opened = 0.0
+        self._run = ""
+        self._last_time = 0
+
+    def write(self, run: str, window: Window, subframes: Sequence[SubFrame]) -> None:
+        if run != self._run:
+            self.end_run()
+            with contextlib.suppress(OSError):  # reserves the name; the restorer reports an unwritable output
+                files.make_folder(self._output.root / run)
+            self._run = run
+        if self._segment and (
+            self._segment.size >= self._settings.segment_size
+            or time.monotonic() - self._opened >= self._settings.segment_time
+        ):
+            self._close()
+        is_new = self._segment is None
+        segment = self._open(window.start)
+        try:
+            segment.write_window(window, subframes)
+        except OSError:
+            self._abort()
+            if is_new:  # or each retry would leave an empty segment
+                segment.path.unlink()
+            raise
+        self._last_time = window.end
+
+    def sync(self) -> None:
+        try:
+            if self._segment:
+                self._segment.sync()
+        except OSError:
+            self._abort()
+            raise
+
+    def end_run(self) -> None:
+        """Writes the mark that tells a clean stop from a crash."""
+        if self._run:
+            try:
+                self._open(self._last_time).write_record(Record(RecordType.END, {}))
+            finally:
+                self._close()
+            self._run = ""
+
+    def _open(self, start: int) -> SegmentWriter:
+        if self._segment is None:
+            path = self._output.spool / segment_name(self._sequence, start)
+            self._sequence += 1
+            files.make_folder(path.parent)
+            self._segment = SegmentWriter(path, run=self._run, session=self._session, clock=self._clock)
+            self._opened = time.monotonic()
+        return self._segment
+
+    def _close(self) -> None:
+        segment, self._segment = self._segment, None
+        if segment:
+            segment.close()
+
+    def _abort(self) -> None:
+        if self._segment:
+            with contextlib.suppress(OSError):
+                self._segment.sync()
+            self._segment.abort()
+            self._segment = None

@@ -1,0 +1,39 @@
+import pytest
+
+from smart_recorder.checks import doctor
+from smart_recorder.config.schema import Config, Udp
+
+
+def test_low_kernel_limits_get_their_sysctl_lines_only_where_they_matter(tmp_path):
+    (core := tmp_path / "proc/sys/net/core").mkdir(parents=True)
+    (core / "rmem_max").write_text("212992\n")
+    (core / "netdev_max_backlog").write_text("1000\n")
+    assert [finding.fix for finding in doctor.check_network(Config(udp=(Udp(2368),)), 0, tmp_path)] == [
+        "sudo sysctl -w net.core.rmem_max=16777216",
+        "sudo sysctl -w net.core.netdev_max_backlog=5000",
+    ]
+    assert [finding.fix for finding in doctor.check_network(Config(), 100, tmp_path)] == ["", ""]
+
+
+def test_long_coalescing_and_a_missing_type_get_fixes():
+    assert doctor.judge_coalescing("eth0", 500, has_udp=True).fix == "sudo ethtool -C eth0 rx-usecs 50"
+    seen = doctor.Observation(
+        "jazzy", "rmw_cyclonedds_cpp", 0, 10**7, set(), ["/a is left out: the type a/msg/A is not installed"]
+    )
+    assert [finding.subject for finding in doctor.check_graph(Config(), seen) if finding.fix] == ["message types"]
+
+
+@pytest.mark.parametrize(
+    ("distro", "exported", "fix"),
+    [
+        ("jazzy", "FASTRTPS", ""),
+        ("jazzy", "FASTDDS", "export FASTRTPS"),
+        ("kilted", "FASTRTPS", ""),
+        ("kilted", "FASTDDS", ""),
+        ("kilted", "OTHER", "export FASTDDS"),
+    ],
+)
+def test_a_dds_profile_counts_only_in_a_variable_that_the_distro_reads(monkeypatch, distro, exported, fix):
+    monkeypatch.setattr("os.environ", {f"{exported}_DEFAULT_PROFILES_FILE": __file__})
+    finding = next(doctor.check_graph(Config(), doctor.Observation(distro, "rmw_fastrtps_cpp", 0, 10**7, set(), [])))
+    assert finding.fix.partition("_")[0] == fix

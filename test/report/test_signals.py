@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from smart_recorder import load_config, post_process
+from smart_recorder.core import options
+from smart_recorder.report.signals import charts
+from smart_recorder.sources import open_source
+
+from support import samples
+from support.bags import ODOM, write_bag
+from support.bench import write_config
+
+SCAN = samples.channel("/scan", "sensor_msgs/LaserScan")
+
+
+def charts_of(folder, trigger, messages):
+    bag, config = write_bag(folder / "bag", messages), load_config(write_config(folder, f"triggers: [{trigger}]"))
+    (event,) = post_process(bag, config=config, dry_run=True).events
+    found = charts(open_source(bag), event, options.plain(config.triggers)[0])
+    return [(chart.title, chart.low, chart.high, chart.threshold) for chart in found]
+
+
+def test_a_brake_shows_the_scaled_speed_and_the_fall_that_the_trigger_measured(tmp_path):
+    drive = [samples.message(ODOM, n / 10, twist__twist__linear__x=-20.0 * (n < 40)) for n in range(80)]
+    assert charts_of(tmp_path, "{type: hard_brake, scale: 0.5}", drive) == [
+        ("/odom · twist.twist.linear.x", -10, 0, None),
+        ("fall of its mean from one window to the next", 0, 10, 3.5),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("when", "expected"),
+    [
+        ("min(msg.ranges) < 0.5", ("/scan · min of ranges", 0.25, 2, 0.5)),
+        ("any(msg.ranges > 8)", ("/scan · max of ranges", 3, 9, 8)),
+        ("msg.ranges[1] > 8", ("/scan · ranges[1]", 3, 9, 8)),
+        ("sum(msg.ranges[:2]) > 8", ("/scan · max of ranges", 3, 9, None)),
+    ],
+)
+def test_a_condition_on_an_array_shows_the_item_that_decides_it(tmp_path, when, expected):
+    rows = [2, 3, np.nan], [0.25, 9, np.nan]
+    scans = [samples.message(SCAN, n, ranges=np.array(row, np.float32)) for n, row in enumerate(rows)]
+    assert charts_of(tmp_path, f"{{type: condition, topic: /scan, when: '{when}'}}", scans) == [expected]
