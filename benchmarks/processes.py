@@ -18,10 +18,10 @@ SMART_RECORDER = [sys.executable, "-m", "smart_recorder"]
 
 @contextlib.contextmanager
 def running(*command: object, **options: Any) -> Iterator[subprocess.Popen[str]]:
-    def hear_interrupts() -> None:
+    def accept_interrupts() -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores them
 
-    process = subprocess.Popen(list(map(str, command)), text=True, preexec_fn=hear_interrupts, **options)
+    process = subprocess.Popen(list(map(str, command)), text=True, preexec_fn=accept_interrupts, **options)
     try:
         yield process
     finally:

@@ -15,7 +15,7 @@ _OPTIONS = {
     "rate": "How many times faster than real time",
     "start": "Seconds from the recording's start",
     "end": "Likewise",
-    "event": "Start at the window of this event, counting from 1",
+    "event": "Start at the span of this event, counting from 1",
     "topics": "Names or glob patterns, with commas between them",
 }
 _SWITCHES = {

@@ -13,7 +13,7 @@ from typing import NoReturn
 from smart_recorder import __version__
 from smart_recorder.cli import apollo_flags
 from smart_recorder.core.errors import DamageError, InputError
-from smart_recorder.core.shutdown import leave
+from smart_recorder.core.shutdown import finish_process
 
 # Each is a module here with `configure(parser)` and `run(arguments)`. Only the chosen one is imported.
 VERBS = {
@@ -70,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     status = _status(list(sys.argv[1:] if argv is None else argv))
-    leave(status)
+    finish_process(status)
     return status
 
 

@@ -13,9 +13,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    window = {key: value for key in ("backward_time", "forward_time") if (value := getattr(arguments, key)) is not None}
+    span = {key: value for key in ("backward_time", "forward_time") if (value := getattr(arguments, key)) is not None}
     label = arguments.label.encode(errors="replace").decode()
-    answer = live.node_module("mark").request_mark(label, window, arguments.timeout)
+    answer = live.node_module("mark").request_mark(label, span, arguments.timeout)
     if not answer.success:
         raise InputError(answer.message)
     if answer.message:

@@ -6,7 +6,7 @@ from smart_recorder.cli import display, live, selection
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.units import FOREVER
 from smart_recorder.offline.convert import recorded_packets
-from smart_recorder.playback.playlist import Programme
+from smart_recorder.playback.playlist import Playlist
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import recorded_events
 from smart_recorder.udp.replay import parse_target, send_packets
@@ -15,7 +15,7 @@ from smart_recorder.udp.replay import parse_target, send_packets
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="PATH", type=Path, help="a clip, a run, a bag or hyperframe segments")
     selection.add_options(parser)
-    parser.add_argument("--event", metavar="N", type=int, help="start at the window of this event, counting from 1")
+    parser.add_argument("--event", metavar="N", type=int, help="start at the span of this event, counting from 1")
     parser.add_argument("--rate", metavar="R", type=float, default=1.0, help="default: 1")
     parser.add_argument("--loop", action="store_true")
     parser.add_argument("--paused", action="store_true", help="wait for the pause service to say false")
@@ -32,16 +32,16 @@ def run(arguments: argparse.Namespace) -> int:
     source = open_source(arguments.source)
     source.check_one_time_line()
     start, end = selection.span(arguments, lambda: source.start) or (-FOREVER, FOREVER)
-    programme = Programme(source, selection.topics(arguments), recorded_events(source), start, end)
+    playlist = Playlist(source, selection.topics(arguments), recorded_events(source), start, end)
     if arguments.event is not None:
-        programme.start = programme.event_start(arguments.event)
+        playlist.start = playlist.event_start(arguments.event)
     if arguments.save_view:
         from smart_recorder.playback.rviz_view import Scene
 
         with arguments.save_view.open("x", encoding="utf-8") as file:
-            file.write(Scene(programme).view())
+            file.write(Scene(playlist).view())
     elif arguments.udp:
-        target, span = parse_target(arguments.udp), (programme.start, end)
+        target, span = parse_target(arguments.udp), (playlist.start, end)
         while count := send_packets(
             recorded_packets(source, span, selection.topics(arguments)), target, arguments.rate
         ):
@@ -51,5 +51,5 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         options = {key: getattr(arguments, key) for key in ("rate", "loop", "paused", "delay", "rviz")}
         should_stop = live.stop_condition(arguments.launcher)
-        live.node_module("player").run(programme, arguments.ros_arguments, should_stop, **options)
+        live.node_module("player").run(playlist, arguments.ros_arguments, should_stop, **options)
     return display.report_damage(source.damage)

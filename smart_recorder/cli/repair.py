@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
     segments = [source] if source.is_file() else segment_files(source)
     if not segments:
         raise InputError(f"{source} is not a hyperframe segment, or a folder of them")
-    repairs, hopeless = {}, []
+    repairs, unrepairable = {}, []
     to_file = source.is_file() and output.suffix == ".hyf"
     with drafted(output, source, folder=not to_file) as draft:
         for number, segment in enumerate(segments, 1):
@@ -29,13 +29,13 @@ def run(arguments: argparse.Namespace) -> int:
                 target = draft if to_file else draft / segment.name
                 repairs[segment] = repair_segment(segment, target, is_last=number == len(segments))
             except NothingLeftError as error:
-                hopeless.append(str(error))
+                unrepairable.append(str(error))
         if not repairs:
-            raise InputError(hopeless[0])
+            raise InputError(unrepairable[0])
     for segment, (recovered, missing, is_cut_off, damage) in repairs.items():
         lost = f"{missing} known to be lost" + (", and whatever followed the cut" if is_cut_off else "")
         print(f"{display.printable(segment)}: {formatting.counted(recovered, 'message')} recovered, {lost}")
         print("".join(f"  {display.printable(line)}\n" for line in damage), end="")
-    print("".join(f"{display.printable(line)}\n" for line in hopeless), end="")
+    print("".join(f"{display.printable(line)}\n" for line in unrepairable), end="")
     print(f"Wrote {formatting.size(files.size_of(output))} to {display.printable(output)}")
-    return int(bool(hopeless) or any(repair.missing or repair.is_cut_off for repair in repairs.values()))
+    return int(bool(unrepairable) or any(repair.missing or repair.is_cut_off for repair in repairs.values()))

@@ -8,7 +8,7 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.units import FOREVER
 
 
-class Placed(NamedTuple):
+class SteadyEvent(NamedTuple):
     """An event, and what turns its times into steady times."""
 
     event: Event
@@ -29,27 +29,27 @@ class ClipPlan:
 
     begin: int
     end: int
-    placed: list[Placed]
+    steady_events: list[SteadyEvent]
 
     @property
     def events(self) -> list[Event]:
-        return [placed.event for placed in self.placed]
+        return [steady.event for steady in self.steady_events]
 
     @property
     def priority(self) -> int:
         return max(event.priority for event in self.events)
 
 
-def plan_clips(events: Iterable[Placed], max_length: int = FOREVER) -> list[ClipPlan]:
-    """Overlapping windows share a clip, up to `max_length`. A window is never cut, so clips may overlap."""
+def plan_clips(events: Iterable[SteadyEvent], max_length: int = FOREVER) -> list[ClipPlan]:
+    """Overlapping spans share a clip, up to `max_length`. A span is never cut, so clips may overlap."""
     plans: list[ClipPlan] = []
-    for placed in sorted(events, key=lambda placed: (placed.begin, -placed.end)):
+    for steady in sorted(events, key=lambda steady: (steady.begin, -steady.end)):
         last = plans[-1] if plans else None
-        if last and placed.begin <= last.end and placed.end <= max(last.end, last.begin + max_length):
-            last.end = max(last.end, placed.end)
-            last.placed.append(placed)
+        if last and steady.begin <= last.end and steady.end <= max(last.end, last.begin + max_length):
+            last.end = max(last.end, steady.end)
+            last.steady_events.append(steady)
         else:
-            plans.append(ClipPlan(placed.begin, placed.end, [placed]))
+            plans.append(ClipPlan(steady.begin, steady.end, [steady]))
     for plan in plans:
-        plan.placed.sort(key=lambda placed: placed.event.time + placed.offset)
+        plan.steady_events.sort(key=lambda steady: steady.event.time + steady.offset)
     return plans

@@ -42,7 +42,7 @@ def describe_shortfall(plan: ClipPlan, begin: int, end: int) -> list[str]:
             f"the first {(min(begin, plan.end) - plan.begin) / SECOND:.3f} s were not recorded, or are no longer held"
         )
     if end < plan.end:
-        notes.append(f"cut short: the recording stopped {(plan.end - end) / SECOND:.3f} s before the window's end")
+        notes.append(f"cut short: the recording stopped {(plan.end - end) / SECOND:.3f} s before the span's end")
     return notes
 
 
@@ -53,7 +53,7 @@ class ClipWriter:
         self._topics: dict[str, _TopicReport] = {}
 
     def carry(self, copies: Iterable[Message]) -> None:
-        """Writes the latched messages from before the window. They come first."""
+        """Writes the latched messages from before the span. They come first."""
         for message in copies:
             self._sink.write(message)
             self._report(message).latched_copies += 1
@@ -82,7 +82,7 @@ class ClipWriter:
             report.dropped += counts["dropped"]
             report.lost += counts["lost"]
         complete = not notes and not any(report.dropped or report.lost for report in self._topics.values())
-        offset = self._plan.placed[0].offset
+        offset = self._plan.steady_events[0].offset
         content = {
             "version": 1,
             "name": self._name,

@@ -222,8 +222,8 @@ class Config:
     @property
     def longest_event(self) -> float:
         """The most that one event may keep. It is never less than what a configured trigger asks for."""
-        windows = (spec.settings.backward_time + spec.settings.forward_time for spec in self.triggers)
-        return max(self.max_clip_time, 2 * self.max_backward_time, *windows)
+        spans = (spec.settings.backward_time + spec.settings.forward_time for spec in self.triggers)
+        return max(self.max_clip_time, 2 * self.max_backward_time, *spans)
 
     def check_pre_roll(self) -> None:
         for _, trigger in self.triggers:

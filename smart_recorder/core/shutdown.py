@@ -24,12 +24,12 @@ class _SignalEvent(ctypes.Structure):
     )
 
 
-def at_end(teardown: Callable[[], None]) -> None:
+def defer_teardown(teardown: Callable[[], None]) -> None:
     """Puts `teardown` off until the results are out and the exit status is known."""
     _teardowns.append(teardown)
 
 
-def leave(status: int) -> None:
+def finish_process(status: int) -> None:
     """The process ends with `status` even if a teardown, or a C++ destructor after it, never returns."""
     if not _teardowns:
         return

@@ -35,10 +35,10 @@ class Pace:
         self.rate = self._limit = limit
         self._growth = _PROBE
         self._reports: dict[str, Report] = {}
-        self._heard: dict[str, Report] = {}
+        self._last_reports: dict[str, Report] = {}
 
-    def hear(self, receiver: str, report: Report) -> None:
-        previous, self._heard[receiver] = self._heard.get(receiver, report), report
+    def add_report(self, receiver: str, report: Report) -> None:
+        previous, self._last_reports[receiver] = self._last_reports.get(receiver, report), report
         if report.time - previous.time > _OUTAGE:  # which says nothing of the link's rate
             self._reports.pop(receiver, None)
         last = self._reports.setdefault(receiver, report)

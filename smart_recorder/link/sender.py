@@ -72,9 +72,9 @@ class Sender:
     def refresh_latched(self) -> None:
         self._wants_refresh = True
 
-    def hear(self, receiver: str, report: Report) -> None:
+    def add_report(self, receiver: str, report: Report) -> None:
         self._wants_refresh = self._wants_refresh or bool(report.needs_latched)
-        self._pace.hear(receiver, report)
+        self._pace.add_report(receiver, report)
 
     def close(self, timeout: float) -> None:
         """Gives up what cannot be sent in time. Nothing is published once it returns."""

@@ -11,7 +11,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from smart_recorder.core.shutdown import at_end
+from smart_recorder.core.shutdown import defer_teardown
 from smart_recorder.core.topics import NAMESPACE
 
 
@@ -43,7 +43,7 @@ def ros_node(name: str, ros_arguments: Sequence[str] = ()) -> Iterator[tuple[Nod
         yield node, executor
     finally:
         logger.handlers = handlers
-        at_end(lambda: _shut_down(executor))
+        defer_teardown(lambda: _shut_down(executor))
 
 
 def _shut_down(executor: SingleThreadedExecutor) -> None:

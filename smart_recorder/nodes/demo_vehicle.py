@@ -21,7 +21,7 @@ from smart_recorder.nodes.context import ros_node
 from smart_recorder.nodes.definitions import message_class
 
 _TICKS_A_SECOND = 100
-_PATIENCE = 30.0
+_TIMEOUT = 30.0
 
 
 def _transform(now: int, parent: str, child: str, x: float, z: float) -> TransformStamped:
@@ -49,7 +49,7 @@ class _Vehicle:
         }
 
     @property
-    def is_heard(self) -> bool:
+    def is_subscribed(self) -> bool:
         """By the recorder, and on the watched topics by the triggers too."""
         watched = "/odom", CHASSIS_TOPIC
         return all(p.get_subscription_count() >= 1 + (topic in watched) for topic, p in self._publishers.items())
@@ -132,10 +132,10 @@ class _Vehicle:
 def run(ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
     with ros_node("demo_vehicle", ros_arguments) as (node, _):
         vehicle = _Vehicle(node)
-        deadline = time.monotonic() + _PATIENCE
-        while not vehicle.is_heard and not should_stop():
+        deadline = time.monotonic() + _TIMEOUT
+        while not vehicle.is_subscribed and not should_stop():
             if time.monotonic() > deadline:
-                raise InputError(f"no recorder subscribed to the simulated vehicle in {_PATIENCE:g} s")
+                raise InputError(f"no recorder subscribed to the simulated vehicle in {_TIMEOUT:g} s")
             time.sleep(0.05)
         start, start_time = time.monotonic(), time.time_ns()
         for number in range(round(drive.DURATION * _TICKS_A_SECOND)):

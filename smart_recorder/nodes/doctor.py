@@ -11,7 +11,7 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.packing import WindowCoder
 from smart_recorder.nodes.context import ros_distro, ros_node
-from smart_recorder.nodes.subscriptions import Inlet
+from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.udp.capture import Capture
 
 _DISCOVERY_TIME = 1.5
@@ -20,7 +20,7 @@ _DISCOVERY_TIME = 1.5
 def observe(config: Config, seconds: float) -> Observation:
     with ros_node("doctor") as (node, _), contextlib.ExitStack() as cleanup:
         logging.getLogger("smart_recorder").setLevel(logging.ERROR)  # the findings say it all
-        inlet, coder, captures = Inlet(node, config.topics.records), WindowCoder(), []
+        subscriptions, coder, captures = Subscriptions(node, config.topics.records), WindowCoder(), []
         for entry in config.udp:
             with contextlib.suppress(InputError):  # a running recorder has the port
                 captures.append(Capture(entry))
@@ -28,7 +28,7 @@ def observe(config: Config, seconds: float) -> Observation:
         start = time.monotonic() + _DISCOVERY_TIME
         stored = largest = 0
         while (now := time.monotonic()) < start + seconds:
-            batches = inlet.drain()[0]
+            batches = subscriptions.drain()[0]
             largest = max([largest, *(len(message.data) for batch in batches for message in batch)])
             batches += [capture.take()[0] for capture in captures]
             if now >= start:
@@ -36,5 +36,5 @@ def observe(config: Config, seconds: float) -> Observation:
             time.sleep(0.1)
         topics = {topic for topic, _ in node.get_topic_names_and_types() if node.count_publishers(topic)}
         rate = stored / (time.monotonic() - start)
-        problems = list(inlet.warnings.values())
+        problems = list(subscriptions.warnings.values())
         return Observation(ros_distro(), get_rmw_implementation_identifier(), rate, largest, topics, problems)

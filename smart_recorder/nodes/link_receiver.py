@@ -22,8 +22,8 @@ from smart_recorder.link.sender import Part
 from smart_recorder.msg import Hyperframe
 from smart_recorder.nodes.context import ros_node
 from smart_recorder.nodes.polling import poll
-from smart_recorder.nodes.publishers import Outlet
-from smart_recorder.nodes.raw_subscription import Tap
+from smart_recorder.nodes.publishers import Publishers
+from smart_recorder.nodes.raw_subscription import RawSubscription
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +32,14 @@ _SILENT = 60 * SECOND
 _DEPTH = 20_000
 
 
-class _Unpacker:
+class _LinkReceiver:
     def __init__(self, node: Node, settings: Link) -> None:
         # Best effort, because parity repairs a loss at once, and a repeat would take a round trip or more.
-        self._tap = Tap(node, HYPERFRAMES_TOPIC, Hyperframe, reliability=BEST_EFFORT, durability=VOLATILE, depth=_DEPTH)
+        self._subscription = RawSubscription(
+            node, HYPERFRAMES_TOPIC, Hyperframe, reliability=BEST_EFFORT, durability=VOLATILE, depth=_DEPTH
+        )
         self._status = node.create_publisher(DiagnosticStatus, LINK_STATUS_TOPIC, 10)
-        self._outlet = Outlet(node, settings.prefix or "")
+        self._publishers = Publishers(node, settings.prefix or "")
         self._name = f"unpacker {secrets.token_hex(4)}"
         self._receivers: dict[int, tuple[Receiver, int]] = {}
         self._missed: dict[int, int] = {}
@@ -48,19 +50,19 @@ class _Unpacker:
         self._thread.start()
 
     def drain(self) -> None:
-        for data, *_ in self._tap.take():
+        for data, *_ in self._subscription.take():
             message, now = deserialize_message(data, Hyperframe), time.monotonic_ns()
             part = Part._make((*(getattr(message, key) for key in Part._fields[:-1]), message.data.tobytes()))
             receiver = self._receivers[part.stream][0] if part.stream in self._receivers else Receiver()
             self._receivers[part.stream] = receiver, now
             for due, original in receiver.add(part, now):
-                if publisher := self._outlet.publisher(original.channel):
+                if publisher := self._publishers.publisher(original.channel):
                     self._schedule(publisher, original.data, max(due, self._ready.get(publisher, now + _MATCHING_TIME)))
 
     def report(self) -> None:
         now = time.monotonic_ns()
-        for stream, (receiver, heard) in self._receivers.items():
-            if now - heard > _SILENT:
+        for stream, (receiver, last_seen) in self._receivers.items():
+            if now - last_seen > _SILENT:
                 continue
             report = receiver.report(now)
             if missed := report.missed_windows - self._missed.get(stream, 0):
@@ -96,9 +98,9 @@ class _Unpacker:
 
 def run(settings: Link, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
     with ros_node("unpacker", ros_arguments) as (node, executor):
-        unpacker = _Unpacker(node, settings)
+        receiver = _LinkReceiver(node, settings)
         try:
-            poll(executor, unpacker.drain, unpacker.report, should_stop)
+            poll(executor, receiver.drain, receiver.report, should_stop)
         finally:
-            unpacker.close()
+            receiver.close()
     return 0

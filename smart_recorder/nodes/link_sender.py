@@ -18,7 +18,7 @@ from smart_recorder.link.sender import Part, Sender
 from smart_recorder.msg import Hyperframe
 from smart_recorder.nodes.context import ros_node
 from smart_recorder.nodes.polling import poll
-from smart_recorder.nodes.subscriptions import Inlet
+from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.spool.timeline import WallTimeline, read_clocks
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class _LinkSender:
     def __init__(self, node: Node, settings: Link) -> None:
         self._publisher = node.create_publisher(Hyperframe, HYPERFRAMES_TOPIC, 200)
         self._sender = Sender(settings, self._publish)
-        self._inlet, self._echoes = Inlet(node, settings.carries, ignore=_is_unpacker), Echoes()
+        self._subscriptions, self._echoes = Subscriptions(node, settings.carries, ignore=_is_unpacker), Echoes()
         self._timeline, self._windower = WallTimeline(), Windower(settings.window)
         self._subscribers = self._dropped = 0
         node.create_subscription(DiagnosticStatus, LINK_STATUS_TOPIC, self._on_report, qos_profile_sensor_data)
@@ -44,8 +44,12 @@ class _LinkSender:
             self._sender.refresh_latched()
         self._subscribers = subscribers
         reading = read_clocks()
-        batches, _ = self._inlet.drain()
-        fresh = (m for batch in batches for m in self._echoes.drop(batch, self._inlet.ignored(batch[0].channel.topic)))
+        batches, _ = self._subscriptions.drain()
+        fresh = (
+            m
+            for batch in batches
+            for m in self._echoes.drop(batch, self._subscriptions.ignored(batch[0].channel.topic))
+        )
         for stretch in self._timeline.stamp(fresh, reading):
             for window in self._windower.add(stretch, reading.steady):
                 self._sender.submit(window)
@@ -66,7 +70,7 @@ class _LinkSender:
     def _on_report(self, status: Any) -> None:
         values = {item.key: item.value for item in status.values}
         if status.hardware_id == str(self._sender.stream):
-            self._sender.hear(
+            self._sender.add_report(
                 status.name, Report(float(values["time"]), *(int(values[key]) for key in Report._fields[1:]))
             )
 

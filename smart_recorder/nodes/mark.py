@@ -47,18 +47,18 @@ class MarkService:
         backward = min(asked[0], self._config.max_backward_time)
         forward = min(asked[1], self._config.longest_event - backward)
         if (backward, forward) != asked:
-            response.message = f"the window is limited to {backward:g} s back and {forward:g} s forward"
+            response.message = f"the span is limited to {backward:g} s back and {forward:g} s forward"
         now = self._restorer.snapshot.now()
         if not now:
             response.message = "there is no /clock yet"
             return response
-        window = now - nanoseconds(backward), now + nanoseconds(forward)
+        span = now - nanoseconds(backward), now + nanoseconds(forward)
         interval = conversions.interval(
-            Event(secrets.token_hex(8), "mark", request.label, now, *window, PRIORITY_CRITICAL)
+            Event(secrets.token_hex(8), "mark", request.label, now, *span, PRIORITY_CRITICAL)
         )
         future, durable = Future(executor=self._node.executor), threading.Event()
         self._waiting.append((future, durable, time.monotonic() + _DURABLE_WITHIN))
-        self._restorer.hear(event_from_interval(interval), durable.set)
+        self._restorer.submit(event_from_interval(interval), durable.set)
         self._intervals.publish(interval)
         response.id, response.success = interval.id, await future
         if not response.success:
@@ -68,14 +68,14 @@ class MarkService:
         return response
 
 
-def request_mark(label: str, window: dict[str, float], timeout: float) -> Any:
+def request_mark(label: str, span: dict[str, float], timeout: float) -> Any:
     with ros_node(f"mark_{secrets.token_hex(4)}") as (node, executor):
         client = node.create_client(Mark, MARK_SERVICE)
         if not client.wait_for_service(timeout):
             raise InputError(
                 f"no recorder offers {MARK_SERVICE} after {timeout:g} s; is one running in this ROS_DOMAIN_ID?"
             )
-        answer = client.call_async(Mark.Request(label=label, **window))
+        answer = client.call_async(Mark.Request(label=label, **span))
         executor.spin_until_future_complete(answer, _DURABLE_WITHIN + timeout)
         if not answer.done():
             raise InputError(f"{MARK_SERVICE} did not answer")

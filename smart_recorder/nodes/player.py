@@ -16,9 +16,9 @@ from smart_recorder.core.topics import NAMESPACE
 from smart_recorder.core.units import LONGEST_SILENCE, SECOND
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_node
-from smart_recorder.nodes.publishers import Outlet
+from smart_recorder.nodes.publishers import Publishers
 from smart_recorder.nodes.viewer import event_markers, rviz2
-from smart_recorder.playback.playlist import Programme, ReadAhead
+from smart_recorder.playback.playlist import Playlist, ReadAhead
 from smart_recorder.playback.rviz_view import MARKERS_TOPIC, Scene
 from smart_recorder.spool.timeline import CLOCK_TOPIC
 from smart_recorder.srv import Seek
@@ -28,20 +28,20 @@ _MAX_LAG = 0.5  # further behind than this, time waits and messages do not rush
 
 
 class _Player:
-    def __init__(self, node: Node, programme: Programme, *, rate: float, paused: bool) -> None:
-        self._programme, self._rate, self._paused = programme, rate, paused
-        self.outlet = Outlet(node)
-        for channel in programme.channels:
-            self.outlet.publisher(channel)
+    def __init__(self, node: Node, playlist: Playlist, *, rate: float, paused: bool) -> None:
+        self._playlist, self._rate, self._paused = playlist, rate, paused
+        self.publishers = Publishers(node)
+        for channel in playlist.channels:
+            self.publishers.publisher(channel)
         self._clock = node.create_publisher(Clock, CLOCK_TOPIC, 10)
-        self.ahead = ReadAhead(programme.messages(programme.start))
-        self._position, self._origin = programme.start, math.nan
+        self.ahead = ReadAhead(playlist.messages(playlist.start))
+        self._position, self._origin = playlist.start, math.nan
         node.create_service(SetBool, f"{NAMESPACE}/player/pause", self._pause)
         node.create_service(Seek, f"{NAMESPACE}/player/seek", self._seek)
 
     def move_to(self, time: int) -> None:
         self.ahead.close()
-        self.ahead, self._position, self._origin = ReadAhead(self._programme.messages(time)), time, math.nan
+        self.ahead, self._position, self._origin = ReadAhead(self._playlist.messages(time)), time, math.nan
 
     def play_for(self, seconds: float) -> None:
         """`_origin` is the real time that stands for `_position`; NaN while time stands still."""
@@ -65,28 +65,28 @@ class _Player:
                 time.sleep(max(0.0, due - now))
                 message = self.ahead.pop()
                 self._position, self._origin = message.time, due
-                if publisher := self.outlet.publisher(message.channel):
+                if publisher := self.publishers.publisher(message.channel):
                     publisher.publish(message.data)
 
     @property
     def is_done(self) -> bool:
-        return self.ahead.is_spent and not self._paused
+        return self.ahead.is_exhausted and not self._paused
 
     def _pause(self, request: Any, response: Any) -> Any:
         self._paused, response.success = request.data, True
-        response.message = f"at {(self._position - self._programme.source.start) / SECOND:.3f} s"
+        response.message = f"at {(self._position - self._playlist.source.start) / SECOND:.3f} s"
         return response
 
     def _seek(self, request: Any, response: Any) -> Any:
-        programme = self._programme
-        length = (programme.end - programme.source.start) / SECOND
+        playlist = self._playlist
+        length = (playlist.end - playlist.source.start) / SECOND
         try:
             if not request.event and not 0 <= request.time <= length:
                 raise InputError(f"the time must be from 0 to {length:.3f} s")
             self.move_to(
-                programme.event_start(request.event)
+                playlist.event_start(request.event)
                 if request.event
-                else programme.source.start + round(request.time * SECOND)
+                else playlist.source.start + round(request.time * SECOND)
             )
             response.success = True
         except InputError as error:
@@ -95,7 +95,7 @@ class _Player:
 
 
 def run(
-    programme: Programme,
+    playlist: Playlist,
     ros_arguments: Sequence[str],
     should_stop: Callable[[], bool],
     *,
@@ -107,14 +107,14 @@ def run(
 ) -> None:
     """With rviz, it stays until that is closed, so that one can still seek at the end."""
     with ros_node("player", ros_arguments) as (node, executor), contextlib.ExitStack() as cleanup:
-        scene = Scene(programme)
+        scene = Scene(playlist)
         viewer = cleanup.enter_context(rviz2(scene)) if rviz else None
         cleanup.enter_context(event_markers(node, scene))
-        player = _Player(node, programme, rate=rate, paused=paused)
+        player = _Player(node, playlist, rate=rate, paused=paused)
         cleanup.callback(lambda: player.ahead.close())
-        begin, patience = time.monotonic() + delay, time.monotonic() + 30
+        begin, deadline = time.monotonic() + delay, time.monotonic() + 30
         while not should_stop() and not (viewer and viewer.poll() is not None):
-            if viewer and time.monotonic() < patience and not node.count_subscribers(MARKERS_TOPIC):
+            if viewer and time.monotonic() < deadline and not node.count_subscribers(MARKERS_TOPIC):
                 begin = time.monotonic() + delay  # rviz is still starting
             if time.monotonic() < begin:
                 executor.spin_once(timeout_sec=_CLOCK_PERIOD)
@@ -122,8 +122,8 @@ def run(
             player.play_for(_CLOCK_PERIOD)
             executor.spin_once(timeout_sec=0)
             if player.is_done and loop:
-                player.move_to(programme.start)
+                player.move_to(playlist.start)
             elif player.is_done and not viewer:
-                for publisher in filter(None, player.outlet.publishers.values()):
+                for publisher in filter(None, player.publishers.by_topic.values()):
                     publisher.wait_for_all_acked(Duration(seconds=2))
                 return

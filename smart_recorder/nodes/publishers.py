@@ -33,23 +33,21 @@ def _profile(channel: Channel) -> QoSProfile:
     )
 
 
-class Outlet:
+class Publishers:
     def __init__(self, node: Node, prefix: str = "") -> None:
         self._node, self._prefix = node, prefix
-        self.publishers: dict[tuple[str, str], Any] = {}
+        self.by_topic: dict[tuple[str, str], Any] = {}
 
     def publisher(self, channel: Channel) -> Any:
         """None, after one warning, for a topic that cannot be published here."""
         key = channel.topic, channel.type
-        if key not in self.publishers:
+        if key not in self.by_topic:
             try:
                 if channel.serialization != "cdr":
                     raise ImportError(f"it is serialized as {channel.serialization}")
                 topic = self._prefix + absolute_topic(channel.topic)
-                self.publishers[key] = self._node.create_publisher(
-                    message_class(channel.type), topic, _profile(channel)
-                )
+                self.by_topic[key] = self._node.create_publisher(message_class(channel.type), topic, _profile(channel))
             except Exception as error:  # also an invalid name, or a second type on the topic
                 log.warning("%s is left out: %s", channel.topic, str(error).partition("\n")[0])
-                self.publishers[key] = None
-        return self.publishers[key]
+                self.by_topic[key] = None
+        return self.by_topic[key]

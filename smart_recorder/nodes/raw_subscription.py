@@ -1,6 +1,7 @@
 """A raw subscription that is drained in batches, at a fifth of the cost of an executor's callbacks.
 
-This is the only module that uses rclpy's private interface. test/nodes/test_tap.py holds it to that interface.
+This is the only module that uses rclpy's private interface.
+test/nodes/test_raw_subscription.py holds it to that interface.
 """
 
 import time
@@ -23,7 +24,7 @@ class _NeverExecuted(ReentrantCallbackGroup):
         return False
 
 
-class Tap:
+class RawSubscription:
     def __init__(self, node: Node, topic: str, kind: Any, *, reliability: int, durability: int, depth: int) -> None:
         self._node, self._kind, self._depth = node, kind, depth
         self._group = _NeverExecuted()

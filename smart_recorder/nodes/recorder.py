@@ -15,7 +15,7 @@ from smart_recorder.core.topics import STATIC_INFO_TOPIC, STATS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_distro, ros_node, wants_sim_time
 from smart_recorder.nodes.polling import poll
-from smart_recorder.nodes.subscriptions import Inlet
+from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.recorder import static_info
 from smart_recorder.recorder.session import Session
 from smart_recorder.spool.folders import OutputFolder
@@ -24,15 +24,17 @@ from smart_recorder.udp.capture import Capture
 
 log = logging.getLogger(__name__)
 
-_LAST_WORDS = 0.2  # for messages that are in flight at the stop, such as a trigger's last event
+_IN_FLIGHT_TIME = 0.2  # for messages that are in flight at the stop, such as a trigger's last event
 _FLUSH_LIMIT = 4.0
 
 
 class _Recorder:
     def __init__(self, node: Node, packer: Node, config: Config, output: OutputFolder, launch: str) -> None:
-        self._inlet = Inlet(node, lambda t: config.topics.records(t) or (config.use_sim_time and t == CLOCK_TOPIC))
+        self._subscriptions = Subscriptions(
+            node, lambda t: config.topics.records(t) or (config.use_sim_time and t == CLOCK_TOPIC)
+        )
         self.captures = [Capture(entry) for entry in config.udp]
-        self.session = Session(config, output, launch=launch, is_published=self._inlet.has_publisher)
+        self.session = Session(config, output, launch=launch, is_published=self._subscriptions.has_publisher)
         self._stats = packer.create_publisher(msg.RecorderStats, STATS_TOPIC, 10)
         self._static_info = node.create_publisher(msg.StaticInfo, STATIC_INFO_TOPIC, conversions.latched())
         facts = static_info.gather(config, ros_distro=ros_distro(), rmw=get_rmw_implementation_identifier())
@@ -40,7 +42,7 @@ class _Recorder:
 
     def drain(self) -> None:
         reading = read_clocks()
-        batches, lost = self._inlet.drain()
+        batches, lost = self._subscriptions.drain()
         for capture in self.captures:
             messages, missed = capture.take()
             batches += [messages] * bool(messages)
@@ -49,14 +51,14 @@ class _Recorder:
 
     def publish_stats(self) -> None:
         session = self.session
-        topics = session.ledger.snapshot()
+        topics = session.counters.snapshot()
         self._stats.publish(
             msg.RecorderStats(
                 header=conversions.header(session.now),
                 run=session.run,
                 session=session.id,
                 error=session.packer.error,
-                warnings=[*session.warnings(), *self._inlet.warnings.values()],
+                warnings=[*session.warnings(), *self._subscriptions.warnings.values()],
                 queued_bytes=session.packer.queued_bytes,
                 topics=[msg.TopicStats(**vars(counts)) for counts in topics],
             )
@@ -84,7 +86,7 @@ def run(
         recorder.drain()
         recorder.publish_stats()
         for _ in range(2):
-            time.sleep(_LAST_WORDS / 2)
+            time.sleep(_IN_FLIGHT_TIME / 2)
             recorder.drain()
         if not session.close(_FLUSH_LIMIT):
             log.error("stopped without writing everything: %s", session.packer.error or "the disk is too slow")

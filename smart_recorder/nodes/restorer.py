@@ -22,7 +22,7 @@ from smart_recorder.spool.folders import OutputFolder
 log = logging.getLogger(__name__)
 
 _STEP_PERIOD = 0.2
-_RECORDER_PATIENCE = 4.5
+_RECORDER_TIMEOUT = 4.5
 _NICENESS = 10
 
 
@@ -41,7 +41,7 @@ class _Worker(threading.Thread):
             if not self._restorer.step():
                 self.stopping.wait(_STEP_PERIOD)
         stopped = time.monotonic()
-        while (is_recording := self._output.has_recorder()) and time.monotonic() - stopped < _RECORDER_PATIENCE:
+        while (is_recording := self._output.has_recorder()) and time.monotonic() - stopped < _RECORDER_TIMEOUT:
             if not self._restorer.step():
                 time.sleep(0.05)
         while self._restorer.step(final=not is_recording) and time.monotonic() - stopped < self._config.stop_timeout:
@@ -64,7 +64,7 @@ def run(config: Config, output: OutputFolder, ros_arguments: Sequence[str], shou
         worker = _Worker(restorer, config, output)
         status = StatusPublisher(node, lambda: restorer.snapshot)
         marks = MarkService(node, config, restorer)
-        node.create_subscription(msg.Interval, INTERVALS_TOPIC, lambda m: restorer.hear(event_from_interval(m)), 1000)
+        node.create_subscription(msg.Interval, INTERVALS_TOPIC, lambda m: restorer.submit(event_from_interval(m)), 1000)
         worker.start()
         while worker.is_alive():
             if should_stop() and not worker.stopping.is_set():

@@ -10,7 +10,7 @@ from smart_recorder.config.schema import is_bulky
 from smart_recorder.core.model import BEST_EFFORT, RELIABLE, TRANSIENT_LOCAL, VOLATILE, Channel, Message, Qos
 from smart_recorder.core.units import FOREVER
 from smart_recorder.nodes.definitions import definition, message_class
-from smart_recorder.nodes.raw_subscription import Tap
+from smart_recorder.nodes.raw_subscription import RawSubscription
 from smart_recorder.recorder.arrivals import Duplicates, SequenceGaps
 
 _DEPTH, BULKY_DEPTH = 2000, 40
@@ -31,7 +31,7 @@ def _offer(profile: Any) -> Qos:
     )
 
 
-class TopicFeed:
+class TopicSubscription:
     """It holds one subscription for each class of offer, since no single one gets the most from all publishers."""
 
     def __init__(self, node: Node, topic: str, type_name: str) -> None:
@@ -40,7 +40,7 @@ class TopicFeed:
         self.channel = Channel(topic, type_name, definition(type_name), "ros2msg")
         self.published_at = time.monotonic()
         self.lost = 0
-        self._taps: dict[tuple[int, int], Tap] = {}
+        self._by_qos: dict[tuple[int, int], RawSubscription] = {}
         self._needed_at: dict[tuple[int, int], float] = {}
         self._publishers: list[list[int]] = []
         self._duplicates = Duplicates()
@@ -69,9 +69,9 @@ class TopicFeed:
             reliability = BEST_EFFORT if offer.reliability == BEST_EFFORT else RELIABLE
             durability = TRANSIENT_LOCAL if offer.durability == TRANSIENT_LOCAL else VOLATILE
             self._needed_at[reliability, durability] = now
-            if (reliability, durability) not in self._taps:
+            if (reliability, durability) not in self._by_qos:
                 depth = BULKY_DEPTH if is_bulky(self.channel.type) and "Packet" not in self.channel.type else _DEPTH
-                self._taps[reliability, durability] = Tap(
+                self._by_qos[reliability, durability] = RawSubscription(
                     self._node,
                     self.channel.topic,
                     self._kind,
@@ -79,30 +79,30 @@ class TopicFeed:
                     durability=durability,
                     depth=depth,
                 )
-        for key in [key for key in self._taps if now - self._needed_at[key] > _OVERLAP]:
+        for key in [key for key in self._by_qos if now - self._needed_at[key] > _OVERLAP]:
             self._left_over = self.take()
-            self._taps.pop(key).close()
+            self._by_qos.pop(key).close()
 
     def take(self) -> list[Message]:
         channel, messages, self._left_over = self.channel, self._left_over, []
-        for tap in self._taps.values():
-            if taken := tap.take():
+        for subscription in self._by_qos.values():
+            if taken := subscription.take():
                 taken = self._duplicates.drop(taken, keep_long=channel.latched_publishers > 0)
                 self._gaps.add([sequence for _, _, _, sequence in taken])
                 messages += [Message(channel, received, data, source) for data, received, source, _ in taken]
         return messages
 
     def close(self) -> None:
-        for tap in self._taps.values():
-            tap.close()
+        for subscription in self._by_qos.values():
+            subscription.close()
 
     def _count_losses(self, publishers: list[list[int]]) -> None:
         """Gaps in the sequence also show what overflowed our own history, but prove loss only for a lone publisher."""
-        reported = max((tap.take_lost() for tap in self._taps.values()), default=0)
+        reported = max((subscription.take_lost() for subscription in self._by_qos.values()), default=0)
         missing = self._gaps.take_missing()
         if publishers == self._publishers or not publishers:
-            is_lone = len(self._publishers) == len(self._taps) == 1 and self._gaps.has_numbers
+            is_lone = len(self._publishers) == len(self._by_qos) == 1 and self._gaps.has_numbers
             self.lost += missing if is_lone else reported
-        if publishers != self._publishers or len(publishers) != 1 or len(self._taps) != 1:
+        if publishers != self._publishers or len(publishers) != 1 or len(self._by_qos) != 1:
             self._gaps.restart()
         self._publishers = publishers

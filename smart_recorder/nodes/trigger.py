@@ -16,7 +16,7 @@ from smart_recorder.core.topics import INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_node, wants_sim_time
 from smart_recorder.nodes.polling import poll
-from smart_recorder.nodes.subscriptions import Inlet
+from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.nodes.topic_subscription import BULKY_DEPTH
 from smart_recorder.recorder.arrivals import waiting_times
 from smart_recorder.spool.timeline import CLOCK_TOPIC, SimTimeline, WallTimeline, read_clocks
@@ -24,7 +24,7 @@ from smart_recorder.triggers.engine import TriggerEngine
 
 log = logging.getLogger(__name__)
 
-_PATIENCE = 5.0  # for a watched topic to appear
+_TIMEOUT = 5.0  # for a watched topic to appear
 _MAX_HELD = 1000
 
 
@@ -35,7 +35,7 @@ class _TriggerHost:
         self._timeline = SimTimeline() if use_sim_time else WallTimeline()
         self._epoch = 0
         topics = self._engine.topics | ({CLOCK_TOPIC} if use_sim_time else set())
-        self._inlet = Inlet(node, topics.__contains__)
+        self._subscriptions = Subscriptions(node, topics.__contains__)
         self._intervals = node.create_publisher(msg.Interval, INTERVALS_TOPIC, conversions.latched(100))
         self._status = node.create_publisher(DiagnosticStatus, TRIGGER_STATUS_TOPIC, 10)
         self._held: deque[Event] = deque(maxlen=_MAX_HELD)
@@ -44,7 +44,7 @@ class _TriggerHost:
 
     def drain(self) -> None:
         reading = read_clocks()
-        batches, _ = self._inlet.drain()
+        batches, _ = self._subscriptions.drain()
         for batch in batches:
             if len(batch) >= BULKY_DEPTH:  # we were held up, and the subscription may have overflowed
                 self._engine.note_gap(batch[0].channel.topic)
@@ -61,8 +61,8 @@ class _TriggerHost:
     def publish_status(self, *, stopped: bool = False) -> None:
         faults = {name: f"trigger {name}: {fault}" for name, fault in self._engine.faults.items()}
         notes = {}
-        if not self._config.has_default_triggers and time.monotonic() - self._started > _PATIENCE:
-            absent = (t for t in self._engine.unseen() if t.topic and not self._inlet.has_publisher(t.topic))
+        if not self._config.has_default_triggers and time.monotonic() - self._started > _TIMEOUT:
+            absent = (t for t in self._engine.unseen() if t.topic and not self._subscriptions.has_publisher(t.topic))
             notes = {
                 f"{t.name} on {t.topic}": f"trigger {t.name} watches {t.topic}, which nobody publishes" for t in absent
             }
@@ -70,7 +70,9 @@ class _TriggerHost:
             if key not in self._logged:
                 self._logged.add(key)
                 log.warning(text)
-        values = [KeyValue(key="fault", value=text) for text in (*faults.values(), *self._inlet.warnings.values())]
+        values = [
+            KeyValue(key="fault", value=text) for text in (*faults.values(), *self._subscriptions.warnings.values())
+        ]
         values += [KeyValue(key="note", value=text) for text in notes.values()]
         level = DiagnosticStatus.STALE if stopped else DiagnosticStatus.WARN if values else DiagnosticStatus.OK
         self._status.publish(DiagnosticStatus(name=self._node.get_name(), level=level, values=values))

@@ -8,7 +8,7 @@ from pathlib import Path
 from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.latched import LatchedStore
 from smart_recorder.clips.layout import CLIPS, CONTINUOUS
-from smart_recorder.clips.plan import ClipPlan, Placed, plan_clips
+from smart_recorder.clips.plan import ClipPlan, SteadyEvent, plan_clips
 from smart_recorder.clips.sinks import fill, open_bag, open_sink
 from smart_recorder.clips.writer import ClipWriter, clip_name, describe_shortfall
 from smart_recorder.config.schema import Config
@@ -32,7 +32,7 @@ def write_clips(
 ) -> None:
     with ExitStack() as cleanup:
         clips = _Clips(
-            folder / CLIPS, plan_clips(map(Placed, events), nanoseconds(config.max_clip_time)), config, source
+            folder / CLIPS, plan_clips(map(SteadyEvent, events), nanoseconds(config.max_clip_time)), config, source
         )
         cleanup.callback(clips.abort)
         continuous = open_bag(folder / CONTINUOUS, CONTINUOUS, config.output) if config.keeps_small_topics else None

@@ -20,7 +20,7 @@ from smart_recorder.offline.draft import check_output, drafted
 from smart_recorder.offline.estimate import expected_size
 from smart_recorder.offline.layouts import write_clips, write_merged
 from smart_recorder.offline.progress import by_time
-from smart_recorder.offline.scan import TopicSummary, survey
+from smart_recorder.offline.scan import TopicSummary, scan
 from smart_recorder.offline.selection import Selection
 from smart_recorder.recorder.startup import check_storage
 from smart_recorder.sources import open_source
@@ -67,7 +67,7 @@ def post_process(
     dry_run: bool = False,
     progress: Callable[[float], None] | None = None,
 ) -> Result:
-    """Cuts a recording down to its small topics and the windows around its events.
+    """Cuts a recording down to its small topics and the spans around its events.
 
     `config` is a Config, a file or the name of a preset. `progress` is given the fraction done.
     Raises InputError if the job cannot be done; a source that is damaged in part gives a Result with `damage`.
@@ -83,7 +83,7 @@ def post_process(
         check_output(output, source)
     storage = open_source(source)
     storage.check_one_time_line()
-    found = survey(storage, config, by_time(storage, progress, 0, _FIRST_PASS))
+    found = scan(storage, config, by_time(storage, progress, 0, _FIRST_PASS))
     if not config.keeps_small_topics:
         found.warnings.append(SMALL_TOPICS_WARNING)
     selection = Selection(storage.counts, found.topics, found.events, config)

@@ -30,13 +30,13 @@ class TopicSummary:
 
 
 @dataclass
-class Survey:
+class Scan:
     topics: dict[str, TopicSummary]
     events: list[Event]
     warnings: list[str]
 
 
-def survey(source: Storage, config: Config, progress: Callable[[int], None]) -> Survey:
+def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Scan:
     """`progress` is given the time reached."""
     engine = TriggerEngine(config.triggers, max_backward_time=config.max_backward_time)
     for channel in source.counts:
@@ -44,7 +44,7 @@ def survey(source: Storage, config: Config, progress: Callable[[int], None]) -> 
     _refuse_broken(engine, config)
     decoded = {trigger.topic for trigger in engine.triggers if trigger.needs_content} | {INTERVALS_TOPIC}
     timed = {c: array("q") for c in source.counts if absolute_topic(c.topic) in engine.topics - decoded}
-    topics = _take_stock(source, config, timed)
+    topics = _count_topics(source, config, timed)
 
     wanted = {channel: absolute_topic(channel.topic) in decoded for channel in source.counts}
     streams = [source.messages(lambda channel, *_: wanted[channel]), *map(_arrivals, timed, timed.values())]
@@ -63,8 +63,10 @@ def survey(source: Storage, config: Config, progress: Callable[[int], None]) -> 
         events += engine.advance(source.end)
     _refuse_broken(engine, config)
     if isinstance(source, RunFolder):  # between its clips, a large topic is not silent but discarded
-        blind = {t.name for t in engine.triggers if not t.needs_content and t.topic not in source.continuous_topics}
-        events = [event for event in events if event.trigger not in blind or source.has_clip_at(event.time)]
+        unreliable = {
+            t.name for t in engine.triggers if not t.needs_content and t.topic not in source.continuous_topics
+        }
+        events = [event for event in events if event.trigger not in unreliable or source.has_clip_at(event.time)]
 
     configured = {spec.settings.name for spec in config.triggers}
     for event in {event.id: event for event in reversed(recorded) if event.trigger not in configured}.values():
@@ -73,11 +75,11 @@ def survey(source: Storage, config: Config, progress: Callable[[int], None]) -> 
         else:
             warnings.append(f"ignored the interval from {event.trigger!r}: it is reversed, or outside the recording")
     warnings += [f"trigger {name}: {fault}" for name, fault in engine.faults.items()]
-    heard = {absolute_topic(topic) for topic, summary in topics.items() if summary.messages}
-    unheard = [trigger for trigger in engine.triggers if trigger.topic and trigger.topic not in heard]
+    present = {absolute_topic(topic) for topic, summary in topics.items() if summary.messages}
+    absent = [trigger for trigger in engine.triggers if trigger.topic and trigger.topic not in present]
     if not config.has_default_triggers:
-        warnings += [f"trigger {t.name} watches {t.topic}, which never appears in the source" for t in unheard]
-    return Survey(topics, sorted(events, key=attrgetter("time")), list(dict.fromkeys(warnings)))
+        warnings += [f"trigger {t.name} watches {t.topic}, which never appears in the source" for t in absent]
+    return Scan(topics, sorted(events, key=attrgetter("time")), list(dict.fromkeys(warnings)))
 
 
 def _refuse_broken(engine: TriggerEngine, config: Config) -> None:
@@ -86,7 +88,7 @@ def _refuse_broken(engine: TriggerEngine, config: Config) -> None:
         raise InputError(f"trigger {names[0]}: {engine.faults[names[0]]}")
 
 
-def _take_stock(source: Storage, config: Config, timed: "dict[Channel, array[int]]") -> dict[str, TopicSummary]:
+def _count_topics(source: Storage, config: Config, timed: "dict[Channel, array[int]]") -> dict[str, TopicSummary]:
     """Also notes the times of the `timed` channels, whose triggers need no content."""
     topics = {channel.topic: TopicSummary() for channel in sorted(source.counts, key=attrgetter("topic"))}
     firsts = {channel.topic: (FOREVER, 0, channel.type) for channel in source.counts}

@@ -15,7 +15,7 @@ _AHEAD_BYTES = 256 << 20
 _MESSAGE_OVERHEAD = 10_000  # which also bounds how many small ones wait
 
 
-class Programme:
+class Playlist:
     def __init__(
         self, source: Storage, topics: tuple[str, ...] | None, events: Sequence[Event], start: int, end: int
     ) -> None:
@@ -62,11 +62,11 @@ class ReadAhead:
         self._thread.start()
 
     @property
-    def is_spent(self) -> bool:
-        is_spent = not self._thread.is_alive() and not self.ready
-        if is_spent and self._error:
+    def is_exhausted(self) -> bool:
+        is_exhausted = not self._thread.is_alive() and not self.ready
+        if is_exhausted and self._error:
             raise self._error
-        return is_spent
+        return is_exhausted
 
     def pop(self) -> Message:
         message = self.ready.popleft()

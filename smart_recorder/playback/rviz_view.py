@@ -15,7 +15,7 @@ from smart_recorder.core.model import BEST_EFFORT, Channel
 from smart_recorder.core.topics import NAMESPACE, absolute_topic
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.messages.clouds import CLOUD_TYPE, finite_points
-from smart_recorder.playback.playlist import Programme
+from smart_recorder.playback.playlist import Playlist
 from smart_recorder.sources.poses import TF_TYPE, Poses
 from smart_recorder.sources.recorded import decoded
 
@@ -58,20 +58,20 @@ def _has_image_plug_in() -> bool:
 class Scene:
     """It reads the recording only when it is asked something."""
 
-    def __init__(self, programme: Programme) -> None:
-        self._programme, self.events = programme, programme.events
-        self._sensors: dict[str, Channel] = {c.topic: c for c in programme.channels if c.type in _DISPLAYS}
+    def __init__(self, playlist: Playlist) -> None:
+        self._playlist, self.events = playlist, playlist.events
+        self._sensors: dict[str, Channel] = {c.topic: c for c in playlist.channels if c.type in _DISPLAYS}
 
     @cached_property
     def _poses(self) -> Poses:
         """rviz knows only the TF that is played, and cannot follow odometry."""
-        return Poses(self._programme.source, [c for c in self._programme.channels if c.type == TF_TYPE])
+        return Poses(self._playlist.source, [c for c in self._playlist.channels if c.type == TF_TYPE])
 
     @cached_property
     def _first_reading(self) -> Any:
         """Of the main sensor."""
         topics = sorted(self._sensors, key=lambda t: ("radar" in t, list(_DISPLAYS).index(self._sensors[t].type), t))
-        return next((content for topic in topics for _, content in decoded(self._programme.source, topic)), None)
+        return next((content for topic in topics for _, content in decoded(self._playlist.source, topic)), None)
 
     @cached_property
     def _vehicle_frame(self) -> str:

@@ -31,7 +31,7 @@ class TopicCounts:
     written_bytes: int = 0
 
 
-class Ledger:
+class Counters:
     """Shared by the recorder's threads. It also collects losses until they can be written to the spool."""
 
     def __init__(self) -> None:

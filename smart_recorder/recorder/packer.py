@@ -15,7 +15,7 @@ from smart_recorder.hyperframe.clocks import SensorClocks
 from smart_recorder.hyperframe.layout import MAX_RAW
 from smart_recorder.hyperframe.packing import Window, WindowCoder
 from smart_recorder.hyperframe.subframe import SubFrame
-from smart_recorder.recorder.counters import Ledger
+from smart_recorder.recorder.counters import Counters
 from smart_recorder.spool.writer import SpoolWriter
 
 log = logging.getLogger(__name__)
@@ -50,9 +50,9 @@ def _share(channel: Channel) -> float:
 
 
 class Packer:
-    def __init__(self, spool: SpoolWriter, settings: Spool, ledger: Ledger, cpus: tuple[int, ...] = ()) -> None:
+    def __init__(self, spool: SpoolWriter, settings: Spool, counters: Counters, cpus: tuple[int, ...] = ()) -> None:
         self.queued_bytes = 0
-        self._spool, self._settings, self._ledger = spool, settings, ledger
+        self._spool, self._settings, self._counters = spool, settings, counters
         self._lock = threading.Lock()
         self._to_code: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._to_write: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
@@ -114,7 +114,7 @@ class Packer:
                 dropped[message.channel.topic] += 1
         job.window.messages = sorted(kept, key=lambda message: message.order)
         for topic, count in dropped.items():
-            self._ledger.missed(topic, job.span, dropped=count)
+            self._counters.missed(topic, job.span, dropped=count)
 
     def _code_all(self) -> None:
         os.nice(_CODING_NICENESS)
@@ -162,17 +162,17 @@ class Packer:
     def _write(self, job: _Job) -> None:
         """Gives up a window's large messages at the first failure, and its small ones only when stopping."""
         while True:
-            job.window.records += self._ledger.take_losses()
+            job.window.records += self._counters.take_losses()
             try:
                 self._spool.write(job.run, job.window, job.subframes)
             except OSError as error:
                 self._failed(error)
             else:
-                self._ledger.written(job.subframes)
+                self._counters.written(job.subframes)
                 return
             bulky = [subframe for subframe in job.subframes if _share(subframe.channel) == _LARGE_SHARE]
             for subframe in bulky or (job.subframes if self._stopping else ()):
-                self._ledger.missed(subframe.channel.topic, job.span, dropped=subframe.header.messages)
+                self._counters.missed(subframe.channel.topic, job.span, dropped=subframe.header.messages)
             if bulky:
                 job.subframes = [subframe for subframe in job.subframes if _share(subframe.channel) > _LARGE_SHARE]
             elif self._stopping:

@@ -13,7 +13,7 @@ from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import RecordType
 from smart_recorder.hyperframe.windows import Windower
-from smart_recorder.recorder.counters import Ledger
+from smart_recorder.recorder.counters import Counters
 from smart_recorder.recorder.packer import Packer
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Spool
@@ -36,7 +36,7 @@ class Session:
         self.id = f"{launch}/{secrets.token_hex(4)}"
         self.run = ""
         self.now = 0
-        self.ledger = Ledger()
+        self.counters = Counters()
         self._topics, self._output = config.topics, output
         self._large: dict[tuple[str, str], bool] = {}
         self._channels: dict[str, tuple[Channel, Channel]] = {}
@@ -54,14 +54,14 @@ class Session:
         order = sequence << 32  # above every number used so far, as no segment holds 2^32 messages
         self.timeline = (
             SimTimeline(
-                epoch=epoch, order=order, on_drop=lambda m: self.ledger.missed(m.channel.topic, None, dropped=1)
+                epoch=epoch, order=order, on_drop=lambda m: self.counters.missed(m.channel.topic, None, dropped=1)
             )
             if config.use_sim_time
             else WallTimeline(epoch=epoch, order=order)
         )
         self._windower = Windower(config.spool.window)
         writer = SpoolWriter(output, config.spool, sequence=sequence, session=self.id, clock=self.timeline.clock)
-        self.packer = Packer(writer, config.spool, self.ledger, config.cpus.packer)
+        self.packer = Packer(writer, config.spool, self.counters, config.cpus.packer)
 
     def add(self, batches: Iterable[list[Message]], lost: Mapping[str, int], reading: Reading) -> None:
         """Each batch is of one channel. `reading` is from before they were taken."""
@@ -71,16 +71,16 @@ class Session:
             if self._recorded and channel.latched_publishers:
                 batch = [message for message in batch if _identity(message) not in self._recorded]
             if channel.topic != CLOCK_TOPIC or self._topics.records(CLOCK_TOPIC):
-                self.ledger.received(channel, batch)
+                self.counters.received(channel, batch)
             taken += batch if not channel.large else [message._replace(channel=channel) for message in batch]
         for stretch in self.timeline.stamp(taken, reading):
             self._add_stretch(stretch, reading)
         for topic, count in lost.items():
-            self.ledger.missed(topic, self._span, lost=count)
+            self.counters.missed(topic, self._span, lost=count)
 
     def warnings(self) -> list[str]:
         waiting = [f"waiting for {CLOCK_TOPIC}, as use_sim_time is set"] if self.timeline.waiting else []
-        return waiting + self.ledger.recent_misses()
+        return waiting + self.counters.recent_misses()
 
     def close(self, timeout: float) -> bool:
         self.packer.begin_stop()
@@ -92,7 +92,7 @@ class Session:
         self.run, self.now = run, now
         segments = spool.of_run(run)
         self._large = {(c.topic, c.type): c.large for segment in segments for c in segment.channels.values()}
-        for segment in spool.with_residues(run):
+        for segment in spool.with_latched_cache(run):
             for frame in segment.frames:
                 self._recorded.update(map(_identity, segment.read(frame, lambda c: c.latched_publishers > 0)))
         log.warning("continuing run %s after an unclean stop", run)
@@ -131,7 +131,7 @@ class Session:
         """DDS does not send latched messages again for a new run."""
         copies = [message for message in self._latched.copies(time) if self._is_published(message.channel.topic)]
         for message in copies:
-            self.ledger.received(message.channel, [message])
+            self.counters.received(message.channel, [message])
         self._latched = LatchedStore()
         return copies
 

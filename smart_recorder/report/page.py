@@ -12,14 +12,14 @@ import yaml
 from smart_recorder import __version__
 from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.layout import CLIP_FILE, CLIPS, EVENTS_FILE
-from smart_recorder.clips.plan import Placed, plan_clips
+from smart_recorder.clips.plan import SteadyEvent, plan_clips
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files, formatting, options
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.offline.draft import drafted
 from smart_recorder.offline.process import RECEIPT_FILE
-from smart_recorder.offline.scan import survey
+from smart_recorder.offline.scan import scan
 from smart_recorder.report import signals
 from smart_recorder.report.topics import topic_rows
 from smart_recorder.report.views import views
@@ -48,12 +48,12 @@ def _facts(source: Storage, config: Config | None) -> dict[str, Any]:
     events = recorded_events(source)
     is_cut = bool(events) or (source.path / EVENTS_FILE).exists()
     if not is_cut:
-        events = survey(source, config or Config(), lambda _: None).events
+        events = scan(source, config or Config(), lambda _: None).events
     triggers = _triggers(source, info, config)
-    windows = plan_clips(map(Placed, events))
+    clips = plan_clips(map(SteadyEvent, events))
     pictured = set(sorted(events, key=lambda event: -event.priority)[:MAX_PICTURED])
     start, end = source.span
-    rows = topic_rows(source, windows if is_cut else [])
+    rows = topic_rows(source, clips if is_cut else [])
     return {
         "name": source.path.resolve().name,
         "started": formatting.moment(start),
@@ -67,7 +67,7 @@ def _facts(source: Storage, config: Config | None) -> dict[str, Any]:
             else (e, [], [])
             for e in events[:MAX_LISTED]
         ],
-        "windows": [(max(start, w.begin), min(end, w.end)) for w in windows[:MAX_LISTED]],
+        "clips": [(max(start, clip.begin), min(end, clip.end)) for clip in clips[:MAX_LISTED]],
         "rows": rows,
         "seen": sum(row.seen or row.kept for row in rows) if any(row.seen for row in rows) else None,
         "kept": sum(row.kept for row in rows),

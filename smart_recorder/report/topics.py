@@ -42,7 +42,7 @@ class TopicRow:
         return self.name.startswith(NAMESPACE) or self.name in ("/rosout", "/parameter_events", "/diagnostics")
 
 
-def topic_rows(source: Storage, windows: Sequence[ClipPlan]) -> list[TopicRow]:
+def topic_rows(source: Storage, clips: Sequence[ClipPlan]) -> list[TopicRow]:
     rows: dict[str, TopicRow] = {}
     times: dict[str, TopicTimes] = {}
     for message in source.messages():
@@ -53,22 +53,24 @@ def topic_rows(source: Storage, windows: Sequence[ClipPlan]) -> list[TopicRow]:
         rows[name].kept += len(message.data)
         times[name].add(message)
     shares = (
-        stored_shares(source, set(rows), Output(), [w.begin for w in windows[:4]]) if not source.stored_bytes else {}
+        stored_shares(source, set(rows), Output(), [clip.begin for clip in clips[:4]])
+        if not source.stored_bytes
+        else {}
     )
     for name, row in rows.items():
         row.stored = source.stored_bytes.get(name, row.kept * shares.get(name, 1))
-        _judge_times(row, times[name], windows)
+        _judge_times(row, times[name], clips)
     _add_counters(source, rows)
     return sorted(rows.values(), key=lambda row: -(row.seen or row.kept))
 
 
-def _judge_times(row: TopicRow, times: TopicTimes, windows: Sequence[ClipPlan]) -> None:
-    def window_of(time: int) -> int | None:
-        return next((number for number, window in enumerate(windows) if window.begin <= time <= window.end), None)
+def _judge_times(row: TopicRow, times: TopicTimes, clips: Sequence[ClipPlan]) -> None:
+    def clip_of(time: int) -> int | None:
+        return next((number for number, clip in enumerate(clips) if clip.begin <= time <= clip.end), None)
 
     # A topic that is kept only around events is not missing between them.
-    is_cut = bool(windows) and all(window_of(int(time)) is not None for time in times.times[1 :: 1 + row.count // 50])
-    row.gaps = [gap for gap in times.gaps() if not is_cut or window_of(gap[0]) == window_of(gap[1])]
+    is_cut = bool(clips) and all(clip_of(int(time)) is not None for time in times.times[1 :: 1 + row.count // 50])
+    row.gaps = [gap for gap in times.gaps() if not is_cut or clip_of(gap[0]) == clip_of(gap[1])]
     if row.count > 1 and (period := float(np.median(np.diff(times.times)))):
         row.rate = SECOND / period
     if len(stamps := times.stamps) > 1 and stamps.any():

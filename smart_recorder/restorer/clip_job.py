@@ -28,7 +28,7 @@ def write_clip(
         if frame.start + frame.offset <= plan.end and plan.begin <= frame.end + frame.offset
     ]
     notes = sorted(
-        {f"{cause} removed part of the window" for b, e, cause in evictions if b <= plan.end and plan.begin <= e}
+        {f"{cause} removed part of the span" for b, e, cause in evictions if b <= plan.end and plan.begin <= e}
     )
     covered, begin, end = None, plan.end + 1, plan.end
     if frames:
@@ -39,7 +39,7 @@ def write_clip(
 
     writer = ClipWriter(draft, draft.name, plan, output)
     try:
-        store = _latched_before(begin, spool.with_residues(run))
+        store = _latched_before(begin, spool.with_latched_cache(run))
         writer.carry(store.copies(covered[0] if covered else plan.events[0].begin))
         reached = begin
         for segment, frame in frames:

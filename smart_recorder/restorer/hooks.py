@@ -17,31 +17,31 @@ PLACEHOLDER = "{clip}"
 TIME_LIMIT = 3600.0
 
 
-class Handover:
+class ClipHooks:
     def __init__(self, command: Sequence[str]) -> None:
         self._command = (
             command if any(PLACEHOLDER in word for word in command) or not command else [*command, PLACEHOLDER]
         )
         self._running: tuple[Run, str, subprocess.Popen[bytes], float] | None = None
 
-    def step(self, runs: Iterable[Run], *, patience: float) -> bool:
-        """Waits up to `patience` for the command at hand. Returns whether one is running."""
+    def step(self, runs: Iterable[Run], *, timeout: float) -> bool:
+        """Waits up to `timeout` for the command at hand. Returns whether one is running."""
         if self._running:
             run, name, process, started = self._running
             if time.monotonic() - started > TIME_LIMIT:
                 os.killpg(process.pid, signal.SIGKILL)
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(patience)
+                process.wait(timeout)
             if process.returncode is None:
                 return True
             self._running = None
             if process.returncode:
                 log.warning("on_clip ended with status %d for %s", process.returncode, name)
-            run.journal.add_handover(name)
-        for run, name in [(each, clip) for each in runs for clip in each.journal.to_hand_over]:
+            run.journal.add_hook_done(name)
+        for run, name in [(each, clip) for each in runs for clip in each.journal.pending_hooks]:
             if self._start(run, name):
                 return True
-            run.journal.add_handover(name)
+            run.journal.add_hook_done(name)
         return False
 
     def _start(self, run: Run, name: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from smart_recorder.clips.plan import Placed
+from smart_recorder.clips.plan import SteadyEvent
 from smart_recorder.core import files
 from smart_recorder.core.model import Event
 
@@ -28,11 +28,11 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
 class Journal:
     def __init__(self, path: Path) -> None:
         self.ids: set[str] = set()
-        self.pending: dict[str, Placed] = {}
+        self.pending: dict[str, SteadyEvent] = {}
         self.unlisted: list[Event] = []  # not known to be in events.jsonl
         self.clip_names: set[str] = set()
         self.unannounced: dict[str, dict[str, Any]] = {}
-        self.to_hand_over: list[str] = []
+        self.pending_hooks: list[str] = []
         self.continuous: dict[str, Any] | None = None
         self.evictions: list[tuple[int, int, str]] = []
         self.begun = self.finished = False
@@ -43,8 +43,8 @@ class Journal:
     def begin(self) -> None:
         self._append([{"begun": True}])
 
-    def add_events(self, events: Sequence[Placed]) -> None:
-        self._append([{"event": asdict(placed.event), "offset": placed.offset} for placed in events])
+    def add_events(self, events: Sequence[SteadyEvent]) -> None:
+        self._append([{"event": asdict(steady.event), "offset": steady.offset} for steady in events])
 
     def add_clip(self, name: str, events: Sequence[Event], *, complete: bool) -> None:
         """Says that the clip's draft is whole, and only has to be moved into place."""
@@ -53,7 +53,7 @@ class Journal:
     def add_announcement(self, name: str) -> None:
         self._append([{"announced": name}])
 
-    def add_handover(self, name: str) -> None:
+    def add_hook_done(self, name: str) -> None:
         self._append([{"handed_over": name}])
 
     def add_continuous(self, progress: dict[str, Any]) -> None:
@@ -77,7 +77,7 @@ class Journal:
         if "event" in entry:
             event = Event(**entry["event"])
             self.ids.add(event.id)
-            self.pending[event.id] = Placed(event, entry["offset"])
+            self.pending[event.id] = SteadyEvent(event, entry["offset"])
             self.unlisted.append(event)
         elif "clip" in entry:
             self.clip_names.add(entry["clip"])
@@ -85,9 +85,9 @@ class Journal:
             self.unannounced[entry["clip"]] = {"events": events, "complete": entry["complete"]}
         elif "announced" in entry:
             self.unannounced.pop(entry["announced"], None)
-            self.to_hand_over.append(entry["announced"])
+            self.pending_hooks.append(entry["announced"])
         elif "handed_over" in entry:
-            self.to_hand_over.remove(entry["handed_over"])
+            self.pending_hooks.remove(entry["handed_over"])
         elif "continuous" in entry:
             self.continuous = entry["continuous"]
         elif "evicted" in entry:

@@ -10,7 +10,7 @@ from smart_recorder.hyperframe.segment_reader import list_segments
 from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
 from smart_recorder.spool.index import Segment, Spool
 
-_MAX_RESIDUES = 16
+_MAX_FILES = 16
 
 
 def extract(segments: Sequence[Segment]) -> list[Window]:
@@ -42,11 +42,11 @@ def save(folder: Path, sequence: int, windows: Sequence[Window]) -> None:
 
 
 def merge_old(spool: Spool, run: str) -> None:
-    """Joins the residues from before the oldest segment, which no clip needs apart."""
-    folder, live = spool.residue_folder(run), spool.of_run(run)
-    if live and len(list_segments(folder)) > _MAX_RESIDUES:
-        old = [segment for segment in spool.with_residues(run) if segment.sequence < live[0].sequence]
+    """Joins the cache files from before the oldest segment, which no clip needs apart."""
+    folder, live = spool.latched_cache_folder(run), spool.of_run(run)
+    if live and len(list_segments(folder)) > _MAX_FILES:
+        old = [segment for segment in spool.with_latched_cache(run) if segment.sequence < live[0].sequence]
         if len(old) > 1:
             save(folder, old[-1].sequence, extract(old))
-            for residue in old[:-1]:
-                residue.path.unlink()
+            for cached in old[:-1]:
+                cached.path.unlink()

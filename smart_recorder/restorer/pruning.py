@@ -76,7 +76,7 @@ class Pruner:
     def _remove(self, segment: Segment, run: Run | None) -> None:
         is_needed = run is not None and not run.journal.finished
         latched = latched_cache.extract([segment]) if is_needed else []
-        folder = self._spool.residue_folder(segment.run)
+        folder = self._spool.latched_cache_folder(segment.run)
         try:
             latched_cache.save(folder, segment.sequence, latched)
         except OSError:  # on a full disk, the segment's own room is all there is

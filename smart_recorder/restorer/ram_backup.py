@@ -22,11 +22,11 @@ def is_in_memory(folder: Path) -> bool:
     return next((kinds[place] for place in (folder, *folder.parents) if place in kinds), "") in ("tmpfs", "ramfs")
 
 
-class Mirror:
+class RamBackup:
     def __init__(self, output: OutputFolder, spool: Spool) -> None:
         self._output, self._spool = output, spool
         self._is_needed = output.spool.resolve() != output.disk_spool.resolve() and is_in_memory(output.spool)
-        self._with_residue: set[int] = set()
+        self._cached: set[int] = set()
 
     def update(self, runs: Iterable[Run]) -> None:
         if not self._is_needed:
@@ -38,12 +38,12 @@ class Mirror:
                 self._copy(segment)
                 needed.add(segment.path.name)
             for segment in run.segments if pinned else ():  # the clip also needs the latched messages before it
-                if segment.sequence < pinned[-1].sequence and segment.sequence not in self._with_residue:
+                if segment.sequence < pinned[-1].sequence and segment.sequence not in self._cached:
                     latched_cache.save(
-                        self._spool.residue_folder(run.name), segment.sequence, latched_cache.extract([segment])
+                        self._spool.latched_cache_folder(run.name), segment.sequence, latched_cache.extract([segment])
                     )
-                    self._with_residue.add(segment.sequence)
-        self._with_residue &= {segment.sequence for segment in self._spool.segments}
+                    self._cached.add(segment.sequence)
+        self._cached &= {segment.sequence for segment in self._spool.segments}
         for copy in list_segments(self._output.disk_spool):
             if copy.name not in needed and (self._output.spool / copy.name).exists():
                 copy.unlink()

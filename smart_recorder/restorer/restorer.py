@@ -13,9 +13,9 @@ from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
 from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Event
 from smart_recorder.core.units import FOREVER, SECOND
-from smart_recorder.restorer.hooks import Handover
+from smart_recorder.restorer.hooks import ClipHooks
 from smart_recorder.restorer.pruning import Pruner
-from smart_recorder.restorer.ram_backup import Mirror
+from smart_recorder.restorer.ram_backup import RamBackup
 from smart_recorder.restorer.retention import Retention
 from smart_recorder.restorer.run import FinishedClip, Run
 from smart_recorder.restorer.snapshot import Snapshot, pre_roll_held, pre_roll_warning
@@ -25,44 +25,44 @@ from smart_recorder.spool.index import Spool
 log = logging.getLogger(__name__)
 
 _RETRY_PERIOD = 1.0
-_SPOOL_PATIENCE = SECOND  # the spool's copy of an event is better, since it says which epoch the event belongs to
+_SPOOL_TIMEOUT = SECOND  # the spool's copy of an event is better, since it says which epoch the event belongs to
 _RETENTION_PERIOD = 1.0
-_HANDOVER_PATIENCE = 0.1
-_MAX_HEARD = 10_000
+_HOOK_TIMEOUT = 0.1
+_MAX_SUBMITTED = 10_000
 _PRESSURE_MEMORY = 15.0
 
 
-class _Heard(NamedTuple):
+class _Submitted(NamedTuple):
     event: Event
     steady: int
     on_durable: Callable[[], None] | None
 
 
 class Restorer:
-    """One thread calls `step`. Any thread may call `hear` and read `snapshot`."""
+    """One thread calls `step`. Any thread may call `submit` and read `snapshot`."""
 
     def __init__(self, config: Config, output: OutputFolder, announce: Callable[[FinishedClip], None]) -> None:
         self.snapshot = Snapshot(sim_time=0 if config.use_sim_time else None, taken_at=time.monotonic())
         self._config, self._output, self._announce = config, output, announce
         self._spool = Spool(output)
         self._pruner = Pruner(config, output, self._spool)
-        self._mirror = Mirror(output, self._spool)
+        self._ram_backup = RamBackup(output, self._spool)
         self._retention = Retention(output, config.output)
         self._retention_due = 0.0
-        self._handover = Handover(config.on_clip)
+        self._hooks = ClipHooks(config.on_clip)
         self._trigger_log = TriggerLog(config.trigger_log_file_path)
         self._runs: dict[str, Run] = {}
-        self._inbox: queue.SimpleQueue[_Heard] = queue.SimpleQueue()
-        self._heard: list[_Heard] = []
+        self._inbox: queue.SimpleQueue[_Submitted] = queue.SimpleQueue()
+        self._submitted: list[_Submitted] = []
         self._errors: dict[str, tuple[str, float]] = {}
         self._first_seen: tuple[str, int] | None = None
         self._pressure = "", -_PRESSURE_MEMORY
         if not config.keeps_small_topics:
             log.warning(SMALL_TOPICS_WARNING)
 
-    def hear(self, event: Event, on_durable: Callable[[], None] | None = None) -> None:
+    def submit(self, event: Event, on_durable: Callable[[], None] | None = None) -> None:
         """Takes an event that came by the topic. The same one will usually come through the spool too."""
-        self._inbox.put(_Heard(event, time.monotonic_ns(), on_durable))
+        self._inbox.put(_Submitted(event, time.monotonic_ns(), on_durable))
 
     def step(self, *, final: bool = False) -> bool:
         """Returns whether there is more to do at once. `final` says that no recorder is running."""
@@ -70,8 +70,8 @@ class Restorer:
         runs = [run for run in self._runs.values() if not run.journal.finished]
         busy = False
         for run in runs:
-            self._attempt(f"journal events of {run.name}", run.scout)
-        self._attempt("journal events", lambda: self._place_heard(final))
+            self._attempt(f"journal events of {run.name}", run.scan_events)
+        self._attempt("journal events", lambda: self._journal_submitted(final))
         self._attempt("copy pre-roll from the RAM disk", lambda: self._secure_events(runs))
         for run in runs:
             busy |= self._attempt(f"write {run.folder}/continuous", run.copy_small_topics)
@@ -79,8 +79,8 @@ class Restorer:
             if self._attempt(f"write a clip in {run.folder}", partial(self._work_on_clips, run)):
                 busy = True
                 break
-        patience = _HANDOVER_PATIENCE if final and not busy else 0
-        busy |= self._attempt("run on_clip", lambda: self._handover.step(runs, patience=patience)) and final
+        timeout = _HOOK_TIMEOUT if final and not busy else 0
+        busy |= self._attempt("run on_clip", lambda: self._hooks.step(runs, timeout=timeout)) and final
         for run in runs:
             if final or run is not self._live_run:
                 self._attempt(f"finish {run.folder}", run.finish)
@@ -96,7 +96,7 @@ class Restorer:
         for run in self._runs.values():
             if not run.journal.finished:
                 left += [f"the {plan.events[0].trigger!r} clip of {run.folder}" for plan in run.plans]
-                left += [f"on_clip for {name}" for name in run.journal.to_hand_over if self._config.on_clip]
+                left += [f"on_clip for {name}" for name in run.journal.pending_hooks if self._config.on_clip]
                 if not all(map(run.is_restored, run.segments)):
                     left.append(f"the end of {run.folder}/continuous")
                 self._errors.pop(f"finish {run.folder}", None)
@@ -142,29 +142,29 @@ class Restorer:
         last = self._spool.segments[-1] if self._spool.segments else None
         return (last.path.name, last.size) if last else ("", 0)
 
-    def _place_heard(self, final: bool) -> None:
+    def _journal_submitted(self, final: bool) -> None:
         while not self._inbox.empty():
-            self._heard.append(self._inbox.get())
-        self._heard = self._heard[-_MAX_HEARD:]
+            self._submitted.append(self._inbox.get())
+        self._submitted = self._submitted[-_MAX_SUBMITTED:]
         run, now = self._live_run, time.monotonic_ns()
         # Until the spool grows, its last run is one from before this start.
         if run and run.newest and not run.journal.finished and self._spool_end != self._first_seen:
             steady, offset = run.newest
             is_sim = run.segments[-1].clock == "sim"
             run.add_events(
-                (heard.event, (steady if is_sim else heard.steady) - offset, offset)
-                for heard in self._heard
-                if (final or now - heard.steady > _SPOOL_PATIENCE) and not self._is_journaled(heard.event)
+                (submitted.event, (steady if is_sim else submitted.steady) - offset, offset)
+                for submitted in self._submitted
+                if (final or now - submitted.steady > _SPOOL_TIMEOUT) and not self._is_journaled(submitted.event)
             )
 
     def _secure_events(self, runs: list[Run]) -> None:
-        self._mirror.update(runs)
+        self._ram_backup.update(runs)
         run = self._live_run
-        for heard in self._heard:
-            if heard.on_durable and self._is_journaled(heard.event):
-                heard.on_durable()
+        for submitted in self._submitted:
+            if submitted.on_durable and self._is_journaled(submitted.event):
+                submitted.on_durable()
         refused = run.refused if run else ()
-        self._heard = [h for h in self._heard if not self._is_journaled(h.event) and h.event.id not in refused]
+        self._submitted = [h for h in self._submitted if not self._is_journaled(h.event) and h.event.id not in refused]
 
     def _is_journaled(self, event: Event) -> bool:
         return any(event.id in run.journal.ids for run in self._runs.values())

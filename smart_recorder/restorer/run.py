@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from smart_recorder.clips.events import admit, event_line, events_in
 from smart_recorder.clips.layout import CLIPS, CONTINUOUS, EVENTS_FILE
-from smart_recorder.clips.plan import ClipPlan, Placed, plan_clips
+from smart_recorder.clips.plan import ClipPlan, SteadyEvent, plan_clips
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.clips.writer import clip_name
 from smart_recorder.config.schema import Config
@@ -57,7 +57,7 @@ class Run:
         self.has_ended = False
         self.refused: set[str] = set()
         self._spool, self._config, self._trigger_log = spool, config, trigger_log
-        self._scouted = self._copied = self._synced = (-1, 0)
+        self._scanned = self._copied = self._synced = (-1, 0)
         self._synced_at = 0.0
         self._listed: set[str] | None = None
         self._continuous: Continuous | None = None
@@ -79,7 +79,7 @@ class Run:
         """The clips still to be finished. One that is being written takes no more events."""
         if self._plans is None:
             taken = {event.id for event in self._job[1].events} if self._job else set()
-            waiting = (placed for key, placed in self.journal.pending.items() if key not in taken)
+            waiting = (steady for key, steady in self.journal.pending.items() if key not in taken)
             self._plans = plan_clips(waiting, nanoseconds(self._config.max_clip_time))
         return [self._job[1], *self._plans] if self._job else self._plans
 
@@ -92,22 +92,22 @@ class Run:
         """Whether the segment's events are journaled and its small topics durable."""
         end = segment.sequence, len(segment.frames)
         copied = not self._config.keeps_small_topics or self._synced >= end
-        return self.journal.finished or not segment.frames or (self._scouted >= end and copied)
+        return self.journal.finished or not segment.frames or (self._scanned >= end and copied)
 
-    def scout(self) -> None:
+    def scan_events(self) -> None:
         """Journals the events that are new in the spool."""
         found: list[tuple[Event, int, int]] = []
-        position: Position = self._scouted
-        for segment, frame, after in frames_from(self.segments, self._scouted):
+        position: Position = self._scanned
+        for segment, frame, after in frames_from(self.segments, self._scanned):
             position = after
             intervals = segment.read(frame, lambda channel: channel.topic == INTERVALS_TOPIC)
             found += [(event, message.time, frame.offset) for event, message in events_in(intervals, log.warning)]
         self.add_events([*found, *self._unclean_stops()])
-        self._scouted = position
+        self._scanned = position
 
     def add_events(self, events: Iterable[tuple[Event, int, int]]) -> None:
         """Takes each event with the time it was received and the offset of that epoch."""
-        new: dict[str, Placed] = {}
+        new: dict[str, SteadyEvent] = {}
         for event, received, offset in events:
             if self._is_known(event) or event.id in new or event.id in self.refused:
                 continue
@@ -121,12 +121,12 @@ class Run:
                 continue
             if (admitted.begin, admitted.end) != (event.begin, event.end):
                 log.warning("shortened the interval from %r to what the spool can serve", event.trigger)
-            new[event.id] = Placed(admitted, offset)
+            new[event.id] = SteadyEvent(admitted, offset)
         if new:
             self.journal.add_events(list(new.values()))
             self._plans = None
-            for placed in new.values():
-                log.info("event %r: %r", placed.event.trigger, placed.event.description)
+            for steady in new.values():
+                log.info("event %r: %r", steady.event.trigger, steady.event.description)
         self._list_events()
 
     def copy_small_topics(self) -> bool:
@@ -173,7 +173,7 @@ class Run:
     def finish(self) -> None:
         """Closes the books, if the run has ended and nothing is left to do."""
         journal = self.journal
-        idle = not (journal.pending or journal.unannounced or journal.unlisted or journal.to_hand_over)
+        idle = not (journal.pending or journal.unannounced or journal.unlisted or journal.pending_hooks)
         if self.has_ended and idle and all(map(self.is_restored, self.segments)):
             self.close()
             if not self.journal.continuous or self.journal.continuous["open_index"] is None:

@@ -18,7 +18,7 @@ from smart_recorder.hyperframe.segment_reader import list_segments, sequence_of
 
 RUN_NAME = re.compile(r"\d{8}T\d{6}Z(-\d+)?")
 
-_LOCK_PATIENCE = 0.5  # another process may hold a lock for a moment, just to see whether it is free
+_LOCK_TIMEOUT = 0.5  # another process may hold a lock for a moment, just to see whether it is free
 
 
 def utc_name(time: int, *, milliseconds: bool = False) -> str:
@@ -33,7 +33,7 @@ def unused_name(stamp: str, suffix: str, is_taken: Callable[[str], bool]) -> str
 
 
 def _wait_for_lock(path: Path) -> IO[bytes] | None:
-    deadline = time.monotonic() + _LOCK_PATIENCE
+    deadline = time.monotonic() + _LOCK_TIMEOUT
     while not (lock := files.try_lock(path)) and time.monotonic() < deadline:
         time.sleep(0.05)
     return lock

@@ -54,9 +54,9 @@ class Spool:
             segment.path = path
             with contextlib.suppress(FileNotFoundError):  # the recorder removes a segment that it could not fill
                 if not segment.is_final:
-                    is_last_word = final or path is not paths[-1]
-                    segment.scan(final=is_last_word)
-                    segment.is_final = is_last_word or segment.closed
+                    is_final = final or path is not paths[-1]
+                    segment.scan(final=is_final)
+                    segment.is_final = is_final or segment.closed
                     self._identify(segment, segments[-1] if segments else None)
                 segments.append(segment)
         self.segments = segments
@@ -64,18 +64,18 @@ class Spool:
     def of_run(self, run: str) -> list[Segment]:
         return [segment for segment in self.segments if segment.run == run]
 
-    def residue_folder(self, run: str) -> Path:
+    def latched_cache_folder(self, run: str) -> Path:
         return self._output.state / run / "latched"
 
-    def with_residues(self, run: str) -> list[Segment]:
+    def with_latched_cache(self, run: str) -> list[Segment]:
         """A run's segments, and in place of pruned ones the latched messages that they held."""
         present = {segment.sequence: segment for segment in self.of_run(run)}
-        for path in list_segments(self.residue_folder(run)):
+        for path in list_segments(self.latched_cache_folder(run)):
             if sequence_of(path) not in present:
                 with contextlib.suppress(FileNotFoundError):  # merged into another just now
-                    residue = Segment(path)
-                    residue.scan()
-                    present[residue.sequence] = residue
+                    cached = Segment(path)
+                    cached.scan()
+                    present[cached.sequence] = cached
         return [present[sequence] for sequence in sorted(present)]
 
     @staticmethod

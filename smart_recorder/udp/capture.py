@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _SO_RCVBUFFORCE, _SO_MEMINFO = 33, 55
 _PIPE_SIZE = 1 << 20
-_PATIENCE = 10.0
+_TIMEOUT = 10.0
 
 
 def sysctl_line(size: int) -> str:
@@ -71,7 +71,7 @@ class Capture:
         else:
             log.info("%s has a receive buffer of %d bytes", entry.topic_name, granted)
         self._start()
-        self._ready.wait(_PATIENCE)
+        self._ready.wait(_TIMEOUT)
 
     def take(self) -> tuple[list[Message], int]:
         """New messages, and how many packets were lost."""

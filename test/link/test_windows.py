@@ -74,7 +74,7 @@ def test_a_receiver_that_misses_a_window_counts_it_and_gets_the_latched_topics_o
     ends.window(LATCHED)
     assert receive(receiver, ends.window(TEXT)) == [("/text", b"2")]
     assert receiver.report(0).missed_windows == 1
-    ends.sender.hear("far", receiver.report(0))
+    ends.sender.add_report("far", receiver.report(0))
     refresh = ends.window(TEXT)
     assert receive(receiver, refresh) == receive(Receiver(), refresh) == [("/latched", b"1"), ("/text", b"3")]
     assert receive(receiver, [part._replace(sequence=9) for part in refresh]) == [("/text", b"3")]
@@ -106,7 +106,7 @@ class SlowLink:
         last = self.report
         counts = {"parts": last.parts + arrived // 1000, "expected_parts": last.expected_parts + sent // 1000}
         self.report = Report(last.time + 1, **counts, bytes=last.bytes + arrived)
-        self.pace.hear("far", self.report)
+        self.pace.add_report("far", self.report)
 
     def rates(self, seconds):
         rates = []
@@ -149,8 +149,8 @@ def test_nothing_is_sent_after_closing():
 
 def test_an_outage_says_nothing_of_the_links_rate():
     pace = Pace(None)
-    pace.hear("far", Report(1))
-    pace.hear("far", Report(31, parts=100, expected_parts=200, bytes=124_000))
+    pace.add_report("far", Report(1))
+    pace.add_report("far", Report(31, parts=100, expected_parts=200, bytes=124_000))
     assert pace.rate is None
 
 

@@ -15,7 +15,7 @@ from std_srvs.srv import SetBool
 from visualization_msgs.msg import MarkerArray
 
 from smart_recorder.hyperframe.archive import ArchiveWriter
-from smart_recorder.nodes.raw_subscription import Tap
+from smart_recorder.nodes.raw_subscription import RawSubscription
 from smart_recorder.srv import Seek
 
 from support.bench import INTERVALS
@@ -48,7 +48,7 @@ def call(robot, kind, name, **request):
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_bytes_order_and_timing_are_those_of_the_recording(robot, recording, launcher):
-    tap, taken = Tap(robot.node, "/count", String, reliability=1, durability=2, depth=1000), []
+    tap, taken = RawSubscription(robot.node, "/count", String, reliability=1, durability=2, depth=1000), []
     states, clocks = robot.listen(String, "/state"), robot.listen(Clock, "/clock")
     if launcher == "record":
         player = robot.start(*COMMAND, "play", recording, "--rate", 2, "--start", 4, "--paused")

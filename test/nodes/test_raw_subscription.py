@@ -11,19 +11,19 @@ from std_msgs.msg import String
 from smart_recorder.core.model import Channel
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.nodes.definitions import definition
-from smart_recorder.nodes.raw_subscription import Tap
+from smart_recorder.nodes.raw_subscription import RawSubscription
 
 
 def test_rclpys_private_interface_gives_bytes_times_and_sequence_numbers(robot):
-    tap = Tap(robot.node, "/chatter", String, reliability=1, durability=2, depth=10)
+    subscription = RawSubscription(robot.node, "/chatter", String, reliability=1, durability=2, depth=10)
     publisher, taken, before = robot.publisher("/chatter"), [], time.time_ns()
     payloads = [samples.cdr("std_msgs/String", data=word) for word in ("one", "two")]
     for payload in payloads:
         publisher.publish(payload)
-    wait_for(lambda: taken.extend(tap.take()) or len(taken) == 2, "both messages")
+    wait_for(lambda: taken.extend(subscription.take()) or len(taken) == 2, "both messages")
     assert [(data, sequence) for data, _, _, sequence in taken] == [(payloads[0], 1), (payloads[1], 2)]
     assert all(before <= sent <= received <= time.time_ns() for _, received, sent, _ in taken)
-    assert tap.take_lost() == 0
+    assert subscription.take_lost() == 0
 
 
 @pytest.mark.parametrize(

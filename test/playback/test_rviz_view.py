@@ -3,7 +3,7 @@ import pytest
 import yaml
 
 from smart_recorder.core.units import FOREVER
-from smart_recorder.playback.playlist import Programme
+from smart_recorder.playback.playlist import Playlist
 from smart_recorder.playback.rviz_view import Scene
 from smart_recorder.sources import open_source
 
@@ -12,7 +12,7 @@ from support.bags import write_bag
 
 
 def scene_of(bag, topics=None):
-    return Scene(Programme(open_source(bag), topics, [], -FOREVER, FOREVER))
+    return Scene(Playlist(open_source(bag), topics, [], -FOREVER, FOREVER))
 
 
 def shown(view):

@@ -8,7 +8,7 @@ from smart_recorder.config.schema import Spool
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.packing import Window, WindowCoder
 from smart_recorder.recorder import packer
-from smart_recorder.recorder.counters import Ledger
+from smart_recorder.recorder.counters import Counters
 
 from support import independent, samples, wait_for
 from support.bench import SMALL, Bench, span, ticks
@@ -67,17 +67,17 @@ def window(*channels):
 
 
 def test_short_of_disk_large_messages_go_before_small_ones_and_memory_is_bounded():
-    disk, ledger, large = SlowDisk(), Ledger(), samples.channel("/large", large=True)
-    subject, first_drops = packer.Packer(disk, Spool(max_queue=2_000_000), ledger), {}
+    disk, counters, large = SlowDisk(), Counters(), samples.channel("/large", large=True)
+    subject, first_drops = packer.Packer(disk, Spool(max_queue=2_000_000), counters), {}
     for number in range(40):
         subject.submit("run", window(large, SMALL))
         assert subject.queued_bytes <= 2_000_000
-        for counts in ledger.snapshot():
+        for counts in counters.snapshot():
             first_drops.setdefault(counts.topic, number)
     disk.ready.set()
     assert subject.close(10)
     assert first_drops["/large"] < first_drops["/small"]
-    assert [counts.written + counts.dropped for counts in ledger.snapshot()] == [40, 40]
+    assert [counts.written + counts.dropped for counts in counters.snapshot()] == [40, 40]
 
 
 @pytest.mark.parametrize(("disk_keeps_up", "last_codec"), [(True, 0), (False, 2)])
@@ -85,7 +85,7 @@ def test_short_of_cpu_it_compresses_less_unless_the_disk_is_behind_too(monkeypat
     disk, encode, gate = SlowDisk(), WindowCoder.encode, threading.Semaphore(0)
     monkeypatch.setattr(packer, "_MAX_CODING_LAG", -1)
     monkeypatch.setattr(WindowCoder, "encode", lambda *arguments: gate.acquire() and encode(*arguments))
-    subject = packer.Packer(disk, Spool(), Ledger())
+    subject = packer.Packer(disk, Spool(), Counters())
     if disk_keeps_up:
         disk.ready.set()
     for number in range(1, 7):

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from smart_recorder.clips.plan import Placed, plan_clips
+from smart_recorder.clips.plan import SteadyEvent, plan_clips
 from smart_recorder.core.model import Event
 
 from support import SECOND, independent, samples, wait_for
@@ -60,17 +60,21 @@ def test_an_event_that_reaches_into_a_finished_clip_gets_its_own(tmp_path):
 
 
 def test_an_endless_run_of_events_is_cut_into_clips_that_each_hold_whole_windows():
-    events = [Placed(Event(str(time), "t", "", time, time - 25, time + 10)) for time in range(0, 2000, 7)]
+    events = [SteadyEvent(Event(str(time), "t", "", time, time - 25, time + 10)) for time in range(0, 2000, 7)]
     plans = plan_clips(events, 300)
-    assert sorted(placed for plan in plans for placed in (p.begin for p in plan.placed)) == [p.begin for p in events]
-    assert all(plan.begin <= p.begin and p.end <= plan.end <= plan.begin + 300 for plan in plans for p in plan.placed)
+    assert sorted(placed for plan in plans for placed in (p.begin for p in plan.steady_events)) == [
+        p.begin for p in events
+    ]
+    assert all(
+        plan.begin <= p.begin and p.end <= plan.end <= plan.begin + 300 for plan in plans for p in plan.steady_events
+    )
     assert len(plans) == 8
 
 
 def test_an_id_counts_once_whichever_way_it_comes(tmp_path):
     bench = Bench(tmp_path)
     bench.advance(3)
-    bench.restorer.hear(Event("same", "test", "", bench.now, bench.now - SECOND, bench.now))
+    bench.restorer.submit(Event("same", "test", "", bench.now, bench.now - SECOND, bench.now))
     for _ in range(2):
         bench.event(1, 0, id="same")
         bench.advance(1)

@@ -73,7 +73,7 @@ def test_spool_max_size_beats_the_pins_of_the_lowest_priority_and_the_clip_says_
     assert "spool.max_size holds" in bench.restorer.snapshot.warnings[0]
     bumper, chatty = map(independent.clip_json, bench.stop())
     assert (bumper["complete"], chatty["complete"]) == (True, False)
-    assert "spool.max_size removed part of the window" in chatty["notes"]
+    assert "spool.max_size removed part of the span" in chatty["notes"]
 
 
 def test_clips_that_an_uploader_has_emptied_no_longer_count(bench):

@@ -17,7 +17,7 @@ from smart_recorder.hyperframe.codecs.best.plan import MAX_ITEMS, Step, decode_i
 _SERIES = 3  # the other layouts are those of `fast`
 _MIN_ITEMS = 512
 _JUMP = 1.25
-_MAX_PATIENCE = 1000
+_MAX_FIT_INTERVAL = 1000
 _MAX_LAYOUTS = 8
 
 
@@ -26,7 +26,7 @@ class _Sensor:
     steps: list[Step] | None = None  # None where a general coder does better
     best_cost: float = 0.0  # bytes an item
     age: int = 0
-    patience: int = 1  # messages between fits; it grows, so that fitting cannot take over the time
+    fit_interval: int = 1  # messages between fits; it grows, so that fitting cannot take over the time
 
 
 def _size(parts: Sequence[bytes]) -> int:
@@ -60,9 +60,11 @@ class Encoder:
                 sensor.age += 1
                 cost = _size(parts) / grid.count
                 sensor.best_cost = min(sensor.best_cost, cost)
-                if sensor.age < sensor.patience or (cost <= _JUMP * sensor.best_cost and sensor.age < _MAX_PATIENCE):
+                if sensor.age < sensor.fit_interval or (
+                    cost <= _JUMP * sensor.best_cost and sensor.age < _MAX_FIT_INTERVAL
+                ):
                     return parts
-                sensor.age, sensor.patience = 0, min(4 * sensor.patience, _MAX_PATIENCE)
+                sensor.age, sensor.fit_interval = 0, min(4 * sensor.fit_interval, _MAX_FIT_INTERVAL)
             steps = fit_plan(grid.items(as_array(payloads[0])), grid)
             options = [(_encode(payloads[0], grid, steps), steps), (_general(payloads, raster), None)]
         parts, sensor.steps = min(
