@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 
 # The virtual environment brings its own ROS, so a sourced one must not leak into it.
 unexport PYTHONPATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH LD_LIBRARY_PATH RMW_IMPLEMENTATION _ROS_WHEELS_BOOTSTRAP_COMPLETE
+# Without cached bytecode, every process compiles its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test lint clean
 
@@ -28,7 +30,7 @@ lint: setup
 	$(BIN)/lint-imports --no-logo
 
 test: lint
-	$(BIN)/pytest --numprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 clean:
 	rm -rf $(VENV) build *.egg-info smart_recorder/msg smart_recorder/srv smart_recorder/*.so

@@ -1,4 +1,5 @@
 import fcntl
+import functools
 import os
 import signal
 import subprocess
@@ -16,6 +17,25 @@ os.environ["ROS_DOMAIN_ID"] = "29"
 os.environ.pop("ROS_STATIC_PEERS", None)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would our children
 
+# Without cached bytecode, each process that a test starts compiles numpy and ROS again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+
+
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+def pytest_collection_modifyitems(items):
+    """Tests over DDS run in real time, so they go to one worker, which runs them one at a time."""
+    for item in items:
+        if "domain" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("dds"))
+
+
+def pytest_runtest_setup(item):
+    """The other tests give way to them. The group is handed out first, so its worker gets here only after it."""
+    if "PYTEST_XDIST_WORKER" in os.environ and "domain" not in item.fixturenames:
+        os.nice(max(0, 4 - os.nice(0)))
+
 
 @pytest.fixture(scope="session")
 def data():
@@ -26,6 +46,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def make_drive(data, tmp_path_factory):
+    @functools.cache  # tests only read a drive
     def make(*arguments):
         path = tmp_path_factory.mktemp("drive") / "drive"
         subprocess.run([sys.executable, ROOT / "benchmarks/make_drive.py", path, *map(str, arguments)], check=True)

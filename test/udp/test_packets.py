@@ -110,7 +110,7 @@ def test_multicast_is_joined():
     code = """
 import socket, subprocess, time
 from smart_recorder.config.schema import Udp
-from smart_recorder.wire.capture import Capture
+from smart_recorder.udp.capture import Capture
 subprocess.run("ip link set lo up multicast on && ip route add 239.0.0.0/8 dev lo", shell=True, check=True)
 capture = Capture(Udp(2368, "239.1.2.3"))
 socket.socket(socket.AF_INET, socket.SOCK_DGRAM).sendto(b"to the group", ("239.1.2.3", 2368))
