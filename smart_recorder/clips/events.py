@@ -1,15 +1,19 @@
-"""Events on the steady time line, and how their windows merge."""
+"""Events: how they arrive as Interval messages, and how events.jsonl stores them."""
 
 import json
+import mmap
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from smart_recorder.config.schema import LATE_EVENT_TIME, Config
-from smart_recorder.core.errors import InputError
+from smart_recorder.core import files
+from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Event, Message
 from smart_recorder.core.topics import INTERVALS_TOPIC
+from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import SECOND, nanoseconds, stamp_time
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.engine import with_id
@@ -64,16 +68,32 @@ def event_line(event: Event) -> str:
 def read_events(path: Path, on_damage: Callable[[str], None]) -> Iterator[Event]:
     """From an events.jsonl, if there is one."""
     for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), 1):
-        try:
-            yield Event(**json.loads(line))
-        except (ValueError, TypeError):
+        if event := _parse_event(line):
+            yield event
+        elif line.strip():
             on_damage(f"{path}: line {number}: it is not an event")
 
 
-def trigger_log_line(event: Event) -> str:
-    """A line of Apollo's trigger log."""
-    name, description = (
-        json.dumps(event.trigger, ensure_ascii=False)[1:-1],
-        json.dumps(event.description, ensure_ascii=False),
-    )
-    return f"name={name}, description={description}, msg_time={event.time}, interval_range=[{event.begin}:{event.end}]"
+def append_events(path: Path, events: Iterable[Event]) -> None:
+    """Adds to an events.jsonl durably. Half a line that a crash left at its end is removed first."""
+    lines = list(map(event_line, events))
+    if unterminated := _unterminated_line(path):
+        if _parse_event(unterminated):
+            lines.insert(0, "")
+        else:
+            os.truncate(path, path.stat().st_size - len(unterminated))
+    files.append_lines(path, lines)
+
+
+def _unterminated_line(path: Path) -> bytes:
+    if not path.exists() or not path.stat().st_size:
+        return b""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content[content.rfind(b"\n") + 1 :]
+
+
+def _parse_event(line: bytes) -> Event | None:
+    try:
+        return from_json(Event, json.loads(line))
+    except (ValueError, RecursionError, DamageError):
+        return None

@@ -8,10 +8,11 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_compl
 from pathlib import Path
 from typing import NamedTuple
 
+from smart_recorder.clips.layout import RECEIPT_FILE
 from smart_recorder.config.loader import parse_config
 from smart_recorder.core import files
 from smart_recorder.core.errors import Error, InputError
-from smart_recorder.offline.process import RECEIPT_FILE, Layout, Result, default_output, post_process, receipt
+from smart_recorder.offline.process import Layout, Result, default_output, post_process, receipt
 
 
 class Job(NamedTuple):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from smart_recorder.clips.events import event_line
-from smart_recorder.clips.layout import EVENTS_FILE
+from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
@@ -28,7 +28,6 @@ from smart_recorder.sources import open_source
 Layout = Literal["merged", "clips"]
 PathLike = str | os.PathLike[str]
 
-RECEIPT_FILE = "post_process.json"
 
 _FIRST_PASS = 0.2  # its share of the progress
 

@@ -11,14 +11,13 @@ import yaml
 
 from smart_recorder import __version__
 from smart_recorder.bags.storage import Storage
-from smart_recorder.clips.layout import CLIP_FILE, CLIPS, EVENTS_FILE
+from smart_recorder.clips.layout import CLIP_FILE, CLIPS, EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.plan import SteadyEvent, plan_clips
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files, formatting, options
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.offline.draft import drafted
-from smart_recorder.offline.process import RECEIPT_FILE
 from smart_recorder.offline.scan import scan
 from smart_recorder.report import signals
 from smart_recorder.report.topics import topic_rows

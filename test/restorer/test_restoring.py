@@ -122,7 +122,7 @@ def test_a_clip_cut_short_says_so(tmp_path):
     (clip,) = bench.stop()
     facts = independent.clip_json(clip)
     assert (facts["complete"], facts["cut_short"], facts["covered"]["end"]) == (False, True, samples.at(7))
-    assert "8.000 s before the window's end" in facts["notes"][0]
+    assert "8.000 s before the span's end" in facts["notes"][0]
 
 
 def test_disabled_small_topics_are_kept_only_in_clips(tmp_path):

@@ -1,0 +1,61 @@
+"""clip.json, which says what a clip holds and what it lacks. docs/commands.md explains its keys."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from smart_recorder.clips.layout import CLIP_FILE
+from smart_recorder.core import files
+from smart_recorder.core.errors import DamageError
+from smart_recorder.core.model import Event
+from smart_recorder.core.typed_json import from_json
+
+
+@dataclass
+class Span:
+    begin: int
+    end: int
+
+
+@dataclass(kw_only=True)
+class TopicReport:
+    received: int = 0
+    type: str = ""
+    kept: int = 0
+    bytes: int = 0
+    latched_copies: int = 0
+    dropped: int = 0
+    lost: int = 0
+    first: int | None = None
+    last: int | None = None
+
+
+@dataclass(kw_only=True)
+class Manifest:
+    version: int = 1
+    name: str
+    begin: int
+    end: int
+    covered: Span | None = None
+    complete: bool
+    cut_short: bool = False
+    notes: list[str] = field(default_factory=list)
+    priority: int
+    events: list[Event]
+    topics: dict[str, TopicReport]
+    files: list[str]
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    """None if the folder has no clip.json. Raises DamageError if it cannot be understood."""
+    path = folder / CLIP_FILE
+    try:
+        return from_json(Manifest, json.loads(path.read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, RecursionError, DamageError) as error:
+        raise DamageError(f"{path} is damaged: {error}") from None
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    files.replace_text(folder / CLIP_FILE, json.dumps(asdict(manifest), indent=2) + "\n")
