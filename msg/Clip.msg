@@ -5,5 +5,5 @@ string path
 Interval[] events
 # Bytes on disk.
 uint64 size
-# False if any of the window is missing; clip.json says what and why.
+# False if any data of the clip's span is missing; clip.json says what and why.
 bool complete

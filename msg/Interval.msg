@@ -1,11 +1,11 @@
-# A request to keep every topic from `begin` to `end`, ends included. Any node may publish one.
+# An event: a request to keep every topic for the span from `begin` to `end`, both included. Any node may publish one.
 # Times are on the recorder's clock: host time, or sim time under use_sim_time.
 
 int32 PRIORITY_NORMAL=0
 int32 PRIORITY_UNCLEAN_SHUTDOWN=50
 int32 PRIORITY_CRITICAL=100
 
-# An id counts once. Left empty, it is derived from the other fields.
+# A repeat of an id is ignored. If the id is empty, it is derived from the other fields.
 string id
 string trigger
 string description

@@ -4,7 +4,8 @@ std_msgs/Header header
 # Where they were received.
 string address
 uint16 port
-# One entry a datagram: the kernel's receive time in nanoseconds, the sender, and the payload's size.
+# The next four arrays have one entry for each datagram: the kernel's receive time in nanoseconds, the sender's
+# address and port, and the payload's size.
 int64[] times
 # IPv4, with the first octet in the highest byte.
 uint32[] sender_addresses

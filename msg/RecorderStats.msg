@@ -7,7 +7,7 @@ string run
 string session
 # Why the spool cannot be written; empty while it can.
 string error
-# Present faults that cost data.
+# Current faults that cause data to be lost.
 string[] warnings
 uint64 queued_bytes
 TopicStats[] topics

@@ -12,7 +12,7 @@ uint8 state
 string message
 # The path of the run folder.
 string run
-# Seconds of the past that an event would get now.
+# How many seconds of the past the spool could supply for an event that happened now.
 float64 pre_roll
 uint32 pending_clips
 uint64 spool_bytes

@@ -7,7 +7,7 @@ bool large
 uint64 received
 # In the spool.
 uint64 written
-# Received, then given up for want of memory or disk.
+# Received, then discarded because memory or the disk could not keep up.
 uint64 dropped
 # On the way to the spool.
 uint64 queued

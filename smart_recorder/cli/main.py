@@ -35,8 +35,8 @@ VERBS = {
     "recorder": "node: takes every topic and writes the spool",
     "trigger": "node: watches topics and publishes events",
     "restorer": "node: writes the bags and prunes the spool",
-    "packer": "node: the link's sender",
-    "unpacker": "node: the link's receiver",
+    "packer": "an older name for `link send`",
+    "unpacker": "an older name for `link receive`",
     "demo_vehicle": "node: the demo's simulated vehicle",
 }
 
