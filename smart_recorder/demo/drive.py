@@ -6,7 +6,7 @@ import numpy as np
 
 DURATION = 20.0
 BUMP_TIME = 16.0
-FRONT = 2.0  # from the sensors to the bumper
+FRONT = 2.0  # metres from the sensors to the front bumper
 
 _TIMES = np.array([0.0, 6.0, 7.5, 9.0, 12.0, BUMP_TIME, BUMP_TIME + 0.1, DURATION])
 _SPEEDS = np.array([12.0, 12.0, 1.0, 1.0, 2.0, 1.5, 0.0, 0.0])

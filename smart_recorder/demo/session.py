@@ -1,4 +1,4 @@
-"""What the demo does before and after its drive, under both launchers."""
+"""What the demo does before and after its drive, whether the verb or the launch file started it."""
 
 import random
 from collections.abc import MutableMapping
@@ -16,12 +16,15 @@ from smart_recorder.spool.folders import RUN_NAME
 
 DEMO_OUTPUT = "demo_output"
 
-_QUIET_DOMAINS = range(215, 233)  # valid, clear of Linux's ephemeral ports, and seldom used
+_SPARE_DOMAINS = range(215, 233)  # valid, clear of Linux's ephemeral ports, and seldom used
 
 
 def isolate(environment: MutableMapping[str, str], domain: int | None) -> str:
-    """The demo publishes /odom, which must never reach a real robot, even one on this host."""
-    domain = random.choice(_QUIET_DOMAINS) if domain is None else domain
+    """Confines the demo to this host and to a ROS domain of its own, and returns a line that says so.
+
+    The demo publishes /odom, which must never reach a real robot, even one on this host.
+    """
+    domain = random.choice(_SPARE_DOMAINS) if domain is None else domain
     environment.update(ROS_DOMAIN_ID=str(domain), ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
     if environment.get("ROS_DISTRO") == "humble":
         environment["ROS_LOCALHOST_ONLY"] = "1"
@@ -38,7 +41,7 @@ def newest_run(output: Path) -> Path:
 
 
 def summarize(output: Path) -> str:
-    """It also writes the report."""
+    """Writes the report of the newest run, and returns a summary for the terminal."""
     run = newest_run(output)
     source, report = open_source(run), run.with_name(f"{run.name}.html")
     write_report(run, report)

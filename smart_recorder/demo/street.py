@@ -56,6 +56,7 @@ class Street:
         return picture
 
     def _cast(self, position: float, rays: Floats, *, behind: float) -> tuple[Floats, Floats]:
+        """The distance and colour of what each ray hits. Boxes over `behind` metres behind the sensor are skipped."""
         origin = np.array([position, 0, MOUNT_HEIGHT], np.float32)
         inverse = 1 / np.where(rays == 0, np.float32(1e-9), rays)
         distance = np.where(rays[2] < 0, -MOUNT_HEIGHT * inverse[2], np.float32(1e6))

@@ -1,4 +1,4 @@
-"""Gathers a frame around each sweep."""
+"""Builds a frame from each lidar sweep and what the other sensors saw at that time."""
 
 import logging
 import math
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _POINT = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity", "is_ground")])
 _RADAR_TYPES = "radar_msgs/msg/RadarScan", "radar_msgs/msg/RadarTracks"
-_LOWEST_MOUNT = 0.1
+_LOWEST_MOUNT = 0.1  # metres; a lower value is not taken as the lidar's height above the ground
 
 
 def frames(path: str | os.PathLike[str], *, lidar: str | None = None) -> Iterator[Frame]:
@@ -107,7 +107,7 @@ class Assembler:
                 return None
             settings, mount = pypatchworkpp.Parameters(), self._poses.mount(frame)
             settings.enable_RNR = False  # its noise filter assumes one vendor's scale of intensity
-            if mount and mount.position[2] > _LOWEST_MOUNT:  # a first guess, which it adapts
+            if mount and mount.position[2] > _LOWEST_MOUNT:  # Patchwork++ refines this first guess
                 settings.sensor_height = mount.position[2]
             self._segmenter = pypatchworkpp.patchworkpp(settings)
         return self._segmenter

@@ -16,7 +16,7 @@ class GpsPose(NamedTuple):
 
 
 class RadarPoint(NamedTuple):
-    """In the radar's own frame. `side` is front or rear."""
+    """A point in the radar's own coordinate frame. `side` is front or rear."""
 
     topic: str
     side: str | None

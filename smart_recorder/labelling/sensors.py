@@ -14,11 +14,11 @@ from smart_recorder.messages.clouds import cloud_points
 from smart_recorder.sources.poses import between, stamp_of
 from smart_recorder.sources.recorded import decoded
 
-_NEAR = SECOND // 2
+_MAX_STAMP_DIFFERENCE = SECOND // 2
 
 
 class Series:
-    """A topic's messages by their stamps. Only the times are held, and a message is read when it is asked for."""
+    """Finds a topic's messages by stamp. It keeps only their times in memory, and reads a message on demand."""
 
     def __init__(self, source: Storage, topic: str) -> None:
         self.topic, self._source = topic, source
@@ -31,7 +31,7 @@ class Series:
             c for _, c in decoded(self._source, self.topic, time, time) if stamp_of(c, time) == self.stamps[number]
         )
 
-    def nearest(self, stamp: int, within: float = _NEAR) -> tuple[int, Any] | None:
+    def nearest(self, stamp: int, within: float = _MAX_STAMP_DIFFERENCE) -> tuple[int, Any] | None:
         after = int(np.searchsorted(self.stamps, stamp))
         near = [n for n in (after - 1, after) if 0 <= n < len(self.stamps) and abs(self.stamps[n] - stamp) <= within]
         if not near:
@@ -54,7 +54,7 @@ def gps_pose(fixes: Series, stamp: int) -> GpsPose | None:
 
 
 def radar_positions(radar: Any) -> Iterator[tuple[float, float, float]]:
-    """From a RadarScan, RadarTracks or PointCloud2."""
+    """The x, y and z of each point in a RadarScan, RadarTracks or PointCloud2."""
     if hasattr(radar, "returns"):
         for echo in radar.returns:
             level = echo.range * math.cos(echo.elevation)
@@ -66,14 +66,14 @@ def radar_positions(radar: Any) -> Iterator[tuple[float, float, float]]:
 
 
 def info_topic(image_topic: str, candidates: list[str]) -> str | None:
-    """It is beside the image, or beside its parent for `image_raw/compressed`."""
+    """The CameraInfo topic in the image's namespace. For `image_raw/compressed`, it may be one level higher."""
     folder = posixpath.dirname(image_topic)
     places = folder, *([posixpath.dirname(folder)] if "compressed" in posixpath.basename(image_topic).lower() else [])
     return next((topic for place in places for topic in candidates if posixpath.dirname(topic) == place), None)
 
 
 def intrinsics(info: Any) -> dict[str, Any]:
-    """Empty for a camera that says it is not calibrated. Only some models have k1 to p2."""
+    """Empty if the camera is not calibrated. Only some distortion models have k1, k2, k3, p1 and p2."""
     k, d = info.k.tolist(), info.d.tolist()
     if not k[0]:
         return {}

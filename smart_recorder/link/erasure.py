@@ -7,10 +7,10 @@ import numpy as np
 from smart_recorder.hyperframe.chunks import Bytes, as_array
 
 PART_SIZE = 1240  # with the headers of DDS, UDP and IP, under 1,500 bytes
-_STRIPE = 128
+_STRIPE = 128  # the most data parts that share one set of parity parts
 
 
-def _field() -> tuple[Bytes, Bytes]:
+def _galois_tables() -> tuple[Bytes, Bytes]:
     """The products and inverses of GF(256), modulo x^8 + x^4 + x^3 + x^2 + 1."""
     powers = [1]
     for _ in range(254):
@@ -23,16 +23,16 @@ def _field() -> tuple[Bytes, Bytes]:
     return products, table[-logs % 255]
 
 
-_PRODUCT, _INVERSE = _field()
+_PRODUCT, _INVERSE = _galois_tables()
 
 
 def _parity_count(data_parts: int) -> int:
-    """Enough for 1% of loss in all but about one stripe in a thousand."""
+    """With 1% of packets lost, this many parity parts rebuild all but about one stripe in a thousand."""
     return math.ceil(0.01 * data_parts + 0.33 * math.sqrt(data_parts) + 0.1)
 
 
 def _stripes(size: int) -> list[tuple[int, int]]:
-    """The number of data parts and of parity parts in each."""
+    """The number of data parts and of parity parts in each stripe of a window of `size` bytes."""
     full, rest = divmod(-(-size // PART_SIZE), _STRIPE)
     return [(count, _parity_count(count)) for count in [_STRIPE] * full + [rest] * bool(rest)]
 
@@ -42,7 +42,7 @@ def part_count(size: int) -> int:
 
 
 def _weights(row: int, count: int) -> Bytes:
-    """A row of a Cauchy matrix, any square of which can be inverted."""
+    """One row of a Cauchy matrix. Every square submatrix of it can be inverted, so any lost parts can be solved for."""
     weights: Bytes = _INVERSE[(_STRIPE + row) ^ np.arange(count)]
     return weights
 
@@ -54,7 +54,7 @@ def _combine(weights: Bytes, rows: Bytes) -> Bytes:
 
 
 def split(data: bytes) -> list[bytes]:
-    width = -(-len(data) // -(-len(data) // PART_SIZE))  # even parts, so that little is padding
+    width = -(-len(data) // -(-len(data) // PART_SIZE))  # parts of equal size need the least padding
     rows = as_array(data + bytes(-len(data) % width)).reshape(-1, width)
     parts: list[Bytes] = []
     for number, (count, parity) in enumerate(_stripes(len(data))):
@@ -74,7 +74,7 @@ class Assembly:
         self._incomplete = set(range(len(self._stripes)))
 
     def add(self, part: int, data: bytes) -> bytes | None:
-        """Returns the window with the part that completes it."""
+        """Returns the window's bytes if this part completes it, and None otherwise."""
         stripe, number = divmod(part, sum(self._stripes[0]))
         if part >= self.count or len(data) != self._width or stripe not in self._incomplete:
             return None

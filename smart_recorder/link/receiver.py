@@ -1,4 +1,4 @@
-"""Puts windows together again, and says when each message is due."""
+"""The link's receiver: rebuilds windows from their parts, and says when to publish each message."""
 
 import logging
 from collections import deque
@@ -18,12 +18,12 @@ log = logging.getLogger(__name__)
 _OPEN_WINDOWS = 4  # parts may arrive a little out of order
 _REMEMBERED_DELAYS = 15
 _MAX_JITTER = SECOND // 8
-_MAX_WAIT = SECOND  # after a backlog has cleared
+_MAX_WAIT = SECOND  # limits how long messages are held back after a backlog has cleared
 _MAX_LATCHED = 10_000
 
 
 class Receiver:
-    """For one sender's stream."""
+    """Receives the stream of one sender."""
 
     def __init__(self) -> None:
         self._counts = dict.fromkeys(("windows", "missed_windows", "parts", "expected_parts", "bytes"), 0)
@@ -63,13 +63,14 @@ class Receiver:
         return [(message.time + delay, message) for message in messages]
 
     def _count_expected(self, part: Part) -> None:
-        """Only up to this part, since those after it may still be on their way."""
+        """Counts the parts that were sent up to this one. Later parts may still be on their way."""
         last = self._newest or part._replace(part=part.part - 1)
         if (part.sequence, part.part) > (last.sequence, last.part):
             self._counts["expected_parts"] += part.part - last.part + last.part_count * (part.sequence > last.sequence)
             self._newest = part
 
     def _is_new(self, message: Message) -> bool:
+        """False for a latched message that the sender has repeated and that was already published."""
         if not is_carried(message.channel):
             return True
         is_new = self._latched.pop(message.order, True) is not None
@@ -79,7 +80,11 @@ class Receiver:
         return is_new
 
     def _delay(self, age: int) -> int:
-        """One that recent windows would have met, so that spacing holds across them. It includes the clocks' offset."""
+        """What to add to a message's time to get the time at which to publish it.
+
+        It is long enough for recent windows to have arrived, so messages keep their spacing from one window to the
+        next. It includes the offset between the two machines' clocks.
+        """
         self._delays.append(age)
         usual = sorted(self._delays)[len(self._delays) // 2]
         return min(max(self._delays), min(usual, age + _MAX_WAIT) + _MAX_JITTER)

@@ -1,4 +1,4 @@
-"""Codes windows and sends their parts, no faster than the link delivers them."""
+"""The link's sender: codes windows and sends their parts, no faster than the link delivers them."""
 
 import secrets
 import threading
@@ -15,15 +15,15 @@ from smart_recorder.hyperframe.packing import StreamBuilder, Window, WindowCoder
 from smart_recorder.link import erasure
 from smart_recorder.link.pace import BURST_RATE, Pace, Report
 
-_BACKLOG = 3  # windows; older ones are dropped
-_REFRESH_PERIOD = 1.0
-_HEARTBEAT = 1.0  # an empty window, by which a receiver notices that it missed the one before
-_SPREAD = 0.05  # the most seconds that a window takes on a fast link
-_BURST = 0.005  # seconds' worth of parts that may go at once
+_MAX_BACKLOG = 3  # if more windows than this are waiting, the oldest is dropped
+_REFRESH_PERIOD = 1.0  # the fewest seconds between two repeats of the latched messages
+_HEARTBEAT_PERIOD = 1.0  # seconds between empty windows, which let a receiver notice that it missed the last real one
+_MAX_SEND_TIME = 0.05  # on a fast link, a window's parts are spread over at most this many seconds
+_BURST_TIME = 0.005  # seconds' worth of parts that may be sent without a pause
 
 
 class Part(NamedTuple):
-    """With the fields of the Hyperframe message."""
+    """One packet's share of a window. It has the same fields as the Hyperframe message."""
 
     stream: int
     sequence: int
@@ -49,8 +49,8 @@ class Sender:
         self.thread.start()
 
     def submit(self, window: Window) -> None:
-        """Never waits."""
-        # The times serve only for spacing, so they are steady ones, which no step of the clock disturbs.
+        """Queues a window for sending, and never blocks."""
+        # The receiver uses the times only to space messages, so send steady times, which never jump.
         fresh = [m._replace(time=m.time + window.offset) for m in window.messages if len(m.data) <= MAX_RAW]
         window = Window(window.start + window.offset, window.end + window.offset)
         refresh = self._wants_refresh and time.monotonic() - self._refreshed >= _REFRESH_PERIOD
@@ -59,12 +59,12 @@ class Sender:
             self._wants_refresh, self._refreshed = False, time.monotonic()
         for message in filter(lambda message: is_carried(message.channel), fresh):
             self._latched.add(message)
-        if window.messages or refresh or time.monotonic() - self._submitted >= _HEARTBEAT:
+        if window.messages or refresh or time.monotonic() - self._submitted >= _HEARTBEAT_PERIOD:
             self._submitted = time.monotonic()
             with self._changed:
                 self._waiting.append((self._sequence, window, refresh))
                 self._sequence += 1
-                if len(self._waiting) > _BACKLOG:
+                if len(self._waiting) > _MAX_BACKLOG:
                     self._waiting.popleft()
                     self.dropped += 1
                 self._changed.notify()
@@ -77,7 +77,7 @@ class Sender:
         self._pace.add_report(receiver, report)
 
     def close(self, timeout: float) -> None:
-        """Gives up what cannot be sent in time. Nothing is published once it returns."""
+        """Sends what it can within `timeout`, and drops the rest. Nothing is published after it returns."""
         with self._changed:
             self._waiting.append(None)
             self._changed.notify()
@@ -94,7 +94,7 @@ class Sender:
         coder, due = WindowCoder(), 0.0
         while job := self._next():
             sequence, window, has_latched = job
-            # Every window defines its channels, so it stands alone. A receiver has the types' text already.
+            # Every window defines its channels, so it can be read alone. The receiver has the types installed.
             subframes = [
                 s._replace(channel=replace(s.channel, definition="", type_hash=""))
                 for s in coder.encode(window.messages, self._settings.codec)
@@ -103,9 +103,9 @@ class Sender:
             data = b"".join((builder.define([s.channel for s in subframes]), *builder.frame(window, subframes)))
             parts = erasure.split(data)
             # A whole window at once would overflow the receiver's socket.
-            fastest = max(BURST_RATE, len(data) / _SPREAD)
+            fastest = max(BURST_RATE, len(data) / _MAX_SEND_TIME)
             for number, part in enumerate(parts):
-                due = max(due, time.monotonic() - _BURST) + len(part) / min(self._pace.rate or fastest, fastest)
+                due = max(due, time.monotonic() - _BURST_TIME) + len(part) / min(self._pace.rate or fastest, fastest)
                 if self._given_up.wait(due - time.monotonic()):
                     return
                 self._publish(Part(self.stream, sequence, len(data), number, len(parts), has_latched, part))

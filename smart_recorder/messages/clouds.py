@@ -13,7 +13,7 @@ _FORMATS = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f
 
 
 def cloud_points(cloud: Any) -> NDArray[np.void]:
-    """A structured array with a decoded cloud's fields, a row after another."""
+    """The points of a decoded cloud as a flat structured array, in row order."""
     order = ">" if cloud.is_bigendian else "<"
     try:
         layout = {
@@ -35,7 +35,7 @@ def cloud_points(cloud: Any) -> NDArray[np.void]:
 
 
 def finite_points(cloud: Any) -> NDArray[np.void]:
-    """Without those that stand for no return."""
+    """The cloud's points, without the NaN or infinite ones that mean that a beam hit nothing."""
     points = cloud_points(cloud)
     if not {"x", "y", "z"} <= set(names := points.dtype.names or ()):
         raise InputError(f"the cloud has no x, y and z; it has {', '.join(names)}")

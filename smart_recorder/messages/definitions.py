@@ -17,7 +17,7 @@ SEPARATOR = "=" * 80 + "\n"
 
 
 def join_definition(root: str, parts: Callable[[str], tuple[str, list[str]]]) -> str:
-    """A ros2msg definition. `parts` gives a type's own text and the types that it uses."""
+    """Builds the ros2msg definition of `root`. `parts` gives a type's own text and the types that it uses."""
     texts: dict[str, str] = {}
     pending = [root]
     while pending:
@@ -60,7 +60,7 @@ def _known_parts(type_name: str) -> tuple[str, list[str]]:
 
 
 def nested_type(field: Any) -> str | None:
-    """The message type of a field as rosbags describes it, or of its items; None for a primitive."""
+    """The message type of a rosbags field, or of its items if it is an array. None for a primitive type."""
     kind, detail = field
     if kind.name in ("ARRAY", "SEQUENCE"):
         return nested_type(detail[0])
@@ -92,7 +92,7 @@ class MessageType:
         return dict(self._store.fielddefs[type_name][1])
 
     def constants(self) -> dict[str, Any]:
-        """Those of this type and of the types nested in it, as `NAME` and as `Type.NAME`. This type's own win."""
+        """The constants of this type and its nested types, as `NAME` and `Type.NAME`. In a clash, this type wins."""
         found: dict[str, Any] = {}
         for type_name in (*self._store.fielddefs, self.name):
             for name, _, value in self._store.fielddefs[type_name][0]:

@@ -25,7 +25,7 @@ _YUV_ORDERS = {"yuv422": (1, 0, 2), "uyvy": (1, 0, 2), "yuv422_yuy2": (0, 1, 3),
 
 
 def to_picture(image: Any) -> Image.Image:
-    """A Bayer image stays a grey mosaic. Raises ValueError for what cannot be read."""
+    """Converts a decoded Image or CompressedImage, or raises ValueError. A Bayer image stays a grey mosaic."""
     if hasattr(image, "format"):
         try:
             picture = Image.open(io.BytesIO(image.data.tobytes()))

@@ -24,7 +24,7 @@ from smart_recorder.spool.timeline import WallTimeline, read_clocks
 log = logging.getLogger(__name__)
 
 
-def _is_unpacker(publisher: Any) -> bool:
+def _is_link_receiver(publisher: Any) -> bool:
     return bool(publisher.node_name.startswith("unpacker") and publisher.node_namespace.endswith(NAMESPACE))
 
 
@@ -32,7 +32,7 @@ class _LinkSender:
     def __init__(self, node: Node, settings: Link) -> None:
         self._publisher = node.create_publisher(Hyperframe, HYPERFRAMES_TOPIC, 200)
         self._sender = Sender(settings, self._publish)
-        self._subscriptions, self._echoes = Subscriptions(node, settings.carries, ignore=_is_unpacker), Echoes()
+        self._subscriptions, self._echoes = Subscriptions(node, settings.carries, ignore=_is_link_receiver), Echoes()
         self._timeline, self._windower = WallTimeline(), Windower(settings.window)
         self._subscribers = self._dropped = 0
         node.create_subscription(DiagnosticStatus, LINK_STATUS_TOPIC, self._on_report, qos_profile_sensor_data)

@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 MARKERS_TOPIC = f"{NAMESPACE}/event_markers"
 
 _COMPRESSED, _IMAGE_PLUG_IN = "sensor_msgs/msg/CompressedImage", "compressed_image_transport"
-_REACH = 3.0, 40.0
-_NEARBY = 0, -0.1, 0.1, -1, 1  # an event can be just past the last transform
+_MIN_REACH, _MAX_REACH = 3.0, 40.0
+_TIME_SHIFTS = 0, -0.1, 0.1, -1, 1  # seconds to try around an event, which can lie just past the last transform
 _PLUGINS = "rviz_default_plugins"
 _POINTS = {"Style": "Points", "Size (Pixels)": 2, "Color Transformer": "AxisColor", "Axis": "Z"}
 _DISPLAYS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -56,7 +56,7 @@ def _has_image_plug_in() -> bool:
 
 
 class Scene:
-    """It reads the recording only when it is asked something."""
+    """What rviz needs to know about a recording. Each fact is read from the recording when it is first needed."""
 
     def __init__(self, playlist: Playlist) -> None:
         self._playlist, self.events = playlist, playlist.events
@@ -64,18 +64,18 @@ class Scene:
 
     @cached_property
     def _poses(self) -> Poses:
-        """rviz knows only the TF that is played, and cannot follow odometry."""
+        """The poses from the TF topics that are played. Odometry is left out, because rviz cannot follow it."""
         return Poses(self._playlist.source, [c for c in self._playlist.channels if c.type == TF_TYPE])
 
     @cached_property
-    def _first_reading(self) -> Any:
-        """Of the main sensor."""
+    def _first_sensor_message(self) -> Any:
+        """The first message of the main sensor. Clouds are preferred to scans and images, and radars come last."""
         topics = sorted(self._sensors, key=lambda t: ("radar" in t, list(_DISPLAYS).index(self._sensors[t].type), t))
         return next((content for topic in topics for _, content in decoded(self._playlist.source, topic)), None)
 
     @cached_property
     def _vehicle_frame(self) -> str:
-        sensor = self._first_reading.header.frame_id.lstrip("/") if self._first_reading else ""
+        sensor = self._first_sensor_message.header.frame_id.lstrip("/") if self._first_sensor_message else ""
         frame = sensor or [*self._poses.frames, "map"][0]
         return mount.frame if (mount := self._poses.mount(frame)) else frame
 
@@ -85,19 +85,19 @@ class Scene:
 
     @cached_property
     def reach(self) -> float:
-        """The size of the surroundings in metres, be they a room or a street."""
-        ranges = np.array(getattr(self._first_reading, "ranges", ()), float)
+        """How far the main sensor sees, in metres. It scales the view to a room or to a street."""
+        ranges = np.array(getattr(self._first_sensor_message, "ranges", ()), float)
         with contextlib.suppress(AttributeError, InputError):
-            points = finite_points(self._first_reading)
+            points = finite_points(self._first_sensor_message)
             ranges = np.linalg.norm([points[axis] for axis in "xyz"], axis=0)
         ranges = ranges[(ranges > 0) & (ranges < np.inf)]
-        return float(np.clip(np.quantile(ranges, 0.9), *_REACH)) if len(ranges) else _REACH[1] / 2
+        return float(np.clip(np.quantile(ranges, 0.9), _MIN_REACH, _MAX_REACH)) if len(ranges) else _MAX_REACH / 2
 
     def place_at(self, time: int) -> tuple[float, ...] | None:
         """Where the vehicle was in the fixed frame. None if TF says nothing near that time."""
         if self.fixed_frame == self._vehicle_frame:
             return 0.0, 0.0, 0.0
-        poses = (self._poses.in_world(self._vehicle_frame, time + nanoseconds(shift)) for shift in _NEARBY)
+        poses = (self._poses.in_world(self._vehicle_frame, time + nanoseconds(shift)) for shift in _TIME_SHIFTS)
         return next((pose.position for pose in poses if pose), None)
 
     def view(self) -> str:

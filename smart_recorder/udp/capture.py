@@ -74,7 +74,7 @@ class Capture:
         self._ready.wait(_TIMEOUT)
 
     def take(self) -> tuple[list[Message], int]:
-        """New messages, and how many packets were lost."""
+        """The messages that are new since the last call, and the number of packets lost in that time."""
         if self._process.poll() is not None and not self._input.closed and time.monotonic() - self._started > 1:
             log.warning(
                 "the capture of %s ended with status %d; restarting it", self.channel.topic, self._process.returncode
@@ -87,7 +87,7 @@ class Capture:
         return [message for message, _ in batches], lost + sum(dropped for _, dropped in batches)
 
     def stop(self) -> None:
-        """What the socket holds by now can still be taken."""
+        """Ends the capture. The packets that have already arrived can still be fetched with `take`."""
         self._input.close()
         self._reader.join(1)
 

@@ -1,6 +1,7 @@
 """The capture process: takes a socket's packets in batches, and writes Packets messages to its standard output.
 
-It is a process because a thread that waits for the GIL lets the socket overflow. It ends when its input closes.
+It is a process of its own, because the socket could overflow while a thread waited for the GIL. It ends when its
+standard input closes.
 """
 
 import ctypes
@@ -24,7 +25,7 @@ from smart_recorder.udp.packets import serialize
 PREFIX = struct.Struct("<IqI")
 
 _SO_TIMESTAMPNS = 35
-_SLOTS, _MAX_DATAGRAM = 256, 65536 + 64  # the extra line keeps the slots from sharing cache sets
+_SLOTS, _MAX_DATAGRAM = 256, 65536 + 64  # 64 spare bytes keep the slots from competing for the same CPU cache sets
 _BATCH_PERIOD = 0.05
 _MAX_BATCH_BYTES = 8 << 20
 _MAX_WAITING_BYTES = 64 << 20
@@ -64,7 +65,7 @@ class BatchSocket:
         message["control"], message["control_size"] = addresses(self._controls), _CONTROL.itemsize
 
     def take(self) -> tuple[NDArray[np.int64], bytes] | None:
-        """Rows of times, sender addresses, sender ports and sizes; and the payloads."""
+        """A table whose rows are the times, sender addresses, sender ports and sizes, and the joined payloads."""
         headers = ctypes.c_void_p(self._headers.ctypes.data)
         count = self._libc.recvmmsg(self._socket.fileno(), headers, _SLOTS, int(socket.MSG_DONTWAIT), None)
         if count < 0 and ctypes.get_errno() not in (errno.EAGAIN, errno.EINTR):
@@ -85,7 +86,7 @@ def ask_for_timestamps(source: socket.socket) -> None:
 
 
 class _Output(threading.Thread):
-    """So that a recorder which is held up does not hold up the socket."""
+    """Writes to standard output in its own thread, so that a slow recorder does not delay reading the socket."""
 
     def __init__(self) -> None:
         super().__init__(daemon=True)

@@ -93,7 +93,7 @@ def test_a_blocked_link_drops_the_oldest_windows_and_never_the_caller():
 
 def test_echoes_are_dropped_even_when_the_payload_never_changes():
     echoes, beat = Echoes(), Message(TEXT, 0, b"same", 0)
-    assert [len(echoes.drop([beat] * count, unpackers=1)) for count in (1, 1, 2, 4)] == [1, 0, 1, 2]
+    assert [len(echoes.drop([beat] * count, receivers=1)) for count in (1, 1, 2, 4)] == [1, 0, 1, 2]
 
 
 class SlowLink:
