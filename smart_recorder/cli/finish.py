@@ -1,7 +1,9 @@
 import argparse
 from pathlib import Path
 
+from smart_recorder.config.limits import check_min_free
 from smart_recorder.config.loader import load_config
+from smart_recorder.config.saved import load_saved_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.recorder.startup import check_storage
@@ -18,7 +20,11 @@ def run(arguments: argparse.Namespace) -> int:
     plain = OutputFolder(arguments.output, Config())
     if not plain.state.is_dir() and not plain.segments():
         raise InputError(f"{arguments.output} is not a folder that smart_recorder recorded into")
-    config = load_config(arguments.config or (plain.saved_config if plain.saved_config.exists() else None))
+    if arguments.config:
+        config = load_config(arguments.config)
+        check_min_free(config.output.min_free, plain.root)
+    else:
+        config = load_saved_config(plain.saved_config) if plain.saved_config.exists() else Config()
     check_storage(config)
     output = OutputFolder(arguments.output, config)
     output.prepare()

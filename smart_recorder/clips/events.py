@@ -16,7 +16,7 @@ from smart_recorder.core.topics import INTERVALS_TOPIC
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import SECOND, nanoseconds, stamp_time
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.engine import with_id
+from smart_recorder.triggers.ids import with_id
 
 _MAX_NAME, _MAX_DESCRIPTION = 200, 4096
 

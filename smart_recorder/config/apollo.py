@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.options import nearest
+from smart_recorder.core.spelling import nearest, suggestion
 
 SUFFIXES = ".pb.txt", ".pbtxt", ".textproto"
 
@@ -39,9 +39,21 @@ def overlay(values: dict[str, Any], content: bytes, name: str) -> None:
     by_name = {entry["type"].title().replace("_", "") + "Trigger": entry for entry in values["triggers"]}
     for trigger in map(_stated, stated.pop("triggers", ())):
         if (known := trigger.pop("trigger_name", "")) not in by_name:
-            raise InputError(f"{name}: unknown trigger_name '{known}'; the nearest is '{nearest(known, by_name)}'")
+            raise InputError(f"{name}: unknown trigger_name '{known}'; {_trigger_advice(known, list(by_name))}")
         by_name[known].update(trigger)
     values.update(stated)
+
+
+def _trigger_advice(name: str, known: list[str]) -> str:
+    """The ending that all names share must not make them seem near."""
+    near = nearest(name.removesuffix("Trigger"), [other.removesuffix("Trigger") for other in known])
+    return f"the nearest is '{near}Trigger'" if near else f"choose from {', '.join(known)}"
+
+
+def _key_advice(key: str, message: str) -> str:
+    places = {"Config": "at the top level", "Trigger": "in 'triggers'", "SegmentSetting": "in 'segment_setting'"}
+    elsewhere = [f"it belongs {places[name]}" for name, keys in _MESSAGES.items() if key in keys]
+    return elsewhere[0] if elsewhere else suggestion(key, _MESSAGES[message])
 
 
 def _stated(message: Any) -> dict[str, Any]:
@@ -73,5 +85,5 @@ def _parse(content: bytes, name: str) -> Any:
     except text_format.ParseError as error:
         cause = re.sub(r"^\d+(:\d+)? : ", "", str(error))
         if unknown := re.search(r'type "(\w+)" has no field named "(\w+)"', cause):
-            cause = f"unknown key '{unknown[2]}'; the nearest is '{nearest(unknown[2], _MESSAGES[unknown[1]])}'"
+            cause = f"unknown key '{unknown[2]}'; {_key_advice(unknown[2], unknown[1])}"
         raise InputError(f"{name}, line {str(error).partition(':')[0]}: {cause}") from None

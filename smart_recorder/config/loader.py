@@ -1,19 +1,24 @@
 """Reads a config from a file or a preset, and writes one back out."""
 
+import dataclasses
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import yaml
 
 from smart_recorder.config import apollo
-from smart_recorder.config.schema import Config, Hardware, Software, Vehicle
+from smart_recorder.config.schema import Config, Hardware, Software, Udp, Vehicle
 from smart_recorder.core import files, options
 from smart_recorder.core.errors import InputError
+from smart_recorder.triggers.registry import BUILT_IN
 
 _WithFiles = TypeVar("_WithFiles", Vehicle, Hardware, Software)
+# People leave these at their defaults, but `dump_config` has always written them all.
+_KEYS_OF_A_DUMP = {"udp", "link", "cpus", "unclean_shutdown", "min_restore_chunk", "reused_record_num", "stop_timeout"}
 
 
 def load_config(source: str | Path | None = None) -> Config:
@@ -34,14 +39,56 @@ def parse_config(content: bytes, name: str) -> Config:
     stream.name = name  # for the marks that errors quote
     try:
         root = yaml.compose(stream, yaml.SafeLoader)
-        return Config() if root is None else options.fill(Config, root, "the config")
+        if root is None:
+            return Config()
+        _give_dumped_sizes_a_unit(root)
+        return options.fill(Config, root, "the config")
+    except options.UnknownKeyError as error:
+        raise InputError(f"{error}{_where_it_belongs(error.key)}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise InputError(f"{name}, line {line}: not valid YAML: {error.problem}") from None
+        raise InputError(f"{name}, line {line}: not valid YAML: {error.problem}{_yaml_advice(error)}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{name} is not UTF-8 text: {' '.join(str(error).split())}") from None
     except RecursionError:
         raise InputError(f"{name} is nested too deeply") from None
+
+
+def _give_dumped_sizes_a_unit(root: yaml.Node) -> None:
+    """`dump_config` writes bytes as a bare number, which in a typed file would be a forgotten unit."""
+    sections = options.entries(root, "the config")
+    if not sections.keys() >= _KEYS_OF_A_DUMP | {"spool", "output"}:
+        return
+    for section in ("spool", "output"):
+        for key, (_, value) in options.entries(sections[section][1], f"'{section}'").items():
+            if key in ("segment_size", "min_free") and str(value.value).isdigit():
+                value.value += "B"
+
+
+def _yaml_advice(error: yaml.MarkedYAMLError) -> str:
+    if "alias" in f"{error.context} {error.problem}":
+        return "; put a pattern that starts with * in quotes"
+    if "mapping values" in str(error.problem) or "expected ':'" in str(error.problem):
+        return "; check the indentation here and on the line before, and that a space follows each key's colon"
+    return ""
+
+
+def _where_it_belongs(key: str) -> str:
+    places = [f"under '{path}'" if path else "at the top level" for path in _sections_with(key, Config(), "")]
+    if key in options.option_names(Udp):
+        places.append("in an entry of 'udp'")
+    types = [name for name, kind in BUILT_IN.items() if key in options.option_names(kind)]
+    if types:
+        places.append("in a trigger" if len(types) == len(BUILT_IN) else f"in a trigger of type {' or '.join(types)}")
+    return f"; '{key}' is a key {' and '.join(places)}" if places else ""
+
+
+def _sections_with(key: str, section: Any, path: str) -> Iterator[str]:
+    for name, field in options.option_names(section).items():
+        if name == key:
+            yield path
+        if dataclasses.is_dataclass(value := getattr(section, field.name)):
+            yield from _sections_with(key, value, f"{path}.{name}".lstrip("."))
 
 
 def _overlay_apollo(content: bytes, name: str) -> Config:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
+from smart_recorder.config.limits import Quota, SizeWithUnit
+from smart_recorder.config.lists import Command, CpuList, Paths, Patterns
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.options import Period, Range, Seconds, Size, Topic
 from smart_recorder.core.topics import (
@@ -51,9 +53,9 @@ def is_bulky(type_name: str) -> bool:
 
 @dataclass(frozen=True)
 class Topics:
-    exclude: tuple[str, ...] = ()
-    small: tuple[str, ...] = ()
-    large: tuple[str, ...] = ()
+    exclude: Patterns = ()
+    small: Patterns = ()
+    large: Patterns = ()
 
     def records(self, topic: str) -> bool:
         return topic in _OWN_TOPICS or not (topic == HYPERFRAMES_TOPIC or matches(topic, self.exclude))
@@ -69,9 +71,9 @@ class Spool:
     dir: str | None = None
     codec: CodecName = "fast"
     window: WindowLength = 0.2
-    segment_size: Annotated[Size, Range(1000, 1024**3)] = Size(64 * MB)
+    segment_size: Annotated[SizeWithUnit, Range(1000, 1024**3)] = Size(64 * MB)
     segment_time: Period = 10.0
-    max_size: Size | None = Size(20 * GB)
+    max_size: Quota | None = Size(20 * GB)
     max_queue: Annotated[Size, Range(MB, 64 * GB)] = Size(256 * MB)
 
     def __post_init__(self) -> None:
@@ -83,10 +85,10 @@ class Spool:
 class Output:
     format: Literal["rosbag2", "hyperframe"] = "rosbag2"
     storage: str = "mcap"
-    segment_size: Annotated[Size, Range(1000, 2**62)] = Size(1 * GB)
+    segment_size: Annotated[SizeWithUnit, Range(1000, 2**62)] = Size(1 * GB)
     segment_time: Period = 180.0
-    max_size: Size | None = None
-    min_free: Size | None = Size(2 * GB)
+    max_size: Quota | None = None
+    min_free: SizeWithUnit | None = Size(2 * GB)
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Udp:
     interface: str = "0.0.0.0"
     topic: Topic | None = None
     buffer: Annotated[Size, Range(1024, 2**30 - 1)] = Size(16 * 1024**2)
-    cpus: tuple[int, ...] = ()
+    cpus: CpuList = ()
 
     def __post_init__(self) -> None:
         for address in (self.address, self.interface):
@@ -109,14 +111,14 @@ class Udp:
 
 @dataclass(frozen=True)
 class Cpus:
-    recorder: tuple[int, ...] = ()
-    packer: tuple[int, ...] = ()
-    restorer: tuple[int, ...] = ()
+    recorder: CpuList = ()
+    packer: CpuList = ()
+    restorer: CpuList = ()
 
 
 @dataclass(frozen=True)
 class Link:
-    topics: tuple[str, ...] = ("*",)
+    topics: Patterns = ("*",)
     codec: CodecName = "best"
     window: WindowLength = 0.2
     max_rate: Annotated[Size, Range(2000, 2**40)] | None = None
@@ -137,7 +139,7 @@ class Vehicle:
     brand: str = ""
     model: str = ""
     vin: str = ""
-    config_files: tuple[str, ...] = ()
+    config_files: Paths = ()
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,7 @@ class Environment:
 
 @dataclass(frozen=True)
 class Hardware:
-    config_files: tuple[str, ...] = ()
+    config_files: Paths = ()
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,7 @@ class Software:
     image: str = ""
     commit: str = ""
     latest_route: str = ""
-    config_files: tuple[str, ...] = ()
+    config_files: Paths = ()
 
 
 @dataclass(frozen=True)
@@ -203,7 +205,7 @@ class Config:
     min_restore_chunk: Period = 5.0
     reused_record_num: Annotated[int, Range(0, 10**6)] = 0
     trigger_log_file_path: str | None = None
-    on_clip: tuple[str, ...] = ()
+    on_clip: Command = ()
     stop_timeout: Seconds = 8.0
 
     @property

@@ -41,9 +41,11 @@ def move(source: Path, target: Path) -> None:
     sync(target.parent)
 
 
-def replace_text(path: Path, text: str) -> None:
+def replace_text(path: Path, text: str, *, mode: int = 0o666) -> None:
     """Leaves either the old content or the new, whenever the power goes."""
     draft = path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)  # one left by a crash would keep its own mode
+    draft.touch(mode)
     draft.write_text(text, encoding="utf-8")
     sync(draft)
     move(draft, path)

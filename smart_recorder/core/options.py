@@ -1,17 +1,18 @@
 """Fills dataclasses from YAML nodes, with errors that name the file, the line and the fix."""
 
 import dataclasses
-import difflib
 import math
 import re
 import types
 import typing
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, NewType, TypeVar
 
 import yaml
 
+from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.spelling import suggestion
 from smart_recorder.core.topics import absolute_topic
 
 T = TypeVar("T")
@@ -24,6 +25,30 @@ Topic = NewType("Topic", str)
 class Range:
     low: float
     high: float
+
+
+@dataclasses.dataclass(frozen=True)
+class NeedsUnit:
+    """A size above 0 and below this, typed with no unit, is taken for a mistake."""
+
+    below: int
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadBy:
+    """A list with a reader of its own, which takes the node and what to call it in errors."""
+
+    read: Callable[[yaml.Node, str], Iterable[Any]]
+
+
+class StatedSize(int):
+    """A size that remembers its file and line, for checks that come after loading."""
+
+    place = ""
+
+
+class UnknownKeyError(InputError):
+    key = ""
 
 
 NOT_EMPTY = object()
@@ -43,12 +68,30 @@ _TOPIC = re.compile(r"(/[A-Za-z_]\w*)+", re.ASCII)
 
 
 def error_at(node: yaml.Node, cause: str) -> InputError:
+    return InputError(_place(node) + cause)
+
+
+def _place(node: yaml.Node) -> str:
     mark = node.start_mark
-    return InputError(f"{mark.name}, line {mark.line + 1}: {cause}" if mark else cause)
+    return f"{mark.name}, line {mark.line + 1}: " if mark else ""
 
 
-def nearest(word: str, valid: Iterable[str]) -> str:
-    return difflib.get_close_matches(word, list(valid), n=1, cutoff=0)[0]
+def words(text: str) -> list[str]:
+    """The parts between commas, semicolons and spaces."""
+    return re.findall(r"[^\s,;]+", text)
+
+
+def comma_separated(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def items(node: yaml.Node, what: str) -> list[yaml.Node]:
+    """Of a list. One item needs no brackets."""
+    if isinstance(node, yaml.SequenceNode):
+        return list(node.value)
+    if isinstance(node, yaml.ScalarNode) and not node.style and re.match(r"-([^\d.]|\S+ -)", node.value):
+        raise error_at(node, f"in {what}, put a space after each dash, or write the list in [brackets]")
+    return [] if is_null(node) else [node]
 
 
 def is_null(node: yaml.Node) -> bool:
@@ -60,7 +103,7 @@ def entries(node: yaml.Node, what: str) -> dict[str, tuple[yaml.Node, yaml.Node]
     if is_null(node):
         return {}
     if not isinstance(node, yaml.MappingNode):
-        raise error_at(node, f"{what} must be a mapping of keys to values")
+        raise error_at(node, f"{what} must be a mapping of keys to values{_missing_space(node)}")
     merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
     own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
     for key, value in node.value:
@@ -88,7 +131,7 @@ def fill(kind: type[T], node: yaml.Node, what: str, *, ignore: Iterable[str] = (
         if name in known:
             values[known[name].name] = convert(hints[known[name].name], value, f"'{name}'")
         elif name not in ignore:
-            raise error_at(key, f"unknown key '{name}' in {what}; the nearest is '{nearest(name, [*known, *ignore])}'")
+            raise _unknown_key(key, value, what, [*known, *ignore])
     for name, field in known.items():
         if field.name not in values and field.default is field.default_factory is dataclasses.MISSING:
             raise error_at(node, f"{what} needs '{name}'")
@@ -98,20 +141,34 @@ def fill(kind: type[T], node: yaml.Node, what: str, *, ignore: Iterable[str] = (
         raise error_at(node, str(error)) from None
 
 
+def _unknown_key(key: yaml.Node, value: yaml.Node, what: str, known: list[str]) -> UnknownKeyError:
+    name, separator, _ = re.split(r"([:=]|$)", key.value, maxsplit=1)[:3]  # what follows may be a secret
+    if separator and name.strip() in known:
+        cause = f"in {what}, put a colon and a space after '{name.strip()}'"
+    else:
+        cause = f"unknown key '{name}' in {what}; {suggestion(name, known)}"
+        if is_null(value) and value.start_mark and value.start_mark.index == key.end_mark.index:
+            cause += "; if it belongs to the value before it, put that value in [brackets] or quotes"
+    error = UnknownKeyError(_place(key) + cause)
+    error.key = "" if separator else name
+    return error
+
+
+def _missing_space(node: yaml.Node) -> str:
+    text = node.value if isinstance(node, yaml.ScalarNode) else ""
+    if re.match(r"-\S", text):
+        return "; put a space after the dash"
+    return "; put a space after the colon" if re.match(r"\w+:\S", text) else ""
+
+
 def convert(hint: Any, node: yaml.Node, what: str) -> Any:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated:
-        value, limit = convert(arguments[0], node, what), arguments[1]
-        if limit is NOT_EMPTY and not value:
-            raise error_at(node, f"{what} cannot be {'0' if value == 0 else 'empty'}")
-        if isinstance(limit, Range) and not limit.low <= value <= limit.high:
-            raise error_at(node, f"{what} is {node.value}, but must be from {limit.low:.12g} to {limit.high:.12g}")
-        return value
+        return _convert_annotated(arguments[0], list(arguments[1:]), node, what)
     if origin in (types.UnionType, typing.Union):
         return _convert_union(arguments, node, what)
-    if origin in (tuple, list):  # one item needs no brackets
-        items = [] if is_null(node) else node.value if isinstance(node, yaml.SequenceNode) else [node]
-        return origin(convert(arguments[0], item, what) for item in items)
+    if origin in (tuple, list):
+        return origin(_convert_list(arguments[0], node, what))
     if hasattr(hint, "from_yaml"):
         return hint.from_yaml(node)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
@@ -124,9 +181,59 @@ def convert(hint: Any, node: yaml.Node, what: str) -> Any:
         raise error_at(node, f"{what} has the type {hint}, which a config cannot give")
     parse, expected = _SCALARS[hint]
     try:
-        return parse("" if is_null(node) and hint is str else _text(node, what))
-    except (ValueError, KeyError):
+        value = parse("" if is_null(node) and hint is str else _text(node, what))
+    except (ValueError, KeyError, OverflowError):
         raise error_at(node, f"{what} is {node.value!r}, but must be {expected}") from None
+    if hint is Size:
+        value = StatedSize(value)
+        value.place = _place(node)
+    return value
+
+
+def _convert_annotated(hint: Any, rules: list[Any], node: yaml.Node, what: str) -> Any:
+    reader = next((rule for rule in rules if isinstance(rule, ReadBy)), None)
+    value: Any = tuple(reader.read(node, what)) if reader else convert(hint, node, what)
+    for rule in rules:
+        if rule is NOT_EMPTY and not value:
+            raise error_at(node, f"{what} cannot be {'0' if value == 0 else 'empty'}")
+        if isinstance(rule, NeedsUnit) and 0 < value < rule.below and _lacks_unit(node):
+            raise error_at(node, f"{what} is {node.value}, which means bytes; {_unit_advice(node)}")
+        if isinstance(rule, Range) and not rule.low <= value <= rule.high:
+            raise error_at(node, f"{what} is {node.value}, but must be {_range_advice(rule, value, node)}")
+    return value
+
+
+def _range_advice(limits: Range, value: float, node: yaml.Node) -> str:
+    if not isinstance(value, StatedSize):
+        return f"from {limits.low:.12g} to {limits.high:.12g}"
+    low, high = formatting.size(int(limits.low)), formatting.size(int(limits.high))
+    if value > limits.high:
+        return f"from {low} to {high}"
+    return f"at least {low}; {_unit_advice(node)}" if value and _lacks_unit(node) else f"at least {low}"
+
+
+def _lacks_unit(node: yaml.Node) -> bool:
+    return not node.value.strip()[-1].isalpha()
+
+
+def _unit_advice(node: yaml.Node) -> str:
+    return f"add a unit, as in {node.value}MB or {node.value}GB"
+
+
+def _convert_list(hint: Any, node: yaml.Node, what: str) -> list[Any]:
+    """Numbers and topics hold no comma or space. Text may, so it is split only if typed with no quotes or brackets."""
+    values = []
+    for item in items(node, what):
+        parts = []
+        if isinstance(item, yaml.ScalarNode) and hint in (int, float, bool, Topic):
+            if hint is float and re.fullmatch(r"-?\d+,\d+", item.value):
+                raise error_at(item, f"{what} is {item.value}; write a decimal point, or a space after the comma")
+            parts = words(item.value)
+        elif isinstance(item, yaml.ScalarNode) and hint is str and item is node and not item.style:
+            parts = comma_separated(item.value)
+        nodes = [yaml.ScalarNode(item.tag, part, item.start_mark, item.end_mark) for part in parts]
+        values += [convert(hint, part, what) for part in nodes or [item]]
+    return values
 
 
 def _convert_union(hints: tuple[Any, ...], node: yaml.Node, what: str) -> Any:
@@ -183,4 +290,12 @@ def plain(value: Any) -> Any:
         return value.to_yaml()
     if dataclasses.is_dataclass(value):
         return {name: plain(getattr(value, field.name)) for name, field in option_names(value).items()}
+    if isinstance(value, StatedSize):
+        return int(value)
     return [plain(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def as_node(value: Any) -> yaml.Node:
+    """Of a plain value, for `fill` and `convert`."""
+    node: yaml.Node = yaml.representer.SafeRepresenter().represent_data(value)
+    return node

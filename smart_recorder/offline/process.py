@@ -12,8 +12,9 @@ from smart_recorder.clips.events import event_line
 from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.loader import dump_config, load_config
+from smart_recorder.config.public import public_triggers
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
-from smart_recorder.core import files, options
+from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event, Message
 from smart_recorder.offline.draft import check_output, drafted
@@ -113,7 +114,7 @@ def post_process(
             files.append_lines(draft / EVENTS_FILE, map(event_line, found.events))
             facts = receipt(source, config, layout) | {
                 "damage": storage.damage,
-                "triggers": options.plain(config.triggers),
+                "triggers": public_triggers(config),
                 "bytes_seen": {name: topic.bytes for name, topic in found.topics.items()},
             }
             files.replace_text(draft / RECEIPT_FILE, json.dumps(facts, indent=2) + "\n")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from smart_recorder.bags.plugin import load_rosbag2
+from smart_recorder.config.limits import check_min_free
 from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
@@ -41,13 +42,14 @@ def prepare_output(config: Config, root: Path) -> OutputFolder:
         raise InputError("two entries under udp have the same topic")
     output = OutputFolder(root, config)
     output.prepare()
+    check_min_free(config.output.min_free, output.root)
     return output
 
 
 def save_config(config: Config, output: OutputFolder) -> bool:
     """For restarted nodes and for `finish`. A full disk is no reason not to start: room may be made."""
     try:
-        files.replace_text(output.saved_config, dump_config(config))
+        files.replace_text(output.saved_config, dump_config(config), mode=0o600)  # it may hold secrets
     except OSError:
         return False
     return True

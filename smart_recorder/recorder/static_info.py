@@ -3,14 +3,15 @@
 import math
 import os
 import platform
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from smart_recorder import __version__
-from smart_recorder.config.loader import dump_config
+from smart_recorder.config.public import public_config, without_credentials
 from smart_recorder.config.schema import Config, StaticInfo
-from smart_recorder.core import files
+from smart_recorder.core import files, options
 
 
 def read_config_files(info: StaticInfo) -> dict[str, list[dict[str, str]]]:
@@ -21,14 +22,22 @@ def read_config_files(info: StaticInfo) -> dict[str, list[dict[str, str]]]:
 def _read(path: str) -> dict[str, str]:
     content = files.read_small(Path(path), "the static_info file")
     # A ROS string is UTF-8 and ends at a NUL.
-    return {"path": path, "content": content.decode(errors="backslashreplace").replace("\0", "\\x00")}
+    text = content.decode(errors="backslashreplace").replace("\0", "\\x00")
+    return {"path": path, "content": "# See software.recorder_config.\n" if _is_recorder_config(text) else text}
+
+
+def _is_recorder_config(text: str) -> bool:
+    """A config that lists itself would bring its secrets along."""
+    keys = set(re.findall(r"^\ufeff?(\w+) *:", text, re.MULTILINE))
+    return "static_info" in keys and keys <= options.option_names(Config).keys()
 
 
 def gather(config: Config, *, ros_distro: str, rmw: str) -> dict[str, dict[str, Any]]:
     """By section, with the field names of the StaticInfo message."""
-    facts = asdict(config.static_info)
+    facts: dict[str, dict[str, Any]] = asdict(config.static_info)
     for section, contents in read_config_files(config.static_info).items():
         facts[section]["config_files"] = contents
+    facts = without_credentials(facts)
     if facts["environment"]["temperature"] is None:
         facts["environment"]["temperature"] = math.nan
     facts["hardware"] |= {
@@ -38,7 +47,7 @@ def gather(config: Config, *, ros_distro: str, rmw: str) -> dict[str, dict[str, 
     }
     facts["software"] |= {
         "recorder_version": __version__,
-        "recorder_config": dump_config(config),
+        "recorder_config": public_config(config),
         "ros_distro": ros_distro,
         "rmw": rmw,
         "operating_system": platform.platform(),

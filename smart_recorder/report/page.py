@@ -13,8 +13,10 @@ from smart_recorder import __version__
 from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.layout import CLIP_FILE, CLIPS, EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.plan import SteadyEvent, plan_clips
+from smart_recorder.config.public import public_recorded_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files, formatting, options
+from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.offline.draft import drafted
@@ -74,7 +76,7 @@ def _facts(source: Storage, config: Config | None) -> dict[str, Any]:
         "is_estimate": not source.stored_bytes,
         "notes": [*source.damage, *_clip_notes(source)][:MAX_LISTED],
         "facts": list(_static_facts(info)) if info else [],
-        "config": info.software.recorder_config if info else "",
+        "config": public_recorded_config(info.software.recorder_config) if info else "",
         "version": __version__,
         "box": (signals.WIDTH, signals.HEIGHT),
     }
@@ -107,4 +109,4 @@ def _static_facts(info: Any) -> Iterator[tuple[str, str]]:
                 and key not in ("recorder_config", "__msgtype__")
                 and not (isinstance(value, float) and math.isnan(value))
             ):
-                yield f"{section} {key.replace('_', ' ')}", text
+                yield f"{section} {key.replace('_', ' ')}", without_url_credentials(text)

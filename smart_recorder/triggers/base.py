@@ -1,6 +1,6 @@
 """What a trigger is."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, NamedTuple
 
@@ -16,6 +16,15 @@ class Firing(NamedTuple):
     description: str = ""
     time: int | None = None
     stamp: int | None = None
+
+
+class Signal(NamedTuple):
+    """A number that a trigger watches. `measure` takes each message in turn with its time, and gives NaN for none."""
+
+    label: str
+    measure: Callable[[int, Any], float]
+    threshold: float | None = None
+    warm_up: int = 0  # how many nanoseconds of messages it needs before its first value
 
 
 @dataclass(kw_only=True)
@@ -48,3 +57,7 @@ class Trigger:
     def on_time(self, now: int) -> Iterable[Firing]:
         """Called as time passes, at no fixed rate, and before each message."""
         return ()
+
+    def watched_signals(self, message_type: MessageType) -> list[Signal]:
+        """Called after `bind`. Each call gives signals with fresh state, and measuring leaves the trigger as it is."""
+        return []

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from smart_recorder.core.model import PRIORITY_CRITICAL
-from smart_recorder.core.options import Seconds, Texts, Topic
+from smart_recorder.core.options import Seconds, Texts, Topic, words
 from smart_recorder.core.topics import CHASSIS_TOPIC
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.base import Firing, Priority, Trigger
+from smart_recorder.triggers.base import Firing, Priority, Signal, Trigger
 from smart_recorder.triggers.fields import FieldPath
 
 
@@ -21,7 +21,7 @@ class BumperCrash(Trigger):
     priority: Priority = PRIORITY_CRITICAL
 
     def __post_init__(self) -> None:
-        self._paths = [FieldPath(path) for path in self.field]
+        self._paths = [FieldPath(path) for item in self.field for path in words(item) or [item]]
         self._held: set[str] = set()
 
     def bind(self, message_type: MessageType) -> None:
@@ -33,3 +33,6 @@ class BumperCrash(Trigger):
         held = {p.path for p, pressed in self._pressed.items() if any(value in pressed for value in p.values(message))}
         new, self._held = held - self._held, held
         return Firing(f"{' and '.join(sorted(new))} pressed") if new else None
+
+    def watched_signals(self, message_type: MessageType) -> list[Signal]:
+        return [signal for path in self._paths for signal in path.signals(message_type)]

@@ -7,8 +7,9 @@ from typing import Any
 from smart_recorder.core.options import Seconds, Topic
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.base import Firing, Trigger
+from smart_recorder.triggers.base import Firing, Signal, Trigger
 from smart_recorder.triggers.expression.compiler import compile_condition
+from smart_recorder.triggers.expression.signals import compared_signals
 from smart_recorder.triggers.expression.syntax import parse
 
 
@@ -42,3 +43,6 @@ class Condition(Trigger):
     def _fire(self) -> Firing:
         due, self._due = self._due, None
         return Firing(self.when, time=due)
+
+    def watched_signals(self, message_type: MessageType) -> list[Signal]:
+        return compared_signals(self._tree, message_type)

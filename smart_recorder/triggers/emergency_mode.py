@@ -6,7 +6,7 @@ from typing import Any
 from smart_recorder.core.options import Texts, Topic
 from smart_recorder.core.topics import CHASSIS_TOPIC
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.base import Firing, Trigger
+from smart_recorder.triggers.base import Firing, Signal, Trigger
 from smart_recorder.triggers.fields import FieldPath
 
 
@@ -32,3 +32,6 @@ class EmergencyMode(Trigger):
         if mode != before and before in self._sources and mode in self._targets:
             return Firing(f"{self.field} went from {before} to {mode}")
         return None
+
+    def watched_signals(self, message_type: MessageType) -> list[Signal]:
+        return self._path.signals(message_type)

@@ -1,27 +1,33 @@
 """Feeds messages and time to a set of triggers, and turns what fires into events."""
 
-import hashlib
+import secrets
+import zlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 
+from smart_recorder.core import options
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Event, Message
+from smart_recorder.core.redaction import HIDDEN, without_url_credentials
 from smart_recorder.core.topics import absolute_topic
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Trigger
+from smart_recorder.triggers.ids import digest
+from smart_recorder.triggers.registry import BUILT_IN
 from smart_recorder.triggers.spec import TriggerSpec
 
-
-def with_id(event: Event, salt: object = "") -> Event:
-    """An id made from the content, so that whoever sees the same event gives it the same one."""
-    return event if event.id else replace(event, id=hashlib.sha256(repr((event, salt)).encode()).hexdigest()[:16])
+_SHORTEST_SECRET = 4  # hiding shorter values would garble the text around them
 
 
 class TriggerEngine:
-    """A trigger that raises is noted in `faults`, and the others go on. Steady time is time plus `offset`."""
+    """A trigger that raises is noted in `faults`, and the others go on. Steady time is time plus `offset`.
 
-    def __init__(self, specs: Sequence[TriggerSpec], *, max_backward_time: float) -> None:
+    Events get the same ids again only from the same `origin` and the same messages. With no origin they never do.
+    """
+
+    def __init__(self, specs: Sequence[TriggerSpec], *, max_backward_time: float, origin: str = "") -> None:
+        self._origin = origin or secrets.token_hex(16)
+        self._checksum = 0
         self.triggers = [spec.build() for spec in specs if spec.settings.enabled]
         self._timed = list(filter(_is_timed, self.triggers))
         self.topics: set[str] = {trigger.topic for trigger in self.triggers if trigger.topic}
@@ -56,6 +62,7 @@ class TriggerEngine:
     def feed(self, message: Message, offset: int = 0, waited: int = 0) -> list[Event]:
         """A message that `waited` in transport counts as that much earlier, for the triggers that watch no clock."""
         events = self.advance(message.time, offset)
+        self._checksum = zlib.crc32(message.data, self._checksum)
         message_type, triggers = self.bind(message.channel)
         content = None
         if message_type:
@@ -89,7 +96,7 @@ class TriggerEngine:
                         trigger.bind(message_type)
                     triggers.append(trigger)
                 except Exception as error:
-                    self.faults[trigger.name] = _describe(error)
+                    self.faults[trigger.name] = _describe(error, trigger)
             bound = self._bound[topic] = channel, message_type, triggers
         return bound[1:]
 
@@ -103,7 +110,7 @@ class TriggerEngine:
                 if firing and (event := self._event(trigger, firing, now, offset))
             ]
         except Exception as error:
-            self.faults[trigger.name] = _describe(error)
+            self.faults[trigger.name] = _describe(error, trigger)
             return []
 
     def _event(self, trigger: Trigger, firing: Firing, now: int, offset: int) -> Event | None:
@@ -118,12 +125,22 @@ class TriggerEngine:
         begin, end = time - nanoseconds(trigger.backward_time), time + nanoseconds(trigger.forward_time)
         description = trigger.description or str(firing.description)
         self._fired += 1
-        return with_id(Event("", trigger.name, description, time, begin, end, trigger.priority), (now, self._fired))
+        content = trigger.name, description, time, begin, end, trigger.priority
+        return Event(digest(self._origin, self._checksum, self._fired, content), *content)
 
 
 def _is_timed(trigger: Trigger) -> bool:
     return type(trigger).on_time is not Trigger.on_time
 
 
-def _describe(error: Exception) -> str:
-    return str(error) if isinstance(error, InputError) else f"raised {type(error).__name__}: {error}"
+def _describe(error: Exception, trigger: Trigger) -> str:
+    """Faults are logged and recorded, so they must not quote the keys of a user's own class."""
+    text = str(error) if isinstance(error, InputError) else f"raised {type(error).__name__}: {error}"
+    if type(trigger) in BUILT_IN.values():
+        return text
+    for key, field in options.option_names(trigger).items():
+        value = None if key in options.option_names(Trigger) else getattr(trigger, field.name, None)
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(item, str) and len(item) >= _SHORTEST_SECRET:
+                text = text.replace(item, HIDDEN)
+    return without_url_credentials(text)

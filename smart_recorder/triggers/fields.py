@@ -1,13 +1,16 @@
 """Paths to a field of a message, such as `twist.twist.linear.x`, `ranges[0]` or `detections[].type`."""
 
+import math
 import re
 from typing import Any
 
 import numpy as np
 
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.options import BOOLEANS, nearest
+from smart_recorder.core.options import BOOLEANS, comma_separated, words
+from smart_recorder.core.spelling import nearest
 from smart_recorder.messages.definitions import MessageType, nested_type
+from smart_recorder.triggers.base import Signal
 
 _STEP = re.compile(r"([A-Za-z]\w*)(?:\[(-?\d*)\])?")
 
@@ -16,9 +19,8 @@ def field_of(message_type: MessageType, owner: str, name: str) -> Any:
     """The description of one field of the type `owner`."""
     fields = message_type.fields(owner)
     if name not in fields:
-        raise InputError(
-            f"{owner} has no field '{name}' (nearest: '{nearest(name, fields)}'); it has {', '.join(fields)}"
-        )
+        hint = f" (nearest: '{near}')" if (near := nearest(name, fields)) else ""
+        raise InputError(f"{owner} has no field '{name}'{hint}; it has {', '.join(fields)}")
     return fields[name]
 
 
@@ -33,6 +35,12 @@ def primitive(field: Any) -> str:
 
 def is_text(field: Any) -> bool:
     return primitive(field) in ("string", "wstring")
+
+
+def _text_meanings(text: str, constants: dict[str, Any]) -> list[str]:
+    """A value for a text field may be several, or one that has commas or spaces in it."""
+    are_constants = all(word in constants for word in words(text))
+    return [text, *(words(text) if are_constants else comma_separated(text))]
 
 
 class FieldPath:
@@ -70,17 +78,31 @@ class FieldPath:
                 values = [value[int(index)] for value in values if -len(value) <= int(index) < len(value)]
         return values
 
-    def resolve(self, message_type: MessageType, wanted: tuple[str, ...]) -> list[Any]:
-        """Configured values as this field would hold them. A name stands for one of the type's constants."""
+    def signals(self, message_type: MessageType, scale: float = 1.0) -> list[Signal]:
+        """The field as a signal, or none if it is text. The greatest item stands for an array."""
+        if is_text(self._field(message_type)):
+            return []
+
+        def measure(_: int, message: Any) -> float:
+            return scale * float(np.fmax.reduce(np.array(self.values(message), float), initial=math.nan))
+
+        return [Signal(f"max of {self.path}" if "[]" in self.path else self.path, measure)]
+
+    def _field(self, message_type: MessageType) -> Any:
         owner = message_type.name
         for name, _ in self._steps:
             field = message_type.fields(owner)[name]
             owner = nested_type(field) or ""
-        constants = message_type.constants()
+        return field
+
+    def resolve(self, message_type: MessageType, wanted: tuple[str, ...]) -> list[Any]:
+        """Configured values as this field would hold them. A name stands for one of the type's constants."""
+        field, constants = self._field(message_type), message_type.constants()
         if is_text(field):
-            return [constants[text] if isinstance(constants.get(text), str) else text for text in wanted]
+            texts = [meaning for text in wanted for meaning in _text_meanings(text, constants)]
+            return [constants[text] if isinstance(constants.get(text), str) else text for text in texts]
         numbers = []
-        for text in wanted:
+        for text in (word for item in wanted for word in words(item) or [item]):
             try:
                 numbers.append(float(constants.get(text, BOOLEANS.get(text.lower(), text))))
             except ValueError:

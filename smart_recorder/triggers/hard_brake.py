@@ -8,6 +8,8 @@ from smart_recorder.triggers.mean_shift import MeanShift
 
 @dataclass(kw_only=True)
 class HardBrake(MeanShift):
+    shift_name = "fall"
+
     topic: Topic = Topic("/odom")
     field: str = "twist.twist.linear.x"
     threshold: float = 3.5

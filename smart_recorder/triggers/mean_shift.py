@@ -1,16 +1,16 @@
-"""What hard_brake and swerve share: they compare a signal's mean over two adjacent windows."""
+"""What hard_brake and swerve share: they compare a signal's mean over two adjacent stretches of time."""
 
 import math
 from abc import ABC, abstractmethod
 from collections import deque
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.options import NOT_EMPTY, Range
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.base import Firing, Trigger
+from smart_recorder.triggers.base import Firing, Signal, Trigger
 from smart_recorder.triggers.fields import FieldPath
 
 _REARM = 0.8  # without this hysteresis, 1 ms of jitter doubles real events
@@ -19,6 +19,8 @@ _FIXED_POINT = 1e9  # integer sums never drift, and an outlier leaves no trace o
 
 @dataclass(kw_only=True)
 class MeanShift(Trigger, ABC):
+    shift_name: ClassVar[str] = "change"
+
     field: str
     scale: Annotated[float, NOT_EMPTY] = 1.0
     threshold: float
@@ -65,6 +67,18 @@ class MeanShift(Trigger, ABC):
             return Firing(f"{self.field} went from {older:.2f} to {newer:.2f}")
         self._armed = self._armed or shift < _REARM * self.threshold
         return None
+
+    def watched_signals(self, message_type: MessageType) -> list[Signal]:
+        fresh = replace(self)
+
+        def measure(now: int, message: Any) -> float:
+            means = fresh.means(now, message)
+            return fresh.shift(*means) if means else math.nan
+
+        label = f"{self.shift_name} of its mean over {self.window_samples or self.window:g}"
+        label += " samples" if self.window_samples else " s"
+        shift = Signal(label, measure, self.threshold, warm_up=2 * nanoseconds(self.window))
+        return [*self._path.signals(message_type, self.scale), shift]
 
     def _add(self, now: int, value: int) -> bool:
         """Whether both windows are full."""

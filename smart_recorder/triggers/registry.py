@@ -3,7 +3,7 @@
 from importlib.metadata import EntryPoint, entry_points
 
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.options import nearest
+from smart_recorder.core.spelling import suggestion
 from smart_recorder.triggers.base import Trigger
 from smart_recorder.triggers.bumper_crash import BumperCrash
 from smart_recorder.triggers.condition import Condition
@@ -36,7 +36,7 @@ def find_trigger(type_name: str) -> type[Trigger]:
     plug_ins = {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
     if type_name not in plug_ins and ":" not in type_name:
         known = [*BUILT_IN, *plug_ins]
-        raise InputError(f"unknown trigger type '{type_name}'; the nearest is '{nearest(type_name, known)}'")
+        raise InputError(f"unknown trigger type '{type_name}'; {suggestion(type_name, known)}")
     try:
         found = (plug_ins.get(type_name) or EntryPoint(type_name, type_name, ENTRY_POINT_GROUP)).load()
     except Exception as error:  # the user's module may raise anything

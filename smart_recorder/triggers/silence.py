@@ -1,12 +1,14 @@
 """Fires when a topic stops."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from smart_recorder.core.options import Period, Topic
-from smart_recorder.core.units import nanoseconds
-from smart_recorder.triggers.base import Firing, Trigger
+from smart_recorder.core.units import SECOND, nanoseconds
+from smart_recorder.messages.definitions import MessageType
+from smart_recorder.triggers.base import Firing, Signal, Trigger
 
 
 @dataclass(kw_only=True)
@@ -29,3 +31,13 @@ class Silence(Trigger):
         if self._deadline is not None and now > self._deadline:
             deadline, self._deadline = self._deadline, None
             yield Firing(f"no message on {self.topic} for {self.timeout:g} s", time=deadline)
+
+    def watched_signals(self, message_type: MessageType) -> list[Signal]:
+        last: int | None = None
+
+        def measure(now: int, _: Any) -> float:
+            nonlocal last
+            before, last = last, now
+            return math.nan if before is None else (now - before) / SECOND
+
+        return [Signal("seconds since the last message", measure, self.timeout)]

@@ -24,7 +24,7 @@ def test_a_brake_shows_the_scaled_speed_and_the_fall_that_the_trigger_measured(t
     drive = [samples.message(ODOM, n / 10, twist__twist__linear__x=-20.0 * (n < 40)) for n in range(80)]
     assert charts_of(tmp_path, "{type: hard_brake, scale: 0.5}", drive) == [
         ("/odom · twist.twist.linear.x", -10, 0, None),
-        ("fall of its mean from one window to the next", 0, 10, 3.5),
+        ("/odom · fall of its mean over 1 s", 0, 10, 3.5),
     ]
 
 
@@ -34,7 +34,10 @@ def test_a_brake_shows_the_scaled_speed_and_the_fall_that_the_trigger_measured(t
         ("min(msg.ranges) < 0.5", ("/scan · min of ranges", 0.25, 2, 0.5)),
         ("any(msg.ranges > 8)", ("/scan · max of ranges", 3, 9, 8)),
         ("msg.ranges[1] > 8", ("/scan · ranges[1]", 3, 9, 8)),
-        ("sum(msg.ranges[:2]) > 8", ("/scan · max of ranges", 3, 9, None)),
+        ("sum(msg.ranges[:2]) > 8", ("/scan · sum of ranges[:2]", 5, 9.25, 8)),
+        ("0.5 > min(msg.ranges)", ("/scan · min of ranges", 0.25, 2, 0.5)),
+        ('any(msg.ranges < 1e0 / 2) and msg.header.frame_id != "x"', ("/scan · min of ranges", 0.25, 2, 0.5)),
+        ("any(r > 8 for r in msg.ranges)", ("/scan · max of [r for r in ranges]", 3, 9, 8)),
     ],
 )
 def test_a_condition_on_an_array_shows_the_item_that_decides_it(tmp_path, when, expected):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.options import nearest
+from smart_recorder.core.spelling import nearest, suggestion
 from smart_recorder.messages.definitions import MessageType, nested_type
 from smart_recorder.triggers.expression import operations
 from smart_recorder.triggers.expression.operations import ARITHMETIC, BITWISE, COMPARISONS, FUNCTIONS
@@ -59,6 +59,20 @@ def compile_condition(tree: ast.expr, message_type: MessageType) -> Callable[[An
             return False
 
     return holds
+
+
+def compile_number(tree: ast.expr, message_type: MessageType) -> tuple[Callable[[Any, Any], Any], bool]:
+    """Like `compile_condition`, for a number, which is NaN where it is absent. Also says whether it is an array."""
+    root = _Compiler(message_type).number(tree)
+
+    def evaluate(message: Any, previous: Any) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                return root.get(_Scope({"msg": message, "prev": previous}))
+        except _AbsentError:
+            return np.nan
+
+    return evaluate, root.is_array
 
 
 def _kind_of(constant: object) -> str:
@@ -113,7 +127,7 @@ class _Compiler:
 
         return value._replace(get=weighed) if value.is_array or value.kind == _TEXT else value
 
-    def _number(self, node: ast.expr) -> _Value:
+    def number(self, node: ast.expr) -> _Value:
         return self._plain(node, self.value(node), _NUMBER)
 
     @singledispatchmethod
@@ -137,7 +151,8 @@ class _Compiler:
         if node.id not in self._constants:
             fields = [f"msg.{name}" for name in self._type.fields(self._type.name)]
             known = [*self._variables, *self._constants, *fields]
-            raise _wrong(node, f"is unknown; the nearest is '{nearest(node.id, known)}'")
+            meant = f"msg.{node.id}" if nearest(node.id, self._type.fields(self._type.name)) else node.id
+            raise _wrong(node, f"is unknown; {suggestion(meant, known)}")
         return _constant(self._constants[node.id])
 
     @_compile.register
@@ -182,7 +197,7 @@ class _Compiler:
         return _Value(array.kind, False, item, array.is_single)
 
     def _index(self, node: ast.expr) -> Callable[[_Scope], int]:
-        number = self._number(node)
+        number = self.number(node)
         if number.is_array:
             raise _wrong(node, "is an array, where an index is needed")
         return lambda scope: int(operations.bits(number.get(scope)))
@@ -231,14 +246,14 @@ class _Compiler:
         if isinstance(node.op, ast.Not):
             test = self.truth(node.operand)
             return _Value(_NUMBER, False, lambda scope: not test(scope))
-        operand, sign = self._number(node.operand), -1 if isinstance(node.op, ast.USub) else 1
+        operand, sign = self.number(node.operand), -1 if isinstance(node.op, ast.USub) else 1
         if isinstance(node.operand, ast.Constant):
             return _constant(sign * operand.get(_Scope({})))
         return operand._replace(get=lambda scope: sign * operations.floats(operand.get(scope)))
 
     @_compile.register
     def _binary(self, node: ast.BinOp) -> _Value:
-        left, right, kind = self._number(node.left), self._number(node.right), type(node.op)
+        left, right, kind = self.number(node.left), self.number(node.right), type(node.op)
         apply, cast = (ARITHMETIC[kind], operations.floats) if kind in ARITHMETIC else (BITWISE[kind], operations.bits)
         return _pairwise(left, right, lambda a, b: apply(cast(a), cast(b)))
 
@@ -282,7 +297,7 @@ class _Compiler:
     def _call(self, node: ast.Call) -> _Value:
         name = ast.unparse(node.func)
         function, reduces = FUNCTIONS[name]
-        values = [self.value(argument) if name == "len" else self._number(argument) for argument in node.args]
+        values = [self.value(argument) if name == "len" else self.number(argument) for argument in node.args]
         if name in ("min", "max") and len(values) > 1:
             result = values[0]
             for value in values[1:]:

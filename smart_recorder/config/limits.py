@@ -1,0 +1,23 @@
+"""Size limits that cannot have been meant. Obeying one would delete recordings or flood the disk with files."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+from smart_recorder.core import formatting
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.options import NeedsUnit, Range, Size, StatedSize
+
+Quota = Annotated[Size, Range(100_000, 2**62)]
+SizeWithUnit = Annotated[Size, NeedsUnit(below=10_000)]
+
+
+def check_min_free(min_free: int | None, folder: Path) -> None:
+    """Raises InputError if even an empty disk would not have that much free."""
+    total = shutil.disk_usage(folder).total
+    if min_free and 0 < total <= min_free:  # some network file systems report no size
+        place = min_free.place if isinstance(min_free, StatedSize) else "by default, "
+        raise InputError(
+            f"{place}output.min_free is {formatting.size(min_free)}, but the whole disk of {folder} holds "
+            f"{formatting.size(total)}, so every recording would be deleted; lower it, or set it to null"
+        )
