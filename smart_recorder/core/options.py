@@ -89,7 +89,8 @@ def items(node: yaml.Node, what: str) -> list[yaml.Node]:
     """Of a list. One item needs no brackets."""
     if isinstance(node, yaml.SequenceNode):
         return list(node.value)
-    if isinstance(node, yaml.ScalarNode) and not node.style and re.match(r"-([^\d.]|\S+ -)", node.value):
+    is_folded = isinstance(node, yaml.ScalarNode) and node.start_mark and node.end_mark.line > node.start_mark.line
+    if is_folded and node.value.startswith("-"):  # YAML joins such lines into one text
         raise error_at(node, f"in {what}, put a space after each dash, or write the list in [brackets]")
     return [] if is_null(node) else [node]
 

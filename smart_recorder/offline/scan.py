@@ -14,8 +14,10 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Event, Message
 from smart_recorder.core.topics import INTERVALS_TOPIC, absolute_topic
 from smart_recorder.core.units import FOREVER
+from smart_recorder.sources.identity import source_identity
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.triggers.engine import TriggerEngine
+from smart_recorder.triggers.ids import scoped, unscoped_id
 
 
 @dataclass
@@ -38,7 +40,8 @@ class Scan:
 
 def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Scan:
     """`progress` is given the time reached."""
-    engine = TriggerEngine(config.triggers, max_backward_time=config.max_backward_time)
+    origin = source_identity(source)
+    engine = TriggerEngine(config.triggers, max_backward_time=config.max_backward_time, origin=origin)
     for channel in source.counts:
         engine.bind(channel)
     _refuse_broken(engine, config)
@@ -69,9 +72,11 @@ def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Sc
         events = [event for event in events if event.trigger not in unreliable or source.has_clip_at(event.time)]
 
     configured = {spec.settings.name for spec in config.triggers}
-    for event in {event.id: event for event in reversed(recorded) if event.trigger not in configured}.values():
+    for event in {
+        unscoped_id(event): event for event in reversed(recorded) if event.trigger not in configured
+    }.values():
         if event.begin <= event.end and event.begin <= source.end and source.start <= event.end:
-            events.append(replace(event, time=min(max(event.time, event.begin), event.end)))
+            events.append(replace(scoped(event, origin), time=min(max(event.time, event.begin), event.end)))
         else:
             warnings.append(f"ignored the interval from {event.trigger!r}: it is reversed, or outside the recording")
     warnings += [f"trigger {name}: {fault}" for name, fault in engine.faults.items()]

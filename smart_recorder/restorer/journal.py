@@ -9,6 +9,7 @@ from typing import Any
 from smart_recorder.clips.plan import SteadyEvent
 from smart_recorder.core import files
 from smart_recorder.core.model import Event
+from smart_recorder.triggers.ids import unscoped_id
 
 
 def read_lines(path: Path) -> list[dict[str, Any]]:
@@ -76,7 +77,7 @@ class Journal:
         self.begun = True
         if "event" in entry:
             event = Event(**entry["event"])
-            self.ids.add(event.id)
+            self.ids.add(unscoped_id(event))
             self.pending[event.id] = SteadyEvent(event, entry["offset"])
             self.unlisted.append(event)
         elif "clip" in entry:

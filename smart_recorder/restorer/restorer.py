@@ -1,5 +1,6 @@
 """Drives the restoring of every run in an output folder."""
 
+import itertools
 import logging
 import queue
 import shutil
@@ -21,6 +22,7 @@ from smart_recorder.restorer.run import FinishedClip, Run
 from smart_recorder.restorer.snapshot import Snapshot, pre_roll_held, pre_roll_warning
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder
 from smart_recorder.spool.index import Spool
+from smart_recorder.spool.resets import LATE_EVENT_WAIT, is_reset_between
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +54,7 @@ class Restorer:
         self._hooks = ClipHooks(config.on_clip)
         self._trigger_log = TriggerLog(config.trigger_log_file_path)
         self._runs: dict[str, Run] = {}
+        self._open_until: dict[str, float] = {}
         self._inbox: queue.SimpleQueue[_Submitted] = queue.SimpleQueue()
         self._submitted: list[_Submitted] = []
         self._errors: dict[str, tuple[str, float]] = {}
@@ -82,7 +85,7 @@ class Restorer:
         timeout = _HOOK_TIMEOUT if final and not busy else 0
         busy |= self._attempt("run on_clip", lambda: self._hooks.step(runs, timeout=timeout)) and final
         for run in runs:
-            if final or run is not self._live_run:
+            if final or (run is not self._live_run and time.monotonic() >= self._open_until.get(run.name, 0)):
                 self._attempt(f"finish {run.folder}", run.finish)
         if busy or final or time.monotonic() >= self._retention_due:
             self._attempt("make room", self._make_room)
@@ -136,6 +139,17 @@ class Restorer:
             run.segments = self._spool.of_run(run.name)
             run.has_ended = final or (run.segments[-1].ends_run if run is live else live is not None)
         self._first_seen = self._first_seen or self._spool_end
+        self._link_resets()
+
+    def _link_resets(self) -> None:
+        """Keeps a run that a simulation reset ended open for the events that are still on their way."""
+        open_until = {}
+        for earlier, later in itertools.pairwise(self._runs.values()):
+            later.before_reset = None
+            if not earlier.journal.finished and is_reset_between(earlier.segments, later.segments):
+                later.before_reset = earlier
+                open_until[earlier.name] = self._open_until.get(earlier.name, time.monotonic() + LATE_EVENT_WAIT)
+        self._open_until = open_until
 
     @property
     def _spool_end(self) -> tuple[str, int]:

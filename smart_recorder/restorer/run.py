@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import secrets
 import shutil
 import time
 from collections.abc import Callable, Generator, Iterable
@@ -24,6 +25,8 @@ from smart_recorder.restorer.continuous import Continuous
 from smart_recorder.restorer.journal import Journal, read_lines
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Position, Segment, Spool, frames_from
+from smart_recorder.spool.resets import fired_before_reset
+from smart_recorder.triggers.ids import has_content_id, scoped
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +58,7 @@ class Run:
         self.journal = Journal(self.state / "journal.jsonl")
         self.segments: list[Segment] = []
         self.has_ended = False
+        self.before_reset: Run | None = None  # the run that a simulation reset ended, while it takes late events
         self.refused: set[str] = set()
         self._spool, self._config, self._trigger_log = spool, config, trigger_log
         self._scanned = self._copied = self._synced = (-1, 0)
@@ -109,10 +113,14 @@ class Run:
         """Takes each event with the time it was received and the offset of that epoch."""
         new: dict[str, SteadyEvent] = {}
         for event, received, offset in events:
-            if self._is_known(event) or event.id in new or event.id in self.refused:
+            earlier = self.before_reset
+            if earlier and fired_before_reset(event, received, earlier.segments, self.segments):
+                earlier.add_events([(event, event.time, offset)])
+                continue
+            if self._is_repeat(event) or event.id in new or event.id in self.refused:
                 continue
             try:
-                admitted = admit(event, received, self._config)
+                admitted = admit(scoped(event, secrets.token_hex(8)), received, self._config)
             except InputError as error:
                 log.warning("refused the interval from %r: %s", event.trigger, error)
                 if len(self.refused) >= _MAX_REFUSED:
@@ -188,6 +196,12 @@ class Run:
                 self._continuous.close()
             finally:
                 self._drop_continuous()
+
+    def _is_repeat(self, event: Event) -> bool:
+        """Simulated time comes round again, so there the same content in another run is another event."""
+        if has_content_id(event) and self.segments and self.segments[-1].clock == "sim":
+            return event.id in self.journal.ids
+        return self._is_known(event)
 
     def _unclean_stops(self) -> list[tuple[Event, int, int]]:
         settings = self._config.unclean_shutdown
