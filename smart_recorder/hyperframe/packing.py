@@ -32,6 +32,7 @@ class Window:
     offset: int = 0
     messages: list[Message] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
+    channels: list[Channel] = field(default_factory=list)  # to be defined even if they have no message
 
 
 class WindowCoder:

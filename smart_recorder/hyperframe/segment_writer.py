@@ -45,7 +45,7 @@ class SegmentWriter:
         self._write([self._builder.define(channels)])
 
     def write_window(self, window: Window, subframes: Sequence[SubFrame]) -> None:
-        definitions = self._builder.define([subframe.channel for subframe in subframes])
+        definitions = self._builder.define([*(subframe.channel for subframe in subframes), *window.channels])
         lead = b"".join((definitions, *map(self._builder.record, window.records)))
         position = self.size + len(lead)
         self._write([lead, *self._builder.frame(window, subframes), definitions])

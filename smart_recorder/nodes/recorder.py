@@ -17,7 +17,7 @@ from smart_recorder.nodes.context import ros_distro, ros_node, wants_sim_time
 from smart_recorder.nodes.polling import poll
 from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.recorder import static_info
-from smart_recorder.recorder.session import Session
+from smart_recorder.recorder.session import Graph, Session
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.timeline import CLOCK_TOPIC, read_clocks
 from smart_recorder.udp.capture import Capture
@@ -34,7 +34,9 @@ class _Recorder:
             node, lambda t: config.topics.records(t) or (config.use_sim_time and t == CLOCK_TOPIC)
         )
         self.captures = [Capture(entry) for entry in config.udp]
-        self.session = Session(config, output, launch=launch, is_published=self._subscriptions.has_publisher)
+        self.session = Session(
+            config, output, launch=launch, is_published=self._subscriptions.has_publisher, graph=self._graph
+        )
         self._stats = packer.create_publisher(msg.RecorderStats, STATS_TOPIC, 10)
         self._static_info = node.create_publisher(msg.StaticInfo, STATIC_INFO_TOPIC, conversions.latched())
         facts = static_info.gather(config, ros_distro=ros_distro(), rmw=get_rmw_implementation_identifier())
@@ -48,6 +50,9 @@ class _Recorder:
             batches += [messages] * bool(messages)
             lost |= {capture.channel.topic: missed} if missed else {}
         self.session.add(batches, lost, reading)
+
+    def _graph(self) -> Graph:
+        return Graph(self._subscriptions.channels, list(self._subscriptions.warnings.values()))
 
     def publish_stats(self) -> None:
         session = self.session

@@ -7,7 +7,7 @@ from typing import Any
 
 from rclpy.node import Node
 
-from smart_recorder.core.model import Message
+from smart_recorder.core.model import Channel, Message
 from smart_recorder.nodes.topic_subscription import TopicSubscription
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,10 @@ class Subscriptions:
         self._checked: dict[str, tuple[int, float]] = {}
         self._discovered = 0.0
         self._warned: set[str] = set()
+
+    @property
+    def channels(self) -> list[Channel]:
+        return [subscription.channel for subscription in self._by_topic.values()]
 
     def has_publisher(self, topic: str) -> bool:
         return self._checked.get(topic, (0, 0))[0] > 0

@@ -6,6 +6,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.clips.selection import lead_in_at
 from smart_recorder.clips.sinks import Sink, fill, open_bag
 from smart_recorder.config.schema import Output
 from smart_recorder.core.errors import InputError
@@ -37,7 +38,7 @@ def unpack(
     progress: Progress | None = None,
 ) -> tuple[int, Storage]:
     check_output(output, source)
-    storage = open_source(source, span)
+    storage = open_source(source, span and (-FOREVER, span[1]))  # the lead-in may lie anywhere before the span
     return _convert(storage, output, lambda draft: open_bag(draft, draft.name, Output()), progress, span, topics)
 
 
@@ -71,6 +72,8 @@ def _convert(
     reach = by_time(storage, progress)
 
     def messages() -> Iterable[Message]:
+        if span and storage.start < span[0] <= storage.end:
+            yield from lead_in_at(storage, channels, span[0])
         for message in storage.messages(selecting(channels, *(span or (-FOREVER, FOREVER)))):
             reach(message.time)
             yield message

@@ -1,87 +1,117 @@
 """The second pass: writes the kept messages as one bag, or as a run folder."""
 
-from collections import deque
-from collections.abc import Iterable, Sequence
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from smart_recorder.bags.storage import Storage
-from smart_recorder.clips.latched import LatchedStore
 from smart_recorder.clips.layout import CLIPS, CONTINUOUS
+from smart_recorder.clips.losses import Loss
 from smart_recorder.clips.plan import ClipPlan, SteadyEvent, plan_clips
+from smart_recorder.clips.selection import Cutter, Selection, visit_lead_ins
 from smart_recorder.clips.sinks import fill, open_bag, open_sink
-from smart_recorder.clips.writer import ClipWriter, clip_name, describe_shortfall
+from smart_recorder.clips.writer import ClipWriter, Recording, clip_name
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
-from smart_recorder.core.model import Event, Message
+from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import FOREVER, nanoseconds
-from smart_recorder.offline.selection import Selection
+from smart_recorder.offline.scan import Scan
+from smart_recorder.sources.losses import known_losses
 
 
-def write_merged(folder: Path, messages: Iterable[Message], selection: Selection, config: Config) -> None:
-    fill(open_sink(folder, folder.name, config.output), selection.channels, messages)
+class Layout(ABC):
+    """Small topics throughout, and what the selection gives each clip. The methods' times may be a whole stretch."""
+
+    def __init__(self, source: Storage, scan: Scan, config: Config) -> None:
+        self._source, self._config = source, config
+        self._selection = Selection(plan_clips(map(SteadyEvent, scan.events), nanoseconds(config.max_clip_time)))
+        # For each recorded channel, whether it is kept throughout.
+        self._channels = {
+            channel: config.keeps_small_topics and not scan.topics[channel.topic].large
+            for channel in source.counts
+            if config.topics.records(channel.topic)
+        }
+
+    def keeps(self, channel: Channel, start: int, end: int) -> bool:
+        """Whether the output holds such a message at its own time."""
+        is_continuous = self._channels.get(channel)
+        return is_continuous is not None and (is_continuous or self._selection.keeps(channel, start, end))
+
+    def reads(self, channel: Channel, start: int, end: int) -> bool:
+        """Whether `write` has to be given such a message."""
+        return self.keeps(channel, start, end)
+
+    @abstractmethod
+    def write(self, folder: Path, messages: Iterable[Message]) -> None: ...
 
 
-def write_clips(
-    folder: Path,
-    messages: Iterable[Message],
-    selection: Selection,
-    config: Config,
-    source: Storage,
-    events: Sequence[Event],
-) -> None:
-    with ExitStack() as cleanup:
-        clips = _Clips(
-            folder / CLIPS, plan_clips(map(SteadyEvent, events), nanoseconds(config.max_clip_time)), config, source
-        )
-        cleanup.callback(clips.abort)
-        continuous = open_bag(folder / CONTINUOUS, CONTINUOUS, config.output) if config.keeps_small_topics else None
-        if continuous:
-            cleanup.callback(continuous.abort)
-        for message in messages:
-            clips.write(message)
-            if message.channel in selection.latched:
-                clips.store.add(message)
-            if continuous and message.channel in selection.continuous:
-                continuous.write(message)
-        clips.reach(FOREVER)
-        if continuous:
-            continuous.close()
+class MergedBag(Layout):
+    """One bag has room for a lead-in at its original times. It also keeps the latched state at the source's end."""
+
+    def __init__(self, source: Storage, scan: Scan, config: Config) -> None:
+        super().__init__(source, scan, config)
+        times: dict[str, set[int]] = {}
+
+        def note(lead_in: Sequence[Message]) -> None:
+            for message in lead_in:
+                times.setdefault(message.channel.topic, set()).add(message.time)
+
+        cut = [channel for channel, is_continuous in self._channels.items() if not is_continuous]
+        visit_lead_ins(source, cut, [*(plan.begin for plan in self._selection.plans), FOREVER], note)
+        self._lead_in_times = {topic: sorted(found) for topic, found in times.items()}
+
+    def keeps(self, channel: Channel, start: int, end: int) -> bool:
+        if super().keeps(channel, start, end):
+            return True
+        times = self._lead_in_times.get(channel.topic, ())
+        number = bisect_left(times, start)
+        return number < len(times) and times[number] <= end
+
+    def write(self, folder: Path, messages: Iterable[Message]) -> None:
+        fill(open_sink(folder, folder.name, self._config.output), self._channels, messages)
 
 
-class _Clips:
-    def __init__(self, folder: Path, plans: list[ClipPlan], config: Config, source: Storage) -> None:
-        files.make_folder(folder)
-        self.store = LatchedStore()
-        self._folder, self._config, self._source = folder, config, source
-        self._waiting = deque(plans)
-        self._open: deque[tuple[ClipPlan, ClipWriter]] = deque()
+class ClipFolders(Layout):
+    """A run folder, as the live recorder writes it."""
 
-    def write(self, message: Message) -> None:
-        self.reach(message.time)
-        for _, writer in self._open:
-            writer.write(message)
+    def reads(self, channel: Channel, start: int, end: int) -> bool:
+        is_continuous = self._channels.get(channel)
+        return is_continuous is not None and (is_continuous or self._selection.reads(channel, start, end))
 
-    def reach(self, time: int) -> None:
-        """The plans both begin and end in order."""
-        while True:
-            if self._open and self._open[0][0].end < time:
-                self._finish(*self._open.popleft())
-            elif self._waiting and self._waiting[0].begin <= time:
-                plan = self._waiting.popleft()
-                name = clip_name(plan, lambda name: (self._folder / name).exists())
-                self._open.append((plan, ClipWriter(self._folder / name, name, plan, self._config.output)))
-                self._open[-1][1].carry(self.store.copies(plan.begin))
+    def write(self, folder: Path, messages: Iterable[Message]) -> None:
+        source, output, clips = self._source, self._config.output, folder / CLIPS
+        files.make_folder(clips)
+        known = known_losses(source)
+
+        def losses() -> Iterator[Loss]:
+            yield from known
+            yield Loss(-FOREVER, FOREVER, notes=[f"the source is damaged: {line}" for line in source.damage])
+
+        recording = Recording(begin=source.start, end=source.end, channels=self._channels, losses=losses)
+        with ExitStack() as cleanup:
+
+            def open_clip(plan: ClipPlan) -> ClipWriter:
+                name = clip_name(plan, lambda name: (clips / name).exists())
+                writer = ClipWriter(clips / name, plan, recording, output)
+                cleanup.callback(writer.abort)
+                return writer
+
+            cutter = Cutter(self._selection, open_clip)
+
+            def small_messages() -> Iterator[Message]:
+                for message in messages:
+                    cutter.add(message)
+                    if self._channels[message.channel]:
+                        yield message
+                cutter.finish()
+
+            if self._config.keeps_small_topics:
+                small = [channel for channel, is_continuous in self._channels.items() if is_continuous]
+                fill(open_bag(folder / CONTINUOUS, CONTINUOUS, output), small, small_messages())
             else:
-                return
+                list(small_messages())
 
-    def abort(self) -> None:
-        for _, writer in self._open:
-            writer.abort()
 
-    def _finish(self, plan: ClipPlan, writer: ClipWriter) -> None:
-        begin, end = max(plan.begin, self._source.start), min(plan.end, self._source.end)
-        notes = describe_shortfall(plan, begin, end) + [
-            f"the source is damaged: {line}" for line in self._source.damage
-        ]
-        writer.finish(covered=(begin, end), cut_short=end < plan.end, notes=notes)
+LAYOUTS: dict[str, type[Layout]] = {"merged": MergedBag, "clips": ClipFolders}

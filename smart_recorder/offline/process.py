@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from smart_recorder.clips.events import event_line
+from smart_recorder.clips.events import append_events
 from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.loader import dump_config, load_config
@@ -19,10 +19,9 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event, Message
 from smart_recorder.offline.draft import check_output, drafted
 from smart_recorder.offline.estimate import expected_size
-from smart_recorder.offline.layouts import write_clips, write_merged
+from smart_recorder.offline.layouts import LAYOUTS
 from smart_recorder.offline.progress import by_time
 from smart_recorder.offline.scan import TopicSummary, scan
-from smart_recorder.offline.selection import Selection
 from smart_recorder.recorder.startup import check_storage
 from smart_recorder.sources import open_source
 
@@ -72,7 +71,7 @@ def post_process(
     `config` is a Config, a file or the name of a preset. `progress` is given the fraction done.
     Raises InputError if the job cannot be done; a source that is damaged in part gives a Result with `damage`.
     """
-    if layout not in ("merged", "clips"):
+    if layout not in LAYOUTS:
         raise InputError(f"the layout is '{layout}', but must be merged or clips")
     if not isinstance(config, Config):
         config = load_config(config if config is None or isinstance(config, str) else Path(config))
@@ -86,7 +85,7 @@ def post_process(
     found = scan(storage, config, by_time(storage, progress, 0, _FIRST_PASS))
     if not config.keeps_small_topics:
         found.warnings.append(SMALL_TOPICS_WARNING)
-    selection = Selection(storage.counts, found.topics, found.events, config)
+    cut = LAYOUTS[layout](storage, found, config)
 
     def keep(topic: str, size: int) -> None:
         found.topics[topic].kept_messages += 1
@@ -94,24 +93,21 @@ def post_process(
 
     def kept_messages() -> Iterator[Message]:
         reach = by_time(storage, progress, _FIRST_PASS, 1)
-        for message in storage.messages(selection):
-            if layout == "merged" or selection.is_in_run(message.channel, message.time):
+        for message in storage.messages(cut.reads):
+            if layout == "merged" or cut.keeps(message.channel, message.time, message.time):
                 keep(message.channel.topic, len(message.data))
             reach(message.time)
             yield message
 
     if dry_run:
         for channel, time, size in storage.sizes():
-            if selection(channel, time, time) if layout == "merged" else selection.is_in_run(channel, time):
+            if cut.keeps(channel, time, time):
                 keep(channel.topic, size)
         size = expected_size(storage, found.topics, config.output)
     else:
         with drafted(output, source) as draft:
-            if layout == "merged":
-                write_merged(draft, kept_messages(), selection, config)
-            else:
-                write_clips(draft, kept_messages(), selection, config, storage, found.events)
-            files.append_lines(draft / EVENTS_FILE, map(event_line, found.events))
+            cut.write(draft, kept_messages())
+            append_events(draft / EVENTS_FILE, found.events)
             facts = receipt(source, config, layout) | {
                 "damage": storage.damage,
                 "triggers": public_triggers(config),

@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 from smart_recorder.bags.storage import Storage, selecting
-from smart_recorder.clips.latched import LatchedStore, is_carried
+from smart_recorder.clips.latched import is_carried
+from smart_recorder.clips.selection import lead_in_at
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event, Message
 from smart_recorder.core.topics import is_replayed
@@ -33,22 +34,18 @@ class Playlist:
 
     def messages(self, start: int) -> Iterator[Message]:
         """First the latched messages that hold at `start`. A topic that has none yet gives its first."""
+        yield from (lead_in := lead_in_at(self.source, self.channels, start))
         latched = [channel for channel in self.channels if is_carried(channel)]
-        store = LatchedStore()
-        for message in self.source.messages(selecting(latched, end=start)):
-            store.add(message)
-        first = store.copies(start)
         early = set()
-        for topic in sorted({channel.topic for channel in latched} - {message.channel.topic for message in first}):
+        for topic in sorted({channel.topic for channel in latched} - {message.channel.topic for message in lead_in}):
             channels = [channel for channel in latched if channel.topic == topic]
             if found := next(self.source.messages(selecting(channels, start, self.end)), None):
-                first.append(found._replace(time=start))
+                yield found._replace(time=start)
                 early.add(topic)
-        yield from first
         for message in self.source.messages(selecting(self.channels, start, self.end)):
             if message.channel.topic in early:
                 early.remove(message.channel.topic)
-            elif message.time > start or not is_carried(message.channel):
+            else:
                 yield message
 
 

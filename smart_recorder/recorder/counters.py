@@ -4,9 +4,9 @@ import itertools
 import threading
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass, replace
 
+from smart_recorder.clips.losses import Loss, TopicLoss
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.subframe import SubFrame
@@ -37,7 +37,7 @@ class Counters:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._topics: dict[str, TopicCounts] = {}
-        self._losses: list[dict[str, Any]] = []
+        self._losses: list[Loss] = []
         self._missed_at: dict[tuple[str, str], float] = {}
 
     def received(self, channel: Channel, messages: list[Message]) -> None:
@@ -61,21 +61,21 @@ class Counters:
             counts.dropped += dropped
             counts.lost += lost
             self._missed_at["dropping" if dropped else "losing", topic] = time.monotonic()
-            if span is None:
-                return
-            last = self._losses[-1] if self._losses else None
-            if last and ((last["begin"], last["end"]) == span or len(self._losses) >= _MAX_UNWRITTEN_SPANS):
-                last["begin"], last["end"] = min(last["begin"], span[0]), max(last["end"], span[1])
-            else:
-                self._losses.append({"begin": span[0], "end": span[1], "topics": {}})
-            entry = self._losses[-1]["topics"].setdefault(topic, {"dropped": 0, "lost": 0})
-            entry["dropped"] += dropped
-            entry["lost"] += lost
+            if span is not None:
+                entry = self._loss_in(span).topics.setdefault(topic, TopicLoss())
+                entry.dropped += dropped
+                entry.lost += lost
+
+    def uncounted(self, span: tuple[int, int], note: str) -> None:
+        """Says that messages may be missing in this span of steady time, and why their number is not known."""
+        with self._lock:
+            if note not in (notes := self._loss_in(span).notes):
+                notes.append(note)
 
     def take_losses(self) -> list[Record]:
         with self._lock:
             losses, self._losses = self._losses, []
-        return [Record(RecordType.LOSSES, body) for body in losses]
+        return [Record(RecordType.LOSSES, asdict(loss)) for loss in losses]
 
     def recent_misses(self) -> list[str]:
         with self._lock:
@@ -86,6 +86,14 @@ class Counters:
     def snapshot(self) -> list[TopicCounts]:
         with self._lock:
             return [replace(c, queued=c.received - c.written - c.dropped) for _, c in sorted(self._topics.items())]
+
+    def _loss_in(self, span: tuple[int, int]) -> Loss:
+        last = self._losses[-1] if self._losses else None
+        if last and ((last.begin, last.end) == span or len(self._losses) >= _MAX_UNWRITTEN_SPANS):
+            last.begin, last.end = min(last.begin, span[0]), max(last.end, span[1])
+        else:
+            self._losses.append(Loss(*span))
+        return self._losses[-1]
 
     def _counts(self, topic: str) -> TopicCounts:
         if topic not in self._topics:

@@ -8,20 +8,20 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
+from smart_recorder.clips.latched import is_carried
 from smart_recorder.config.schema import Spool
-from smart_recorder.core.model import Channel, Message
-from smart_recorder.core.topics import INTERVALS_TOPIC
+from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.clocks import SensorClocks
 from smart_recorder.hyperframe.layout import MAX_RAW
 from smart_recorder.hyperframe.packing import Window, WindowCoder
 from smart_recorder.hyperframe.subframe import SubFrame
 from smart_recorder.recorder.counters import Counters
+from smart_recorder.recorder.overload import LARGE_SHARE, LatchedDrops, Priorities, Shares
 from smart_recorder.spool.writer import SpoolWriter
 
 log = logging.getLogger(__name__)
 
 _OVERHEAD = 256  # what Python spends on a message, beside its bytes
-_LARGE_SHARE, _SMALL_SHARE = 0.75, 0.95  # of the queue; the rest is for messages that will not come again
 _MAX_CODING_LAG = 0.3
 _CODING_NICENESS = 5  # of that thread alone. DDS's threads must get a core at once, or shared memory overflows
 _SYNC_PERIOD = 0.2
@@ -36,17 +36,13 @@ class _Job:
     window: Window
     cost: int
     submitted: float
+    shares: Shares
+    stale: set[str] = field(default_factory=set)  # latched topics whose newest message was dropped
     subframes: list[SubFrame] = field(default_factory=list)
 
     @property
     def span(self) -> tuple[int, int]:
         return self.window.start + self.window.offset, self.window.end + self.window.offset
-
-
-def _share(channel: Channel) -> float:
-    if channel.latched_publishers or channel.topic == INTERVALS_TOPIC:
-        return 1.0
-    return _LARGE_SHARE if channel.large else _SMALL_SHARE
 
 
 class Packer:
@@ -59,6 +55,7 @@ class Packer:
         self._failure = ""
         self._writing_since: float | None = None
         self._stopping = False
+        self._priorities, self._latched_drops = Priorities(), LatchedDrops()
         self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._code_all, self._write_all)]
         for thread in self._threads:
             thread.start()
@@ -78,10 +75,12 @@ class Packer:
 
     def submit(self, run: str, window: Window) -> None:
         sizes = [len(message.data) for message in window.messages]
-        job = _Job(run, window, sum(sizes) + _OVERHEAD * (len(sizes) + 1), time.monotonic())
-        if self.queued_bytes + job.cost > _LARGE_SHARE * self._settings.max_queue or job.cost > MAX_RAW:
+        job = _Job(
+            run, window, sum(sizes) + _OVERHEAD * (len(sizes) + 1), time.monotonic(), self._priorities.of(window)
+        )
+        if self.queued_bytes + job.cost > LARGE_SHARE * self._settings.max_queue or job.cost > MAX_RAW:
             self._shed(job)
-        if window.messages or self.queued_bytes < self._settings.max_queue:
+        if window.messages or job.stale or self.queued_bytes < self._settings.max_queue:
             self._charge(job.cost)
             self._to_code.put(job)
 
@@ -104,14 +103,17 @@ class Packer:
         kept: list[Message] = []
         dropped: Counter[str] = Counter()
         job.cost = _OVERHEAD
-        for message in sorted(job.window.messages, key=lambda message: -_share(message.channel)):
+        for message in sorted(job.window.messages, key=lambda message: -job.shares(message.channel)):
             cost = len(message.data) + _OVERHEAD
-            room = _share(message.channel) * self._settings.max_queue - self.queued_bytes - job.cost
+            room = job.shares(message.channel) * self._settings.max_queue - self.queued_bytes - job.cost
             if cost <= min(room, MAX_RAW):
                 kept.append(message)
                 job.cost += cost
+                job.stale.discard(message.channel.topic)
             else:
                 dropped[message.channel.topic] += 1
+                if is_carried(message.channel):
+                    job.stale.add(message.channel.topic)
         job.window.messages = sorted(kept, key=lambda message: message.order)
         for topic, count in dropped.items():
             self._counters.missed(topic, job.span, dropped=count)
@@ -162,6 +164,8 @@ class Packer:
     def _write(self, job: _Job) -> None:
         """Gives up a window's large messages at the first failure, and its small ones only when stopping."""
         while True:
+            for note in self._latched_drops.notes(job.stale):
+                self._counters.uncounted(job.span, note)
             job.window.records += self._counters.take_losses()
             try:
                 self._spool.write(job.run, job.window, job.subframes)
@@ -169,12 +173,15 @@ class Packer:
                 self._failed(error)
             else:
                 self._counters.written(job.subframes)
+                self._latched_drops.update(job.subframes, job.stale)
                 return
-            bulky = [subframe for subframe in job.subframes if _share(subframe.channel) == _LARGE_SHARE]
+            bulky = [subframe for subframe in job.subframes if job.shares(subframe.channel) == LARGE_SHARE]
             for subframe in bulky or (job.subframes if self._stopping else ()):
                 self._counters.missed(subframe.channel.topic, job.span, dropped=subframe.header.messages)
+                if is_carried(subframe.channel):
+                    job.stale.add(subframe.channel.topic)
             if bulky:
-                job.subframes = [subframe for subframe in job.subframes if _share(subframe.channel) > _LARGE_SHARE]
+                job.subframes = [subframe for subframe in job.subframes if job.shares(subframe.channel) > LARGE_SHARE]
             elif self._stopping:
                 return
             else:

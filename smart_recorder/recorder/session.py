@@ -3,8 +3,9 @@
 import logging
 import secrets
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from smart_recorder.clips.latched import LatchedStore, is_carried
 from smart_recorder.config.schema import Config
@@ -15,23 +16,45 @@ from smart_recorder.hyperframe.records import RecordType
 from smart_recorder.hyperframe.windows import Windower
 from smart_recorder.recorder.counters import Counters
 from smart_recorder.recorder.packer import Packer
+from smart_recorder.recorder.stalls import StallDetector
 from smart_recorder.spool.folders import OutputFolder
-from smart_recorder.spool.index import Spool
+from smart_recorder.spool.index import Segment, Spool
 from smart_recorder.spool.timeline import CLOCK_TOPIC, Reading, SimTimeline, WallTimeline
 from smart_recorder.spool.writer import SpoolWriter
 
 log = logging.getLogger(__name__)
 
 
+_CLOCK_CATCH_UP = SECOND  # after a stall, sim time jumps as the delayed /clock messages come in
+
+
+class Graph(NamedTuple):
+    """The topics that are subscribed, and a sentence for each that is not recorded in full."""
+
+    channels: Sequence[Channel] = ()
+    problems: Sequence[str] = ()
+
+
 def _identity(message: Message) -> tuple[str, int, int]:
     return message.channel.topic, message.publish_time, zlib.crc32(message.data)
+
+
+def _channels_with_messages(segment: Segment) -> list[Channel]:
+    numbers = {entry.channel for frame in segment.frames for entry in frame.entries}
+    return [channel for number, channel in segment.channels.items() if number in numbers]
 
 
 class Session:
     """A session continues the last run if the same `launch` started both and that run did not end."""
 
     def __init__(
-        self, config: Config, output: OutputFolder, *, launch: str = "", is_published: Callable[[str], bool] = bool
+        self,
+        config: Config,
+        output: OutputFolder,
+        *,
+        launch: str = "",
+        is_published: Callable[[str], bool] = bool,
+        graph: Callable[[], Graph] = Graph,
     ) -> None:
         self.id = f"{launch}/{secrets.token_hex(4)}"
         self.run = ""
@@ -44,6 +67,8 @@ class Session:
         self._span: tuple[int, int] | None = None
         self._latched, self._is_published = LatchedStore(), is_published
 
+        self._graph, self._stalls = graph, StallDetector()
+        self._stall_note, self._stalled_until = "", -1
         spool = Spool(output)
         spool.refresh(final=True)
         sequence = spool.segments[-1].sequence + 1 if spool.segments else 0
@@ -73,6 +98,10 @@ class Session:
             if channel.topic != CLOCK_TOPIC or self._topics.records(CLOCK_TOPIC):
                 self.counters.received(channel, batch)
             taken += batch if not channel.large else [message._replace(channel=channel) for message in batch]
+        if stall := self._stalls.check(reading, taken):
+            self._stall_note = f"the recorder stood still for {stall / SECOND:.1f} s, so messages are missing or late"
+            self._stalled_until = reading.steady + (_CLOCK_CATCH_UP if self.timeline.clock == "sim" else 0)
+            log.warning(self._stall_note)
         for stretch in self.timeline.stamp(taken, reading):
             self._add_stretch(stretch, reading)
         for topic, count in lost.items():
@@ -91,7 +120,7 @@ class Session:
         """DDS will send the latched messages again, and each topic must keep its class."""
         self.run, self.now = run, now
         segments = spool.of_run(run)
-        self._large = {(c.topic, c.type): c.large for segment in segments for c in segment.channels.values()}
+        self._large = {(c.topic, c.type): c.large for segment in segments for c in _channels_with_messages(segment)}
         for segment in spool.with_latched_cache(run):
             for frame in segment.frames:
                 self._recorded.update(map(_identity, segment.read(frame, lambda c: c.latched_publishers > 0)))
@@ -119,13 +148,26 @@ class Session:
             log.warning("the wall clock stepped by %+.3f s", steps[0] / SECOND)
         self.run = self.run or self._output.new_run_name(reading.wall)
         self.now, self._span = stretch.end, (stretch.start + stretch.offset, stretch.end + stretch.offset)
+        if reading.steady <= self._stalled_until:
+            self.counters.uncounted(self._span, self._stall_note)
         for message in stretch.messages if is_sim else ():
             if is_carried(message.channel):
                 self._latched.add(message)
         if is_sim and not self._topics.records(CLOCK_TOPIC):
             stretch.messages = [message for message in stretch.messages if message.channel.topic != CLOCK_TOPIC]
         for window in self._windower.add(stretch, reading.steady):
-            self.packer.submit(self.run, window)
+            self._submit(window)
+
+    def _submit(self, window: Window) -> None:
+        graph = self._graph()
+        for problem in graph.problems:
+            self.counters.uncounted((window.start + window.offset, window.end + window.offset), problem)
+        window.channels = [
+            self._channels[channel.topic][1] if self._channels.get(channel.topic, (None,))[0] is channel else channel
+            for channel in graph.channels
+            if self._topics.records(channel.topic)
+        ]
+        self.packer.submit(self.run, window)
 
     def _carry_over(self, time: int) -> list[Message]:
         """DDS does not send latched messages again for a new run."""
@@ -137,4 +179,4 @@ class Session:
 
     def _flush(self) -> None:
         for window in self._windower.flush():
-            self.packer.submit(self.run, window)
+            self._submit(window)

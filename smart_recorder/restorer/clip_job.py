@@ -1,18 +1,19 @@
 """Writes one clip from the spool, a hyperframe at a time, so that the restorer can do other work in between."""
 
 import shutil
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
-from smart_recorder.clips.latched import LatchedStore, is_carried
+from smart_recorder.clips.latched import frames_with_state
+from smart_recorder.clips.losses import Loss, spool_losses
 from smart_recorder.clips.plan import ClipPlan
-from smart_recorder.clips.writer import ClipWriter, describe_shortfall
+from smart_recorder.clips.selection import Cutter, Selection
+from smart_recorder.clips.writer import ClipWriter, Recording
 from smart_recorder.config.schema import Output
-from smart_recorder.core.units import SECOND
-from smart_recorder.hyperframe.records import RecordType
+from smart_recorder.core.model import Message
+from smart_recorder.hyperframe.scanner import Frame
+from smart_recorder.hyperframe.segment_reader import ChannelFilter, SegmentReader
 from smart_recorder.spool.index import Segment, Spool
-
-_GAP = SECOND // 1000
 
 
 def write_clip(
@@ -27,56 +28,68 @@ def write_clip(
         for frame in segment.frames
         if frame.start + frame.offset <= plan.end and plan.begin <= frame.end + frame.offset
     ]
-    notes = sorted(
-        {f"{cause} removed part of the span" for b, e, cause in evictions if b <= plan.end and plan.begin <= e}
-    )
-    covered, begin, end = None, plan.end + 1, plan.end
-    if frames:
-        first, last = frames[0][1], frames[-1][1]
-        begin, end = max(plan.begin, first.start + first.offset), min(plan.end, last.end + last.offset)
-        covered = begin - first.offset, end - last.offset
-    notes += describe_shortfall(plan, begin, end)
+    history = spool.with_latched_cache(run)
+    unread: list[str] = []
 
-    writer = ClipWriter(draft, draft.name, plan, output)
+    def losses() -> Iterator[Loss]:
+        yield from (Loss(begin, end, notes=[f"{cause} removed part of the span"]) for begin, end, cause in evictions)
+        yield from spool_losses(segments)
+        yield Loss(plan.begin, plan.end, notes=[*unread, *_damage_between(frames)])
+
+    first, last = (frames[0][1], frames[-1][1]) if frames else (None, None)
+    recording = Recording(
+        begin=first.start + first.offset if first else plan.end + 1,
+        end=last.end + last.offset if last else plan.end,
+        offsets=(first.offset, last.offset) if first and last else (0, 0),
+        channels=[channel for segment in reversed(segments) for channel in segment.channels.values()],
+        losses=losses,
+    )
+    selection, writer = Selection([plan]), ClipWriter(draft, plan, recording, output)
+    cutter = Cutter(selection, lambda _: writer)
     try:
-        store = _latched_before(begin, spool.with_latched_cache(run))
-        writer.carry(store.copies(covered[0] if covered else plan.events[0].begin))
-        reached = begin
+        unread += [f"{cached.path.name} of the latched cache is damaged" for cached in _damaged(history, segments)]
+        for earlier, frame, wanted in frames_with_state(history, plan.begin):
+            for message in _read(earlier, frame, wanted, unread):
+                cutter.add(message, frame.offset)
         for segment, frame in frames:
-            if not segment.path.exists():  # spool.max_size took it meanwhile
-                notes.append(f"{segment.path.name} left the spool before it was copied")
-                continue
-            if frame.indexed and frame.start + frame.offset - reached > _GAP:
-                notes.append(
-                    f"{(frame.start + frame.offset - reached) / SECOND:.3f} s are missing before {frame.start}"
-                )
-            reached = frame.end + frame.offset
-            known = len(segment.damage)
-            for message in segment.read(frame):
-                if plan.begin <= message.time + frame.offset <= plan.end:
-                    writer.write(message)
-            notes += [f"{segment.path.name}, byte {d.position}: {d.cause}" for d in segment.damage[known:]]
+            for message in _read(segment, frame, None, unread):
+                cutter.add(message, frame.offset)
             yield
-        losses = [
-            record.body["topics"]
-            for segment in segments
-            for record in segment.records_of(RecordType.LOSSES)
-            if record.body["begin"] <= plan.end and plan.begin <= record.body["end"]
-        ]
-        notes = list(dict.fromkeys(notes))
-        return writer.finish(covered=covered, cut_short=end < plan.end, notes=notes, losses=losses)
+        cutter.finish()
     except BaseException:
         writer.abort()
         shutil.rmtree(draft, ignore_errors=True)
         raise
+    return writer.is_complete
 
 
-def _latched_before(time: int, history: Sequence[Segment]) -> LatchedStore:
-    store = LatchedStore()
-    for segment in history:
-        for frame in segment.frames:
-            if frame.start + frame.offset < time:
-                for message in segment.read(frame, is_carried):
-                    if message.time + frame.offset < time:
-                        store.add(message)
-    return store
+def _read(segment: SegmentReader, frame: Frame, wanted: ChannelFilter | None, unread: list[str]) -> list[Message]:
+    """Adds a line to `unread` for what it cannot give, even if another reader has met that damage before."""
+    try:
+        messages = segment.read(frame, wanted)
+    except FileNotFoundError:  # spool.max_size took it meanwhile
+        unread.append(f"{segment.path.name} left the spool before it was copied")
+        return []
+    channels = segment.channels
+    positions = {
+        entry.position
+        for entry in frame.entries
+        if wanted is None or entry.channel not in channels or wanted(channels[entry.channel])
+    }
+    unread += [f"{segment.path.name}, byte {d.position}: {d.cause}" for d in segment.damage if d.position in positions]
+    return messages
+
+
+def _damaged(history: Sequence[Segment], segments: Sequence[Segment]) -> list[Segment]:
+    return [cached for cached in history if cached.damage and cached not in segments]
+
+
+def _damage_between(frames: Sequence[tuple[Segment, Frame]]) -> Iterator[str]:
+    """Bytes among the clip's hyperframes that could not be made sense of. They may have been a record of losses."""
+    positions: dict[Segment, list[int]] = {}
+    for segment, frame in frames:
+        positions.setdefault(segment, []).extend(entry.position for entry in frame.entries)
+    for segment, known in positions.items():
+        for damage in segment.damage:
+            if known and known[0] <= damage.position <= known[-1]:
+                yield f"{segment.path.name}, byte {damage.position}: {damage.cause}"

@@ -8,13 +8,15 @@ from typing import Any
 
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.events import events_in, read_events
-from smart_recorder.clips.layout import CLIP_FILE, EVENTS_FILE
+from smart_recorder.clips.layout import EVENTS_FILE
+from smart_recorder.clips.manifest import Manifest, read_manifest
 from smart_recorder.core import files
-from smart_recorder.core.errors import InputError
+from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Event
 from smart_recorder.core.topics import INTERVALS_TOPIC, absolute_topic
 from smart_recorder.core.units import FOREVER
 from smart_recorder.messages.definitions import MessageType
+from smart_recorder.sources.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -31,15 +33,24 @@ def side_file(source: Storage, name: str) -> dict[str, Any]:
     return files.read_object(source.path / name)
 
 
+def clip_manifests(source: Storage) -> list[Manifest]:
+    """That of a clip, or those of a run's clips. One that cannot be read is added to the source's damage."""
+    if isinstance(source, RunFolder):
+        return list(source.manifests.values())
+    try:
+        return [manifest] if (manifest := read_manifest(source.path)) else []
+    except DamageError as error:
+        if str(error) not in source.damage:
+            source.damage.append(str(error))
+        return []
+
+
 def recorded_events(source: Storage) -> list[Event]:
     """Those of a run or a clip, or else the recorded intervals."""
     if (path := source.path / EVENTS_FILE).exists():
         events = list(read_events(path, source.damage.append))
-    elif entries := side_file(source, CLIP_FILE).get("events"):
-        try:
-            events = [Event(**entry) for entry in entries]
-        except TypeError:
-            raise InputError(f"the events of {source.path} are not as smart_recorder writes them") from None
+    elif manifests := clip_manifests(source):
+        events = [event for manifest in manifests for event in manifest.events]
     else:
         intervals = source.messages(selecting(c for c in source.counts if c.topic == INTERVALS_TOPIC))
         events = list({event.id: event for event, _ in events_in(intervals, log.warning)}.values())

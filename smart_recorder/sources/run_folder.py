@@ -1,16 +1,20 @@
-"""A run folder as one stream: each message once, without the clips' latched copies."""
+"""A run folder as one stream: each message once, and a clip's latched copy only where the run lacks the original."""
 
 import glob
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from smart_recorder.bags.storage import Joined, Select, Storage, everything, merge_batches
+from smart_recorder.clips.latched import LatchedStore
 from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, EVENTS_FILE
-from smart_recorder.core.errors import InputError
+from smart_recorder.clips.manifest import Manifest, read_manifest
+from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.units import FOREVER
+
+_Copy = tuple[int, str, int]  # the number of its bag, its topic, and its number among that topic's copies
 
 
 def is_run_folder(path: Path) -> bool:
@@ -22,16 +26,18 @@ class RunFolder(Joined):
 
     def __init__(self, path: Path, open_bag: Callable[[Path], Storage]) -> None:
         parts, notes = [], []
-        self._copies: list[Counter[str]] = []
+        self.manifests: dict[Path, Manifest] = {}
+        self._searched_topics: set[str] = set()
+        self._needed_copies: set[_Copy] = set()
         for folder in (*sorted(filter(_is_clip, path.glob(f"{CLIPS}/[!.]*/"))), *path.glob(f"{CONTINUOUS}/")):
             try:
-                copies = Counter[str]() if folder.name == CONTINUOUS else _latched_copies(folder)
+                if folder.name != CONTINUOUS:
+                    notes += self._read_manifest(folder)
                 if any(folder.iterdir()):
                     parts.append(open_bag(folder))
-                    self._copies.append(copies)
             except NotADirectoryError:
                 continue
-            except (InputError, OSError, ValueError, KeyError) as error:
+            except (Error, OSError) as error:
                 notes.append(f"{folder}: left out: {error}")
         super().__init__(path, parts)
         self.damage += notes
@@ -42,6 +48,7 @@ class RunFolder(Joined):
 
     def messages(self, select: Select = everything) -> Iterator[Message]:
         """Equal messages at one time count as often as the bag that has the most of them."""
+        self._find_needed_copies({c.topic for c in self.counts if select(c, -FOREVER, FOREVER)})
         time, first = None, 0
         moment: list[Message] = []
         for message in merge_batches((part.start, partial(self._own, n, select)) for n, part in enumerate(self.parts)):
@@ -62,14 +69,58 @@ class RunFolder(Joined):
     def sizes(self) -> Iterator[tuple[Channel, int, int]]:
         return Storage.sizes(self)
 
+    def _read_manifest(self, clip: Path) -> list[str]:
+        """Returns the damage. The clip's messages can be read all the same."""
+        try:
+            if manifest := read_manifest(clip):
+                self.manifests[clip] = manifest
+                return []
+        except Error as error:
+            return [str(error)]
+        return [f"{clip / CLIP_FILE} is missing"]
+
     def _own(self, number: int, select: Select) -> Iterator[Message]:
         """With the bag's number as their `order`."""
-        part, copies = self.parts[number], self._copies[number].copy()
-        for channel, time, data, publish_time, _ in part.messages(select):
-            if time == part.start and copies[channel.topic] > 0:
-                copies[channel.topic] -= 1
-            else:
+        for (channel, time, data, publish_time, _), copy in self._with_copies(number, select):
+            if copy is None or copy in self._needed_copies:
                 yield Message(channel, time, data, publish_time, number)
+
+    def _with_copies(self, number: int, select: Select) -> Iterator[tuple[Message, _Copy | None]]:
+        """A bag's messages, and for a latched copy which one it is."""
+        part = self.parts[number]
+        manifest = self.manifests.get(part.path)
+        start = manifest.covered.begin if manifest and manifest.covered else part.start
+        left = Counter({topic: report.latched_copies for topic, report in manifest.topics.items()} if manifest else ())
+        for message in part.messages(select):
+            if message.time == start and left[topic := message.channel.topic] > 0:
+                left[topic] -= 1
+                yield message, (number, topic, left[topic])
+            else:
+                yield message, None
+
+    def _find_needed_copies(self, topics: set[str]) -> None:
+        """A large map is in no other place, and neither is a small one once retention has taken its file."""
+        copied = {
+            t for manifest in self.manifests.values() for t, report in manifest.topics.items() if report.latched_copies
+        }
+        if not (topics := (topics & copied) - self._searched_topics):
+            return
+        self._searched_topics |= topics
+        state, copies = LatchedStore(), {}
+
+        def load(number: int) -> Iterator[Message]:
+            for message, copy in self._with_copies(number, lambda channel, *_: channel.topic in topics):
+                if copy:
+                    copies[id(message)] = copy
+                yield message
+
+        for message in merge_batches((part.start, partial(load, n)) for n, part in enumerate(self.parts)):
+            copy = copies.pop(id(message), None)
+            if copy and state.holds(message):
+                continue
+            if copy:
+                self._needed_copies.add(copy)
+            state.add(message)
 
 
 def _is_clip(folder: Path) -> bool:
@@ -77,8 +128,3 @@ def _is_clip(folder: Path) -> bool:
     if (folder / CLIP_FILE).exists():
         return True
     return any(folder.glob(f"{glob.escape(folder.name)}_[0-9]*")) and not (folder / EVENTS_FILE).exists()
-
-
-def _latched_copies(clip: Path) -> Counter[str]:
-    topics = json.loads((clip / CLIP_FILE).read_bytes())["topics"]
-    return Counter({topic: report["latched_copies"] for topic, report in topics.items()})

@@ -128,6 +128,9 @@ class SimTimeline:
 
     def _hold(self, message: Message) -> None:
         """Keeps the newest messages for the first /clock, and latched ones longest, as they will not come again."""
+        if message.channel.large and message.channel.latched_publishers:  # of a stream, only the newest is precious
+            self._waiting.extendleft(held for held in self._latched if held.channel.topic == message.channel.topic)
+            self._latched = [held for held in self._latched if held.channel.topic != message.channel.topic]
         (self._latched if message.channel.latched_publishers else self._waiting).append(message)
         self._waiting_bytes += len(message.data) + _MESSAGE_OVERHEAD
         while self._waiting_bytes > _MAX_WAITING_BYTES:

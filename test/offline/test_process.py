@@ -31,47 +31,51 @@ def test_real_drives_give_their_hard_brakes(data, tmp_path, log, brakes):
 
 def random_stream(source):
     channels = [samples.channel("/small"), IMAGE, samples.channel("/map", IMAGE.type, qos=(samples.LATCHED,))]
-    messages, windows = [], []
+    messages, spans = [], []
     for number, second in enumerate(sorted(source.randrange(200) for _ in range(source.randrange(1, 300)))):
         time = samples.at(second)
         if source.random() < 0.03:
-            windows.append((time - source.randrange(30) * SECOND, time + source.randrange(10) * SECOND))
-            messages.append(Message(INTERVALS, time, samples.interval(time, *windows[-1], id=str(number)), time))
+            spans.append((time - source.randrange(30) * SECOND, time + source.randrange(10) * SECOND))
+            messages.append(Message(INTERVALS, time, samples.interval(time, *spans[-1], id=str(number)), time))
         else:
             channel = source.choices(channels, [10, 10, 1])[0]
             size = source.choice([4, 90_000] if channel is IMAGE else [4])
             messages.append(Message(channel, time, str(number).encode().ljust(size), time))
-    return [(m.channel.topic, m.time, m.data) for m in messages], windows, messages
+    return [(m.channel.topic, m.time, m.data) for m in messages], spans, messages
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_both_layouts_keep_what_a_plain_filter_keeps(tmp_path, seed):
-    plain, windows, messages = random_stream(random.Random(seed))
+    plain, spans, messages = random_stream(random.Random(seed))
     bag = write_bag(tmp_path / "bag", messages, ["mcap", "sqlite3"][seed % 2])
     config = write_config(tmp_path, "max_clip_time: 45")
-    kept = [m for m in plain if m[0] != "/image" or any(begin <= m[1] <= end for begin, end in windows)]
+    kept = [m for m in plain if m[0] not in ("/image", "/map") or any(begin <= m[1] <= end for begin, end in spans)]
 
     dry = post_process(bag, config=config, dry_run=True)
     merged = post_process(bag, config=config)
     assert merged.output == tmp_path / "bag_restored"
-    assert sorted(independent.read_bag(merged.output)) == sorted(kept)
     assert (dry.events, dry.topics) == (merged.events, merged.topics)
-    assert sorted((event["begin"], event["end"]) for event in independent.events(merged.output)) == sorted(windows)
+    assert sorted((event["begin"], event["end"]) for event in independent.events(merged.output)) == sorted(spans)
 
     run = post_process(bag, tmp_path / "run", config=config, layout="clips").output
     assert sorted(independent.read_bag(run / "continuous")) == sorted(
         m for m in plain if m[0] not in ("/image", "/map")
     )
-    spans = []
+    clips = []
     for clip in independent.clips(run):
         begin, end = (independent.clip_json(clip)[key] for key in ("begin", "end"))
         carried = [("/map", begin, data) for topic, time, data in plain if topic == "/map" and time < begin][-1:]
         assert sorted(independent.read_bag(clip)) == sorted(carried + [m for m in plain if begin <= m[1] <= end])
-        spans.append((begin, end))
-    assert all(any(first <= begin and end <= last for first, last in spans) for begin, end in windows)
+        clips.append((begin, end))
+    maps = [m for m in plain if m[0] == "/map"]
+    starts = [begin for begin, _ in clips] + [2**63]
+    state_times = {max((time for _, time, _ in maps if time < start), default=None) for start in starts}
+    states = [m for m in maps if m[1] in state_times and m not in kept]
+    assert sorted(independent.read_bag(merged.output)) == sorted(kept + states)
+    assert all(any(first <= begin and end <= last for first, last in clips) for begin, end in spans)
 
 
-def test_large_messages_outside_the_windows_are_not_even_read(tmp_path, monkeypatch):
+def test_large_messages_outside_the_spans_are_not_even_read(tmp_path, monkeypatch):
     noise = np.random.default_rng(0).bytes(400_000)
     messages = [
         Message(c, samples.at(n), noise if c is IMAGE else b"\0\1\0\0", 0)

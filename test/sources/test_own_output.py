@@ -54,7 +54,7 @@ def test_what_is_made_beside_a_clip_is_no_part_of_the_run_but_a_clip_that_lost_i
     assert (numbers(source, "/large"), source.damage) == (span(4, 9), [])
     (clip / "clip.json").unlink()
     (note,) = open_source(run).damage
-    assert note.startswith(f"{clip}: left out")
+    assert note == f"{clip}/clip.json is missing"
 
 
 def test_a_clip_stands_alone_and_a_spool_holds_everything(bench):

@@ -1,0 +1,55 @@
+"""What a recording is known to lack, and where. A clip that touches any of it is not complete."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from smart_recorder.core.errors import DamageError
+from smart_recorder.core.typed_json import from_json
+from smart_recorder.core.units import SECOND
+from smart_recorder.hyperframe.records import RecordType
+from smart_recorder.hyperframe.segment_reader import SegmentReader
+
+_GAP = SECOND // 1000
+
+
+@dataclass
+class TopicLoss:
+    dropped: int = 0
+    lost: int = 0
+
+
+@dataclass
+class Loss:
+    """From `begin` to `end`, ends included: counts where they are known, and sentences where they are not."""
+
+    begin: int
+    end: int
+    topics: dict[str, TopicLoss] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def touches(self, begin: int, end: int) -> bool:
+        return self.begin <= end and begin <= self.end
+
+
+def spool_losses(segments: Sequence[SegmentReader]) -> Iterator[Loss]:
+    """Those that the recorder wrote down, and the gaps between hyperframes. The segments are one run's.
+
+    Times are steady times.
+    """
+    reached = None
+    for segment in (segment for segment in segments if segment.frames):
+        for frame in segment.frames:
+            start, end = frame.start + frame.offset, frame.end + frame.offset
+            if reached is not None and start - reached > _GAP:
+                note = f"{(start - reached) / SECOND:.3f} s are missing before {frame.start}"
+                yield Loss(reached + 1, start - 1, notes=[note])
+            if not frame.indexed:
+                yield Loss(start, end, notes=[f"a hyperframe of {segment.path.name} has lost its index"])
+            reached = end
+        for record in segment.records_of(RecordType.LOSSES):
+            try:
+                yield from_json(Loss, record.body)
+            except DamageError as error:
+                first = segment.frames[0]
+                note = f"a record of losses in {segment.path.name} cannot be read: {error}"
+                yield Loss(first.start + first.offset, end, notes=[note])
