@@ -18,8 +18,8 @@ triggers:             # a list here replaces this one
   - type: hard_brake
     topic: /odom
     field: twist.twist.linear.x
-    threshold: 3.5    # m/s lost from one window to the next
-    window: 1.0
+    threshold: 3.5    # the fall of the mean speed, in m/s
+    window: 1.0       # the averaging time
     backward_time: 25
     forward_time: 10
   - type: swerve

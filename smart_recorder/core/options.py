@@ -232,7 +232,7 @@ def _convert_list(hint: Any, node: yaml.Node, what: str) -> list[Any]:
             parts = words(item.value)
         elif isinstance(item, yaml.ScalarNode) and hint is str and item is node and not item.style:
             parts = comma_separated(item.value)
-        nodes = [yaml.ScalarNode(item.tag, part, item.start_mark, item.end_mark) for part in parts]
+        nodes: list[yaml.Node] = [yaml.ScalarNode(item.tag, part, item.start_mark, item.end_mark) for part in parts]
         values += [convert(hint, part, what) for part in nodes or [item]]
     return values
 

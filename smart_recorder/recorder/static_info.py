@@ -37,7 +37,7 @@ def gather(config: Config, *, ros_distro: str, rmw: str) -> dict[str, dict[str, 
     facts: dict[str, dict[str, Any]] = asdict(config.static_info)
     for section, contents in read_config_files(config.static_info).items():
         facts[section]["config_files"] = contents
-    facts = without_credentials(facts)
+    facts = {section: without_credentials(values) for section, values in facts.items()}
     if facts["environment"]["temperature"] is None:
         facts["environment"]["temperature"] = math.nan
     facts["hardware"] |= {

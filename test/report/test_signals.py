@@ -44,3 +44,18 @@ def test_a_condition_on_an_array_shows_the_item_that_decides_it(tmp_path, when, 
     rows = [2, 3, np.nan], [0.25, 9, np.nan]
     scans = [samples.message(SCAN, n, ranges=np.array(row, np.float32)) for n, row in enumerate(rows)]
     assert charts_of(tmp_path, f"{{type: condition, topic: /scan, when: '{when}'}}", scans) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ("type: silence, timeout: 2", ("/mode · seconds since the last message", 1, 4, 2)),
+        ("type: emergency_mode, field: data", ("/mode · data", 1, 4, None)),
+        ("type: bumper_crash, field: data, pressed: 4", ("/mode · data", 1, 4, None)),
+        ("type: condition, when: msg.data - prev.data > 2", ("/mode · data - prev.data", 0, 3, 2)),
+    ],
+)
+def test_each_trigger_gives_its_own_signal(tmp_path, keys, expected):
+    mode = samples.channel("/mode", "std_msgs/Int32")
+    messages = [samples.message(mode, second, data=value) for second, value in [(0, 1), (1, 1), (5, 4)]]
+    assert charts_of(tmp_path, f"{{topic: /mode, {keys}}}", messages) == [expected]
