@@ -68,8 +68,10 @@ def _give_dumped_sizes_a_unit(root: yaml.Node) -> None:
 def _yaml_advice(error: yaml.MarkedYAMLError) -> str:
     if "alias" in f"{error.context} {error.problem}":
         return "; put a pattern that starts with * in quotes"
+    if "'\\t'" in str(error.problem):
+        return "; indent with spaces, not tabs"
     if "mapping values" in str(error.problem) or "expected ':'" in str(error.problem):
-        return "; check the indentation here and on the line before, and that a space follows each key's colon"
+        return "; check the indentation here and on the line before, and that a plain space follows each key's colon"
     return ""
 
 

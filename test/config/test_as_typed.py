@@ -60,6 +60,7 @@ def test_values_are_split_as_their_field_allows(type_name, keys, values, seconds
         ("topics: {exclude: /a, /b}", r"line 1: .*\[brackets\]"),
         ("output: {max_size:2GB}", "line 1: .* a space after 'max_size'"),
         ("on_clip: tar c {clip} | nc host 1", "line 1: .* no shell"),
+        ("spool:\n\twindow: 1", "line 2: .* not tabs"),
         ("max_size: 2GB", "line 1: .* under 'spool' and under 'output'"),
         ("spool: {colour: red}", "unknown key 'colour' in 'spool'; choose from dir"),
         ("triggers: [{type: collision}]", "'collision'; choose from"),
