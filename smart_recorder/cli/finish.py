@@ -4,7 +4,7 @@ from pathlib import Path
 from smart_recorder.config.limits import check_min_free
 from smart_recorder.config.loader import load_config
 from smart_recorder.config.saved import load_saved_config
-from smart_recorder.config.schema import Config
+from smart_recorder.config.schema import Config, Output
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.recorder.startup import check_storage
 from smart_recorder.restorer.restorer import Restorer
@@ -20,11 +20,12 @@ def run(arguments: argparse.Namespace) -> int:
     plain = OutputFolder(arguments.output, Config())
     if not plain.state.is_dir() and not plain.segments():
         raise InputError(f"{arguments.output} is not a folder that smart_recorder recorded into")
+    problems: list[str] = []
     if arguments.config:
         config = load_config(arguments.config)
         check_min_free(config.output.min_free, plain.root)
     else:
-        config = load_saved_config(plain.saved_config) if plain.saved_config.exists() else Config()
+        config, problems = _saved_config(plain)
     check_storage(config)
     output = OutputFolder(arguments.output, config)
     output.prepare()
@@ -32,6 +33,16 @@ def run(arguments: argparse.Namespace) -> int:
         restorer = Restorer(config, output, lambda clip: print(clip.path, flush=True))
         while restorer.step(final=True):
             pass
-        if left := restorer.close():
+        if left := problems + restorer.close():
             raise DamageError(f"left unfinished: {'; '.join(left)}")
     return 0
+
+
+def _saved_config(output: OutputFolder) -> tuple[Config, list[str]]:
+    """If it is damaged, the defaults stand in for it, without any limit that would delete a recording."""
+    try:
+        return load_saved_config(output.saved_config) if output.saved_config.exists() else Config(), []
+    except InputError as error:
+        if not output.segments():  # the spool is elsewhere, and the clips would be written empty
+            raise DamageError(f"the saved config is damaged, so give one with --config: {error}") from None
+        return Config(output=Output(min_free=None)), [f"the saved config is damaged, so defaults were used: {error}"]

@@ -1,7 +1,7 @@
 import argparse
 
 from smart_recorder.cli import live
-from smart_recorder.recorder.startup import prepare_output, save_config
+from smart_recorder.recorder.startup import SavedConfig, prepare_output
 
 configure = live.add_node_options
 
@@ -10,8 +10,9 @@ def run(arguments: argparse.Namespace) -> int:
     should_stop = live.stop_condition(arguments.launcher)
     config = live.node_config(arguments)
     output = prepare_output(config, arguments.output)
-    with output.lock("recorder"):
-        if not arguments.launcher:
-            save_config(config, output)
+    saved = None if arguments.launcher else SavedConfig(config, output)
+    with output.lock("recorder", upkeep=saved.save if saved else None):
+        if saved:
+            saved.save()
         node = live.node_module("recorder")
         return int(node.run(config, output, arguments.launcher, arguments.ros_arguments, should_stop))

@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 
 from smart_recorder.core.processes import start_module
-from smart_recorder.recorder.startup import BAD_INPUT, NODES, RESTART_DELAY, Launch
+from smart_recorder.recorder.restarts import BAD_INPUT, NODES, RestartPolicy
+from smart_recorder.recorder.startup import Launch
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,7 @@ def supervise(launch: Launch, ros_arguments: Sequence[str], should_stop: Callabl
     arguments = [*launch.node_arguments, *ros_arguments]
     running: dict[str, subprocess.Popen[bytes]] = {}
     starts = dict.fromkeys(NODES, 0.0)
+    policies = {verb: RestartPolicy(verb, time.monotonic()) for verb in NODES}
     status = 0
     try:
         while not status and not should_stop():
@@ -29,10 +31,11 @@ def supervise(launch: Launch, ros_arguments: Sequence[str], should_stop: Callabl
             time.sleep(0.1)
             for verb in [verb for verb, process in running.items() if process.poll() is not None and not should_stop()]:
                 code = running.pop(verb).returncode
-                if code != BAD_INPUT:
-                    log.warning("the %s ended with status %d; restarting it", verb, code)
-                    starts[verb] = time.monotonic() + RESTART_DELAY
-                elif verb != "trigger":  # a faulty trigger must not stop the recording
+                delay = policies[verb].delay_after_exit(code, time.monotonic())
+                if delay is not None:
+                    log.warning("the %s ended with status %d; restarting it in %g s", verb, code, delay)
+                    starts[verb] = time.monotonic() + delay
+                elif policies[verb].is_essential:
                     status = BAD_INPUT
     finally:
         failed = _stop(running, launch.stop_limit)

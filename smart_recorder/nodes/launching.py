@@ -1,5 +1,6 @@
 """What the launch files share."""
 
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from launch.actions import LogInfo, Shutdown, TimerAction
 from launch_ros.actions import Node
 
 from smart_recorder.core.errors import InputError
-from smart_recorder.recorder.startup import BAD_INPUT, NODES, RESTART_DELAY, Launch, Overrides
+from smart_recorder.recorder.restarts import NODES, RestartPolicy
+from smart_recorder.recorder.startup import Launch, Overrides
 
 
 def recording_nodes(
@@ -19,14 +21,17 @@ def recording_nodes(
     launch = Launch(config or None, Path(output), Overrides(use_sim_time))
     failures: list[str] = []
     running = set(NODES)
+    policies = {verb: RestartPolicy(verb, time.monotonic()) for verb in NODES}
 
     def node(verb: str) -> Node:
         # Launch's own `respawn` would also restart a node that refused its input, without end.
         def on_exit(event: Any, context: LaunchContext) -> list[Any]:
-            if not context.is_shutdown and event.returncode != BAD_INPUT:
-                return [TimerAction(period=RESTART_DELAY, actions=[node(verb)])]
+            delay = policies[verb].delay_after_exit(event.returncode, time.monotonic())
+            if not context.is_shutdown and delay is not None:
+                notice = LogInfo(msg=f"the {verb} ended with status {event.returncode}; restarting it in {delay:g} s")
+                return [notice, TimerAction(period=delay, actions=[node(verb)])]
             running.discard(verb)
-            if not context.is_shutdown and verb != "trigger":  # a faulty trigger must not stop the recording
+            if not context.is_shutdown and policies[verb].is_essential:
                 failures.append(verb)
                 if running:
                     return [Shutdown(reason=f"the {verb} cannot run")]

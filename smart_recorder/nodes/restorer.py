@@ -14,9 +14,9 @@ from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_node
 from smart_recorder.nodes.mark import MarkService
 from smart_recorder.nodes.status import StatusPublisher
+from smart_recorder.restorer.clip_queue import FinishedClip
 from smart_recorder.restorer.health import State
 from smart_recorder.restorer.restorer import Restorer
-from smart_recorder.restorer.run import FinishedClip
 from smart_recorder.spool.folders import OutputFolder
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def run(config: Config, output: OutputFolder, ros_arguments: Sequence[str], shou
         for line in worker.left:
             log.warning("left unfinished: %s", line)
         if worker.left:
-            log.warning("the next start completes that, and so does: smart_recorder finish %s", output.root)
+            log.warning("the next start tries again, and so does: smart_recorder finish %s", output.root)
         status.override(State.STOPPED, "; ".join(f"left unfinished: {line}" for line in worker.left))
         time.sleep(0.1)  # lets DDS deliver the last status
     return 0

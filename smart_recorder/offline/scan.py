@@ -73,7 +73,7 @@ def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Sc
 
     configured = {spec.settings.name for spec in config.triggers}
     for event in {
-        unscoped_id(event): event for event in reversed(recorded) if event.trigger not in configured
+        unscoped_id(event.id): event for event in reversed(recorded) if event.trigger not in configured
     }.values():
         if event.begin <= event.end and event.begin <= source.end and source.start <= event.end:
             events.append(replace(scoped(event, origin), time=min(max(event.time, event.begin), event.end)))

@@ -71,7 +71,7 @@ class Session:
         self._stall_note, self._stalled_until = "", -1
         spool = Spool(output)
         spool.refresh(final=True)
-        sequence = spool.segments[-1].sequence + 1 if spool.segments else 0
+        sequence = 1 + max((segment.sequence for segment in (*spool.segments, *spool.unreadable)), default=-1)
         last = next((segment for segment in reversed(spool.segments) if segment.frames), None)
         epoch = last.frames[-1].epoch + 1 if last else 0
         if last and launch and last.session.startswith(f"{launch}/") and not spool.segments[-1].ends_run:
@@ -86,11 +86,12 @@ class Session:
         )
         self._windower = Windower(config.spool.window)
         writer = SpoolWriter(output, config.spool, sequence=sequence, session=self.id, clock=self.timeline.clock)
+        self._writer, self._removals = writer, 0
         self.packer = Packer(writer, config.spool, self.counters, config.cpus.packer)
 
     def add(self, batches: Iterable[list[Message]], lost: Mapping[str, int], reading: Reading) -> None:
         """Each batch is of one channel. `reading` is from before they were taken."""
-        taken: list[Message] = []
+        taken = self._respool_latched(reading)
         for batch in batches:
             channel = self._classify(batch[0])
             if self._recorded and channel.latched_publishers:
@@ -123,8 +124,21 @@ class Session:
         self._large = {(c.topic, c.type): c.large for segment in segments for c in _channels_with_messages(segment)}
         for segment in spool.with_latched_cache(run):
             for frame in segment.frames:
-                self._recorded.update(map(_identity, segment.read(frame, lambda c: c.latched_publishers > 0)))
+                for message in segment.read(frame, lambda channel: channel.latched_publishers > 0):
+                    self._recorded.add(_identity(message))
+                    if is_carried(message.channel):
+                        self._latched.add(message)
         log.warning("continuing run %s after an unclean stop", run)
+
+    def _respool_latched(self, reading: Reading) -> list[Message]:
+        """DDS does not send latched messages again when the files that held them are removed."""
+        if self._removals == self._writer.removals:
+            return []
+        self._removals = self._writer.removals
+        copies = self._latched.copies(reading.wall)
+        for message in copies:
+            self.counters.received(message.channel, [message])
+        return copies
 
     def _classify(self, first: Message) -> Channel:
         plain = first.channel
@@ -150,7 +164,7 @@ class Session:
         self.now, self._span = stretch.end, (stretch.start + stretch.offset, stretch.end + stretch.offset)
         if reading.steady <= self._stalled_until:
             self.counters.uncounted(self._span, self._stall_note)
-        for message in stretch.messages if is_sim else ():
+        for message in stretch.messages:
             if is_carried(message.channel):
                 self._latched.add(message)
         if is_sim and not self._topics.records(CLOCK_TOPIC):

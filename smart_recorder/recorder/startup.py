@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import threading
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -18,9 +19,6 @@ from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.udp.capture import open_socket
 
 DEFAULT_OUTPUT = "recordings"
-NODES = ("recorder", "trigger", "restorer")
-BAD_INPUT = 2  # the exit status that a restart would not cure
-RESTART_DELAY = 0.5
 
 
 def check_storage(config: Config) -> None:
@@ -46,13 +44,23 @@ def prepare_output(config: Config, root: Path) -> OutputFolder:
     return output
 
 
-def save_config(config: Config, output: OutputFolder) -> bool:
-    """For restarted nodes and for `finish`. A full disk is no reason not to start: room may be made."""
-    try:
-        files.replace_text(output.saved_config, dump_config(config), mode=0o600)  # it may hold secrets
-    except OSError:
-        return False
-    return True
+class SavedConfig:
+    """The copy of the config that restarted nodes and `finish` read."""
+
+    def __init__(self, config: Config, output: OutputFolder) -> None:
+        self._path, self._text = output.saved_config, dump_config(config)
+        self._lock = threading.Lock()
+
+    def save(self) -> bool:
+        """Also puts back a copy that was removed or damaged. A full disk is no reason to stop: room may be made."""
+        with self._lock:
+            try:
+                if not self._path.exists() or self._path.read_bytes() != self._text.encode():
+                    files.make_folder(self._path.parent)
+                    files.replace_text(self._path, self._text, mode=0o600)  # it may hold secrets
+            except OSError:
+                return False
+        return True
 
 
 class Overrides(NamedTuple):
@@ -75,11 +83,12 @@ class Launch:
     def __init__(self, config_source: str | None, root: Path, overrides: Overrides) -> None:
         self.config = overrides.apply(load_config(config_source))
         self.output = prepare_output(self.config, root)
-        self._lock = self.output.lock("launcher")
-        self.output.lock("recorder", "restorer").close()
+        self.output.lock("launcher", "recorder", "restorer").close()
         for source_socket in [open_socket(entry) for entry in self.config.udp]:
             source_socket.close()
-        source = self.output.saved_config if save_config(self.config, self.output) else config_source
+        saved = SavedConfig(self.config, self.output)
+        self._lock = self.output.lock("launcher", upkeep=saved.save)
+        source = self.output.saved_config if saved.save() else config_source
         self.node_arguments = [
             f"--output={self.output.root}",
             f"--launcher={os.getpid()}.{secrets.token_hex(4)}",

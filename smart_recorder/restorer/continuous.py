@@ -4,7 +4,7 @@ import contextlib
 import logging
 import shutil
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from smart_recorder.bags import metadata
@@ -19,35 +19,35 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Message
 from smart_recorder.core.options import Size
 from smart_recorder.core.units import FOREVER
-from smart_recorder.restorer.journal import Journal
+from smart_recorder.restorer.continuous_files import finished_files, index_of
+from smart_recorder.restorer.journal import ContinuousSaved, Journal, Progress
+from smart_recorder.restorer.problems import Problems
 
 log = logging.getLogger(__name__)
 
-
-@dataclass
-class _Progress:
-    """Everything before `order` is in finished files. So is what a salvaged file holds: in `epoch`, the messages
-    before `time` and the first `ties` at it. A bag stores no order numbers, but time never falls within a file."""
-
-    storage: str
-    order: int = 0
-    open_index: int | None = None
-    epoch: int = -1
-    time: int = -1
-    ties: int = 0
+_ANY_EPOCH = -1
 
 
 class Continuous:
-    """Making one finishes the file that a crash left open. After an OSError, `abort` it and make another."""
+    """Making one finishes the file that a crash left open. After an error, `abort` it and make another."""
 
-    def __init__(self, folder: Path, scratch: Path, journal: Journal, output: Output) -> None:
+    def __init__(self, folder: Path, scratch: Path, journal: Journal, output: Output, problems: Problems) -> None:
         self._folder, self._journal = folder, journal
-        self._progress = _Progress(**journal.continuous) if journal.continuous else _Progress(output.storage)
+        self._progress = journal.continuous or Progress(output.storage)
+        self._wants_split = False
+        if folder.is_file():
+            problems.set_aside(folder, "it is not a folder")
+        if self._progress.storage != output.storage and any(folder.glob("*.mcap")):
+            self._progress = replace(self._progress, storage="mcap")  # the files are better evidence
         size = min(output.segment_size, (output.max_size or FOREVER) // 10)  # only finished files can make room
         self._output = replace(output, storage=self._progress.storage, segment_size=Size(size))
+        finished = finished_files(folder, self._progress.storage, problems, self._progress.open_index)
         if self._progress.open_index is not None:
             self._salvage(self._progress.open_index, scratch)
         shutil.rmtree(scratch, ignore_errors=True)
+        if finished and not journal.continuous:
+            self._salvage(index_of(finished[-1].name), scratch)
+        self._salvage_unjournaled(scratch)
         self._writer = open_bag(folder, CONTINUOUS, self._output)
         self._order, self._ties = self._progress.order, self._progress.ties
 
@@ -57,14 +57,25 @@ class Continuous:
         if message.order < self._order:
             return
         self._order = message.order + 1
-        if progress.open_index is None and epoch == progress.epoch and message.time <= progress.time:
+        if progress.open_index is None and progress.epoch in (epoch, _ANY_EPOCH) and message.time <= progress.time:
             self._ties -= message.time == progress.time
             if message.time < progress.time or self._ties >= 0:
                 return
-        if epoch != progress.epoch or self._writer.starts_file(message):
+        if epoch != progress.epoch or self._wants_split or self._writer.starts_file(message):
+            self._wants_split = False
             self._writer.split()
-            self._save(_Progress(progress.storage, message.order, self._writer.next_index, epoch))
+            self._save(Progress(progress.storage, message.order, self._writer.next_index, epoch))
         self._writer.write(message)
+
+    @property
+    def open_bytes(self) -> int:
+        """The size of the file that is being written."""
+        paths = self._folder.glob(f"{CONTINUOUS}_{self._progress.open_index}.*")
+        return sum(map(files.size_of, paths))
+
+    def split_soon(self) -> None:
+        """Has the next message start a new file, since only a finished one can be deleted."""
+        self._wants_split = True
 
     def sync(self) -> None:
         self._writer.sync()
@@ -72,14 +83,26 @@ class Continuous:
     def close(self) -> None:
         self._writer.close()
         if self._progress.open_index is not None:
-            self._save(_Progress(self._progress.storage, self._order))
+            self._save(Progress(self._progress.storage, self._order))
 
     def abort(self) -> None:
         self._writer.abort()
 
-    def _save(self, progress: _Progress) -> None:
-        self._journal.add_continuous(asdict(progress))
+    def _save(self, progress: Progress) -> None:
+        self._journal.add(ContinuousSaved(progress))
         self._progress = progress
+
+    def _salvage_unjournaled(self, scratch: Path) -> None:
+        """A file follows the listed ones only if the journal has lost the line that told of it."""
+        while True:
+            index = 1 + max((index_of(info.name) for info in metadata.load_files(self._folder)), default=-1)
+            if not any(self._folder.glob(f"{CONTINUOUS}_{index}.*")):
+                return
+            self._progress = replace(self._progress, epoch=_ANY_EPOCH)
+            self._salvage(index, scratch)
+            shutil.rmtree(scratch, ignore_errors=True)
+            if not self._finished_file(f"{CONTINUOUS}_{index}"):
+                return
 
     def _salvage(self, index: int, scratch: Path) -> None:
         """Turns what can be read of an unfinished file into a finished one. It can be interrupted and repeated."""

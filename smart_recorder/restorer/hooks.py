@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from smart_recorder.clips.layout import CLIPS
+from smart_recorder.restorer.journal import HookDone
 from smart_recorder.restorer.run import Run
 
 log = logging.getLogger(__name__)
@@ -37,11 +38,11 @@ class ClipHooks:
             self._running = None
             if process.returncode:
                 log.warning("on_clip ended with status %d for %s", process.returncode, name)
-            run.journal.add_hook_done(name)
+            run.journal.add(HookDone(name))
         for run, name in [(each, clip) for each in runs for clip in each.journal.pending_hooks]:
             if self._start(run, name):
                 return True
-            run.journal.add_hook_done(name)
+            run.journal.add(HookDone(name))
         return False
 
     def _start(self, run: Run, name: str) -> bool:
@@ -54,7 +55,7 @@ class ClipHooks:
         try:
             words = [word.replace(PLACEHOLDER, str(clip)) for word in self._command]
             process = subprocess.Popen(words, stdin=subprocess.DEVNULL, start_new_session=True)  # beyond Ctrl-C
-        except OSError as error:
+        except (OSError, ValueError) as error:
             log.warning("cannot run on_clip for %s: %s", name, error)
             return False
         self._running = run, name, process, time.monotonic()

@@ -2,96 +2,228 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
 from smart_recorder.clips.plan import SteadyEvent
 from smart_recorder.core import files
+from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Event
+from smart_recorder.core.typed_json import from_json
 from smart_recorder.triggers.ids import unscoped_id
 
+_MAX_EVICTIONS = 1000
 
-def read_lines(path: Path) -> list[dict[str, Any]]:
-    """The JSON lines of a file. Removes a last line that a crash cut off, so that appending can go on."""
-    lines, size = [], 0
-    if path.exists():
-        with path.open("r+b") as file:
-            for line in file:
-                if not line.endswith(b"\n") or b"\0" in line:
-                    file.truncate(size)
-                    break
-                lines.append(json.loads(line))
-                size += len(line)
-    return lines
+
+@dataclass(frozen=True)
+class Progress:
+    """Everything before `order` is in finished files. So is what a salvaged file holds: in `epoch`, the messages
+    before `time` and the first `ties` at it. A bag stores no order numbers, but time never falls within a file."""
+
+    storage: str
+    order: int = 0
+    open_index: int | None = None
+    epoch: int = -1
+    time: int = -1
+    ties: int = 0
+
+
+@dataclass(frozen=True)
+class Begun:
+    begun: bool = True
+
+
+@dataclass(frozen=True)
+class EventAdded:
+    event: Event
+    offset: int
+
+
+@dataclass(frozen=True)
+class EventPublished:
+    """When the event's message was sent. DDS keeps that time when it delivers a latched message again."""
+
+    published: str
+    at: int
+
+
+@dataclass(frozen=True)
+class ClipDrafted:
+    """The clip's draft is whole, and only has to be moved into place."""
+
+    clip: str
+    ids: list[str]
+    complete: bool
+
+
+@dataclass(frozen=True)
+class ClipAnnounced:
+    announced: str
+
+
+@dataclass(frozen=True)
+class HookDone:
+    handed_over: str
+
+
+@dataclass(frozen=True)
+class ClipGivenUp:
+    given_up: str
+    ids: list[str]
+    cause: str
+
+
+@dataclass(frozen=True)
+class ContinuousSaved:
+    continuous: Progress
+
+
+@dataclass(frozen=True)
+class Evicted:
+    """The begin, the end and the cause."""
+
+    evicted: tuple[int, int, str]
+
+
+@dataclass(frozen=True)
+class LatchedLost:
+    """A clip that begins before this steady time may lack latched messages."""
+
+    latched_lost: int
+
+
+@dataclass(frozen=True)
+class Finished:
+    finished: bool = True
+
+
+Entry = (
+    Begun
+    | EventAdded
+    | EventPublished
+    | ClipDrafted
+    | ClipAnnounced
+    | HookDone
+    | ClipGivenUp
+    | ContinuousSaved
+    | Evicted
+    | LatchedLost
+    | Finished
+)
+_KINDS = {fields(kind)[0].name: kind for kind in get_args(Entry)}  # an entry's first key says what it is
+
+
+class Draft(NamedTuple):
+    events: list[Event]
+    complete: bool
+
+
+def _parse(line: bytes) -> Entry | None:
+    """None for a kind of entry that a later version wrote."""
+    content: Any = json.loads(line)
+    if not isinstance(content, dict):
+        raise DamageError("it is not a JSON object")
+    key = next((key for key in content if key in _KINDS), None)
+    if key == "evicted":
+        match content[key]:
+            case [int(begin), int(end), str(cause), *_]:
+                return Evicted((begin, end, cause))
+        raise DamageError("it gives no span and cause")
+    return from_json(_KINDS[key], content) if key else None
 
 
 class Journal:
+    """A line that cannot be used is noted in `damage`, and the other lines still count."""
+
     def __init__(self, path: Path) -> None:
-        self.ids: set[str] = set()
+        self.path = path
+        self.ids: set[str] = set()  # these three go by the id that an event had when it arrived
+        self.events: dict[str, Event] = {}
+        self.publish_times: dict[str, int] = {}
         self.pending: dict[str, SteadyEvent] = {}
-        self.unlisted: list[Event] = []  # not known to be in events.jsonl
         self.clip_names: set[str] = set()
-        self.unannounced: dict[str, dict[str, Any]] = {}
+        self.unannounced: dict[str, Draft] = {}
         self.pending_hooks: list[str] = []
-        self.continuous: dict[str, Any] | None = None
+        self.given_up: list[str] = []
+        self.continuous: Progress | None = None
         self.evictions: list[tuple[int, int, str]] = []
+        self.latched_lost: int | None = None
+        self.damage: list[str] = []
         self.begun = self.finished = False
-        self._path = path
-        for entry in read_lines(path):
-            self._apply(entry)
+        self._lines: list[str] = []
+        if path.exists():
+            self._read()
 
-    def begin(self) -> None:
-        self._append([{"begun": True}])
-
-    def add_events(self, events: Sequence[SteadyEvent]) -> None:
-        self._append([{"event": asdict(steady.event), "offset": steady.offset} for steady in events])
-
-    def add_clip(self, name: str, events: Sequence[Event], *, complete: bool) -> None:
-        """Says that the clip's draft is whole, and only has to be moved into place."""
-        self._append([{"clip": name, "ids": [event.id for event in events], "complete": complete}])
-
-    def add_announcement(self, name: str) -> None:
-        self._append([{"announced": name}])
-
-    def add_hook_done(self, name: str) -> None:
-        self._append([{"handed_over": name}])
-
-    def add_continuous(self, progress: dict[str, Any]) -> None:
-        self._append([{"continuous": progress}])
-
-    def add_eviction(self, begin: int, end: int, cause: str) -> None:
-        self._append([{"evicted": [begin, end, cause]}])
-
-    def finish(self) -> None:
-        self._append([{"finished": True}])
-
-    def _append(self, entries: list[dict[str, Any]]) -> None:
-        if entries:
-            files.make_folder(self._path.parent)
-            files.append_lines(self._path, map(json.dumps, entries))
+    def add(self, *entries: Entry) -> None:
+        if not entries:
+            return
+        self.rewrite_if_removed()
+        lines = [json.dumps(asdict(entry)) for entry in entries]
+        files.make_folder(self.path.parent)
+        files.append_lines(self.path, lines)
+        self._lines += lines
+        self.begun = True
         for entry in entries:
             self._apply(entry)
 
-    def _apply(self, entry: dict[str, Any]) -> None:
-        self.begun = True
-        if "event" in entry:
-            event = Event(**entry["event"])
-            self.ids.add(unscoped_id(event))
-            self.pending[event.id] = SteadyEvent(event, entry["offset"])
-            self.unlisted.append(event)
-        elif "clip" in entry:
-            self.clip_names.add(entry["clip"])
-            events = [self.pending.pop(event_id).event for event_id in entry["ids"]]
-            self.unannounced[entry["clip"]] = {"events": events, "complete": entry["complete"]}
-        elif "announced" in entry:
-            self.unannounced.pop(entry["announced"], None)
-            self.pending_hooks.append(entry["announced"])
-        elif "handed_over" in entry:
-            self.pending_hooks.remove(entry["handed_over"])
-        elif "continuous" in entry:
-            self.continuous = entry["continuous"]
-        elif "evicted" in entry:
-            self.evictions = [*self.evictions[-999:], tuple(entry["evicted"])]
-        elif "finished" in entry:
-            self.finished = True
+    def rewrite_if_removed(self) -> None:
+        if self._lines and not self.path.exists():
+            files.make_folder(self.path.parent)
+            files.replace_text(self.path, "".join(line + "\n" for line in self._lines))
+
+    def settle(self, ids: Sequence[str]) -> list[Event]:
+        """These events need no clip any more. Returns those that were waiting for one."""
+        self.ids.update(map(unscoped_id, ids))
+        return [self.pending.pop(event_id).event for event_id in ids if event_id in self.pending]
+
+    def _read(self) -> None:
+        with self.path.open("r+b") as file:
+            lines = file.readlines()
+            while lines and (not lines[-1].endswith(b"\n") or b"\0" in lines[-1]):  # a crash cut it off
+                lines.pop()
+                file.truncate(sum(map(len, lines)))
+        self.begun = bool(lines)
+        for number, line in enumerate(lines, 1):
+            self._lines.append(line.decode(errors="replace").rstrip("\n"))
+            try:
+                if entry := _parse(line):
+                    self._apply(entry)
+            except (ValueError, RecursionError, DamageError) as error:
+                self.damage.append(f"{self.path}, line {number} is damaged: {error}")
+
+    def _apply(self, entry: Entry) -> None:
+        match entry:
+            case EventAdded(event, offset):
+                self.ids.add(unscoped_id(event.id))
+                self.events[unscoped_id(event.id)] = event
+                self.pending[event.id] = SteadyEvent(event, offset)
+            case EventPublished(event_id, time):
+                self.publish_times[event_id] = time
+            case ClipDrafted(name, ids, complete):
+                if name in ("", "..") or name != Path(name).name or "\0" in name:
+                    raise DamageError(f"{name!r} is not the name of a clip")
+                self.clip_names.add(name)
+                self.unannounced[name] = Draft(self.settle(ids), complete)
+                if len(self.unannounced[name].events) < len(ids):
+                    raise DamageError("it names an unknown event")
+            case ClipAnnounced(name):
+                if self.unannounced.pop(name, None) is None:
+                    raise DamageError("it names an unknown clip")
+                self.pending_hooks.append(name)
+            case HookDone(name):
+                if name not in self.pending_hooks:
+                    raise DamageError("it names an unknown clip")
+                self.pending_hooks.remove(name)
+            case ClipGivenUp(name, ids, cause):
+                self.settle(ids)
+                self.unannounced.pop(name, None)
+                self.given_up.append(cause)
+            case ContinuousSaved(progress):
+                self.continuous = progress
+            case Evicted(eviction):
+                self.evictions = [*self.evictions, eviction][-_MAX_EVICTIONS:]
+            case LatchedLost(time):
+                self.latched_lost = time
+            case Finished(finished):
+                self.finished = finished

@@ -47,6 +47,9 @@ def merge_old(spool: Spool, run: str) -> None:
     if live and len(list_segments(folder)) > _MAX_FILES:
         old = [segment for segment in spool.with_latched_cache(run) if segment.sequence < live[0].sequence]
         if len(old) > 1:
-            save(folder, old[-1].sequence, extract(old))
+            windows = extract(old)
+            if any(cached.damage for cached in old):  # it must be set aside first, or the loss would go unseen
+                return
+            save(folder, old[-1].sequence, windows)
             for cached in old[:-1]:
                 cached.path.unlink()

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.core.units import FOREVER, nanoseconds
 from smart_recorder.restorer import latched_cache
+from smart_recorder.restorer.journal import Evicted
 from smart_recorder.restorer.run import Run
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Segment, Spool
@@ -47,7 +48,7 @@ class Pruner:
             self._remove(segment, run)
             if run and segment.span and not run.journal.finished:
                 with contextlib.suppress(OSError):  # the clip still reports the gap, if not its cause
-                    run.journal.add_eviction(*segment.span, cause)
+                    run.journal.add(Evicted((*segment.span, cause)))
         return cause
 
     def _expired(self) -> list[Segment]:
@@ -76,18 +77,27 @@ class Pruner:
     def _remove(self, segment: Segment, run: Run | None) -> None:
         is_needed = run is not None and not run.journal.finished
         latched = latched_cache.extract([segment]) if is_needed else []
+        if segment.fault or segment.path.is_dir():  # the next step sets it aside
+            segment.fault = segment.fault or "it is not a file"
+            return
         folder = self._spool.latched_cache_folder(segment.run)
         try:
             latched_cache.save(folder, segment.sequence, latched)
         except OSError:  # on a full disk, the segment's own room is all there is
             segment.path.unlink()
-            latched_cache.save(folder, segment.sequence, latched)
+            try:
+                latched_cache.save(folder, segment.sequence, latched)
+            except OSError:
+                if run:
+                    run.lose_latched()
+                raise
         segment.path.unlink(missing_ok=True)
         self._spool.segments = [other for other in self._spool.segments if other is not segment]
         if run:
             run.segments = self._spool.of_run(run.name)
-        if latched:
+        if run and latched:
             latched_cache.merge_old(self._spool, segment.run)
+            run.check_latched_cache()
 
 
 def _pin(segment: Segment, run: Run | None) -> int:

@@ -1,5 +1,6 @@
 """Drives the restoring of every run in an output folder."""
 
+import errno
 import itertools
 import logging
 import queue
@@ -11,14 +12,19 @@ from typing import NamedTuple
 
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
+from smart_recorder.core import files
 from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Event
 from smart_recorder.core.units import FOREVER, SECOND
+from smart_recorder.restorer.age import Ages
+from smart_recorder.restorer.clip_queue import FinishedClip
 from smart_recorder.restorer.hooks import ClipHooks
+from smart_recorder.restorer.problems import Problems, describe
 from smart_recorder.restorer.pruning import Pruner
 from smart_recorder.restorer.ram_backup import RamBackup
-from smart_recorder.restorer.retention import Retention
-from smart_recorder.restorer.run import FinishedClip, Run
+from smart_recorder.restorer.retention import Growing, Retention
+from smart_recorder.restorer.run import Run
+from smart_recorder.restorer.run_events import Arrival, BeforeReset, is_redelivery
 from smart_recorder.restorer.snapshot import Snapshot, pre_roll_held, pre_roll_warning
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder
 from smart_recorder.spool.index import Spool
@@ -32,6 +38,15 @@ _RETENTION_PERIOD = 1.0
 _HOOK_TIMEOUT = 0.1
 _MAX_SUBMITTED = 10_000
 _PRESSURE_MEMORY = 15.0
+_MAX_ATTEMPTS = 60
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)  # they are no fault of the run that meets them
+
+
+class _Failure(NamedTuple):
+    message: str = ""
+    retry_at: float = 0.0
+    attempts: int = 0
+    run: Run | None = None
 
 
 class _Submitted(NamedTuple):
@@ -49,7 +64,9 @@ class Restorer:
         self._spool = Spool(output)
         self._pruner = Pruner(config, output, self._spool)
         self._ram_backup = RamBackup(output, self._spool)
-        self._retention = Retention(output, config.output)
+        self._problems = Problems(output)
+        self._ages = Ages(output)
+        self._retention = Retention(output, config.output, self._ages, self._problems)
         self._retention_due = 0.0
         self._hooks = ClipHooks(config.on_clip)
         self._trigger_log = TriggerLog(config.trigger_log_file_path)
@@ -57,7 +74,7 @@ class Restorer:
         self._open_until: dict[str, float] = {}
         self._inbox: queue.SimpleQueue[_Submitted] = queue.SimpleQueue()
         self._submitted: list[_Submitted] = []
-        self._errors: dict[str, tuple[str, float]] = {}
+        self._errors: dict[str, _Failure] = {}
         self._first_seen: tuple[str, int] | None = None
         self._pressure = "", -_PRESSURE_MEMORY
         if not config.keeps_small_topics:
@@ -73,20 +90,24 @@ class Restorer:
         runs = [run for run in self._runs.values() if not run.journal.finished]
         busy = False
         for run in runs:
-            self._attempt(f"journal events of {run.name}", run.scan_events)
+            self._attempt(f"journal events of {run.name}", run.scan_events, run)
         self._attempt("journal events", lambda: self._journal_submitted(final))
+        for run in runs:
+            self._attempt(f"list the events in {run.folder}", run.list_events, run)
         self._attempt("copy pre-roll from the RAM disk", lambda: self._secure_events(runs))
         for run in runs:
-            busy |= self._attempt(f"write {run.folder}/continuous", run.copy_small_topics)
+            busy |= self._attempt(f"write {run.folder}/continuous", run.copy_small_topics, run)
         for run in runs:
-            if self._attempt(f"write a clip in {run.folder}", partial(self._work_on_clips, run)):
+            if self._attempt(f"write a clip in {run.folder}", partial(run.work_on_clips, self._deliver), run):
                 busy = True
                 break
         timeout = _HOOK_TIMEOUT if final and not busy else 0
         busy |= self._attempt("run on_clip", lambda: self._hooks.step(runs, timeout=timeout)) and final
         for run in runs:
             if final or (run is not self._live_run and time.monotonic() >= self._open_until.get(run.name, 0)):
-                self._attempt(f"finish {run.folder}", run.finish)
+                self._attempt(f"finish {run.folder}", run.finish, run)
+        self._release_stuck(runs)
+        self._attempt("save the order of the runs", self._ages.save)
         if busy or final or time.monotonic() >= self._retention_due:
             self._attempt("make room", self._make_room)
         self._attempt("prune the spool", self._prune)
@@ -94,7 +115,7 @@ class Restorer:
         return busy
 
     def close(self) -> list[str]:
-        """Returns a line for each piece of work that is left."""
+        """Returns a line for each piece of work that is left, and for each thing that was set aside."""
         left = []
         for run in self._runs.values():
             if not run.journal.finished:
@@ -104,50 +125,91 @@ class Restorer:
                     left.append(f"the end of {run.folder}/continuous")
                 self._errors.pop(f"finish {run.folder}", None)
                 self._attempt(f"finish {run.folder}", run.close)
-        return left + [message for message, _ in self._errors.values()]
+        return [*left, *self._current_errors(), *self._problems.reported]
 
     @property
     def _live_run(self) -> Run | None:
         return self._runs.get(self._spool.segments[-1].run) if self._spool.segments else None
 
-    def _attempt(self, task: str, action: Callable[[], bool | None]) -> bool:
-        """A failing disk or a damaged file holds up only the task that met it, and that is tried again."""
-        message, retry_at = self._errors.get(task, ("", 0.0))
-        if time.monotonic() < retry_at:
+    def _attempt(self, task: str, action: Callable[[], bool | None], run: Run | None = None) -> bool:
+        """Whatever goes wrong holds up only the task that met it, and that is tried again."""
+        last = self._errors.get(task, _Failure())
+        if time.monotonic() < last.retry_at:
             return False
         try:
             busy = bool(action())
-        except (OSError, Error) as error:
-            cause = getattr(error, "strerror", None) or error
-            self._errors[task] = f"cannot {task}: {cause}", time.monotonic() + _RETRY_PERIOD
-            if self._errors[task][0] != message:
-                log.error(self._errors[task][0])
+        except Exception as error:
+            message = f"cannot {task}: {describe(error)}"
+            attempts = 0 if getattr(error, "errno", None) in _DISK_FAULTS else last.attempts + 1
+            self._errors[task] = _Failure(message, time.monotonic() + _RETRY_PERIOD, attempts, run)
+            if message != last.message:
+                log.error("%s", message, exc_info=not isinstance(error, OSError | Error))
             return False
         self._errors.pop(task, None)
         return busy
 
+    def _current_errors(self) -> list[str]:
+        clips = [text for run in self._runs.values() if not run.journal.finished for text in run.clips.errors]
+        return [failure.message for failure in self._errors.values()] + clips
+
+    def _release_stuck(self, runs: list[Run]) -> None:
+        stuck = {failure.run for failure in self._errors.values() if failure.attempts >= _MAX_ATTEMPTS}
+        for run in runs:
+            if run in stuck and run.has_ended:
+                run.abandon()
+            elif run in stuck and not run.is_stuck:
+                self._problems.report(f"{run.folder} may be incomplete: the spool no longer waits for it")
+            run.is_stuck = run in stuck
+            if run.journal.finished:
+                self._errors = {task: failure for task, failure in self._errors.items() if failure.run is not run}
+
+    def _open_run(self, name: str) -> None:
+        self._runs[name] = Run(
+            name, self._output, self._spool, self._config, self._trigger_log, self._problems, self._is_redelivered
+        )
+
     def _refresh(self, final: bool) -> None:
+        files.make_folder(self._output.state)
+        files.make_folder(self._output.spool)
         self._spool.refresh(final=final)
-        names = [path.name for path in sorted(self._output.state.iterdir()) if RUN_NAME.fullmatch(path.name)]
-        for name in dict.fromkeys([*names, *(segment.run for segment in self._spool.segments if segment.run)]):
+        names = list(dict.fromkeys(segment.run for segment in self._spool.segments if segment.run))
+        if self._first_seen is None:  # every later run comes by way of the spool
+            self._ages.add_found_runs(names)
+            names = sorted(path.name for path in self._output.state.iterdir() if RUN_NAME.fullmatch(path.name)) + names
+        else:
+            self._ages.add(names)
+        for name in names:
             if name not in self._runs:
-                self._runs[name] = Run(
-                    name, self._output, self._spool, self._config, self._trigger_log, self._is_journaled
-                )
+                self._attempt(f"read the journal of {name}", partial(self._open_run, name))
         live = self._live_run
         for run in self._runs.values():
             run.segments = self._spool.of_run(run.name)
             run.has_ended = final or (run.segments[-1].ends_run if run is live else live is not None)
         self._first_seen = self._first_seen or self._spool_end
         self._link_resets()
+        self._attempt("set aside a segment", self._report_segments)
+
+    def _report_segments(self) -> None:
+        for segment in self._spool.segments:
+            for flaw in segment.flaws:
+                self._problems.report(f"{segment.path}: {flaw}")
+            if segment.closed and segment.scan_damage:
+                self._problems.report(f"{segment.path}, {segment.scan_damage}")
+        for segment in self._spool.unreadable:
+            if not segment.is_reported:
+                segment.is_reported = True
+                self._problems.set_aside(segment.path, segment.fault)
+                for name in self._spool.runs_around(segment):
+                    if (run := self._runs.get(name)) and not run.journal.finished:
+                        run.lose_latched()
 
     def _link_resets(self) -> None:
         """Keeps a run that a simulation reset ended open for the events that are still on their way."""
         open_until = {}
         for earlier, later in itertools.pairwise(self._runs.values()):
-            later.before_reset = None
+            later.events.before_reset = None
             if not earlier.journal.finished and is_reset_between(earlier.segments, later.segments):
-                later.before_reset = earlier
+                later.events.before_reset = BeforeReset(earlier.events, earlier.segments, later.segments)
                 open_until[earlier.name] = self._open_until.get(earlier.name, time.monotonic() + LATE_EVENT_WAIT)
         self._open_until = open_until
 
@@ -165,8 +227,8 @@ class Restorer:
         if run and run.newest and not run.journal.finished and self._spool_end != self._first_seen:
             steady, offset = run.newest
             is_sim = run.segments[-1].clock == "sim"
-            run.add_events(
-                (submitted.event, (steady if is_sim else submitted.steady) - offset, offset)
+            run.events.add(
+                Arrival(submitted.event, (steady if is_sim else submitted.steady) - offset, offset)
                 for submitted in self._submitted
                 if (final or now - submitted.steady > _SPOOL_TIMEOUT) and not self._is_journaled(submitted.event)
             )
@@ -177,24 +239,40 @@ class Restorer:
         for submitted in self._submitted:
             if submitted.on_durable and self._is_journaled(submitted.event):
                 submitted.on_durable()
-        refused = run.refused if run else ()
+        refused = run.events.refused if run else ()
         self._submitted = [h for h in self._submitted if not self._is_journaled(h.event) and h.event.id not in refused]
 
     def _is_journaled(self, event: Event) -> bool:
-        return any(event.id in run.journal.ids for run in self._runs.values())
+        run = self._live_run
+        return (run is not None and event.id in run.journal.ids) or self._is_redelivered(Arrival(event, 0, 0))
 
-    def _work_on_clips(self, run: Run) -> bool:
-        busy = run.work_on_clips()
-        for clip in run.deliver_clips():
-            log.info("finished %s", clip.path)
-            self._announce(clip)
-            run.journal.add_announcement(clip.path.name)
-            busy = True
-        return busy
+    def _is_redelivered(self, arrival: Arrival) -> bool:
+        return any(is_redelivery(arrival, run.journal) for run in self._runs.values())
+
+    def _deliver(self, clip: FinishedClip) -> None:
+        self._ages.add([f"{clip.path.parents[1].name}/{clip.path.name}"])
+        self._announce(clip)
 
     def _make_room(self) -> None:
         self._retention_due = time.monotonic() + _RETENTION_PERIOD
-        self._retention.enforce(min((run.writing_priority for run in self._runs.values()), default=FOREVER))
+        if not self._retention.enforce(self._runs.keys(), self._growing):
+            for run in self._runs.values():
+                if run.small_topics.bag:
+                    run.small_topics.bag.split_soon()
+
+    def _growing(self) -> list[Growing]:
+        """A segment has the priority of the clips that need it, and as mere pre-roll that of an ordinary event."""
+        growing = []
+        shares_disk = self._output.spool.stat().st_dev == self._output.root.stat().st_dev
+        for run in self._runs.values():
+            growing += [Growing(priority, size, "draft") for priority, size in run.clips.draft_sizes()]
+            if run.small_topics.bag:
+                growing.append(Growing(-FOREVER, run.small_topics.bag.open_bytes, "continuous"))
+            plans = run.plans
+            for segment in run.segments if shares_disk else ():
+                needs = (plan.priority for plan in plans if segment.overlaps(plan.begin, plan.end))
+                growing.append(Growing(max(needs, default=0), segment.size, "spool"))
+        return growing
 
     def _prune(self) -> None:
         if cause := self._pruner.prune(self._runs):
@@ -215,14 +293,14 @@ class Restorer:
         run = self._live_run
         segments, (cause, when) = run.segments if run else [], self._pressure
         pressure = cause if time.monotonic() - when < _PRESSURE_MEMORY else ""
-        warnings = pre_roll_warning(segments, self._config, pressure), self._retention.warning
+        warnings = pre_roll_warning(segments, self._config, pressure), self._retention.warning, *self._problems.recent()
         return Snapshot(
             run=str(run.folder) if run else "",
             sim_time=self._sim_time(),
             pre_roll=pre_roll_held(segments),
             pending_clips=sum(len(run.plans) for run in self._runs.values()),
             spool_bytes=sum(segment.size for segment in self._spool.segments),
-            error="; ".join(message for message, _ in self._errors.values()),
+            error="; ".join(self._current_errors()),
             warnings=tuple(filter(None, warnings)),
             taken_at=time.monotonic(),
         )

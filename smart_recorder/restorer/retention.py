@@ -1,120 +1,122 @@
 """Holds the output to `max_size` and `min_free`, by deleting what we wrote and nothing else."""
 
 import contextlib
-import json
 import logging
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from smart_recorder.bags import metadata
-from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, EVENTS_FILE
 from smart_recorder.config.schema import Output
 from smart_recorder.core import files
 from smart_recorder.core.errors import Error
-from smart_recorder.core.units import FOREVER
-from smart_recorder.spool.folders import RUN_NAME, OutputFolder
+from smart_recorder.restorer.age import Ages
+from smart_recorder.restorer.continuous_files import finished_files
+from smart_recorder.restorer.inventory import Inventory, Item, file_size
+from smart_recorder.restorer.problems import Problems, describe
+from smart_recorder.spool.folders import OutputFolder
 
 log = logging.getLogger(__name__)
 
 
-class _Item(NamedTuple):
-    """A finished continuous file, or a clip. They sort in the order in which they are given up."""
+class Growing(NamedTuple):
+    """Bytes that cannot be deleted yet. They never push out a clip of a higher priority."""
 
-    is_clip: bool
     priority: int
-    run: str
-    age: int
-    path: Path
-    members: tuple[Path, ...]
     size: int
+    kind: str  # "draft", "continuous" or "spool"
 
 
 def _free_bytes(path: Path) -> int:
     return shutil.disk_usage(path).free
 
 
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except FileNotFoundError:  # an uploader may take files at any time
-        return 0
-
-
 class Retention:
-    def __init__(self, output: OutputFolder, settings: Output, free_bytes: Callable[[Path], int] = _free_bytes) -> None:
+    def __init__(
+        self,
+        output: OutputFolder,
+        settings: Output,
+        ages: Ages,
+        problems: Problems,
+        free_bytes: Callable[[Path], int] = _free_bytes,
+    ) -> None:
         self.warning = ""
-        self._output, self._settings, self._free_bytes = output, settings, free_bytes
-        self._clips: dict[Path, _Item | None] = {}
+        self._root, self._settings, self._problems, self._free_bytes = output.root, settings, problems, free_bytes
+        self._inventory = Inventory(output.root, ages)
+        self._growing: Sequence[Growing] = ()
 
-    def enforce(self, writing_priority: int = FOREVER) -> None:
-        """A clip that is still being written, at `writing_priority`, never pushes out a more important one."""
-        max_size, min_free = self._settings.max_size, self._settings.min_free or 0
+    def enforce(self, active: Collection[str] = (), growing: Callable[[], Sequence[Growing]] = tuple) -> bool:
+        """`active` names the runs that are being written. Returns whether the limits are held."""
         self.warning = ""
-        if max_size is None and self._free_bytes(self._output.root) >= min_free:
-            return
-        runs = [
-            run for run in self._output.root.iterdir() if RUN_NAME.fullmatch(run.name) and (run / EVENTS_FILE).exists()
-        ]
-        folders = (folder for run in runs for folder in run.glob(f"{CLIPS}/*"))
-        self._clips = {folder: self._clips.get(folder) or _read_clip(folder) for folder in folders}
-        clips = [clip._replace(size=sum(map(_size, clip.members))) for clip in self._clips.values() if clip]
-        clips = [clip for clip in clips if clip.size]
-        loose = (
-            path
-            for run in runs
-            for path in (
-                run / EVENTS_FILE,
-                *run.glob(f"{CONTINUOUS}/{CONTINUOUS}_*"),
-                run / CONTINUOUS / metadata.FILE_NAME,
-            )
-        )
-        used = sum(clip.size for clip in clips) + sum(map(_size, (*loose, *self._output.state.glob(f"*/{CLIPS}/*/*"))))
+        if self._settings.max_size is None and self._free_bytes(self._root) >= (self._settings.min_free or 0):
+            return True
+        self._growing = growing()
+        self._inventory.update(active)
+        if self._exceeded():
+            self._inventory.update(active, before_deleting=True)
+            self._make_room(active)
+        return not self._exceeded()
 
-        def cause() -> str:
-            if max_size is not None and used > max_size:
-                return "output.max_size"
-            return "output.min_free" if self._free_bytes(self._output.root) < min_free else ""
-
-        for item in sorted([*clips, *(item for run in runs for item in _read_continuous(run))]) if cause() else ():
-            if not (reason := cause()) or (item.is_clip and item.priority > writing_priority):
+    def _make_room(self, active: Collection[str]) -> None:
+        for item in self._inventory.items():
+            try:
+                if not item.is_clip:
+                    self._shorten_continuous(item, is_active=item.path.parent.name in active)
+                elif limit := self._exceeded(below=item.priority):
+                    self._delete_clip(item, limit)
+                else:
+                    if self._exceeded(below=item.priority, kinds=("continuous",)):
+                        self.warning = f"{self._exceeded()} is not held: only clips of a higher priority are left"
+                    return
+            except (OSError, Error) as error:
+                self._problems.report(f"cannot delete from {item.path}: {describe(error)}")
+            if not self._exceeded():
                 return
-            _delete(item)
-            log.warning("%s: deleted %s (%d bytes)", reason, item.path, item.size)
-            used -= item.size
-        if reason := cause():
-            self.warning = f"{reason} cannot be held: nothing of ours is left to delete"
+        if limit := self._exceeded():
+            self.warning = f"{limit} cannot be held: nothing of ours is left to delete"
 
+    def _exceeded(self, below: int | None = None, kinds: Collection[str] = ("draft", "continuous", "spool")) -> str:
+        """The limit that is passed, even without the growing things of those kinds whose priority is `below`."""
+        ignored = [g for g in self._growing if below is not None and g.priority < below and g.kind in kinds]
+        used = self._inventory.used + sum(g.size for g in self._growing if g.kind == "draft")
+        used -= sum(g.size for g in ignored if g.kind != "spool")  # max_size does not count the spool
+        if self._settings.max_size is not None and used > self._settings.max_size:
+            return "output.max_size"
+        free = self._free_bytes(self._root) + sum(g.size for g in ignored)
+        return "output.min_free" if free < (self._settings.min_free or 0) else ""
 
-def _read_clip(folder: Path) -> _Item | None:
-    """None for a folder that is not a clip of ours."""
-    try:
-        facts = json.loads((folder / CLIP_FILE).read_bytes())
-        members = (*(folder / Path(name).name for name in facts["files"]), folder / CLIP_FILE)
-        item = _Item(True, int(facts["priority"]), folder.parents[1].name, int(facts["begin"]), folder, members, 0)
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-    is_own = not folder.is_symlink() and folder.name == facts.get("name")  # a copy that a user made is theirs
-    return item if is_own else None
-
-
-def _read_continuous(run: Path) -> Iterator[_Item]:
-    with contextlib.suppress(Error, OSError, KeyError, ValueError):
-        for number, info in enumerate(metadata.load_files(run / CONTINUOUS)):
-            path = run / CONTINUOUS / info.name
-            yield _Item(False, 0, run.name, number, path, (path,), _size(path))
-
-
-def _delete(item: _Item) -> None:
-    for member in item.members:
-        member.unlink(missing_ok=True)
-    if item.is_clip:
+    def _delete_clip(self, item: Item, limit: str) -> None:
+        members = [item.path / name for name in item.members]
+        size = sum(map(file_size, members))
+        for member in members:
+            member.unlink(missing_ok=True)
         with contextlib.suppress(OSError):  # someone's notes may be in it
             item.path.rmdir()
-    elif left := [info for info in metadata.load_files(item.path.parent) if (item.path.parent / info.name).exists()]:
-        with contextlib.suppress(OSError):  # on a disk that is still full; the next deletion tries again
-            metadata.store_files(item.path.parent, left)
-    else:
-        (item.path.parent / metadata.FILE_NAME).unlink(missing_ok=True)
-    files.sync(item.path.parent)
+        self._deleted(item, item.path, size, limit)
+
+    def _shorten_continuous(self, item: Item, *, is_active: bool) -> None:
+        folder = item.path
+        if is_active:  # its writer repairs it, since only that knows which file is open
+            try:
+                left = metadata.load_files(folder)
+            except (LookupError, TypeError, ValueError, AttributeError, Error):
+                return
+        else:
+            left = finished_files(folder, self._settings.storage, self._problems)
+        while left and (limit := self._exceeded()):
+            path, listing = folder / left.pop(0).name, folder / metadata.FILE_NAME
+            size = file_size(path) + file_size(listing)
+            path.unlink(missing_ok=True)
+            if left := [info for info in left if (folder / info.name).exists()]:
+                with contextlib.suppress(OSError):  # on a disk that is still full; the next deletion tries again
+                    metadata.store_files(folder, left)
+            else:
+                listing.unlink(missing_ok=True)
+            self._deleted(item, path, size - file_size(listing), limit)
+
+    def _deleted(self, item: Item, path: Path, size: int, limit: str) -> None:
+        if size:
+            self._inventory.deleted(item, size)
+            log.warning("%s: deleted %s (%d bytes)", limit, path, size)
+            files.sync(path.parent)

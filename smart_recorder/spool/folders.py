@@ -3,22 +3,19 @@
 import itertools
 import re
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import IO
 
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.segment_reader import list_segments, sequence_of
+from smart_recorder.spool.locks import Locks
 
 RUN_NAME = re.compile(r"\d{8}T\d{6}Z(-\d+)?")
-
-_LOCK_TIMEOUT = 0.5  # another process may hold a lock for a moment, just to see whether it is free
 
 
 def utc_name(time: int, *, milliseconds: bool = False) -> str:
@@ -32,18 +29,12 @@ def unused_name(stamp: str, suffix: str, is_taken: Callable[[str], bool]) -> str
     return next(name for name in names if not is_taken(name))
 
 
-def _wait_for_lock(path: Path) -> IO[bytes] | None:
-    deadline = time.monotonic() + _LOCK_TIMEOUT
-    while not (lock := files.try_lock(path)) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return lock
-
-
 class OutputFolder:
     def __init__(self, root: Path, config: Config) -> None:
         self.root = root.expanduser().absolute()
         self.state = self.root / ".state"
         self.saved_config = self.state / "config.yaml"
+        self.latched_marker = self.state / "latched.ok"  # without it, the recorder spools its latched messages again
         self.disk_spool = self.root / "spool"
         self.spool = Path(config.spool.dir) if config.spool.dir else self.disk_spool
         self._locks = {
@@ -74,20 +65,25 @@ class OutputFolder:
             lambda name: name == previous or (self.root / name).exists() or (self.state / name).exists(),
         )
 
-    def lock(self, *roles: str) -> ExitStack:
+    def lock(self, *roles: str, upkeep: Callable[[], object] | None = None) -> ExitStack:
         """Claims the folder for the launcher, the recorder or the restorer, until the result is closed."""
         with ExitStack() as held:
+            locks = Locks(upkeep)
+            held.callback(locks.close)
             for role in roles:
                 for path in self._locks[role]:
-                    if not (lock := _wait_for_lock(path)):
+                    if not locks.acquire(path):
                         who = "restorer" if role == "restorer" else "recorder"
                         place = self.root if path.parent == self.state else self.spool
                         raise InputError(f"another {who} is already using {place}; stop it, or use another folder")
-                    held.enter_context(lock)
+            locks.keep()
             return held.pop_all()
 
     def has_recorder(self) -> bool:
-        lock = files.try_lock(self._locks["recorder"][0])
+        try:
+            lock = files.try_lock(self._locks["recorder"][0])
+        except OSError:  # the folder was removed just now, so it cannot be known
+            return True
         if lock:
             lock.close()
         return lock is None

@@ -1,15 +1,37 @@
 """A table of contents of the spool, kept up to date while the recorder writes."""
 
 import contextlib
+import copy
+import errno
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from smart_recorder.hyperframe.records import RecordType
-from smart_recorder.hyperframe.scanner import Frame
-from smart_recorder.hyperframe.segment_reader import SegmentReader, list_segments, sequence_of
+from smart_recorder.core.model import Message
+from smart_recorder.hyperframe.records import Record, RecordType
+from smart_recorder.hyperframe.scanner import Damage, Frame
+from smart_recorder.hyperframe.segment_reader import ChannelFilter, SegmentReader, list_segments, sequence_of
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder
 
 Position = tuple[int, int]  # a segment's sequence, and the number of a frame in it
+
+_PASSING_FAULTS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # of the host, and not of the file
+
+
+def _blame_file(error: Exception) -> str:
+    """The cause in words, or the error raised again if the file is not to blame."""
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) in _PASSING_FAULTS:
+        raise error
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def _is_malformed(record: Record) -> bool:
+    if record.type != RecordType.LOSSES:
+        return False
+    try:
+        counts = [topic[key] for topic in record.body["topics"].values() for key in ("dropped", "lost")]
+        return not all(isinstance(number, int) for number in (record.body["begin"], record.body["end"], *counts))
+    except (KeyError, TypeError, AttributeError):
+        return True
 
 
 class Segment(SegmentReader):
@@ -17,7 +39,40 @@ class Segment(SegmentReader):
         super().__init__(path)
         self.sequence = sequence_of(path)
         self.session = self.clock = ""
-        self.is_final = False
+        self.is_final = self.is_reported = False
+        self.fault = ""  # why the file cannot be read at all
+        self.flaws: list[str] = []
+        self.scan_damage: Damage | None = None
+        self.hides_large_topics = False
+
+    def update(self, *, final: bool) -> None:
+        """Like `scan`, but a file that cannot be read gets a `fault`."""
+        known = len(self.damage)
+        try:
+            self.scan(final=final)
+        except FileNotFoundError:
+            raise
+        except Exception as error:
+            self.fault = _blame_file(error)
+        self.scan_damage = self.scan_damage or next(iter(self.damage[known:]), None)
+        if any(map(_is_malformed, self.records)):
+            self.records = [record for record in self.records if not _is_malformed(record)]
+            self.flaws = ["a record of lost messages is malformed"]
+        self.is_final = final or self.closed
+
+    def read(self, frame: Frame, wanted: ChannelFilter | None = None) -> list[Message]:
+        """A file that can no longer be read adds to `damage`."""
+        try:
+            if self.hides_large_topics:
+                return super().read(frame, lambda channel: not channel.large and (not wanted or wanted(channel)))
+            return super().read(frame, wanted)
+        except Exception as error:
+            if isinstance(error, FileNotFoundError):
+                cause = "it left the spool before it was copied"
+            else:
+                cause = self.fault = _blame_file(error)
+            self.damage += [Damage(entry.position, entry.size, cause) for entry in frame.entries]
+            return []
 
     @property
     def span(self) -> tuple[int, int] | None:
@@ -42,24 +97,41 @@ def frames_from(segments: Sequence[Segment], position: Position) -> Iterator[tup
 class Spool:
     def __init__(self, output: OutputFolder) -> None:
         self.segments: list[Segment] = []
+        self.unreadable: list[Segment] = []
         self._output = output
+        self._cached: dict[str, list[Segment]] = {}
 
     def refresh(self, *, final: bool = False) -> None:
         """`final` says that no recorder is writing, so that an incomplete end will stay so."""
-        known = {segment.path.name: segment for segment in self.segments}
+        known = {segment.path.name: segment for segment in (*self.segments, *self.unreadable)}
         paths = self._output.segments()
         segments: list[Segment] = []
+        unreadable = []
         for path in paths:
             segment = known.get(path.name) or Segment(path)
             segment.path = path
             with contextlib.suppress(FileNotFoundError):  # the recorder removes a segment that it could not fill
-                if not segment.is_final:
-                    is_final = final or path is not paths[-1]
-                    segment.scan(final=is_final)
-                    segment.is_final = is_final or segment.closed
+                if not segment.is_final and not segment.fault:
+                    segment.update(final=final or path is not paths[-1])
                     self._identify(segment, segments[-1] if segments else None)
-                segments.append(segment)
-        self.segments = segments
+                if segment.fault:
+                    unreadable.append(segment)
+                else:
+                    segments.append(segment)
+        self.segments, self.unreadable = segments, unreadable
+
+    def runs_around(self, segment: Segment) -> set[str]:
+        """The runs that an unreadable segment may belong to."""
+        later = next((other for other in self.segments if other.sequence > segment.sequence), segment)
+        return {segment.run, later.run}
+
+    def without_large_topics(self) -> "Spool":
+        """The spool as it is now, for reading only its small topics."""
+        view = copy.copy(self)
+        view.segments = [copy.copy(segment) for segment in self.segments]
+        for segment in view.segments:
+            segment.hides_large_topics = True
+        return view
 
     def of_run(self, run: str) -> list[Segment]:
         return [segment for segment in self.segments if segment.run == run]
@@ -70,13 +142,21 @@ class Spool:
     def with_latched_cache(self, run: str) -> list[Segment]:
         """A run's segments, and in place of pruned ones the latched messages that they held."""
         present = {segment.sequence: segment for segment in self.of_run(run)}
+        read = self._cached[run] = []
         for path in list_segments(self.latched_cache_folder(run)):
             if sequence_of(path) not in present:
                 with contextlib.suppress(FileNotFoundError):  # merged into another just now
                     cached = Segment(path)
-                    cached.scan()
-                    present[cached.sequence] = cached
+                    cached.update(final=True)
+                    read.append(cached)
+                    if not cached.fault:
+                        present[cached.sequence] = cached
         return [present[sequence] for sequence in sorted(present)]
+
+    def take_damaged_cache(self, run: str) -> dict[Path, str]:
+        """The files of the last `with_latched_cache` that could not be read in full, each with the cause."""
+        damaged = (cached for cached in self._cached.pop(run, []) if cached.fault or cached.damage or not cached.closed)
+        return {c.path: c.fault or (str(c.damage[0]) if c.damage else "the file is cut off") for c in damaged}
 
     @staticmethod
     def _identify(segment: Segment, previous: Segment | None) -> None:

@@ -1,6 +1,7 @@
 """Writes windows to the spool, in rolling segments."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
 from smart_recorder.hyperframe.subframe import SubFrame
 from smart_recorder.spool.folders import OutputFolder
+
+log = logging.getLogger(__name__)
 
 
 class SpoolWriter:
@@ -23,8 +26,11 @@ class SpoolWriter:
         self._opened = 0.0
         self._run = ""
         self._last_time = 0
+        self._is_marked = False
+        self.removals = 0  # how often files that may have held latched messages were found gone
 
     def write(self, run: str, window: Window, subframes: Sequence[SubFrame]) -> None:
+        self._notice_removal()
         if run != self._run:
             self.end_run()
             with contextlib.suppress(OSError):  # reserves the name; the restorer reports an unwritable output
@@ -50,18 +56,33 @@ class SpoolWriter:
         try:
             if self._segment:
                 self._segment.sync()
-        except OSError:
+        except OSError as error:
+            self.removals += isinstance(error, FileNotFoundError)
             self._abort()
             raise
 
     def end_run(self) -> None:
         """Writes the mark that tells a clean stop from a crash."""
         if self._run:
+            self._notice_removal()
             try:
                 self._open(self._last_time).write_record(Record(RecordType.END, {}))
             finally:
                 self._close()
             self._run = ""
+
+    def _notice_removal(self) -> None:
+        if self._segment and not self._segment.path.is_file():
+            log.warning("%s was deleted while it was being written", self._segment.path)
+            self._abort()
+            self.removals += 1
+        if not self._output.latched_marker.exists():
+            self.removals += self._is_marked
+            self._is_marked = False
+            with contextlib.suppress(OSError):  # the restorer reports an unwritable output
+                files.make_folder(self._output.state)
+                self._output.latched_marker.touch()
+        self._is_marked = self._is_marked or self._output.latched_marker.exists()
 
     def _open(self, start: int) -> SegmentWriter:
         if self._segment is None:

@@ -27,7 +27,7 @@ def scoped(event: Event, origin: object) -> Event:
     return replace(event, id=f"{event.id}-in-{digest(origin)}") if has_content_id(event) else event
 
 
-def unscoped_id(event: Event) -> str:
+def unscoped_id(event_id: str) -> str:
     """The id that all copies of an Interval share."""
-    found = _SCOPED.fullmatch(event.id)
-    return found[1] if found else event.id
+    found = _SCOPED.fullmatch(event_id)
+    return found[1] if found else event_id

@@ -7,7 +7,7 @@ from smart_recorder.core.model import Event
 
 from support import SECOND, independent, samples, wait_for
 from support.bags import fingerprint
-from support.bench import Bench, span, ticks
+from support.bench import INTERVALS, Bench, span, ticks
 
 SHORT_SPOOL = "triggers: []\nmax_backward_time: 5\nspool: {segment_size: 4kB}\n"
 
@@ -174,10 +174,11 @@ def test_a_copy_without_the_journal_is_not_restored_twice(tmp_path):
     assert fingerprint(independent.runs(bench.root)[0]) == before
 
 
-def test_an_event_of_the_last_run_does_not_count_again(tmp_path):
+def test_a_latched_event_of_the_last_run_does_not_count_again(tmp_path):
     bench = Bench(tmp_path)
+    sent = bench.now + SECOND
     for _ in range(2):
-        bench.event(1, 1, id="latched")
+        bench.publish(INTERVALS, samples.interval(sent, sent - SECOND, sent + SECOND, id="latched"), sent)
         bench.advance(3)
         bench.stop()
         bench.start_recorder(launch="second")

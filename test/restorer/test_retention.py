@@ -1,12 +1,15 @@
+import os
 import shutil
 
 import pytest
 
 from smart_recorder.config.schema import Output
 from smart_recorder.core import files
-from smart_recorder.restorer.retention import Retention
+from smart_recorder.restorer.age import Ages
+from smart_recorder.restorer.problems import Problems
+from smart_recorder.restorer.retention import Growing, Retention
 
-from support import independent
+from support import independent, samples
 from support.bench import Bench, span, ticks
 
 DISK = 10**9
@@ -23,10 +26,14 @@ def bench(tmp_path):
     return bench
 
 
+def retention_of(bench, settings, *free):
+    return Retention(bench.output, settings, Ages(bench.output), Problems(bench.output), *free)
+
+
 def squeeze(bench, by, **options):
     """On a disk that is `by` bytes short of min_free."""
     free = lambda root: DISK - files.size_of(root)  # noqa: E731
-    retention = Retention(bench.output, Output(min_free=free(bench.root) + by), free)
+    retention = retention_of(bench, Output(min_free=free(bench.root) + by), free)
     retention.enforce(**options)
     return retention
 
@@ -40,8 +47,9 @@ def test_continuous_files_go_first_then_clips_by_priority_and_age(bench, caplog)
     assert deleted == ["0.mcap", "1.mcap", "2.mcap", "old", "new", "crash", "bumper"]
 
 
-def test_a_clip_being_written_cannot_push_out_a_more_important_one(bench):
-    squeeze(bench, DISK, writing_priority=0)
+@pytest.mark.parametrize("kind", ["draft", "continuous", "spool"])
+def test_what_is_being_written_cannot_push_out_a_more_important_clip(bench, kind):
+    squeeze(bench, DISK, growing=lambda: [Growing(0, DISK, kind)])
     assert [clip.name.rpartition("_")[2] for clip in independent.clips(bench.root)] == ["bumper", "crash"]
 
 
@@ -77,10 +85,47 @@ def test_spool_max_size_beats_the_pins_of_the_lowest_priority_and_the_clip_says_
 
 
 def test_clips_that_an_uploader_has_emptied_no_longer_count(bench):
-    retention = Retention(bench.output, Output(max_size=DISK))
+    retention = retention_of(bench, Output(max_size=DISK))
     retention.enforce()
     for path in bench.root.glob("2*/clips/*/*"):
         path.unlink()
     retention._settings = Output(max_size=files.size_of(independent.runs(bench.root)[0]))
     retention.enforce()
     assert ticks(independent.runs(bench.root)[0] / "continuous", "/small") == span(0.1, 14)
+
+
+def test_a_run_whose_clock_started_at_1970_is_not_taken_for_the_oldest(tmp_path):
+    bench = Bench(tmp_path, "triggers: [{type: small_topics, enabled: false}]")
+    for name in ("older", "newer"):
+        bench.advance(2)
+        bench.event(1, 0, trigger=name)
+        bench.advance(1)
+        bench.stop()
+        bench.step = -samples.START
+        bench.start_recorder(launch=name)
+        bench.start_restorer()
+    bench.stop()
+    squeeze(bench, 1)
+    assert [clip.name[:4] + clip.name[-6:] for clip in independent.clips(bench.root)] == ["1970_newer"]
+
+
+def test_runs_that_the_release_wrote_are_ordered_by_the_best_date_that_they_have(bench):
+    changed = {"19700101T000005Z": 1_650_000_000, "19700101T000001Z": 60, "20210101T000000Z": 0, "20230101T000000Z": 0}
+    for name, when in changed.items():
+        (bench.root / name).mkdir()
+        (bench.root / name / "events.jsonl").touch()
+        os.utime(bench.root / name / "events.jsonl", (when, when))
+    ages = Ages(bench.output)
+    ages.add_found_runs([])
+    expected = ["20210101T000000Z", "19700101T000005Z", "20230101T000000Z", "19700101T000001Z"]
+    assert sorted(changed, key=ages.rank) == expected
+
+
+def test_a_check_does_not_visit_old_runs(bench, monkeypatch):
+    monkeypatch.setattr("smart_recorder.restorer.inventory._SURVEY_SHARE", 1e-9)
+    retention = retention_of(bench, Output(max_size=DISK))
+    retention.enforce()
+    visited = []
+    monkeypatch.setattr(os, "listdir", visited.append)
+    assert retention.enforce()
+    assert visited == []

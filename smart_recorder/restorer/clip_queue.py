@@ -1,0 +1,224 @@
+"""Writes a run's clips one at a time. A clip that fails waits its turn again, and holds up no other."""
+
+import contextlib
+import logging
+import shutil
+import time
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from smart_recorder.clips.layout import CLIPS
+from smart_recorder.clips.manifest import read_manifest, write_manifest
+from smart_recorder.clips.plan import ClipPlan, plan_clips
+from smart_recorder.clips.writer import clip_name
+from smart_recorder.config.schema import Config
+from smart_recorder.core import files
+from smart_recorder.core.errors import Error
+from smart_recorder.core.model import Event
+from smart_recorder.core.units import nanoseconds
+from smart_recorder.restorer.clip_job import write_clip
+from smart_recorder.restorer.journal import ClipAnnounced, ClipDrafted, ClipGivenUp, Journal
+from smart_recorder.restorer.problems import Problems, describe
+from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.spool.index import Spool
+
+log = logging.getLogger(__name__)
+
+RETRY_DELAYS = (1.0, 4.0, 10.0, 0.0, 15.0, 30.0)  # after each failure; one failure more gives the clip up
+_WHOLE_ATTEMPTS = 4  # the later ones leave the large topics out
+_SLICE = 0.2
+
+
+class FinishedClip(NamedTuple):
+    path: Path
+    events: list[Event]
+    size: int
+    complete: bool
+
+
+class _Failure(NamedTuple):
+    attempts: int = 0
+    retry_at: float = 0.0
+    cause: str = ""
+
+
+class _Job(NamedTuple):
+    name: str
+    plan: ClipPlan
+    steps: Generator[None, None, bool]
+
+
+class ClipQueue:
+    def __init__(
+        self,
+        run: str,
+        output: OutputFolder,
+        spool: Spool,
+        journal: Journal,
+        config: Config,
+        problems: Problems,
+        doubts: Callable[[ClipPlan], list[str]],
+    ) -> None:
+        """`doubts` gives the reasons, beside those that writing it finds, why a clip may not be complete."""
+        self._run, self._output, self._spool, self._journal = run, output, spool, journal
+        self._config, self._problems, self._doubts = config, problems, doubts
+        self._folder, self._drafts = output.root / run / CLIPS, output.state / run / CLIPS
+        self._job: _Job | None = None
+        self._plans: tuple[frozenset[str], list[ClipPlan]] = frozenset(), []
+        self._failures: dict[str, _Failure] = {}  # by the id of an event, or by the name of a draft
+
+    @property
+    def plans(self) -> list[ClipPlan]:
+        """The clips still to be written. One that is being written, or has failed, takes no more events."""
+        pending = self._journal.pending
+        taken = {event.id for event in self._job.plan.events} if self._job else set()
+        waiting = frozenset(pending.keys() - taken)
+        if waiting != self._plans[0]:
+            longest = nanoseconds(self._config.max_clip_time)
+            failed = [steady for key, steady in pending.items() if key in waiting and key in self._failures]
+            fresh = [steady for key, steady in pending.items() if key in waiting and key not in self._failures]
+            self._plans = waiting, plan_clips(fresh, longest) + plan_clips(failed, longest)
+        return [self._job.plan, *self._plans[1]] if self._job else self._plans[1]
+
+    @property
+    def errors(self) -> list[str]:
+        causes = dict.fromkeys(failure.cause for failure in self._failures.values())
+        return [f"cannot write a clip in {self._folder.parent}: {cause}" for cause in causes]
+
+    def draft_sizes(self) -> list[tuple[int, int]]:
+        """The priority and the bytes of each clip that is not in its place yet."""
+        priorities = {
+            name: max((event.priority for event in draft.events), default=0)
+            for name, draft in self._journal.unannounced.items()
+        }
+        if self._job:
+            priorities[self._job.name] = self._job.plan.priority
+        return [(priority, files.size_of(self._drafts / name)) for name, priority in priorities.items()]
+
+    def recognize_finished(self) -> None:
+        """Where the journal has lost a line, the clips themselves say which events have one."""
+        for folder in self._folder.glob("*"):
+            with contextlib.suppress(OSError, Error):
+                if manifest := read_manifest(folder):
+                    self._journal.settle([event.id for event in manifest.events])
+
+    def work(self, reached: int) -> bool:
+        """Takes the clips that end before the steady time `reached`. Returns whether there is more to do at once."""
+        ready = (plan for plan in self.plans if plan.end < reached and self._is_due(plan.events[0].id))
+        plan = self._job.plan if self._job else max(ready, key=lambda plan: plan.priority, default=None)
+        if plan is None:
+            return False
+        try:
+            self._job = self._job or self._start(plan)
+            self._advance(self._job)
+        except Exception as error:
+            self._fail(plan, error)
+        return True
+
+    def deliver(self, announce: Callable[[FinishedClip], None]) -> bool:
+        """Moves whole drafts into place. A clip is announced until the journal says that it was."""
+        delivered = False
+        for name, facts in list(self._journal.unannounced.items()):
+            if not self._is_due(name):
+                continue
+            draft, path = self._drafts / name, self._folder / name
+            try:
+                if draft.exists():
+                    files.make_folder(path.parent)
+                    files.move(draft, path)
+                if path.exists():
+                    log.info("finished %s", path)
+                    announce(FinishedClip(path, facts.events, files.size_of(path), facts.complete))
+                    self._journal.add(ClipAnnounced(name))
+                else:
+                    self._give_up(name, [], f"the clip {path} was removed before it was announced")
+                self._failures.pop(name, None)
+                delivered = True
+            except Exception as error:
+                if not self._retry_later([name], error):
+                    self._keep_undelivered(name, describe(error))
+        return delivered
+
+    def close(self) -> None:
+        job, self._job = self._job, None
+        if job:
+            job.steps.close()
+
+    def _is_due(self, key: str) -> bool:
+        return time.monotonic() >= self._failures.get(key, _Failure()).retry_at
+
+    def _failure_of(self, plan: ClipPlan) -> _Failure:
+        return self._failures.get(plan.events[0].id, _Failure())
+
+    def _start(self, plan: ClipPlan) -> _Job:
+        journal = self._journal
+        name = clip_name(plan, lambda name: name in journal.clip_names or (self._folder / name).exists())
+        if self._drafts.is_file():
+            self._problems.set_aside(self._drafts, "it is not a folder")
+        self._remove_drafts()
+        is_whole = self._failure_of(plan).attempts < _WHOLE_ATTEMPTS
+        spool = self._spool if is_whole else self._spool.without_large_topics()
+        steps = write_clip(self._drafts / name, plan, spool, self._run, journal.evictions, self._config.output)
+        return _Job(name, plan, steps)
+
+    def _advance(self, job: _Job) -> None:
+        deadline = time.monotonic() + _SLICE
+        try:
+            while time.monotonic() < deadline:
+                next(job.steps)
+        except StopIteration as result:
+            self._finish(job, complete=result.value)
+
+    def _finish(self, job: _Job, *, complete: bool) -> None:
+        draft, notes, failure = self._drafts / job.name, self._doubts(job.plan), self._failure_of(job.plan)
+        is_whole = failure.attempts < _WHOLE_ATTEMPTS
+        if not is_whole:
+            notes.append(f"large topics were left out, as the whole clip could not be written: {failure.cause}")
+        if notes and (manifest := read_manifest(draft)):
+            write_manifest(draft, replace(manifest, complete=False, notes=[*manifest.notes, *notes]))
+        ids = [event.id for event in job.plan.events]
+        self._journal.add(ClipDrafted(job.name, ids, complete and not notes))
+        self._job = None
+        for key in ids:
+            self._failures.pop(key, None)
+        if not is_whole:
+            self._problems.report(f"{self._folder / job.name}: {notes[-1]}")
+
+    def _fail(self, plan: ClipPlan, error: Exception) -> None:
+        ids = [event.id for event in plan.events]
+        will_retry = self._retry_later(ids, error)
+        self.close()
+        self._remove_drafts()
+        if not will_retry:
+            what = f"the {plan.events[0].trigger!r} clip of {self._folder.parent} (event {ids[0]})"
+            self._give_up("", ids, f"gave up {what}: {describe(error)}")
+
+    def _retry_later(self, keys: list[str], error: Exception) -> bool:
+        """Counts a failure. Returns False if it was one too many."""
+        attempts = self._failures.get(keys[0], _Failure()).attempts + 1
+        delay = RETRY_DELAYS[min(attempts, len(RETRY_DELAYS)) - 1]
+        self._failures |= dict.fromkeys(keys, _Failure(attempts, time.monotonic() + delay, describe(error)))
+        is_unexpected = not isinstance(error, OSError | Error)
+        log.error("cannot write a clip in %s: %s", self._folder.parent, describe(error), exc_info=is_unexpected)
+        return attempts <= len(RETRY_DELAYS)
+
+    def _keep_undelivered(self, name: str, cause: str) -> None:
+        place = self._folder / name
+        if (self._drafts / name).exists():
+            place = self._output.state / "undelivered" / self._run / name
+            files.make_folder(place.parent)
+            files.move(self._drafts / name, place)
+        self._give_up(name, [], f"gave up delivering the clip that is now at {place}: {cause}")
+
+    def _give_up(self, name: str, ids: list[str], cause: str) -> None:
+        self._journal.add(ClipGivenUp(name, ids, cause))
+        self._problems.report(cause)
+        for key in (name, *ids):
+            self._failures.pop(key, None)
+
+    def _remove_drafts(self) -> None:
+        for draft in self._drafts.glob("*"):
+            if draft.name not in self._journal.unannounced:
+                shutil.rmtree(draft, ignore_errors=True)

@@ -1,0 +1,128 @@
+"""What the runs in an output folder hold. Old runs are remembered, so that a check need not visit them."""
+
+import bisect
+import heapq
+import os
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from smart_recorder.bags import metadata
+from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, EVENTS_FILE
+from smart_recorder.clips.manifest import read_manifest
+from smart_recorder.core.errors import Error
+from smart_recorder.restorer.age import Ages
+from smart_recorder.spool.folders import RUN_NAME
+
+_SURVEY_SHARE = 0.005  # of a core, however many runs there are
+_QUICK_SURVEY = 0.05
+
+
+class Item(NamedTuple):
+    """A run's continuous bag, or a clip. They sort in the order in which they are given up."""
+
+    is_clip: bool
+    priority: int
+    age: tuple[int, ...]
+    path: Path
+    members: tuple[str, ...] = ()
+
+
+def file_size(path: Path | str) -> int:
+    try:
+        return os.stat(path).st_size  # noqa: PTH116
+    except OSError:  # an uploader may take files at any time
+        return 0
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except OSError:
+        return []
+
+
+class Inventory:
+    def __init__(self, root: Path, ages: Ages) -> None:
+        self._root, self._ages = root, ages
+        self._clips: dict[str, Item] = {}
+        self._active: dict[str, tuple[int, list[Item]]] = {}
+        self._old_bytes = 0
+        self._old_items: list[Item] = []
+        self._survey_due = self._survey_cost = 0.0
+
+    @property
+    def used(self) -> int:
+        return self._old_bytes + sum(size for size, _ in self._active.values())
+
+    def update(self, active: Collection[str], *, before_deleting: bool = False) -> None:
+        """`active` names the runs that are being written. The others change only if someone else changes them."""
+        if time.monotonic() >= self._survey_due or (before_deleting and self._survey_cost < _QUICK_SURVEY):
+            self._survey(active)
+        else:
+            for run in self._active.keys() - set(active):
+                size, items = self._scan(run, self._clips)
+                self._old_bytes += size
+                for item in items:
+                    bisect.insort(self._old_items, item)
+        self._active = {run: self._scan(run, self._clips) for run in active}
+
+    def items(self) -> Iterator[Item]:
+        """In the order in which they are given up. Asking for the next one says that the last is used up."""
+        active = sorted(item for _, items in self._active.values() for item in items)
+        spent = 0
+        try:
+            for item in heapq.merge(self._old_items, active):
+                yield item
+                spent += spent < len(self._old_items) and item is self._old_items[spent]
+        finally:
+            del self._old_items[:spent]
+
+    def deleted(self, item: Item, size: int) -> None:
+        run = (item.path.parents[1] if item.is_clip else item.path.parent).name
+        if run in self._active:
+            held, items = self._active[run]
+            self._active[run] = held - size, items
+        else:
+            self._old_bytes -= size
+
+    def _survey(self, active: Collection[str]) -> None:
+        started = time.thread_time()
+        known, self._clips = self._clips, {}
+        runs = [run for run in _names(str(self._root)) if RUN_NAME.fullmatch(run) and run not in active]
+        scans = [self._scan(run, known) for run in runs]
+        self._old_bytes = sum(size for size, _ in scans)
+        self._old_items = sorted(item for _, items in scans for item in items)
+        self._survey_cost = time.thread_time() - started
+        self._survey_due = time.monotonic() + self._survey_cost / _SURVEY_SHARE
+
+    def _scan(self, run: str, known: dict[str, Item]) -> tuple[int, list[Item]]:
+        folder = f"{self._root}/{run}"  # text, since making a Path costs more than the system call
+        if not os.path.exists(f"{folder}/{EVENTS_FILE}"):  # noqa: PTH110
+            return 0, []
+        size, items = file_size(f"{folder}/{EVENTS_FILE}"), []
+        for name in _names(f"{folder}/{CONTINUOUS}"):
+            if name.startswith(f"{CONTINUOUS}_") or name == metadata.FILE_NAME:
+                size += file_size(f"{folder}/{CONTINUOUS}/{name}")
+            if name == metadata.FILE_NAME:
+                items.append(Item(False, 0, (self._ages.rank(run),), Path(folder, CONTINUOUS)))
+        for name in _names(f"{folder}/{CLIPS}"):
+            path = f"{folder}/{CLIPS}/{name}"
+            if clip := known.get(path) or self._read_clip(run, Path(path)):
+                self._clips[path] = clip
+                if clip_size := sum(file_size(f"{path}/{member}") for member in clip.members):
+                    size += clip_size
+                    items.append(clip)
+        return size, items
+
+    def _read_clip(self, run: str, folder: Path) -> Item | None:
+        """None for a folder that is not a clip of ours. A copy that a user made is theirs."""
+        try:
+            manifest = read_manifest(folder)
+        except (OSError, Error):
+            return None
+        if manifest is None or folder.is_symlink() or folder.name != manifest.name:
+            return None
+        age = self._ages.rank(run), self._ages.rank(f"{run}/{folder.name}"), manifest.begin
+        return Item(True, manifest.priority, age, folder, (*(Path(name).name for name in manifest.files), CLIP_FILE))

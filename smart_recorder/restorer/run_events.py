@@ -1,0 +1,158 @@
+"""Takes a run's events from the spool into its journal, and from there into events.jsonl."""
+
+import itertools
+import logging
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from smart_recorder.clips.events import admit, append_events, events_in, read_events
+from smart_recorder.clips.layout import CLIPS, EVENTS_FILE
+from smart_recorder.clips.trigger_log import TriggerLog
+from smart_recorder.config.schema import Config
+from smart_recorder.core import files
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import PRIORITY_UNCLEAN_SHUTDOWN, Event
+from smart_recorder.core.topics import INTERVALS_TOPIC
+from smart_recorder.core.units import nanoseconds
+from smart_recorder.restorer.journal import Begun, Entry, EventAdded, EventPublished, Journal
+from smart_recorder.restorer.problems import Problems
+from smart_recorder.spool.index import Position, Segment, frames_from
+from smart_recorder.spool.resets import fired_before_reset
+from smart_recorder.triggers.ids import has_content_id, scoped
+
+log = logging.getLogger(__name__)
+
+_MAX_REFUSED = 10_000
+
+
+class Arrival(NamedTuple):
+    """An event, when it was received, and the offset of that epoch."""
+
+    event: Event
+    received: int
+    offset: int
+    sim_publish_time: int | None = None  # on the wall clock, an event's own times tell it from any other
+
+
+class BeforeReset(NamedTuple):
+    """The run that a simulation reset ended, while it takes late events, and the segments on each side."""
+
+    events: "RunEvents"
+    earlier: Sequence[Segment]
+    later: Sequence[Segment]
+
+
+def is_redelivery(arrival: Arrival, journal: Journal) -> bool:
+    """Whether this very message is in another run's journal. A re-run simulation repeats ids, and times too."""
+    known = journal.events.get(arrival.event.id)
+    if known is None:
+        return False
+    sent = journal.publish_times.get(arrival.event.id)
+    if arrival.sim_publish_time is not None and (sent is not None or has_content_id(arrival.event)):
+        return sent == arrival.sim_publish_time
+    return known.time == arrival.event.time or known.end == arrival.event.end  # `admit` may have changed one
+
+
+class RunEvents:
+    def __init__(
+        self,
+        folder: Path,
+        journal: Journal,
+        config: Config,
+        trigger_log: TriggerLog,
+        problems: Problems,
+        is_redelivered: Callable[[Arrival], bool],
+    ) -> None:
+        self.refused: set[str] = set()
+        self.before_reset: BeforeReset | None = None
+        self.scanned: Position = (-1, 0)
+        self._path, self._journal, self._config = folder / EVENTS_FILE, journal, config
+        self._trigger_log, self._problems, self._is_redelivered = trigger_log, problems, is_redelivered
+        self._listed: set[str] | None = None
+        self._logged: set[str] = set()
+
+    @property
+    def are_listed(self) -> bool:
+        return self._listed is not None and all(event.id in self._listed for event in self._journal.events.values())
+
+    def scan(self, segments: Sequence[Segment], *, has_ended: bool) -> None:
+        """Journals the events that are new in the spool."""
+        found: list[Arrival] = []
+        position = self.scanned
+        for segment, frame, after in frames_from(segments, self.scanned):
+            position = after
+            intervals = segment.read(frame, lambda channel: channel.topic == INTERVALS_TOPIC)
+            for event, message in events_in(intervals, log.warning):
+                sent = message.publish_time if segment.clock == "sim" else None
+                found.append(Arrival(event, message.time, frame.offset, sent))
+        self.add([*found, *self._unclean_stops(segments, has_ended)])
+        self.scanned = position
+
+    def add(self, arrivals: Iterable[Arrival]) -> None:
+        journal = self._journal
+        new: dict[str, EventAdded] = {}
+        published: dict[str, EventPublished] = {}
+        for arrival in arrivals:
+            key, reset = arrival.event.id, self.before_reset
+            if reset and fired_before_reset(arrival.event, arrival.received, reset.earlier, reset.later):
+                reset.events.add([arrival._replace(received=arrival.event.time)])
+                continue
+            if key not in journal.ids and key not in new:
+                if key in self.refused or self._is_redelivered(arrival) or not (event := self._admit(arrival)):
+                    continue
+                new[key] = EventAdded(event, arrival.offset)
+            if arrival.sim_publish_time is not None and key not in journal.publish_times:
+                published.setdefault(key, EventPublished(key, arrival.sim_publish_time))
+        entries: list[Entry] = [] if journal.begun else [Begun()]
+        journal.add(*entries, *new.values(), *published.values())
+        for entry in new.values():
+            log.info("event %r: %r", entry.event.trigger, entry.event.description)
+
+    def write_list(self) -> None:
+        """Adds to events.jsonl whatever it lacks, which is everything if it was removed."""
+        if self._listed is None or not self._path.is_file():
+            self._listed = self._read_list()
+            self._logged |= self._listed
+        if events := [event for event in self._journal.events.values() if event.id not in self._listed]:
+            append_events(self._path, events)
+            self._trigger_log.append([event for event in events if event.id not in self._logged])
+            self._listed.update(event.id for event in events)
+            self._logged.update(event.id for event in events)
+
+    def _read_list(self) -> set[str]:
+        clips = self._path.with_name(CLIPS)
+        if self._path.is_dir():
+            self._problems.set_aside(self._path, "it is not a file")
+        for folder in (clips.parent, clips):
+            if folder.is_file():
+                self._problems.set_aside(folder, "it is not a folder")
+        files.make_folder(clips)
+        files.append_lines(self._path, [])
+        return {event.id for event in read_events(self._path, self._problems.report)}
+
+    def _admit(self, arrival: Arrival) -> Event | None:
+        event = arrival.event
+        try:
+            admitted = admit(scoped(event, secrets.token_hex(8)), arrival.received, self._config)
+        except InputError as error:
+            log.warning("refused the interval from %r: %s", event.trigger, error)
+            if len(self.refused) >= _MAX_REFUSED:
+                self.refused.clear()
+            self.refused.add(event.id)
+            return None
+        if (admitted.begin, admitted.end) != (event.begin, event.end):
+            log.warning("shortened the interval from %r to what the spool can serve", event.trigger)
+        return admitted
+
+    def _unclean_stops(self, segments: Sequence[Segment], has_ended: bool) -> Iterator[Arrival]:
+        settings = self._config.unclean_shutdown
+        sessions = [list(group) for _, group in itertools.groupby(segments, lambda segment: segment.session)]
+        for session in sessions if has_ended else sessions[:-1]:
+            last = next((segment.frames[-1] for segment in reversed(session) if segment.frames), None)
+            if settings.enabled and last and not any(segment.ends_run for segment in session):
+                begin = last.end - nanoseconds(min(settings.backward_time, self._config.max_backward_time))
+                text = "unclean_shutdown", "the recorder stopped without its end mark"
+                event = Event(f"stop-{session[0].session}", *text, last.end, begin, last.end, PRIORITY_UNCLEAN_SHUTDOWN)
+                yield Arrival(event, last.end, last.offset)
