@@ -10,12 +10,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from smart_recorder.clips.losses import Loss
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
 from smart_recorder.core import files
-from smart_recorder.core.errors import Error
+from smart_recorder.core.errors import DamageError, Error
 from smart_recorder.core.model import Event
+from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER, SECOND
+from smart_recorder.hyperframe.records import RecordType
 from smart_recorder.restorer.age import Ages
 from smart_recorder.restorer.clip_queue import FinishedClip
 from smart_recorder.restorer.hooks import ClipHooks
@@ -191,8 +194,13 @@ class Restorer:
 
     def _report_segments(self) -> None:
         for segment in self._spool.segments:
-            for flaw in segment.flaws:
-                self._problems.report(f"{segment.path}: {flaw}")
+            for record in segment.records[segment.checked_records :]:
+                try:
+                    if record.type == RecordType.LOSSES:
+                        from_json(Loss, record.body)
+                except DamageError as error:
+                    self._problems.report(f"{segment.path}: a record of losses cannot be read: {error}")
+            segment.checked_records = len(segment.records)
             if segment.closed and segment.scan_damage:
                 self._problems.report(f"{segment.path}, {segment.scan_damage}")
         for segment in self._spool.unreadable:

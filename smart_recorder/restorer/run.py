@@ -131,8 +131,6 @@ class Run:
 
     def _doubts(self, plan: ClipPlan) -> list[str]:
         self.check_latched_cache()
-        overlapping = (segment for segment in self.segments if segment.overlaps(plan.begin, plan.end))
-        notes = [f"{segment.path.name}: {flaw}" for segment in overlapping for flaw in segment.flaws]
         if self.journal.latched_lost is not None and plan.begin < self.journal.latched_lost:
-            notes.append("latched messages may be missing, as a file that held them was damaged")
-        return notes
+            return ["latched messages may be missing, as a file that held them was damaged"]
+        return []

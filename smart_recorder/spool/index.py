@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from smart_recorder.core.model import Message
-from smart_recorder.hyperframe.records import Record, RecordType
+from smart_recorder.hyperframe.records import RecordType
 from smart_recorder.hyperframe.scanner import Damage, Frame
 from smart_recorder.hyperframe.segment_reader import ChannelFilter, SegmentReader, list_segments, sequence_of
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder
@@ -24,16 +24,6 @@ def _blame_file(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
-def _is_malformed(record: Record) -> bool:
-    if record.type != RecordType.LOSSES:
-        return False
-    try:
-        counts = [topic[key] for topic in record.body["topics"].values() for key in ("dropped", "lost")]
-        return not all(isinstance(number, int) for number in (record.body["begin"], record.body["end"], *counts))
-    except (KeyError, TypeError, AttributeError):
-        return True
-
-
 class Segment(SegmentReader):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -41,8 +31,8 @@ class Segment(SegmentReader):
         self.session = self.clock = ""
         self.is_final = self.is_reported = False
         self.fault = ""  # why the file cannot be read at all
-        self.flaws: list[str] = []
         self.scan_damage: Damage | None = None
+        self.checked_records = 0
         self.hides_large_topics = False
 
     def update(self, *, final: bool) -> None:
@@ -55,9 +45,6 @@ class Segment(SegmentReader):
         except Exception as error:
             self.fault = _blame_file(error)
         self.scan_damage = self.scan_damage or next(iter(self.damage[known:]), None)
-        if any(map(_is_malformed, self.records)):
-            self.records = [record for record in self.records if not _is_malformed(record)]
-            self.flaws = ["a record of lost messages is malformed"]
         self.is_final = final or self.closed
 
     def read(self, frame: Frame, wanted: ChannelFilter | None = None) -> list[Message]:

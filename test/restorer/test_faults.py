@@ -9,6 +9,8 @@ import pytest
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event
+from smart_recorder.hyperframe.records import Record, RecordType
+from smart_recorder.hyperframe.segment_writer import SegmentWriter
 from smart_recorder.recorder.startup import Launch, Overrides
 from smart_recorder.restorer import clip_queue, restorer
 from smart_recorder.restorer.continuous import Continuous
@@ -92,6 +94,15 @@ def test_a_damaged_file_is_reported_and_the_run_is_completed(stored, name, conte
     else:
         (stored / name).write_text(content)
     assert run("finish", stored).returncode == 1
+    assert_completed(stored)
+
+
+def test_a_malformed_record_in_a_segment_is_reported(stored):
+    writer = SegmentWriter(stored / "spool/00000001_0.hyf", run="20231114T221330Z")
+    writer.write_record(Record(RecordType.LOSSES, {"begin": "soon"}))
+    writer.close()
+    assert run("finish", stored).returncode == 1
+    assert "a record of losses cannot be read" in (stored / "problems.log").read_text()
     assert_completed(stored)
 
 
