@@ -1,13 +1,18 @@
-"""Writes one MCAP storage file of a bag."""
+"""Writes one MCAP storage file of a bag, as https://mcap.dev/spec lays it out.
 
-from collections import Counter
-from functools import partial
+The `mcap` library has no setting for its zstd level, and its level 3 is too slow for sensor data.
+"""
+
+import struct
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from pathlib import Path
-from types import FunctionType, SimpleNamespace
 
 import zstandard
-from mcap.writer import Writer
+from mcap.opcode import Opcode
 
+from smart_recorder.bags.mcap_reader import MAGIC
 from smart_recorder.bags.metadata import FileInfo, topic_entry
 from smart_recorder.bags.qos import format_qos
 from smart_recorder.core import files
@@ -15,19 +20,31 @@ from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import FOREVER
 
 _CHUNK_SIZE = 1 << 20
-_finalize_chunk = vars(Writer)["_Writer__finalize_chunk"]
+_ZSTD_LEVEL = 1
+_RECORD = struct.Struct("<BQ")  # opcode, length
+_MESSAGE = struct.Struct("<BQHIQQ")  # the same, then channel, sequence, log time, publish time
+_MESSAGE_FIELDS_SIZE = _MESSAGE.size - _RECORD.size
+_FOOTER_FIELDS_SIZE = 20
 
 
-class _LevelOneWriter(Writer):
-    """The library has no setting for its zstd level, and its level 3 is too slow for sensor data.
+def _record(opcode: Opcode, *fields: bytes) -> bytes:
+    return b"".join((_RECORD.pack(opcode, sum(map(len, fields))), *fields))
 
-    So this gives the one method that compresses its own `zstandard`, and leaves the library as it is for others.
-    """
 
-    _Writer__finalize_chunk = FunctionType(
-        _finalize_chunk.__code__,
-        _finalize_chunk.__globals__ | {"zstandard": SimpleNamespace(compress=partial(zstandard.compress, level=1))},
-    )
+def _sized(data: bytes) -> bytes:
+    return struct.pack("<I", len(data)) + data
+
+
+def _string(text: str) -> bytes:
+    return _sized(text.encode(errors="surrogateescape"))
+
+
+def _string_map(entries: Mapping[str, str]) -> bytes:
+    return _sized(b"".join(_string(key) + _string(value) for key, value in entries.items()))
+
+
+def _channel_map(entries: Mapping[int, int]) -> bytes:
+    return _sized(b"".join(struct.pack("<HQ", *entry) for entry in entries.items()))
 
 
 class McapWriter:
@@ -35,12 +52,18 @@ class McapWriter:
         self._path = stem.with_name(f"{stem.name}.mcap")
         self._file = self._path.open("xb")
         files.sync(stem.parent)
-        self._writer = _LevelOneWriter(self._file, chunk_size=min(_CHUNK_SIZE, max_size // 4))
-        self._writer.start(profile="ros2", library="smart_recorder")
+        self._file.write(MAGIC + _record(Opcode.HEADER, _string("ros2"), _string("smart_recorder")))
+        self._compressor = zstandard.ZstdCompressor(level=_ZSTD_LEVEL)
         self._schemas: dict[tuple[str, str], int] = {}
         self._ids: dict[Channel, int] = {}
         self._counts: Counter[int] = Counter()
         self._start, self._end = FOREVER, 0
+        self._summary: dict[Opcode, list[bytes]] = defaultdict(list)
+
+        self._max_chunk_size = min(_CHUNK_SIZE, max_size // 4)
+        self._chunk: list[bytes] = []
+        self._chunk_size = 0
+        self._indexes: dict[int, list[int]] = defaultdict(list)  # by channel: time, offset, time, offset ...
 
     @property
     def size(self) -> int:
@@ -49,32 +72,101 @@ class McapWriter:
     def add_channel(self, channel: Channel) -> None:
         schema = channel.type, channel.definition
         if schema not in self._schemas:
+            number = self._schemas[schema] = len(self._schemas) + 1
             encoding = channel.definition_encoding if channel.definition else ""
-            self._schemas[schema] = self._writer.register_schema(
-                channel.type, encoding, channel.definition.encode(errors="surrogateescape")
-            )
-        metadata = {"offered_qos_profiles": format_qos(channel.qos), "topic_type_hash": channel.type_hash}
-        self._ids[channel] = self._writer.register_channel(
-            channel.topic, channel.serialization, self._schemas[schema], metadata
+            texts = channel.type, encoding, channel.definition
+            self._define(Opcode.SCHEMA, struct.pack("<H", number), *map(_string, texts))
+        number = self._ids[channel] = len(self._summary[Opcode.CHANNEL]) + 1
+        self._define(
+            Opcode.CHANNEL,
+            struct.pack("<HH", number, self._schemas[schema]),
+            _string(channel.topic),
+            _string(channel.serialization),
+            _string_map({"offered_qos_profiles": format_qos(channel.qos), "topic_type_hash": channel.type_hash}),
         )
 
     def write(self, channel: Channel, message: Message) -> None:
-        number, time = self._ids[channel], max(0, message.time)  # MCAP's times are unsigned
-        self._writer.add_message(number, time, message.data, message.publish_time % 2**64)
-        self._counts[number] += 1
-        self._start, self._end = min(self._start, time), max(self._end, time)
+        number, size = self._ids[channel], len(message.data)
+        time, publish_time = max(0, message.time), message.publish_time % 2**64  # MCAP's times are unsigned
+        header = _MESSAGE.pack(Opcode.MESSAGE, _MESSAGE_FIELDS_SIZE + size, number, 0, time, publish_time)
+        self._indexes[number] += time, self._chunk_size
+        self._chunk += header, message.data
+        self._chunk_size += _MESSAGE.size + size
+        if self._chunk_size > self._max_chunk_size:
+            self._write_chunk()
 
     def sync(self) -> None:
-        self._writer.flush()  # type: ignore[no-untyped-call]
+        self._write_chunk()
+        self._file.flush()
         files.sync_open(self._file)
 
     def close(self) -> FileInfo:
         with self._file:
-            self._writer.finish()  # type: ignore[no-untyped-call]
-            self._file.flush()
-            files.sync_open(self._file)
+            self._write_chunk()
+            self._file.writelines(self._chunk)  # channels that no message followed
+            self._file.write(_record(Opcode.DATA_END, bytes(4)))  # no CRC here, since each chunk has its own
+            self._start = min(self._start, self._end)
+            self._write_summary()
+            self.sync()
         topics = [(topic_entry(channel), self._counts[number]) for channel, number in self._ids.items()]
-        return FileInfo(self._path.name, "mcap", min(self._start, self._end), self._end, topics)
+        return FileInfo(self._path.name, "mcap", self._start, self._end, topics)
 
     def abort(self) -> None:
         self._file.raw.close()  # what is buffered must not follow a failed write
+
+    def _define(self, opcode: Opcode, *fields: bytes) -> None:
+        record = _record(opcode, *fields)
+        self._summary[opcode].append(record)
+        self._chunk.append(record)
+        self._chunk_size += len(record)
+
+    def _write_chunk(self) -> None:
+        """Writes the pending messages as one chunk, followed by a message index for each of its channels."""
+        if not self._indexes:
+            return
+        records, indexes = b"".join(self._chunk), self._indexes
+        self._chunk, self._chunk_size, self._indexes = [], 0, defaultdict(list)
+        start = min(min(index[::2]) for index in indexes.values())
+        end = max(max(index[::2]) for index in indexes.values())
+        self._start, self._end = min(self._start, start), max(self._end, end)
+
+        compressed = self._compressor.compress(records)
+        fields = struct.pack("<QQQI", start, end, len(records), zlib.crc32(records))
+        fields += _string("zstd") + struct.pack("<Q", len(compressed))
+        chunk_position = self.size
+        self._file.writelines((_RECORD.pack(Opcode.CHUNK, len(fields) + len(compressed)), fields, compressed))
+
+        indexes_position, positions = self.size, {}
+        for number, index in indexes.items():
+            positions[number] = self.size
+            entries = struct.pack(f"<{len(index)}Q", *index)
+            self._file.write(_record(Opcode.MESSAGE_INDEX, struct.pack("<H", number), _sized(entries)))
+            self._counts[number] += len(index) // 2
+        chunk_index = _record(
+            Opcode.CHUNK_INDEX,
+            struct.pack("<QQQQ", start, end, chunk_position, indexes_position - chunk_position),
+            _channel_map(positions),
+            struct.pack("<Q", self.size - indexes_position),
+            _string("zstd"),
+            struct.pack("<QQ", len(compressed), len(records)),
+        )
+        self._summary[Opcode.CHUNK_INDEX].append(chunk_index)
+
+    def _statistics(self) -> bytes:
+        counted = Opcode.SCHEMA, Opcode.CHANNEL, Opcode.ATTACHMENT_INDEX, Opcode.METADATA_INDEX, Opcode.CHUNK_INDEX
+        counts = [len(self._summary.get(opcode, ())) for opcode in counted]
+        fields = struct.pack("<QHIIIIQQ", self._counts.total(), *counts, self._start, self._end)
+        return _record(Opcode.STATISTICS, fields, _channel_map(self._counts))
+
+    def _write_summary(self) -> None:
+        """The summary's records in groups, the offset of each group, and the footer."""
+        self._summary[Opcode.STATISTICS] = [self._statistics()]
+        position = self.size
+        summary, offsets = b"", b""
+        for opcode, records in self._summary.items():
+            group = b"".join(records)
+            offsets += _record(Opcode.SUMMARY_OFFSET, struct.pack("<BQQ", opcode, position + len(summary), len(group)))
+            summary += group
+        footer = struct.pack("<BQQQ", Opcode.FOOTER, _FOOTER_FIELDS_SIZE, position, position + len(summary))
+        checked = summary + offsets + footer
+        self._file.write(checked + struct.pack("<I", zlib.crc32(checked)) + MAGIC)
