@@ -6,7 +6,21 @@ from operator import attrgetter
 
 import numpy as np
 
+from smart_recorder.bags.storage import Storage
+from smart_recorder.checks.channels import description_difference
+from smart_recorder.checks.verdict import Verdict
 from smart_recorder.core.model import Message
+
+
+def compare_messages(a: Storage, b: Storage) -> Verdict:
+    """Topics count too, even those without a message."""
+    count, difference = first_difference(a.messages(), b.messages())
+    in_a, in_b = ({channel.topic for channel in source.counts} for source in (a, b))
+    if not difference and in_a != in_b:
+        topic = min(in_a ^ in_b)
+        difference = f"{topic}: only {'A' if topic in in_a else 'B'} has this topic, which has no messages"
+    difference = difference or description_difference(a.counts, b.counts)
+    return Verdict(count, difference, [] if count else ["there are no messages to compare"])
 
 
 def _canonical(messages: Iterable[Message]) -> Iterator[Message]:

@@ -1,6 +1,7 @@
 """Compares what two recorders took from the same topics. They start, stop and stamp at different times."""
 
 import hashlib
+import itertools
 from array import array
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -9,157 +10,199 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smart_recorder.bags.storage import Storage
+from smart_recorder.checks import alignment
+from smart_recorder.checks.alignment import Series
+from smart_recorder.checks.channels import description_difference
+from smart_recorder.checks.verdict import Verdict
 from smart_recorder.clips.layout import CONTINUOUS
 from smart_recorder.config.schema import Topics
+from smart_recorder.core.formatting import counted
+from smart_recorder.core.model import Channel
 from smart_recorder.core.topics import matches
 from smart_recorder.core.units import SECOND
 from smart_recorder.sources.run_folder import RunFolder
 
-# How far into the common span a recorder may still be finding a topic, and how early it may have let go of one.
+# How long after its start a recorder may still be finding a topic, and how long before its end it may let go of one.
 _FINDING, _LEAVING = 2 * SECOND, SECOND // 2
-_OF_THE_RECORDERS = "/smart_recorder/*", "/events/*", "/rosout", "/parameter_events", "/diagnostics"
-_ALIGNMENTS = 8
-
-
-class _Topic(NamedTuple):
-    times: NDArray[np.int64]
-    digests: NDArray[np.int64]
-    is_shared: bool  # between publishers, whose messages each recorder may interleave in its own way
-    is_large: bool
+_EDGE = SECOND // 10  # this near an end of the common span, receive times cannot say whether a message is inside
+_RECORDERS_TOPICS = (
+    "/smart_recorder/*",
+    "/events/write_split",
+    "/events/read_split",
+    "/events/rosbag2_messages_lost",
+    "/parameter_events",
+)
+_LOG_TOPIC = "/rosout"
+_NOTHING = Series(*(np.zeros(0, np.int64) for _ in Series._fields))
 
 
 class _Recording(NamedTuple):
-    topics: dict[str, _Topic]
+    """One bag. A run folder has several."""
+
+    series: dict[str, Series]
     start: int
     end: int
     is_continuous: bool
 
+    def shifted(self, shift: int) -> "_Recording":
+        series = {name: old._replace(times=old.times + shift) for name, old in self.series.items()}
+        return _Recording(series, self.start + shift, self.end + shift, self.is_continuous)
 
-def _digest(source: Storage) -> _Recording:
-    times: dict[str, array[int]] = defaultdict(lambda: array("q"))
-    digests: dict[str, bytearray] = defaultdict(bytearray)
-    large = {}
-    for channel, time, data, *_ in source.messages():
-        if channel.topic not in large:
-            large[channel.topic] = Topics().is_large(channel.topic, channel.type, len(data))
-        digest = hashlib.sha256(data)
-        digest.update(bytes(-len(data) % 4))  # DDS may or may not have added this padding
-        times[channel.topic].append(time)
-        digests[channel.topic] += digest.digest()[:8]
-    shared = {channel.topic for channel in source.counts if len(channel.qos) > 1}
-    topics = {
-        name: _Topic(
-            np.array(times[name], np.int64), np.frombuffer(digests[name], np.int64), name in shared, large[name]
-        )
-        for name in times
-    }
-    return _Recording(topics, *source.span, source.path.name == CONTINUOUS)
+    def must_have(self, times: NDArray[np.int64]) -> NDArray[np.bool_]:
+        return (self.start + _FINDING <= times) & (times <= self.end - _LEAVING)
 
 
-def compare_payloads(a: Storage, b: Storage) -> tuple[int, str]:
-    """How many messages agree, and the first difference. A run folder's bags are compared one by one."""
-    parts_a, parts_b = (list(map(_digest, s.parts if isinstance(s, RunFolder) else [s])) for s in (a, b))
-    total = 0
-    for left in parts_a:
-        for right in parts_b:
-            count, difference = _compare(left, right)
-            total += count
-            if difference:
-                return total, difference
-    return total, "" if total else "the recordings have no message in common"
+class _Side:
+    """A or B, and which of its messages have found a partner."""
+
+    def __init__(self, name: str, source: Storage) -> None:
+        self.name = name
+        self.large: set[str] = set()
+        self.foreign_diagnostics = False
+        self.recordings = [self._digest(part) for part in (source.parts if isinstance(source, RunFolder) else [source])]
+        self.totals: Counter[str] = Counter()
+        for recording in self.recordings:
+            self.totals.update({topic: len(series.times) for topic, series in recording.series.items()})
+        for continuous in (recording for recording in self.recordings if recording.is_continuous):
+            self.large |= self.totals.keys() - continuous.series.keys()  # whatever the config called large
+        self._paired: dict[tuple[int, str], NDArray[np.bool_]] = {}
+
+    def mark_paired(self, number: int, topic: str, paired: NDArray[np.bool_]) -> None:
+        self._paired[number, topic] = self._paired.get((number, topic), False) | paired
+
+    def unpaired(self) -> Counter[str]:
+        counts = self.totals.copy()
+        for (_, topic), paired in self._paired.items():
+            counts[topic] -= int(paired.sum())
+        return +counts
+
+    def _digest(self, source: Storage) -> _Recording:
+        rows: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        for channel, time, data, *_ in source.messages():
+            if channel.topic not in rows and Topics().is_large(channel.topic, channel.type, len(data)):
+                self.large.add(channel.topic)
+            if channel.topic == "/diagnostics" and b"smart_recorder" not in data:
+                self.foreign_diagnostics = True
+            digest = hashlib.sha256(data)
+            digest.update(bytes(-len(data) % 4))  # DDS may or may not have added this padding
+            if channel.serialization != "cdr":
+                digest.update(b"%d" % len(data))
+            rows[channel.topic].extend((time, int.from_bytes(digest.digest()[:8], "little", signed=True), len(data)))
+        series = {topic: Series(*np.frombuffer(row, np.int64).reshape(-1, 3).T) for topic, row in rows.items()}
+        return _Recording(series, *source.span, source.path.name == CONTINUOUS)
+
+
+def compare_payloads(a: Storage, b: Storage) -> Verdict:
+    """A run folder's bags are compared one by one."""
+    if difference := description_difference(a.counts, b.counts):
+        return Verdict(difference=difference)
+    return _Comparison(a, b).run()
 
 
 def _clock_shift(a: _Recording, b: _Recording) -> int:
-    """What to add to B's times to get A's, judged from the payloads that each has once."""
-    shifts = []
-    for name in a.topics.keys() & b.topics.keys():
-        singles = []
-        for topic in (a.topics[name], b.topics[name]):
-            digests, first, counts = np.unique(topic.digests, return_index=True, return_counts=True)
-            singles.append((digests[counts == 1], topic.times[first[counts == 1]]))
-        _, in_a, in_b = np.intersect1d(singles[0][0], singles[1][0], assume_unique=True, return_indices=True)
-        shifts.append(singles[0][1][in_a] - singles[1][1][in_b])
-    every = np.sort(np.concatenate([np.zeros(0, np.int64), *shifts]))
+    """What to add to B's times to get A's."""
+    shifts = [alignment.unique_shifts(a.series[topic], b.series[topic]) for topic in a.series.keys() & b.series.keys()]
+    every = np.sort(np.concatenate([_NOTHING.times, *shifts]))
     return int(every[len(every) // 2]) if len(every) > 2 else 0
 
 
-def _compare(a: _Recording, b: _Recording) -> tuple[int, str]:
-    shift = _clock_shift(a, b)
-    begin, end = max(a.start, b.start + shift), min(a.end, b.end + shift)
-    nothing = _Topic(np.zeros(0, np.int64), np.zeros(0, np.int64), False, False)
-    total, differences = 0, []
-    for name in sorted(a.topics.keys() | b.topics.keys()) if begin <= end else ():
-        left, right = a.topics.get(name, nothing), b.topics.get(name, nothing)
-        not_kept = (a.is_continuous and left is nothing and right.is_large) or (
-            b.is_continuous and right is nothing and left.is_large
-        )
-        if not_kept or (
-            matches(name, _OF_THE_RECORDERS) and (left is nothing or right is nothing or name == "/rosout")
+class _Comparison:
+    def __init__(self, a: Storage, b: Storage) -> None:
+        self._a, self._b = self._sides = _Side("A", a), _Side("B", b)
+        channels: list[Channel] = [*a.counts, *b.counts]
+        self._shared = {c.topic for c in channels if len(c.qos) > 1}  # each recorder interleaves publishers its own way
+        self._static_tf = {c.topic for c in channels if c.is_static_tf}
+        self._latched = {c.topic for c in channels if c.latched_publishers} | self._static_tf
+        self._volatile = {c.topic for c in channels if c.qos} - self._latched
+        self._pairs: Counter[str] = Counter()
+        self._differences: list[tuple[int, str]] = []
+        self._doubts: dict[str, str] = {}
+
+    def run(self) -> Verdict:
+        topics = sorted(self._a.totals.keys() | self._b.totals.keys())
+        ignored = list(filter(self._is_ignored, topics))
+        for (in_a, a), (in_b, b) in itertools.product(enumerate(self._a.recordings), enumerate(self._b.recordings)):
+            b = b.shifted(_clock_shift(a, b))
+            if max(a.start, b.start) > min(a.end, b.end):
+                continue
+            for topic in sorted((a.series.keys() | b.series.keys()).difference(ignored)):
+                is_large = topic in self._a.large or topic in self._b.large
+                if is_large and any(bag.is_continuous and topic not in bag.series for bag in (a, b)):
+                    continue
+                paired = self._compare_topic(topic, a, b)
+                self._a.mark_paired(in_a, topic, paired[0])
+                self._b.mark_paired(in_b, topic, paired[1])
+                self._pairs[topic] += int(paired[0].sum())
+
+        verdict = Verdict(self._pairs.total(), min(self._differences, default=(0, ""))[1])
+        if not any(count for topic, count in self._pairs.items() if topic not in self._latched) and (
+            not verdict.count or set(topics).difference(ignored, self._latched)
         ):
-            continue
-        right = right._replace(times=right.times + shift)
-        margins = (
-            (0, 0) if (left is nothing or right is nothing) and end - begin < 2 * _FINDING else (_FINDING, _LEAVING)
-        )
-        count, difference = _compare_topic(left, right, begin + margins[0], end - margins[1])
-        total += count
-        if difference:
-            time, text = difference
-            differences.append((time, f"{name} at {time} on A's clock: {text}"))
-    return total, min(differences)[1] if differences else ""
-
-
-def _compare_topic(a: _Topic, b: _Topic, begin: int, end: int) -> tuple[int, tuple[int, str] | None]:
-    """Between `begin` and `end`, each must have all that the other has."""
-    if a.is_shared or b.is_shared:
-        matched = _found_in(a, b, begin, end), _found_in(b, a, begin, end)
-    else:
-        in_a, in_b, length, agreeing = _align(a, b)
-        if agreeing < length:
-            return agreeing, (
-                int(a.times[in_a + agreeing]),
-                f"message {in_a + agreeing} of A differs from message {in_b + agreeing} of B",
-            )
-        matched = np.zeros(len(a.times), np.bool_), np.zeros(len(b.times), np.bool_)
-        matched[0][in_a : in_a + length] = matched[1][in_b : in_b + length] = True
-    alone = [
-        (int(time), f"only {side} has this message")
-        for topic, found, side in zip((a, b), matched, "AB", strict=True)
-        for time in topic.times[~found & (begin <= topic.times) & (topic.times <= end)][:1]
-    ]
-    return int(matched[0].sum()), min(alone, default=None)
-
-
-def _found_in(topic: _Topic, other: _Topic, begin: int, end: int) -> NDArray[np.bool_]:
-    """Each of the other's messages stands for one at most, and those in the span have the first claim."""
-    left, found = Counter(other.digests.tolist()), np.zeros(len(topic.times), np.bool_)
-    for number in np.argsort((topic.times < begin) | (end < topic.times), kind="stable").tolist():
-        digest = int(topic.digests[number])
-        found[number] = left[digest] > 0
-        left[digest] -= 1
-    return found
-
-
-def _align(a: _Topic, b: _Topic) -> tuple[int, int, int, int]:
-    """Where the overlap starts in each, its length, and how much of it agrees. One's first message is in the other."""
-    if not len(a.times) or not len(b.times):
-        return 0, 0, 0, 0
-
-    def nearest(head: _Topic, other: _Topic, places: NDArray[np.intp], count: int) -> list[int]:
-        return [
-            int(place)
-            for place in places[np.argsort(np.abs(other.times[places] - head.times[0]), kind="stable")[:count]]
+            verdict.doubts.append("the recordings have too few messages in common")
+        else:
+            verdict.doubts += [f"{topic}: {doubt}" for topic, doubt in sorted(self._doubts.items())]
+        verdict.left_out = [f"{topic}, which the recorders themselves publish on" for topic in ignored]
+        for side in self._sides:
+            verdict.left_out += [
+                f"{topic}: {counted(count, 'message')} of {side.name}, from when the other was not surely recording it"
+                for topic, count in sorted(side.unpaired().items())
+                if topic not in ignored
+            ]
+        verdict.left_out += [
+            f"the order on {topic}, which has several publishers"
+            for topic in sorted(self._shared)
+            if self._pairs[topic]
         ]
+        return verdict
 
-    starts = [(place, 0) for place in nearest(b, a, np.flatnonzero(a.digests == b.digests[0]), _ALIGNMENTS)]
-    starts += [(0, place) for place in nearest(a, b, np.flatnonzero(b.digests == a.digests[0]), _ALIGNMENTS)]
-    if not starts and max(a.times[0], b.times[0]) <= min(a.times[-1], b.times[-1]):  # they overlap, but start unlike
-        starts = [(nearest(b, a, np.arange(len(a.times)), 1)[0], nearest(a, b, np.arange(len(b.times)), 1)[0])]
-    best = 0, 0, 0, 0
-    for in_a, in_b in starts:
-        length = min(len(a.digests) - in_a, len(b.digests) - in_b)
-        unequal = a.digests[in_a : in_a + length] != b.digests[in_b : in_b + length]
-        agreeing = int(unequal.argmax()) if unequal.any() else length
-        if agreeing > best[3] or not best[2]:
-            best = in_a, in_b, length, agreeing
-    return best
+    def _is_ignored(self, topic: str) -> bool:
+        is_ours = matches(topic, _RECORDERS_TOPICS) or (
+            topic == "/diagnostics" and not any(side.foreign_diagnostics for side in self._sides)
+        )
+        return topic == _LOG_TOPIC or (is_ours and not all(side.totals[topic] for side in self._sides))
+
+    def _compare_topic(self, topic: str, a: _Recording, b: _Recording) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Notes differences and doubts, and returns which messages of each have a partner."""
+        left, right = a.series.get(topic, _NOTHING), b.series.get(topic, _NOTHING)
+        required = b.must_have(left.times), a.must_have(right.times)
+        if alignment.differ_in_trailing_zeros(left, right):
+            self._differ(topic, int(left.times[0]), "payloads differ in their trailing zeros, and not by padding")
+        if topic in self._shared:
+            paired = alignment.found_in(left, right, required[0]), alignment.found_in(right, left, required[1])
+        else:
+            in_a, in_b, length, agreeing = overlap = alignment.align(left, right)
+            paired = np.zeros(len(left.times), np.bool_), np.zeros(len(right.times), np.bool_)
+            paired[0][in_a : in_a + agreeing] = paired[1][in_b : in_b + agreeing] = True
+            if agreeing < length:
+                text = f"message {in_a + agreeing} of A differs from message {in_b + agreeing} of B"
+                self._differ(topic, int(left.times[in_a + agreeing]), text)
+                return paired
+            if alignment.has_slipped(left, right, overlap):
+                self._doubts[topic] = "its payloads are all alike, and their times suggest that one side lacks some"
+        span = max(a.start, b.start), min(a.end, b.end)
+        for name, series, found, needed in zip("AB", (left, right), paired, required, strict=True):
+            if (needed & ~found).any():
+                self._differ(topic, int(series.times[needed & ~found][0]), f"only {name} has this message")
+            else:
+                self._judge_unpaired(topic, name, series.times[~found], int(found.sum()), span)
+        return paired
+
+    def _judge_unpaired(
+        self, topic: str, side: str, times: NDArray[np.int64], pairs: int, span: tuple[int, int]
+    ) -> None:
+        """These messages come from when the other recorder was starting, stopping or not running."""
+        begin, end = span
+        earlier = times[times <= end - (_LEAVING if pairs else 0)]
+        inside = times[(begin <= times) & (times <= end)]
+        well_inside = times[(begin + _EDGE < times) & (times < end - _EDGE)]
+        if len(earlier) and not pairs and topic in self._latched:  # DDS gives them to whoever subscribes later
+            self._differ(topic, int(earlier[-1]), f"only {side} has this latched message")
+        elif len(earlier) and not pairs and topic not in self._volatile:
+            self._doubts[topic] = "none of its messages is in both"
+        elif len(earlier) and topic in self._latched and topic in self._shared | self._static_tf:
+            self._doubts[topic] = f"only {side} has {counted(len(earlier), 'latched message')}"
+        elif len(inside) > pairs or (len(well_inside) and end - begin < 2 * (_FINDING + _LEAVING)):
+            self._doubts[topic] = f"too little could be compared: {pairs} in both, and {len(inside)} only in {side}"
+
+    def _differ(self, topic: str, time: int, text: str) -> None:
+        self._differences.append((time, f"{topic} at {time} on A's clock: {text}"))

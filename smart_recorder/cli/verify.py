@@ -2,7 +2,7 @@ import argparse
 from pathlib import Path
 
 from smart_recorder.bags.storage import Storage
-from smart_recorder.checks.compare import first_difference
+from smart_recorder.checks.compare import compare_messages
 from smart_recorder.checks.payloads import compare_payloads
 from smart_recorder.checks.timing import collect_times
 from smart_recorder.cli import display
@@ -28,13 +28,25 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.payloads:
             raise InputError("--payloads compares two recordings; give both")
         return _check(open_source(arguments.first), strict=arguments.strict)
-    a, b = open_source(arguments.first), open_source(arguments.second)
-    count, difference = compare_payloads(a, b) if arguments.payloads else first_difference(a.messages(), b.messages())
-    damage = [*a.damage, *b.damage]
-    agreement = f"{count} pairs of payloads" if arguments.payloads else f"{count} messages"
-    verdict = f"{agreement} are the same" + (", but not all could be read" if damage else "")
-    print(f"Different: {display.printable(difference)}" if difference else verdict)
-    return display.report_damage(damage) or int(bool(difference))
+    return _compare(open_source(arguments.first), open_source(arguments.second), payloads=arguments.payloads)
+
+
+def _compare(a: Storage, b: Storage, *, payloads: bool) -> int:
+    verdict = compare_payloads(a, b) if payloads else compare_messages(a, b)
+    a.check_remaining_crcs()
+    b.check_remaining_crcs()
+    if display.report_damage([*a.damage, *b.damage]):
+        verdict.doubts.append("not all could be read")
+    if verdict.difference:
+        print(f"Different: {display.printable(verdict.difference)}")
+        return 1
+    for doubt in verdict.doubts:
+        print(f"Cannot tell: {display.printable(doubt)}")
+    if verdict.is_same:
+        print(f"{verdict.count} {'pairs of payloads' if payloads else 'messages'} are the same")
+    for line in verdict.left_out:
+        print(f"Left out: {display.printable(line)}")
+    return int(not verdict.is_same)
 
 
 def _check(source: Storage, *, strict: bool) -> int:
