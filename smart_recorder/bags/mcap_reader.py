@@ -72,6 +72,7 @@ class McapReader(Storage):
         self._schemas: dict[int, records.Schema] = {}
         self._channels: dict[int, Channel] = {}
         self._spans: list[_Span] = []
+        self._summary_position = 0
         try:
             summarized = self._read_summary()
         except _UNREADABLE as error:
@@ -145,6 +146,7 @@ class McapReader(Storage):
         if not tail.endswith(MAGIC):
             return False
         _, _, position, _, crc = _FOOTER.unpack_from(tail)
+        self._summary_position = position
         if not position:
             return False
         summary = self._read(position, footer_position - position)
@@ -163,12 +165,16 @@ class McapReader(Storage):
                 channels = set(index.message_index_offsets or self._channels)
                 self._spans.append(_Span(*where, *times, channels, index.message_index_length, index.uncompressed_size))
         used = set(counts).union(*(span.channels for span in self._spans))
-        if not counts or not self._spans or not used <= set(self._channels):
+        if not self._ends_data(position) or not counts or not self._spans or not used <= set(self._channels):
             return False
         for number, count in counts.items():
             self.counts[self._channels[number]] += count
         self._spans.sort(key=attrgetter("position"))
         return True
+
+    def _ends_data(self, position: int) -> bool:
+        data_end = _RECORD.pack(Opcode.DATA_END, 4)
+        return self._read(max(0, position - len(data_end) - 4), len(data_end)) == data_end
 
     def _scan(self) -> None:
         position = loose = len(MAGIC)
@@ -184,6 +190,10 @@ class McapReader(Storage):
             if is_last:
                 if cut_off:
                     self._report(f"byte {position} of {self._size}", "the file is cut off, or unreadable from here")
+                elif opcode == Opcode.DATA_END and self._summary_position not in (0, end):
+                    self._report(
+                        f"byte {end}", "the file is not as long as it was written: records are missing or repeated"
+                    )
                 return
             if opcode == Opcode.CHUNK:
                 self._survey(_Span(position, end - position, True))

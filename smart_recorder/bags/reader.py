@@ -1,7 +1,10 @@
 """Opens a storage file by what it is, whatever it is called, and a rosbag2 folder by the files that are in it."""
 
+import filecmp
 import itertools
 import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -77,24 +80,53 @@ def open_folder(folder: Path) -> Storage:
     try:
         info = metadata.load(folder)
         listed = {folder / Path(name).name for name in info.get("relative_file_paths") or ()}
-        topics = [entry["topic_metadata"] for entry in info.get("topics_with_message_count") or ()]
-        storage, expected = str(info.get("storage_identifier", "")), int(info.get("message_count", 0))
+        entries = info.get("topics_with_message_count") or ()
+        topics = [entry["topic_metadata"] for entry in entries]
+        storage, total = str(info.get("storage_identifier", "")), int(info.get("message_count", 0))
+        expected: Counter[str] = Counter()
+        for entry in entries:
+            expected[entry["topic_metadata"]["name"]] += int(entry.get("message_count", 0))
     except (DamageError, KeyError, TypeError, ValueError):
         notes.append(f"{folder / metadata.FILE_NAME}: it is not rosbag2 metadata, and was ignored")
-        listed, topics, storage, expected = set(), [], "", 0
+        listed, topics, storage, total, expected = set(), [], "", 0, Counter()
     paths, missing = _members(folder, listed)
-    parts, unreadable = [], []
+    parts, unreadable = {}, []
     for path in paths:
         try:
-            parts.append(open_bare(path, storage, topics))
+            parts[path] = open_bare(path, storage, topics)
         except InputError as error:
             unreadable.append(str(error))
     if not parts:
         raise InputError(unreadable[0] if unreadable else f"{folder} holds no storage files")
-    bag = Joined(folder, parts)
-    if bag.counts.total() < expected or not listed:
-        notes += [f"{path}: byte 0: this file of the bag is missing" for path in missing]
-        if listed and not (missing or unreadable or bag.damage):
-            notes.append(f"{folder}: the metadata counts {expected} messages, but the files hold {bag.counts.total()}")
+    bag = Joined(folder, list(parts.values()))
+    names = {path.name.removesuffix(".zstd") for path in listed}
+    counted = [part for path, part in parts.items() if path.name.removesuffix(".zstd") in names]
+    if listed and not counted and bag.counts.total() == total:  # the files were only renamed
+        counted, missing = list(bag.parts), []
+    notes += [f"{path}: byte 0: this file of the bag is missing" for path in missing]
+    notes += _copies(parts)
+    if listed and not (
+        notes or unreadable or any(line.startswith(part.name) for part in counted for line in bag.damage)
+    ):
+        notes += [f"{folder}: {problem}" for problem in _miscounts(counted, total, expected)]
     bag.damage += notes + unreadable
     return bag
+
+
+def _copies(parts: dict[Path, Storage]) -> Iterator[str]:
+    originals: dict[object, Path] = {}
+    for path, part in parts.items():
+        original = originals.setdefault((part.span, part.counts.total()), path)
+        if original != path and part.counts.total() and filecmp.cmp(original, path, shallow=False):
+            yield f"{path}: it is a copy of {original.name}, so its messages are there twice"
+
+
+def _miscounts(parts: Sequence[Storage], total: int, expected: Counter[str]) -> list[str]:
+    held = sum((part.topic_counts() for part in parts), Counter[str]())
+    if held.total() != total:
+        return [f"the metadata counts {total} messages, but the files hold {held.total()}"]
+    return [
+        f"the metadata counts {count} messages of {topic}, but the files hold {held[topic]}"
+        for topic, count in expected.items()
+        if held[topic] != count
+    ]

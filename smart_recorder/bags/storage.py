@@ -42,6 +42,12 @@ class Storage(ABC):
     def span(self) -> tuple[int, int]:
         return (self.start, self.end) if self.start <= self.end else (0, 0)
 
+    def topic_counts(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for channel, count in self.counts.items():
+            counts[channel.topic] += count
+        return counts
+
     def channels_matching(self, patterns: tuple[str, ...] | None) -> list[Channel]:
         topics = sorted({channel.topic for channel in self.counts})
         for pattern in patterns or ():

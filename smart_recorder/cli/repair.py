@@ -4,9 +4,10 @@ from pathlib import Path
 from smart_recorder.cli import display
 from smart_recorder.core import files, formatting
 from smart_recorder.core.errors import InputError
-from smart_recorder.hyperframe.repair import NothingLeftError, repair_segment
+from smart_recorder.hyperframe.repair import Repair, repair_segments
 from smart_recorder.offline.draft import drafted
-from smart_recorder.sources import segment_files
+from smart_recorder.sources import open_source, segment_files
+from smart_recorder.sources.completeness import clip_problems
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,21 +22,23 @@ def run(arguments: argparse.Namespace) -> int:
     segments = [source] if source.is_file() else segment_files(source)
     if not segments:
         raise InputError(f"{source} is not a hyperframe segment, or a folder of them")
-    repairs, unrepairable = {}, []
     to_file = source.is_file() and output.suffix == ".hyf"
     with drafted(output, source, folder=not to_file) as draft:
-        for number, segment in enumerate(segments, 1):
-            try:
-                target = draft if to_file else draft / segment.name
-                repairs[segment] = repair_segment(segment, target, is_last=number == len(segments))
-            except NothingLeftError as error:
-                unrepairable.append(str(error))
-        if not repairs:
-            raise InputError(unrepairable[0])
-    for segment, (recovered, missing, is_cut_off, damage) in repairs.items():
-        lost = f"{missing} known to be lost" + (", and whatever followed the cut" if is_cut_off else "")
-        print(f"{display.printable(segment)}: {formatting.counted(recovered, 'message')} recovered, {lost}")
-        print("".join(f"  {display.printable(line)}\n" for line in damage), end="")
-    print("".join(f"{display.printable(line)}\n" for line in unrepairable), end="")
+        repairs, problems = repair_segments(source, segments, draft)
+    for segment, repair in repairs.items():
+        print(f"{display.printable(segment)}: {_describe(repair)}")
+        for line in repair.damage:
+            print(f"  {display.printable(line)}")
+    if not problems and all(repair.is_whole for repair in repairs.values()):
+        problems = clip_problems(source, open_source(output))
+    for line in problems:
+        print(display.printable(line))
     print(f"Wrote {formatting.size(files.size_of(output))} to {display.printable(output)}")
-    return int(bool(unrepairable) or any(repair.missing or repair.is_cut_off for repair in repairs.values()))
+    return int(bool(problems) or not all(repair.is_whole for repair in repairs.values()))
+
+
+def _describe(repair: Repair) -> str:
+    text = f"{formatting.counted(repair.recovered, 'message')} recovered, {repair.missing} known to be lost"
+    if repair.is_cut_off:
+        return f"{text}, and whatever followed the cut"
+    return text if repair.is_whole or repair.missing else f"{text}, but it is not as it was written"

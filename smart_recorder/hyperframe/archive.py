@@ -7,7 +7,7 @@ from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.clocks import SensorClocks
 from smart_recorder.hyperframe.packing import MAX_WINDOW_BYTES, MAX_WINDOW_MESSAGES, Window, WindowCoder
-from smart_recorder.hyperframe.records import Record, RecordType
+from smart_recorder.hyperframe.records import FOLLOWS, Record, RecordType
 from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
 
 SEGMENT_SIZE = 64 * 10**6
@@ -25,6 +25,7 @@ class ArchiveWriter:
         self._folder, self._codec, self._segment_size = folder, codec, min(segment_size, _MAX_SEGMENT_SIZE)
         self._coder, self._clocks = WindowCoder(), SensorClocks()
         self._segment: SegmentWriter | None = None
+        self._last_stream: int | None = None
         self._window: Window | None = None
         self._channels: list[Channel] = []
         self._sequence = self._order = self._bytes = self._frames = 0
@@ -79,6 +80,8 @@ class ArchiveWriter:
         self._bytes, self._frames = 0, self._frames + 1
 
     def _open(self, start: int) -> SegmentWriter:
-        self._segment = SegmentWriter(self._folder / segment_name(self._sequence, start))
+        path = self._folder / segment_name(self._sequence, start)
+        self._segment = SegmentWriter(path, extra={FOLLOWS: self._last_stream})
+        self._last_stream = self._segment.stream
         self._sequence, self._frames = self._sequence + 1, 0
         return self._segment

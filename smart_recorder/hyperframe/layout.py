@@ -71,6 +71,7 @@ _BLOCKS: dict[bytes, tuple[type[Header], struct.Struct]] = {
     RECORD_MAGIC: (RecordHeader, struct.Struct("<IIII")),
 }
 _MAGICS = {kind: magic for magic, (kind, _) in _BLOCKS.items()}
+FRAME_HEADER_SIZE = PREFIX.size + _BLOCKS[FRAME_MAGIC][1].size
 SUBFRAME_HEADER_SIZE = PREFIX.size + _BLOCKS[SUBFRAME_MAGIC][1].size
 
 

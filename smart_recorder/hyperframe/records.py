@@ -12,6 +12,8 @@ from smart_recorder.core.model import Channel, Qos
 from smart_recorder.hyperframe.chunks import Buffer, Input, as_array, chunk
 from smart_recorder.hyperframe.layout import RecordHeader, pack_header
 
+FOLLOWS = "follows"  # in a segment record: the stream id of the segment before this one
+
 _TEXT_KEYS = [field.name for field in fields(Channel) if field.type is str]
 
 

@@ -1,59 +1,115 @@
-"""Rebuilds a damaged segment from the sub-frames that are still sound."""
+"""Rebuilds damaged segments from the sub-frames that are still sound."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from smart_recorder.core.errors import InputError
+from smart_recorder.hyperframe import continuity
+from smart_recorder.hyperframe.layout import ENTRY, FRAME_HEADER_SIZE
 from smart_recorder.hyperframe.packing import Window
-from smart_recorder.hyperframe.records import Record, RecordType
-from smart_recorder.hyperframe.segment_reader import SegmentReader
-from smart_recorder.hyperframe.segment_writer import SegmentWriter
-
-
-class NothingLeftError(InputError):
-    pass
+from smart_recorder.hyperframe.records import FOLLOWS, Record, RecordType
+from smart_recorder.hyperframe.segment_reader import SegmentReader, is_numbered, named_start
+from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
 
 
 class Repair(NamedTuple):
-    """`missing` counts gaps in the order numbers, which the recorder's own drops leave too."""
+    """`missing` counts gaps in the order numbers, which the recorder's own drops leave too.
+
+    `is_whole` says that the segment is known to have held each of its messages, once.
+    """
 
     recovered: int
     missing: int
     is_cut_off: bool
+    is_whole: bool
     damage: list[str]
 
 
-def repair_segment(source: Path, target: Path, *, is_last: bool) -> Repair:
-    reader = SegmentReader(source, thorough=True).scan()
-    if not reader.frames and not reader.records and not reader.channels:
-        raise NothingLeftError(f"{source} holds nothing of a hyperframe segment")
-    identity = next((record.body for record in reader.records_of(RecordType.SEGMENT)), {})
-    session, clock = str(identity.get("session", "")), str(identity.get("clock", "log"))
-    writer = SegmentWriter(target, run=reader.run, session=session, clock=clock)
+def repair_segments(source: Path, paths: Sequence[Path], target: Path) -> tuple[dict[Path, Repair], list[str]]:
+    """`paths` are the segments of `source`, and `target` is a folder or, for one segment, a new file.
+
+    Returns what became of each segment, and the problems that lie between them.
+    """
+    readers = [SegmentReader(path).scan() for path in paths]
+    empty = [reader for reader in readers if not (reader.frames or reader.records or reader.channels)]
+    problems = [f"{reader.path} holds nothing of a hyperframe segment" for reader in empty]
+    if len(empty) == len(readers):
+        raise InputError(problems[0])
+    readers, copies = continuity.without_copies([reader for reader in readers if reader not in empty])
+    problems += copies + (continuity.find_breaks(readers) if source.is_dir() else continuity.find_gaps(readers[0]))
+
+    is_archive = continuity.is_archive(readers)
+    if is_archive:
+        readers.sort(key=lambda reader: [frame.start + frame.offset for frame in reader.frames[:1]])
+    repairs, previous = {}, None
+    for number, reader in enumerate(readers):
+        name = reader.path.name
+        if is_archive and is_numbered(reader.path):  # an archive's numbers have no gaps
+            name = segment_name(number, named_start(reader.path))
+        writer = SegmentWriter(
+            target / name if target.is_dir() else target,
+            run=reader.run,
+            session=str(reader.identity.get("session", "")),
+            clock=str(reader.identity.get("clock", "log")),
+            extra={FOLLOWS: previous},
+        )
+        try:
+            repairs[reader.path] = _copy(reader, writer)
+            if reader is readers[-1] if is_archive else reader.ends_run:
+                writer.write_record(Record(RecordType.END, {}))
+            writer.close()
+        finally:
+            writer.abort()
+        previous = writer.stream
+    return repairs, problems
+
+
+def _copy(indexed: SegmentReader, writer: SegmentWriter) -> Repair:
+    reader = SegmentReader(indexed.path, thorough=True).scan()
     orders: list[int] = []
     recovered = 0
-    try:
-        for frame in reader.frames:
-            subframes = []
-            for subframe, messages in reader.subframes(frame):
-                subframes.append(subframe)
-                recovered += len(messages)
-                orders = [min([messages[0].order, *orders]), max([messages[-1].order, *orders])]
-            writer.write_window(Window(frame.start, frame.end, frame.epoch, frame.offset), subframes)
-        writer.define(list(reader.channels.values()))
-        for record in reader.records:
-            if record.type != RecordType.SEGMENT:
-                writer.write_record(record)
-        if is_last and not reader.run and not reader.ends_run:  # the repaired archive is whole as it stands
-            writer.write_record(Record(RecordType.END, {}))
-        writer.close()
-    finally:
-        writer.abort()
+    for frame in sorted(reader.frames, key=lambda frame: frame.start + frame.offset):
+        subframes = []
+        for subframe, messages in reader.subframes(frame):
+            subframes.append(subframe)
+            recovered += len(messages)
+            orders = [min([messages[0].order, *orders]), max([messages[-1].order, *orders])]
+        writer.write_window(Window(frame.start, frame.end, frame.epoch, frame.offset), subframes)
+    writer.define(list(reader.channels.values()))
+    for record in reader.records:
+        if record.type not in (RecordType.SEGMENT, RecordType.END):
+            writer.write_record(record)
 
     # Where an index survives, it tells the topic and the number of the messages that were hit.
-    indexed = SegmentReader(source).scan()
     for frame in indexed.frames:
         indexed.read(frame)
-    listed = sum(entry.messages for frame in indexed.frames for entry in frame.entries)
-    missing = max(listed, orders[1] - orders[0] + 1 if orders and indexed.damage else 0, recovered) - recovered
-    return Repair(recovered, missing, not reader.closed, list(map(str, sorted(indexed.damage))))
+    listed = sum(entry.messages for frame in indexed.frames if frame.indexed for entry in frame.entries)
+    is_whole = not indexed.damage or (recovered == _listed(reader) and _has_every_subframe(reader))
+    numbered = orders[1] - orders[0] + 1 if orders and not is_whole else 0
+    missing = max(listed, numbered, recovered) - recovered
+    damage = list(map(str, sorted(indexed.damage)))
+    return Repair(recovered, missing, not reader.closed, is_whole and reader.closed and not missing, damage)
+
+
+def _listed(reader: SegmentReader) -> int:
+    return sum(entry.messages for frame in reader.frames for entry in frame.entries)
+
+
+def _has_every_subframe(reader: SegmentReader) -> bool:
+    """Whether the damage spared all messages. The size of a hyperframe's index tells how many sub-frames it had."""
+    if reader.has_repeats or reader.index_position is None:
+        return False
+    if reader.time_index is None:
+        return all(damage.position == reader.index_position for damage in reader.damage)
+    if reader.time_index.position != reader.index_position:
+        return False
+    found = sorted(entry.position for frame in reader.frames for entry in frame.entries)
+    empty = {frame.position for frame in reader.frames if not frame.entries}
+    starts = [row.position for row in reader.time_index.rows]
+    for start, end in zip(starts, [*starts[1:], reader.index_position], strict=False):
+        own = found[bisect_left(found, start) : bisect_left(found, end)]
+        if start not in empty and own[:1] != [start + FRAME_HEADER_SIZE + ENTRY.size * len(own)]:
+            return False
+    return True

@@ -25,12 +25,13 @@ class Source(Protocol):
 
 
 class Entry(NamedTuple):
-    """Where a sub-frame is."""
+    """Where a sub-frame is, and the time of its first message."""
 
     channel: int
     position: int
     size: int
     messages: int
+    time: int
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Frame:
     offset: int
     entries: list[Entry]
     indexed: bool = True
+    position: int = 0
 
 
 class Damage(NamedTuple):
@@ -70,6 +72,8 @@ class Scanner:
 
     def __init__(self, *, thorough: bool = False, many_streams: bool = False) -> None:
         self.has_ended = False
+        self.index_position: int | None = None  # as the footer gives it
+        self.block_position = 0  # of the block that was yielded last
         self._many_streams = many_streams
         self.position = 0
         self.stream: int | None = None
@@ -90,7 +94,7 @@ class Scanner:
                 self._skip(source, str(error))
             else:
                 yield from self._end_damage()
-                self.position = end
+                self.block_position, self.position = self.position, end
                 if block:
                     yield block
         if final:
@@ -111,6 +115,8 @@ class Scanner:
         header, _ = layout.unpack_header(data, self.stream) or (None, None)
         if not isinstance(header, SubFrameHeader) or header.channel != entry.channel:
             raise DamageError("a sub-frame's header is damaged")
+        if (header.time, header.messages) != (entry.time, entry.messages):
+            raise DamageError("a sub-frame is not the one that the index lists")
         if header.channel not in self.channels:
             raise DamageError(f"channel {header.channel} has no definition")
         return header
@@ -123,7 +129,7 @@ class Scanner:
 
         prefix = read(self.position, PREFIX.size)
         if is_footer(prefix):
-            self.has_ended = True
+            self.has_ended, self.index_position = True, FOOTER.unpack(prefix)[0]
             return None, self.position + FOOTER.size
         header, body = self._header(read, self.position)
         if isinstance(header, RecordHeader):
@@ -133,7 +139,7 @@ class Scanner:
             return record, body + header.body_size
         if isinstance(header, SubFrameHeader):
             end = self._check_subframe(read, header, body)
-            entry = Entry(header.channel, self.position, end - self.position, header.messages)
+            entry = Entry(header.channel, self.position, end - self.position, header.messages, header.time)
             return Frame(header.time, header.time, header.epoch, header.steady - header.time, [entry], False), end
         return self._frame(read, header, body)
 
@@ -163,18 +169,21 @@ class Scanner:
         entries = []
         used = 0
         for start in range(0, len(index), header.entry_size):
-            channel, _, _, offset, size, messages, _, _ = ENTRY.unpack_from(index, start)
+            channel, _, _, offset, size, messages, _, delay = ENTRY.unpack_from(index, start)
             if offset < used or offset + size > header.payload_size:
                 raise DamageError("a hyperframe's index points outside its payload")
             used = offset + size
-            entries.append(Entry(channel, payload + offset, size, messages))
+            entries.append(Entry(channel, payload + offset, size, messages, header.start + delay))
         read(payload + header.payload_size, 0)
         for entry in entries if self._thorough else ():
             subframe, body = self._header(read, entry.position)
             if not isinstance(subframe, SubFrameHeader):
                 raise DamageError("a hyperframe's index points to no sub-frame")
-            self._check_subframe(read, subframe, body)
+            end = self._check_subframe(read, subframe, body)
+            if (subframe.channel, subframe.time, end) != (entry.channel, entry.time, entry.position + entry.size):
+                raise DamageError("a sub-frame is not the one that the index lists")
         frame = Frame(header.start, header.start + header.duration, header.epoch, header.steady - header.start, entries)
+        frame.position = self.position
         return frame, payload + header.payload_size
 
     def _check_subframe(self, read: Callable[[int, int], bytes], header: SubFrameHeader, body: int) -> int:

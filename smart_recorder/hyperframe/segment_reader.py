@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from operator import attrgetter
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Channel, Message
-from smart_recorder.hyperframe.layout import FOOTER, UnsupportedError
+from smart_recorder.hyperframe.layout import FOOTER, SubFrameHeader, UnsupportedError
 from smart_recorder.hyperframe.records import Record, RecordType
-from smart_recorder.hyperframe.scanner import Damage, Frame, Scanner, is_footer
+from smart_recorder.hyperframe.scanner import Block, Damage, Entry, Frame, Scanner, is_footer
 from smart_recorder.hyperframe.subframe import SubFrame, first_stamp
+from smart_recorder.hyperframe.time_index import Row, TimeIndex, parse_time_index
 
 ChannelFilter = Callable[[Channel], bool]
 
@@ -25,8 +26,16 @@ def sequence_of(path: Path) -> int:
     return int(path.name.partition("_")[0])
 
 
+def named_start(path: Path) -> int:
+    return int(path.stem.partition("_")[2])
+
+
+def is_numbered(path: Path) -> bool:
+    return bool(_NAME.fullmatch(path.name))
+
+
 def list_segments(folder: Path) -> list[Path]:
-    return sorted((path for path in folder.glob("*.hyf") if _NAME.fullmatch(path.name)), key=sequence_of)
+    return sorted((path for path in folder.glob("*.hyf") if is_numbered(path)), key=sequence_of)
 
 
 class _FileSource:
@@ -49,12 +58,34 @@ class SegmentReader:
         self.records: list[Record] = []
         self.damage: list[Damage] = []
         self.closed = False
+        self.first_time: int | None = None
+        self.time_index: TimeIndex | None = None
+        self.has_repeats = False
+        self.is_partial = False  # only the hyperframes of a span were read
+        self.has_read_end = True
         self._scanner = Scanner(thorough=thorough)
+        self._found: list[Row] = []
+        self._first_entries: dict[tuple[int, int], Entry] = {}
+        self._headers: set[SubFrameHeader] = set()
         self._unindexed: Frame | None = None
 
     @property
     def channels(self) -> dict[int, Channel]:
         return self._scanner.channels
+
+    @property
+    def stream(self) -> int | None:
+        return self._scanner.stream
+
+    @property
+    def index_position(self) -> int | None:
+        """Where the footer says that the time index is."""
+        return self._scanner.index_position
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The content of the segment record. Empty if that is lost."""
+        return next((record.body for record in self.records_of(RecordType.SEGMENT)), {})
 
     @property
     def ends_run(self) -> bool:
@@ -72,32 +103,27 @@ class SegmentReader:
                     self._add(source, block)
                 elif isinstance(block, Damage):
                     self.damage.append(block)
-                elif block.type not in (RecordType.CHANNELS, RecordType.TIME_INDEX):
-                    self.records.append(block)
-                    if block.type == RecordType.SEGMENT:
-                        self.run = str(block.body.get("run", ""))
+                else:
+                    self._add_record(block)
         self.closed = self._scanner.has_ended
+        if self.closed and not self.damage:
+            self._check_against_time_index()
         return self
 
     def scan_between(self, start: int, end: int) -> "SegmentReader":
-        """Like `scan`, but where there is a time index it reads no hyperframe outside `start` to `end`."""
+        """Like `scan`, but where an archive has a time index, it passes over hyperframes outside `start` to `end`."""
         with self._open() as source:
             self.size = source.size
-            index = self._time_index(source)
-            if index is not None:
-                for position, begin, _ in index[bisect_left(index, start, key=lambda row: row[2]) :]:
-                    if begin > end:
-                        break
-                    self._scanner.position = position
-                    block = next(self._scanner.scan(source, final=True), None)
-                    if not isinstance(block, Frame):
-                        index = None
-                        break
-                    self.frames.append(block)
-        if index is not None:
-            self.closed = True
-            return self
+            if self._seek(source, start, end):
+                self.closed = self.is_partial = True
+                return self
         return SegmentReader(self.path).scan()
+
+    def first_order(self, frame: Frame) -> int | None:
+        """The lowest order number in a frame. None if it is empty or damaged."""
+        with self._open() as source, suppress(DamageError):
+            return min((self._scanner.peek(source, entry).order for entry in frame.entries), default=None)
+        return None
 
     def read(self, frame: Frame, wanted: ChannelFilter | None = None) -> list[Message]:
         """A frame's messages in order. A sub-frame that cannot be read is added to `damage`."""
@@ -141,7 +167,48 @@ class SegmentReader:
                     else:
                         yield from ((m.channel, m.time, len(m.data)) for m in self._scanner.messages(source, entry))
 
+    def _add_record(self, record: Record) -> None:
+        if record.type == RecordType.TIME_INDEX:
+            self.time_index = parse_time_index(record, self._scanner.block_position)
+        elif record.type != RecordType.CHANNELS:
+            self.records.append(record)
+            if record.type == RecordType.SEGMENT:
+                self.run = str(record.body.get("run", ""))
+
     def _add(self, source: _FileSource, frame: Frame) -> None:
+        """Leaves out the sub-frames that the file has held before."""
+        if self.first_time is None:
+            self.first_time = frame.start
+        if frame.indexed:
+            self._found.append(Row(frame.position, frame.start, frame.end))
+        repeats = {entry for entry in frame.entries if self._is_repeat(source, entry)}
+        if repeats:
+            self.has_repeats = True
+            cause = f"{sum(entry.messages for entry in repeats)} messages are stored twice, and were read once"
+            position = min(entry.position for entry in repeats)
+            self.damage.append(Damage(position, sum(entry.size for entry in repeats), cause))
+            frame.entries = [entry for entry in frame.entries if entry not in repeats]
+        elif not frame.indexed and not self.damage:
+            (entry,) = frame.entries
+            self.damage.append(Damage(entry.position, entry.size, "a sub-frame stands outside any hyperframe"))
+        if frame.entries or not repeats:
+            self._join(source, frame)
+
+    def _is_repeat(self, source: _FileSource, entry: Entry) -> bool:
+        """Headers are read only where channel and time recur. Their order numbers tell such sub-frames apart."""
+        first = self._first_entries.setdefault((entry.channel, entry.time), entry)
+        if first is entry:
+            return False
+        with suppress(DamageError):
+            self._headers.add(self._scanner.peek(source, first))
+        with suppress(DamageError):
+            header = self._scanner.peek(source, entry)
+            if header in self._headers:
+                return True
+            self._headers.add(header)
+        return False
+
+    def _join(self, source: _FileSource, frame: Frame) -> None:
         """Sub-frames that lost their index are joined again, so that their messages can be put in order."""
         if frame.indexed:
             self._unindexed = None
@@ -157,21 +224,51 @@ class SegmentReader:
             self._unindexed = frame
             self.frames.append(frame)
 
-    def _time_index(self, source: _FileSource) -> list[tuple[int, int, int]] | None:
-        """None if it is missing or damaged, or if the clock stepped back so that it cannot be searched."""
+    def _check_against_time_index(self) -> None:
+        """Whole blocks can be cut out or repeated, and leave every CRC sound."""
+        index = self.time_index
+        if index is None:
+            self.damage.append(Damage(self.size - FOOTER.size, 0, "the time index is missing"))
+            return
+        shift = index.position - (self.index_position or 0)
+        cause = index.disagreement(self._found)
+        if shift and not cause:
+            cause = f"the file is {'longer' if shift > 0 else 'shorter'} than it was written"
+        if cause:
+            self.damage.append(Damage(index.position, abs(shift), cause))
+
+    def _seek(self, source: _FileSource, start: int, end: int) -> bool:
+        """Reads the hyperframes of a span by the time index. False if the whole file must be scanned."""
+
+        def blocks_from(position: int) -> Iterator[Block]:
+            self._scanner.position = position
+            return self._scanner.scan(source, final=True)
+
         footer = source.read(max(0, source.size - FOOTER.size), FOOTER.size)
         if not is_footer(footer):
-            return None
-        self._scanner.position = FOOTER.unpack(footer)[0]
-        record = next(self._scanner.scan(source, final=True), None)
-        if not isinstance(record, Record) or record.type != RecordType.TIME_INDEX:
-            return None
-        try:
-            index = [(int(position), int(start), int(end)) for position, start, end in record.body["frames"]]
-        except (KeyError, TypeError, ValueError, OverflowError):
-            return None
-        positions, times = [0, *(row[0] for row in index)], [time for row in index for time in row[1:]]
-        return index if times == sorted(times) and positions == sorted(set(positions)) else None
+            return False
+        for position in (0, FOOTER.unpack(footer)[0]):
+            if not isinstance(record := next(blocks_from(position), None), Record):
+                return False
+            self._add_record(record)
+        if self.run or not self.time_index or not self.time_index.rows or not self.time_index.is_searchable:
+            return False
+        rows = self.time_index.rows
+        self.first_time = rows[0].start
+        for row in rows[bisect_left(rows, start, key=attrgetter("end")) :]:
+            if row.start > end:
+                break
+            frame = next(blocks_from(row.position), None)
+            if not isinstance(frame, Frame) or (frame.position, frame.start, frame.end) != row:
+                return False
+            self.frames.append(frame)
+        self.has_read_end = end >= rows[-1].end
+        for block in blocks_from(rows[-1].position) if self.has_read_end else ():
+            if isinstance(block, Damage):
+                return False
+            if isinstance(block, Record):
+                self._add_record(block)
+        return True
 
     @contextmanager
     def _open(self) -> Iterator[_FileSource]:

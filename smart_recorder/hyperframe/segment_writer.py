@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from smart_recorder.core import files
@@ -23,15 +23,25 @@ class SegmentWriter:
     """Appends to a new file. A write that fails leaves the file as it was, and the writer fit only to `abort`."""
 
     def __init__(
-        self, path: Path, *, run: str = "", session: str = "", clock: str = "log", stream: int | None = None
+        self,
+        path: Path,
+        *,
+        run: str = "",
+        session: str = "",
+        clock: str = "log",
+        stream: int | None = None,
+        extra: Mapping[str, object] | None = None,
     ) -> None:
+        """`extra` holds more keys for the segment record."""
         self.path = path
         self.size = 0
         self._builder = StreamBuilder(stream)
+        self.stream = self._builder.stream
         self._frames: list[tuple[int, int, int]] = []
         self._file = path.open("xb", buffering=0)
         try:
-            self.write_record(Record(RecordType.SEGMENT, {"run": run, "session": session, "clock": clock}))
+            identity = {"run": run, "session": session, "clock": clock, **(extra or {})}
+            self.write_record(Record(RecordType.SEGMENT, identity))
             files.sync(path.parent)
         except OSError:
             self.abort()

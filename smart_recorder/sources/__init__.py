@@ -9,6 +9,7 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.clocks import Clock, SensorClocks, stored_clocks
 from smart_recorder.hyperframe.layout import RECORD_MAGIC
 from smart_recorder.hyperframe.segment_reader import list_segments
+from smart_recorder.sources.completeness import clip_problems, run_problems
 from smart_recorder.sources.run_folder import RunFolder, is_run_folder
 from smart_recorder.sources.segments import Segments
 
@@ -40,19 +41,26 @@ def open_source(path: Path, span: tuple[int, int] | None = None) -> Storage:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if path.name == metadata.FILE_NAME:
-        return open_folder(path.parent)
+        return open_source(path.parent)
     if path.is_file():
         with path.open("rb") as file:
             is_segment = path.suffix == ".hyf" or file.read(4) == RECORD_MAGIC
         return Segments(path, [path], span) if is_segment else open_bare(path)
     if not path.is_dir():
         raise InputError(f"{path} is neither a file nor a folder")
+    source: Storage
     if (path / metadata.FILE_NAME).exists() or storage_files(path):
-        return open_folder(path)
+        source = open_folder(path)
+        source.damage += clip_problems(path, source)
+        return source
     if segments := segment_files(path):
-        return Segments(path, segments, span)
+        source = Segments(path, segments, span)
+        source.damage += clip_problems(path, source, is_partial=span is not None)
+        return source
     if is_run_folder(path):
-        return RunFolder(path, lambda folder: open_source(folder, None))
+        source = RunFolder(path, lambda folder: open_source(folder, None))
+        source.damage += run_problems(path, source)
+        return source
     if ros1_bags := sorted(path.glob("[!.]*.bag")):
         return Joined(path, [open_bare(bag) for bag in ros1_bags])
     runs = [folder for folder in sorted(path.iterdir()) if is_run_folder(folder)]

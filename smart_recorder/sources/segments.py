@@ -9,15 +9,17 @@ from pathlib import Path
 from smart_recorder.bags.storage import Select, Storage, everything, merge_batches
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.hyperframe import continuity
 from smart_recorder.hyperframe.scanner import Frame
-from smart_recorder.hyperframe.segment_reader import SegmentReader, list_segments, sequence_of
+from smart_recorder.hyperframe.segment_reader import SegmentReader
 
 
 class Segments(Storage):
     def __init__(self, path: Path, files: Sequence[Path], span: tuple[int, int] | None = None) -> None:
         """With a `span`, only the hyperframes that the time index gives for it are known."""
         super().__init__(path)
-        self.readers = [SegmentReader(f).scan_between(*span) if span else SegmentReader(f).scan() for f in files]
+        readers = [SegmentReader(f).scan_between(*span) if span else SegmentReader(f).scan() for f in files]
+        self.readers, problems = continuity.without_copies(readers)
         if not any(reader.frames or reader.closed or reader.records for reader in self.readers):
             raise InputError(f"{path} holds no hyperframes")
         for reader in self.readers:
@@ -30,16 +32,8 @@ class Segments(Storage):
             self._note_damage(reader, 0)
             if not reader.closed and not reader.damage and not reader.run:  # a spool's last segment is seldom closed
                 self._report(f"{reader.path.name}, byte {reader.size}", "the file is cut off")
-        if path.is_dir() and not span and any(reader.records and not reader.run for reader in self.readers):
-            self._check_archive()
-
-    def _check_archive(self) -> None:
-        """Unlike a spool, an archive is numbered from 0 and has an end."""
-        numbers = {sequence_of(file) for file in list_segments(self.path)}
-        if numbers and max(numbers) >= len(numbers):
-            self._report(f"segment {next(n for n in itertools.count() if n not in numbers)}", "it is missing")
-        if numbers and not self.damage and not self.readers[-1].ends_run:
-            self._report(f"after {self.readers[-1].path.name}", "the last segment is missing")
+        problems += continuity.find_breaks(self.readers) if path.is_dir() else continuity.find_gaps(readers[0])
+        self.damage += [f"{path}: {problem}" for problem in problems]
 
     def check_one_time_line(self) -> None:
         """A spool can hold several simulations, which must not be read as one."""

@@ -7,7 +7,7 @@ import pytest
 from smart_recorder import StreamParser
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.archive import ArchiveWriter
-from smart_recorder.hyperframe.repair import repair_segment
+from smart_recorder.hyperframe.repair import repair_segments
 from smart_recorder.hyperframe.segment_reader import SegmentReader
 
 from support import fuzz_targets, segments
@@ -74,7 +74,7 @@ def test_repair_rebuilds_the_indexes_and_counts_what_is_gone(subject, tmp_path):
     content, victim = zero_indexes(subject), subject.messages[15]
     content[subject.places[victim.order][1] - 1] ^= 1
     subject.path.write_bytes(content)
-    repair = repair_segment(subject.path, tmp_path / "repaired.hyf", is_last=True)
+    repair = repair_segments(subject.path, [subject.path], tmp_path / "repaired.hyf")[0][subject.path]
     assert (repair.recovered, repair.missing) == (len(subject.messages) - 1, 1)
     assert segments.read(tmp_path / "repaired.hyf") == ([m for m in subject.messages if m != victim], [])
 
