@@ -104,7 +104,7 @@ def open_folder(folder: Path) -> Storage:
     if listed and not counted and bag.counts.total() == total:  # the files were only renamed
         counted, missing = list(bag.parts), []
     notes += [f"{path}: byte 0: this file of the bag is missing" for path in missing]
-    notes += _copies(parts)
+    notes = notes or list(_copies(parts))
     if listed and not (
         notes or unreadable or any(line.startswith(part.name) for part in counted for line in bag.damage)
     ):
