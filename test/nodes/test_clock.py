@@ -1,3 +1,4 @@
+import itertools
 import re
 
 import pytest
@@ -13,33 +14,35 @@ from support.robot import LATCHED, text, texts
 
 TRIGGERS = """
 topics: {large: [/large]}
-max_backward_time: 20
+max_backward_time: 100
 spool: {segment_time: 0.5}
 triggers:
-  - {type: drive_event, topic: /now, backward_time: 20, forward_time: 0}
+  - {type: drive_event, topic: /now, backward_time: 100, forward_time: 0}
   - {type: regular_interval, period: 600}
-  - {type: silence, topic: /large, timeout: 30, backward_time: 1}
+  - {type: silence, topic: /large, timeout: 120, backward_time: 1}
 """
 
 
-@pytest.mark.parametrize("step", [100 * 86400, -3600])
-def test_pre_roll_crosses_a_step_of_the_wall_clock(robot, step):
+def test_pre_roll_crosses_steps_of_the_wall_clock_both_ways(robot):
     faults = Faults(robot.folder, robot.output)
     recorder = robot.record(TRIGGERS, env=faults.env)
     sent, _ = robot.count_up("/large", subscribers=2)
     event = robot.publisher("/now", subscribers=2)
-    robot.wait_until_written("/large", 30)
-    faults.set(step=step)
-    robot.wait_until_written("/large", len(sent) + 30)
-    before_the_event = len(sent)
+    robot.wait_until_written("/large", 10)
+    steps = [100 * 86400, -3600]
+    for offset in itertools.accumulate(steps):
+        faults.set(step=offset)
+        before_the_event = len(sent) + 10
+        robot.wait_until_written("/large", before_the_event)
     event.publish(text("now"))
     (clip,) = robot.wait_for_clips(1)
     recorder.stop()
     assert [event["trigger"] for event in independent.events(robot.output)] == ["drive_event"]
     found = sorted(map(int, texts(clip, "/large")))
     assert found == list(range(len(found)))
-    assert len(found) >= before_the_event - 2
-    assert float(re.search(r"the wall clock stepped by (\S+) s", recorder.output)[1]) == pytest.approx(step, abs=0.1)
+    assert len(found) >= before_the_event
+    logged = re.findall(r"the wall clock stepped by (\S+) s", recorder.output)
+    assert list(map(float, logged)) == pytest.approx(steps, abs=0.1)
 
 
 def test_a_restarted_simulation_is_a_new_run_that_keeps_its_latched_topics(robot):

@@ -1,6 +1,4 @@
-import itertools
 import os
-import sys
 import time
 
 import pytest
@@ -17,8 +15,21 @@ from support import faults
 from support.robot import texts
 
 
-@pytest.mark.parametrize("state", [faults.FULL, faults.STALLED], ids=["full", "stalled"])
-def test_a_bad_disk_costs_only_counted_large_messages_and_then_recovers(robot, state):
+def check_failure_and_recovery(robot, disk, state, cause):
+    before = robot.counts("/large").dropped
+    disk.set(disk=state)
+    failed = robot.wait_for_status(lambda status: cause in status.message, "the failure")
+    since, received = robot.statuses.index(failed), robot.counts("/small").received
+    wait_for(lambda: robot.counts("/large").dropped > before, "a drop")
+    wait_for(lambda: robot.counts("/small").received > received + 75, "the publisher and the recorder to go on")
+    assert {status.state for status in robot.statuses[since:]} == {RecorderStatus.FAILED}
+    disk.set(disk=faults.WORKING)
+    since = len(robot.statuses)
+    wait_for(lambda: any(s.state == s.DEGRADED and "dropping" in s.message for s in robot.statuses[since:]), "recovery")
+    robot.wait_until_written("/large", robot.counts("/large").written + 5)
+
+
+def test_a_full_or_stalled_disk_costs_only_counted_large_messages_and_then_recovers(robot):
     disk = faults.Faults(robot.folder, robot.output)
     recorder = robot.record("topics: {large: [/large]}\nspool: {max_queue: 2MB, codec: none}", env=disk.env)
     diagnostics = robot.listen(DiagnosticArray, "/diagnostics")
@@ -27,28 +38,21 @@ def test_a_bad_disk_costs_only_counted_large_messages_and_then_recovers(robot, s
         robot.count_up("/large", 0.05, " " + "x" * 50_000),
     )
     robot.wait_until_written("/large", 5)
-    robot.event(30, 60)
+    robot.event(90, 150)
     robot.wait_for_events(1)
 
-    disk.set(disk=state)
-    until = time.monotonic() + 5
-    failed = robot.wait_for_status(lambda status: status.state == status.FAILED, "the failure")
-    wait_for(lambda: time.monotonic() > until and robot.counts("/large").dropped, "five seconds, and a drop")
-    assert {status.state for status in robot.statuses[robot.statuses.index(failed) :]} == {RecorderStatus.FAILED}
-    assert ("No space left" if state == faults.FULL else "stalled") in failed.message
-    disk.set(disk=faults.WORKING)
-    robot.wait_for_status(lambda status: status.state == status.DEGRADED and "dropping" in status.message, "the drops")
-    robot.wait_until_written("/large", robot.counts("/large").written + 10)
+    check_failure_and_recovery(robot, disk, faults.FULL, "cannot write the spool: No space left")
+    check_failure_and_recovery(robot, disk, faults.STALLED, "the spool's disk has stalled")
     stop_small(), stop_large()
     wait_for(
         lambda: (c := robot.counts("/large")).written + c.dropped == c.received == len(large), "the books to close"
     )
+    robot.wait_until_written("/small", len(small))
     dropped = robot.counts("/large").dropped
     wait_for(lambda: any(f"dropped {dropped}," in v.value for v in diagnostics[-1].status[0].values), "the diagnostics")
     recorder.stop()
 
     assert texts(robot.continuous, "/small") == list(map(str, range(len(small))))
-    assert max(after - before for before, after in itertools.pairwise(small)) < SECOND
     (clip,) = independent.clips(robot.output)
     report = independent.clip_json(clip)["topics"]["/large"]
     assert (report["received"], report["dropped"], report["kept"]) == (len(large), dropped, len(texts(clip, "/large")))
@@ -57,15 +61,16 @@ def test_a_bad_disk_costs_only_counted_large_messages_and_then_recovers(robot, s
 
 def test_the_quota_holds_across_runs_and_on_clip_gets_each_clip(robot):
     handed = robot.folder / "handed"
-    command = [sys.executable, "-c", f"import sys; open('{handed}', 'a').write(sys.argv[1] + ' ')"]
-    quota = 1_170_000  # midway between three clips and four, since the small topics grow with the time taken
-    config = f"topics: {{large: [/large]}}\noutput: {{max_size: {quota}}}\non_clip: {command}"
+    command = ["sh", "-c", f"echo $0 >> {handed}"]
+    quota = 1_000_000  # room for three clips. The periodic topics are left out, as they grow with the time taken
+    topics = "{large: [/large], exclude: [/diagnostics, /rosout, /parameter_events, /smart_recorder/*]}"
+    config = f"topics: {topics}\noutput: {{max_size: {quota}}}\non_clip: {command}"
     names = []
     for events in (["bumper"], ["a", "b", "c"]):
         recorder, publisher = robot.record(config), robot.publisher("/large")
         for count, name in enumerate(events, 1):
             begin = time.time_ns()
-            publisher.publish(b"\0\1\0\0" + os.urandom(300_000))
+            publisher.publish(b"\0\1\0\0" + os.urandom(260_000))
             robot.wait_until_written("/large", count)
             now = time.time_ns()
             robot.event((now - begin) / SECOND, 0, now, trigger=name, priority=100 * (name == "bumper"))

@@ -14,7 +14,7 @@ from std_msgs.msg import Int32
 from support.robot import BEST_EFFORT, LATCHED, RELIABLE, Robot, text, texts
 
 
-def test_publishers_of_every_qos_on_one_topic_are_recorded_once_each(robot):
+def test_publishers_of_every_qos_are_recorded_once_each_whether_side_by_side_or_in_turn(robot):
     latched = robot.publisher("/mixed", qos=LATCHED, subscribers=0)
     latched.publish(text("before the start"))
     recorder = robot.record()
@@ -27,23 +27,19 @@ def test_publishers_of_every_qos_on_one_topic_are_recorded_once_each(robot):
             publisher.publish(text(f"{name} {number}"))
         reliable.publish(text("the same bytes"))
     robot.wait_until_written("/mixed", 81)
+
+    in_turn = {"reliable": RELIABLE, "best effort": BEST_EFFORT, "latched": LATCHED}
+    for count, (name, qos) in enumerate(in_turn.items(), 1):
+        publisher = robot.publisher("/restarts", qos=qos)
+        publisher.publish(text(name))
+        robot.wait_until_written("/restarts", count)
+        robot.node.destroy_publisher(publisher)
     recorder.stop()
-    expected = [f"{name} {number}" for name in ("latched", "reliable", "best effort") for number in range(20)]
+    expected = [f"{name} {number}" for name in in_turn for number in range(20)]
     assert sorted(texts(robot.continuous, "/mixed")) == sorted(
         ["before the start", *expected, *["the same bytes"] * 20]
     )
-
-
-def test_a_late_topic_whose_publisher_restarts_with_other_qos(robot):
-    recorder, expected = robot.record(), []
-    for name, qos in (("reliable", RELIABLE), ("best effort", BEST_EFFORT), ("latched", LATCHED)):
-        publisher = robot.publisher("/restarts", qos=qos)
-        expected.append(name)
-        publisher.publish(text(name))
-        robot.wait_until_written("/restarts", len(expected))
-        robot.node.destroy_publisher(publisher)
-    recorder.stop()
-    assert texts(robot.continuous, "/restarts") == expected
+    assert texts(robot.continuous, "/restarts") == list(in_turn)
 
 
 def test_three_latched_publishers_outlive_many_turnovers_of_the_spool_and_no_rotation_loses_a_message(robot):
@@ -61,6 +57,7 @@ def test_three_latched_publishers_outlive_many_turnovers_of_the_spool_and_no_rot
     sent, stop = robot.count_up("/count", 0.005, " " + os.urandom(400).hex())
     wait_for(lambda: (held := sequences()) and held[0] - start > max(100, 10 * len(held)), "ten turnovers", timeout=90)
     stop()
+    robot.wait_until_written("/count", len(sent))
     robot.event(0.1, 0)
     (clip,) = robot.wait_for_clips(1)
     recorder.stop()
@@ -76,11 +73,12 @@ def test_a_missing_type_and_two_types_on_a_topic_each_warn_once_and_stop_nothing
     twice = robot.publisher("/twice")
     with Robot(robot.folder) as other:
         other.publisher("/twice", Int32, subscribers=0)
-        status = robot.wait_for_status(lambda s: "/unknown" in s.message and "/twice" in s.message, "both warnings")
+        robot.wait_for_status(
+            lambda s: s.state == s.DEGRADED and "/unknown" in s.message and "/twice" in s.message, "both warnings"
+        )
         twice.publish(text("still here"))
         robot.wait_until_written("/twice", 1)
     recorder.stop()
-    assert status.state == status.DEGRADED
     assert (
         recorder.output.count("nav_msgs/msg/Odometry is not installed"),
         recorder.output.count("/twice has the types"),
@@ -93,7 +91,8 @@ def test_what_never_arrived_is_counted_as_lost(robot):
     publisher = robot.publisher("/image", Image, BEST_EFFORT)
     publisher.publish(Image())
     robot.wait_until_written("/image", 1)
-    robot.event(5, 60)
+    robot.event(90, 150)
+    robot.wait_for_events(1)
     os.kill(recorder.nodes()["recorder"], signal.SIGSTOP)
     for _ in range(2000):
         publisher.publish(Image())

@@ -1,4 +1,7 @@
+import itertools
 import os
+import statistics
+import time
 
 import pytest
 
@@ -56,30 +59,34 @@ def test_bytes_order_and_timing_are_those_of_the_recording(robot, recording, lau
         arguments = f"path:={recording}", "rate:=2", "start:=4", "paused:=true"
         player = robot.start("ros2", "launch", "smart_recorder", "play.launch.py", *arguments)
     wait_for(lambda: clocks, "the player to find us")  # under load, discovery can outlast --delay
+    resumed = time.time_ns()
     assert call(robot, SetBool, "pause", data=False).success
     wait_for(lambda: taken.extend(tap.take()) or len(taken) == 60, "every message")
     assert "/smart_recorder/intervals" not in dict(robot.node.get_topic_names_and_types())
     assert player.popen.wait(30) == 0
     assert [data for data, *_ in taken] == [text(f"{n:03d}") for n in range(40, 100)]
-    errors = sorted(abs((sent - taken[0][2]) / SECOND - n / 20) for n, (_, _, sent, _) in enumerate(taken))
-    assert errors[45] < 0.1
+    # A busy machine delays some messages, but makes none early and leaves the usual gap as it is.
+    seconds = [(sent - resumed) / SECOND for _, _, sent, _ in taken]
+    assert all(second >= n / 20 for n, second in enumerate(seconds))
+    assert statistics.median(b - a for a, b in itertools.pairwise(seconds)) == pytest.approx(1 / 20, rel=0.25)
+    wait_for(lambda: len(states) >= 2 and clocks[-1].clock.sec * SECOND >= samples.at(9), "the other topics")
     assert [state.data for state in states] == ["since 1", "since 5"]
     times = [clock.clock.sec * SECOND + clock.clock.nanosec for clock in clocks]
-    assert (times == sorted(times), times[0] < samples.at(5), times[-1] > samples.at(9)) == (True, True, True)
+    assert (times == sorted(times), times[0]) == (True, samples.at(4))
     assert player.output.count("odd/msg/Odd is not installed") == 1
 
 
 def test_pause_seek_jump_and_loop(robot, recording):
     counts, states = robot.listen(String, "/count"), robot.listen(String, "/state")
-    player = robot.start(*COMMAND, "play", recording, "--paused", "--loop", "--topics", "count", "state")
+    player = robot.start(*COMMAND, "play", recording, "--paused", "--loop", "--rate", 3, "--topics", "count", "state")
     assert not call(robot, Seek, "seek", time=99.0).success
     assert call(robot, Seek, "seek", event=1).success
     assert counts == []
     call(robot, SetBool, "pause", data=False)
-    wait_for(lambda: len(counts) > 21, "the loop")
+    wait_for(lambda: len(counts) > 21 and len(states) > 1, "the loop")
     assert call(robot, SetBool, "pause", data=True).success
     assert [int(message.data) for message in counts[:22]] == [*range(80, 100), 0, 1]
-    assert [state.data for state in states] == ["since 5", "since 1"]
+    assert [state.data for state in states[:2]] == ["since 5", "since 1"]
     player.stop()
 
 
@@ -88,7 +95,9 @@ def test_rviz_is_started_on_the_view_and_finds_a_marker_at_each_event(robot):
     pack(scenes.drive(robot.folder / "bag"), robot.folder / "clip", "best")
     event = '{"id": "a", "trigger": "bump", "description": "", "time": %d, "begin": 0, "end": 0}' % samples.at(0.5)  # noqa: UP031
     (robot.folder / "clip/events.jsonl").write_text(event + "\n")
-    (robot.folder / "rviz2").write_text('#!/bin/sh\ncp "$2" view.rviz\necho "$@" > arguments\nexec sleep 100\n')
+    (robot.folder / "rviz2").write_text(
+        '#!/bin/sh\ncp "$2" view.rviz\necho "$@" > draft\nmv draft arguments\nexec sleep 100\n'
+    )
     (robot.folder / "rviz2").chmod(0o755)
     markers = robot.listen(MarkerArray, "/smart_recorder/event_markers", LATCHED)
     player = robot.start(

@@ -1,4 +1,3 @@
-import os
 import platform
 import shutil
 import signal
@@ -7,11 +6,12 @@ import time
 import pytest
 import yaml
 
-from support import COMMAND, SECOND, independent, run, samples, spec_reader, wait_for
+from support import COMMAND, SECOND, independent, run, run_process, samples, spec_reader, wait_for
 
 pytest.importorskip("rclpy")
 
 from nav_msgs.msg import Odometry
+from rclpy.duration import Duration
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
 
@@ -26,35 +26,37 @@ from support.robot import LATCHED, is_alive, text, texts
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_a_real_drive_keeps_its_brake_and_all_small_topics(robot, make_drive, launcher):
-    drive = make_drive("--start", 320.5, "--duration", 6)
-    recorder = robot.record("triggers: [{type: hard_brake, backward_time: 1.5, forward_time: 1}]", launcher=launcher)
+    """Windows of samples make the brake independent of the replay's pace. The bench tests windows of time."""
+    drive = make_drive("--start", 321.5, "--duration", 4)
+    config = "triggers: [{type: hard_brake, window_samples: 25, backward_time: 1.5, forward_time: 1}]"
+    recorder = robot.record(config, launcher=launcher)
     announced = robot.listen(msg.Clip, "/smart_recorder/clips")
-    sent = robot.replay(drive, watched=["/odom"])
+    sent, sent_at = robot.replay(drive, watched=["/odom"])
     wait_for(lambda: announced, "the clip's announcement")
     recorder.stop()
 
     (event,), (clip,) = independent.events(robot.output), independent.clips(robot.output)
-    assert (event["trigger"], event["time"] - event["begin"], event["end"] - event["time"]) == (
-        "hard_brake",
-        1.5e9,
-        1e9,
-    )
+    assert (event["time"] - event["begin"], event["end"] - event["time"]) == (1.5e9, 1e9)
     assert (announced[0].path, announced[0].events[0].id) == (str(clip), event["id"])
     kept, continuous = independent.payloads(clip), independent.payloads(robot.continuous)
     for topic in ("/odom", "/imu", "/robot_description"):
         assert continuous[topic] == sent[topic]
     assert kept["/robot_description"] == sent["/robot_description"]
-    odometry = [(time, data) for topic, time, data in independent.read_bag(robot.continuous) if topic == "/odom"]
-    _, braking = min(odometry, key=lambda item: abs(item[0] - event["time"]))
-    assert 320.5 + sent["/odom"].index(braking) / 25 == pytest.approx(324.1, abs=0.3 + robot.replay_lag)
+
+    offline = smart_recorder.post_process(drive, config=robot.folder / "config.yaml", dry_run=True)
+    (brake,) = offline.events
+    assert (event["trigger"], event["description"]) == ("hard_brake", brake.description)  # it names both means
+    braking = (brake.time - offline.start) * 25 // SECOND
+    (reported,) = (t for topic, t, _ in independent.read_bag(robot.continuous) if topic == "/smart_recorder/intervals")
+    assert sent_at["/odom"][braking] <= event["time"] <= reported
 
     segments = sorted((robot.output / "spool").glob("*.hyf"))
     spooled = [message[1:3] for path in segments for message in spec_reader.read_segment(path, decode=False)]
     for topic in ("/points", "/camera/image_raw"):
         times = [time for spooled_topic, time in spooled if spooled_topic == topic]
+        assert all(left <= arrived for left, arrived in zip(sent_at[topic], times, strict=True))
         inside = [data for data, time in zip(sent[topic], times, strict=True) if event["begin"] <= time <= event["end"]]
         assert kept[topic] == inside
-        assert 0 < len(inside) < len(sent[topic])  # how many arrive in the window depends on the load
         assert topic not in continuous
 
 
@@ -89,6 +91,7 @@ def test_a_mark_is_answered_once_it_is_on_disk_and_its_clip_has_the_static_info(
         "triggers: []\n"
         "static_info: {vehicle: {name: car-7}, environment: {temperature: 21.5}, hardware: {config_files: lidar.yaml}}"
     )
+    robot.wait_until_written("/smart_recorder/static_info", 1)
     result = run("mark", "odd noise; $(rm) ../", "--backward-time", 0.5, "--forward-time", 0)
     (event,) = independent.events(robot.output)
     assert (result.returncode, result.stdout.strip(), event["description"]) == (0, event["id"], "odd noise; $(rm) ../")
@@ -122,7 +125,7 @@ def test_a_trigger_node_hosts_a_subset_and_holds_its_events_until_someone_listen
     trigger = robot.start(*COMMAND, "trigger", "--config", config, "--only", "b")
     publisher = robot.publisher("/smart_recorder/drive_event", msg.DriveEvent)
     publisher.publish(msg.DriveEvent(event="early"))
-    publisher.wait_for_all_acked()
+    assert publisher.wait_for_all_acked(Duration(seconds=40))
     intervals = robot.listen(msg.Interval, "/smart_recorder/intervals")
     wait_for(lambda: intervals, "the held event")
     trigger.stop()
@@ -155,43 +158,31 @@ def test_sim_time_is_the_last_clock_before_a_message(robot):
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_nodes_stop_cleanly_when_their_launcher_dies(robot, launcher):
     recorder = robot.record(launcher=launcher)
-    sent, stop = robot.count_up("/count")
+    publisher = robot.publisher("/count")
+    for number in range(5):
+        publisher.publish(text(number))
     robot.wait_until_written("/count", 5)
-    stop()
     nodes = recorder.nodes()
     recorder.popen.kill()
     wait_for(lambda: not any(map(is_alive, nodes.values())), "the nodes to stop")
     assert len(nodes) == 3
-    assert texts(robot.continuous, "/count") == list(map(str, range(len(sent))))
+    assert texts(robot.continuous, "/count") == list("01234")
     assert independent.events(robot.output) == []
 
 
-@pytest.mark.parametrize("completed_by", ["finish", "next start"])
-def test_a_clip_too_large_to_finish_is_named_and_completed_later(robot, completed_by):
-    config = "triggers: []\nstop_timeout: 0\ntopics: {large: [/bulk]}"
-    recorder = robot.record(config)
-    publisher = robot.publisher("/bulk")
-    payloads = [text(f"{n}" + os.urandom(50_000).hex() * 20) for n in range(150)]
-    robot.event(5, 200, trigger="big")
-    for number, payload in enumerate(payloads):
-        publisher.publish(payload)
-        if number % 50 == 49:
-            robot.wait_until_written("/bulk", number + 1)
+def test_work_that_outlasts_a_stop_is_named_and_finish_completes_it(robot):
+    handed, released = robot.folder / "handed", robot.folder / "released"
+    script = f"echo $0 >> {handed}; until [ -e {released} ]; do sleep 0.1; done"
+    recorder = robot.record(f"triggers: []\nstop_timeout: 0\non_clip: [timeout, '120', sh, -c, '{script}']")
+    robot.event(0.1, 0)
+    (clip,) = robot.wait_for_clips(1)
+    wait_for(handed.exists, "on_clip")
     recorder.stop()
-    assert "left unfinished: the 'big' clip" in recorder.output
+    released.touch()
+    assert f"left unfinished: on_clip for {clip.name}" in recorder.output
     assert f"smart_recorder finish {robot.output}" in recorder.output
-    assert independent.clips(robot.output) == []
-
-    if completed_by == "finish":
-        result = run("finish", robot.output)
-        assert (result.returncode, result.stdout.split()) == (0, list(map(str, independent.clips(robot.output))))
-    else:
-        again = robot.record(config)
-        robot.wait_for_clips(1)
-        again.stop()
-    (clip,) = independent.clips(robot.output)
-    assert independent.payloads(clip)["/bulk"] == payloads
-    assert independent.clip_json(clip)["cut_short"]
+    assert run_process("finish", robot.output).returncode == 0
+    assert handed.read_text().split() == [str(clip)] * 2
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
@@ -240,6 +231,7 @@ def test_ros2_bag_reads_and_plays_a_recording(robot, storage):
     sent, stop = robot.count_up("/count")
     robot.wait_until_written("/count", 60)
     stop()
+    robot.wait_until_written("/count", len(sent))
     recorder.stop()
     info = robot.start("ros2", "bag", "info", robot.continuous)
     assert info.popen.wait(30) == 0

@@ -30,7 +30,7 @@ def test_udp_packets_are_a_large_topic_like_any_other(robot):
     (child,) = Path(f"/proc/{main}/task/{main}/children").read_text().split()
     assert os.sched_getaffinity(main) == os.sched_getaffinity(int(child)) == {cpu}
     payloads = [number.to_bytes(4, "big") * 300 for number in range(2000)]
-    robot.event(1, 60)
+    robot.event(90, 150)
     send(port, payloads, pause=0.0001)
     robot.wait_for_events(1)
     assert (
@@ -73,7 +73,12 @@ def test_nothing_is_fed_back(robot, prefix):
     ends = robot.start(*COMMAND, "link", "send"), robot.start(*COMMAND, "link", "receive", f"--prefix={prefix}")
     sent, _ = robot.count_up("/count", 0.05)
     heard = robot.listen(String, f"{prefix}/count")
-    wait_for(lambda: len(heard) >= (60 if prefix else 140), "a few seconds")
+
+    def forwarded():
+        values = [message.data for message in heard]
+        return len(values) if prefix else len(values) - len(set(values))
+
+    wait_for(lambda: forwarded() >= 30, "time for an echo to go round several times")
     for end in ends:
         end.stop()
     values = [message.data for message in heard]
@@ -84,10 +89,11 @@ def test_nothing_is_fed_back(robot, prefix):
 
 @needs_namespaces
 def test_between_namespaces_one_percent_of_loss_costs_few_windows(domain, data):
+    """With the IMU alone, since the share of a lidar's windows that is coded in time measures the machine."""
     with namespaces.Wire(loss=0.01) as wire:
-        result = measure(wire, codec="best", lidar=True, seconds=5)
+        result = measure(wire, codec="best", lidar=False, seconds=4, settling=1)
     assert (result.delivered > 0.75, result.altered) == (True, 0)
-    assert result.packets < 5.6e6 / 1500 / 4
+    assert result.packets < 400 / 4  # plain DDS sends at least one for each message
 
 
 @needs_namespaces

@@ -2,12 +2,14 @@
 
 import itertools
 
+from smart_recorder import Reader
 from smart_recorder.config.loader import load_config
 from smart_recorder.core.model import Message
 from smart_recorder.recorder.session import Session
 from smart_recorder.recorder.startup import prepare_output
 from smart_recorder.restorer.restorer import Restorer
 from smart_recorder.spool.timeline import Reading
+from smart_recorder.triggers.engine import TriggerEngine
 
 from support import SECOND, independent, samples, wait_for
 
@@ -71,6 +73,23 @@ class Bench:
         self.settle()
         if restore:
             self.restore()
+
+    def replay(self, bag):
+        """Feeds a bag to the recorder and the triggers. Returns how much later than in the bag each message is."""
+        engine = TriggerEngine(self.config.triggers, max_backward_time=self.config.max_backward_time)
+        reader = Reader(bag)
+        shift = self.now + TICK - reader.start
+        for recorded in reader.messages():
+            self.elapsed += recorded.time + shift - self.now
+            messages = [Message(recorded.channel, self.now, recorded.data, self.now)]
+            for event in engine.feed(messages[0]):
+                names = {"id": event.id, "description": event.description, "priority": event.priority}
+                data = samples.interval(event.time, event.begin, event.end, event.trigger, **names)
+                messages.append(Message(INTERVALS, self.now, data, self.now))
+            self._add(messages)
+        assert engine.faults == {}
+        self.restore()
+        return shift
 
     def settle(self):
         wait_for(lambda: self.session.packer.queued_bytes == 0, "the spool to be written")

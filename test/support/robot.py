@@ -12,8 +12,11 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
+from rosbags import rosbag2
 from std_msgs.msg import String
 
+from smart_recorder import Error, Reader
+from smart_recorder.core.topics import TRIGGER_STATUS_TOPIC
 from smart_recorder.msg import Interval, RecorderStatus
 
 from support import COMMAND, SECOND, independent, samples, wait_for
@@ -86,7 +89,6 @@ class Robot(contextlib.AbstractContextManager):
         self.folder = folder
         self.output = folder / "out"
         self.processes = []
-        self.replay_lag = 0.0  # the most that the machine delayed a replayed message, in seconds
         self._context = rclpy.Context()
         rclpy.init(context=self._context, signal_handler_options=SignalHandlerOptions.NO)
         self.node = rclpy.create_node("robot", context=self._context)
@@ -138,6 +140,7 @@ class Robot(contextlib.AbstractContextManager):
             process = self.start("ros2", "launch", "smart_recorder", "record.launch.py", *arguments, env=env)
         if wait:
             self.wait_for_status(lambda s: s.run and s.state in (s.RECORDING, s.DEGRADED), "the recording to start")
+            wait_for(lambda: self.node.count_publishers(TRIGGER_STATUS_TOPIC), "the trigger node")
         return process
 
     def wait_for_status(self, condition, what):
@@ -148,6 +151,22 @@ class Robot(contextlib.AbstractContextManager):
 
     def wait_until_written(self, topic, count):
         wait_for(lambda: (counts := self.counts(topic)) and counts.written >= count, f"{count} messages of {topic}")
+
+    def newest_spooled(self, topic, spool=None):
+        """The last number of a `count_up` that the spool holds, or -1."""
+        with contextlib.suppress(Error, OSError):  # the spool changes while it is read
+            for message in list(Reader(spool or self.output / "spool", strict=False).messages(topic))[-1:]:
+                return int(samples.STORE.deserialize_cdr(message.data, "std_msgs/msg/String").data.split()[0])
+        return -1
+
+    def wait_until_caught_up(self, topic, sent, spool=None):
+        """Returns a time at which the recorder kept up with a `count_up`, as its promises about crashes require."""
+
+        def caught_up():
+            now, newest = time.time_ns(), self.newest_spooled(topic, spool)
+            return newest >= 0 and sent[newest] > now - SECOND // 2 and now
+
+        return wait_for(caught_up, f"the recorder to keep up with {topic}")
 
     def listen(self, kind, topic, qos=RELIABLE, raw=False):
         heard = []
@@ -164,13 +183,14 @@ class Robot(contextlib.AbstractContextManager):
         publisher, sent = self.publisher(topic, subscribers=subscribers), []
 
         def publish():
-            publisher.publish(text(f"{len(sent)}{padding}"))
             sent.append(time.time_ns())
+            publisher.publish(text(f"{len(sent) - 1}{padding}"))
 
         return sent, self.in_background(publish, period)
 
     def event(self, back, forward, now=None, **values):
-        self._intervals = self._intervals or self.publisher("/smart_recorder/intervals", Interval, subscribers=2)
+        self._intervals = self._intervals or self.publisher("/smart_recorder/intervals", Interval, subscribers=0)
+        wait_for(lambda: self._intervals.get_subscription_count() >= 2, "the recorder and the restorer")
         now = now or time.time_ns()
         self._intervals.publish(
             samples.interval(now, now - round(back * SECOND), now + round(forward * SECOND), **values)
@@ -191,15 +211,13 @@ class Robot(contextlib.AbstractContextManager):
         return run / "continuous"
 
     def replay(self, bag, watched=()):
-        """Publishes a bag in real time, and waits until all is spooled. Returns what was sent, by topic."""
-        from rosbags.rosbag2 import Reader
-
+        """Publishes a bag in real time, and waits until all is spooled. Returns what was sent and when, by topic."""
         from smart_recorder.config.schema import is_bulky
         from smart_recorder.nodes.definitions import message_class
 
         # As on a robot, bulky sensors have a participant of their own, whose shared memory only they can overflow.
         drivers = self._cleanup.enter_context(Robot(self.folder))
-        with Reader(bag) as reader:
+        with rosbag2.Reader(bag) as reader:
             publishers = {}
             for c in reader.connections:
                 with contextlib.suppress(ImportError):  # the ROS wheels have no tf2_msgs
@@ -208,14 +226,14 @@ class Robot(contextlib.AbstractContextManager):
                         c.topic, message_class(c.msgtype), qos, 1 + (c.topic in watched)
                     )
             messages = [(c.topic, t, bytes(data)) for c, t, data in reader.messages() if c.topic in publishers]
-        sent = {topic: [] for topic in publishers}
+        sent, times = {topic: [] for topic in publishers}, {topic: [] for topic in publishers}
         start = time.monotonic()
         for topic, moment, data in messages:
             due = start + (moment - messages[0][1]) / SECOND
             time.sleep(max(0, due - time.monotonic()))
             sent[topic].append(data + bytes(-len(data) % 4))  # or DDS would add this padding on the wire
+            times[topic].append(time.time_ns())
             publishers[topic].publish(sent[topic][-1])
-            self.replay_lag = max(self.replay_lag, time.monotonic() - due)
         for topic, payloads in sent.items():
             self.wait_until_written(topic, len(payloads))
-        return sent
+        return sent, times

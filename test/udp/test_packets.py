@@ -1,8 +1,8 @@
 import socket
-import struct
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import dpkt
 import numpy as np
@@ -12,10 +12,10 @@ from smart_recorder import Reader
 from smart_recorder.config.schema import Udp
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.archive import ArchiveWriter
-from smart_recorder.udp import capture
+from smart_recorder.udp import capture, replay
 from smart_recorder.udp.packets import packets_in, serialize
 
-from support import COMMAND, SECOND, run, samples, spec_reader, wait_for
+from support import SECOND, run, samples, spec_reader, wait_for
 from support.udp import free_port, send
 
 PACKETS = samples.channel("/udp", "smart_recorder/Packets")
@@ -143,14 +143,20 @@ def test_a_capture_opens_in_another_reader(recording, tmp_path):
         assert dpkt.in_cksum(ip.pack_hdr()) == 0
 
 
-def test_play_sends_the_packets_with_their_timing(recording):
+def test_play_sends_the_packets_with_their_timing(recording, monkeypatch):
+    sleeps, heard = [], []
+    monkeypatch.setattr(replay, "time", SimpleNamespace(monotonic=lambda: sum(sleeps), sleep=sleeps.append))
+
+    def packets():
+        for packet in packets_in(Reader(recording).messages()):
+            yield packet
+            heard.append((len(driver.recv(65536)), sum(sleeps)))
+
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as driver:
         driver.bind(("127.0.0.1", 0))
-        driver.setsockopt(socket.SOL_SOCKET, 35, 1)
-        subprocess.run(
-            [*COMMAND, "play", recording, "--udp", f"127.0.0.1:{driver.getsockname()[1]}"], check=True, cwd="/"
-        )
-        heard = [driver.recvmsg(65536, 64) for _ in range(4)]
-    times = [seconds + fraction / SECOND for seconds, fraction in (struct.unpack("ll", h[1][0][2]) for h in heard)]
-    assert [len(data) for data, *_ in heard] == [1, 2, 3, 8000]
-    assert [time - times[0] for time in times] == pytest.approx([0, 0.3, 0.3, 1], abs=0.15)
+        driver.settimeout(40)
+        replay.send_packets(packets(), driver.getsockname(), 1)
+        assert heard == [(1, 0), (2, pytest.approx(0.3)), (3, pytest.approx(0.3)), (8000, pytest.approx(1))]
+
+        assert run("play", recording, "--udp", f"127.0.0.1:{driver.getsockname()[1]}").returncode == 0
+        assert [len(driver.recv(65536)) for _ in range(4)] == [1, 2, 3, 8000]
