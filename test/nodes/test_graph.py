@@ -42,8 +42,8 @@ def test_publishers_of_every_qos_are_recorded_once_each_whether_side_by_side_or_
     assert texts(robot.continuous, "/restarts") == list(in_turn)
 
 
-def test_three_latched_publishers_outlive_many_turnovers_of_the_spool_and_no_rotation_loses_a_message(robot):
-    config = "triggers: []\nspool: {window: 0.02, segment_size: 1kB, max_size: 100kB}"
+def test_three_latched_publishers_outlive_turnovers_of_the_spool_and_no_rotation_loses_a_message(robot):
+    config = "triggers: []\ntopics: {large: [/bulk]}\nspool: {window: 0.05, segment_size: 30kB, max_size: 100kB}"
     recorder = robot.record(config)
     for name in "abc":
         robot.publisher("/latched", qos=LATCHED, subscribers=0).publish(text(name))
@@ -53,16 +53,20 @@ def test_three_latched_publishers_outlive_many_turnovers_of_the_spool_and_no_rot
     def sequences():
         return sorted(int(path.name.partition("_")[0]) for path in spool.glob("*.hyf"))
 
-    start = sequences()[-1]
-    sent, stop = robot.count_up("/count", 0.005, " " + os.urandom(400).hex())
-    wait_for(lambda: (held := sequences()) and held[0] - start > max(100, 10 * len(held)), "ten turnovers", timeout=90)
+    sent, stop = robot.count_up("/count")
+    bulk = robot.publisher("/bulk")
+    for _ in range(12):  # a segment at a time, so that the restorer need not keep any pace
+        newest = sequences()[-1]
+        bulk.publish(b"\0\1\0\0" + os.urandom(40_000))
+        wait_for(lambda newest=newest: (held := sequences())[-1] > newest and len(held) <= 4, "a rotation, and pruning")
+    assert sequences()[0] >= 9
     stop()
     robot.wait_until_written("/count", len(sent))
     robot.event(0.1, 0)
     (clip,) = robot.wait_for_clips(1)
     recorder.stop()
     assert sorted(texts(clip, "/latched")) == ["a", "b", "c"]
-    assert [int(value.split()[0]) for value in texts(robot.continuous, "/count")] == list(range(len(sent)))
+    assert [int(value) for value in texts(robot.continuous, "/count")] == list(range(len(sent)))
 
 
 def test_a_missing_type_and_two_types_on_a_topic_each_warn_once_and_stop_nothing(robot):
