@@ -92,12 +92,12 @@ def test_each_node_is_restarted_and_the_run_goes_on(robot, launcher):
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_a_node_that_exits_2_is_not_restarted(robot, launcher):
+def test_a_node_is_restarted_although_the_saved_config_was_damaged(robot, launcher):
     recorder = robot.record(launcher=launcher)
     (robot.output / ".state/config.yaml").write_text("nonsense: 1")
     os.kill(recorder.nodes()["recorder"], signal.SIGKILL)
-    assert recorder.popen.wait(40) != 0
-    assert recorder.output.count("unknown key 'nonsense'") == 1
+    wait_for(lambda: recorder.output.count("recording to") == 2, "the restarted recorder")
+    assert "nonsense" not in (robot.output / ".state/config.yaml").read_text()
 
 
 def test_dds_that_blocks_at_the_end_changes_no_result(robot):
