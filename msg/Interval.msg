@@ -5,7 +5,7 @@ int32 PRIORITY_NORMAL=0
 int32 PRIORITY_UNCLEAN_SHUTDOWN=50
 int32 PRIORITY_CRITICAL=100
 
-# A repeat of an id is ignored. If the id is empty, it is derived from the other fields.
+# A repeat of an id within a run is ignored. If the id is empty, it is derived from the other fields.
 string id
 string trigger
 string description
