@@ -11,7 +11,7 @@ import yaml
 
 from smart_recorder import __version__
 from smart_recorder.bags.storage import Storage
-from smart_recorder.clips.layout import CLIP_FILE, CLIPS, EVENTS_FILE, RECEIPT_FILE
+from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.plan import SteadyEvent, plan_clips
 from smart_recorder.config.public import public_recorded_config
 from smart_recorder.config.schema import Config
@@ -25,8 +25,7 @@ from smart_recorder.report import signals
 from smart_recorder.report.topics import topic_rows
 from smart_recorder.report.views import views
 from smart_recorder.sources import open_source
-from smart_recorder.sources.recorded import decoded, recorded_events, side_file
-from smart_recorder.sources.run_folder import RunFolder
+from smart_recorder.sources.recorded import clip_manifests, decoded, recorded_events, side_file
 
 MAX_PICTURED, MAX_LISTED = 60, 1000
 
@@ -54,6 +53,7 @@ def _facts(source: Storage, config: Config | None) -> dict[str, Any]:
     clips = plan_clips(map(SteadyEvent, events))
     pictured = set(sorted(events, key=lambda event: -event.priority)[:MAX_PICTURED])
     start, end = source.span
+    clip_notes = list(_clip_notes(source))
     rows = topic_rows(source, clips if is_cut else [])
     return {
         "name": source.path.resolve().name,
@@ -74,7 +74,7 @@ def _facts(source: Storage, config: Config | None) -> dict[str, Any]:
         "kept": sum(row.kept for row in rows),
         "stored": files.size_of(source.path),
         "is_estimate": not source.stored_bytes,
-        "notes": [*source.damage, *_clip_notes(source)][:MAX_LISTED],
+        "notes": [*source.damage, *clip_notes][:MAX_LISTED],
         "facts": list(_static_facts(info)) if info else [],
         "config": public_recorded_config(info.software.recorder_config) if info else "",
         "version": __version__,
@@ -94,10 +94,7 @@ def _triggers(source: Storage, info: Any, config: Config | None) -> dict[str, di
 
 
 def _clip_notes(source: Storage) -> Iterator[str]:
-    for clip in (
-        [part for part in source.parts if part.path.parent.name == CLIPS] if isinstance(source, RunFolder) else [source]
-    ):
-        yield from (f"{clip.path.name}: {note}" for note in side_file(clip, CLIP_FILE).get("notes", ()))
+    return (f"{manifest.name}: {note}" for manifest in clip_manifests(source) for note in manifest.notes)
 
 
 def _static_facts(info: Any) -> Iterator[tuple[str, str]]:

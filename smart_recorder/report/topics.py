@@ -15,7 +15,7 @@ from smart_recorder.core.topics import NAMESPACE, STATS_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.clocks import Clock, ClockTracker
 from smart_recorder.offline.estimate import stored_shares
-from smart_recorder.sources.recorded import decoded, side_file
+from smart_recorder.sources.recorded import clip_manifests, decoded, side_file
 
 
 @dataclass
@@ -86,8 +86,12 @@ def _judge_times(row: TopicRow, times: TopicTimes, clips: Sequence[ClipPlan]) ->
 def _add_counters(source: Storage, rows: dict[str, TopicRow]) -> None:
     """From a clip's own file, from what post_process noted, or from the last counters of each recorder process."""
     counters: dict[str, Counter[str]] = {}
-    if clip := side_file(source, CLIP_FILE):
-        counters = {name: Counter(dropped=t["dropped"], lost=t["lost"]) for name, t in clip["topics"].items()}
+    if (source.path / CLIP_FILE).exists():
+        counters = {
+            name: Counter(dropped=t.dropped, lost=t.lost)
+            for clip in clip_manifests(source)
+            for name, t in clip.topics.items()
+        }
     elif receipt := side_file(source, RECEIPT_FILE):
         counters = {name: Counter(seen=size) for name, size in receipt["bytes_seen"].items()}
     else:

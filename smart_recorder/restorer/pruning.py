@@ -32,11 +32,13 @@ class Pruner:
                 self._remove(segment, runs.get(segment.run))
                 del pins[segment]
         cause = ""
+        held = sum(segment.size for segment in self._spool.segments if segment.path.parent == self._output.spool)
         for segment in sorted(pins, key=lambda segment: (pins[segment], segment.sequence)):
             if segment.path.parent != self._output.spool:
                 continue
-            if not (pressure := self._pressure(is_pinned=pins[segment] != _UNPINNED)):
+            if not (pressure := self._pressure(held, is_pinned=pins[segment] != _UNPINNED)):
                 break
+            held -= segment.size
             copy = self._output.disk_spool / segment.path.name
             if copy.exists() and not copy.samefile(segment.path) and copy.stat().st_size == segment.size:
                 segment.path.unlink()
@@ -66,9 +68,8 @@ class Pruner:
                 later = segments[number].run, span[0]
         return []
 
-    def _pressure(self, *, is_pinned: bool) -> str:
+    def _pressure(self, held: int, *, is_pinned: bool) -> str:
         settings = self._config.spool
-        held = sum(segment.size for segment in self._spool.segments if segment.path.parent == self._output.spool)
         if settings.max_size is not None and held > settings.max_size:
             return "spool.max_size"
         disk = shutil.disk_usage(self._output.spool)

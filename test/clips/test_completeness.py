@@ -73,7 +73,9 @@ def test_damage_that_the_continuous_bag_met_first_is_still_named(tmp_path):
     bench.restore()
     bench.event(1.5, 0)
     bench.advance(1)
-    ((complete, (note,)),) = verdicts(bench.stop())
+    assert bench.session.close(10)
+    bench.restore(final=True)
+    ((complete, (note,)),) = verdicts(independent.clips(bench.root))
     assert not complete
     assert "/small" in note
 
