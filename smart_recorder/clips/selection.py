@@ -26,6 +26,11 @@ class Clip(Protocol):
     def finish(self) -> None: ...
 
 
+def needs_lead_in(channel: Channel) -> bool:
+    """Whether a cut of this channel depends on messages from before its start."""
+    return is_carried(channel)
+
+
 class Selection:
     """A clip holds every topic inside its span, ends included, after the latched state at its start.
 
@@ -44,7 +49,7 @@ class Selection:
 
     def leads_in(self, channel: Channel, start: int, end: int) -> bool:
         """Whether such a message can be part of a clip's lead-in."""
-        return bool(self.plans) and start < self._begins[-1] and is_carried(channel)
+        return bool(self.plans) and start < self._begins[-1] and needs_lead_in(channel)
 
     def reads(self, channel: Channel, start: int, end: int) -> bool:
         """Whether a Cutter has to see such a message."""

@@ -6,7 +6,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from smart_recorder.bags.storage import Storage, selecting
-from smart_recorder.clips.selection import lead_in_at
+from smart_recorder.clips.selection import lead_in_at, needs_lead_in
 from smart_recorder.clips.sinks import Sink, fill, open_bag
 from smart_recorder.config.schema import Output
 from smart_recorder.core.errors import InputError
@@ -38,7 +38,9 @@ def unpack(
     progress: Progress | None = None,
 ) -> tuple[int, Storage]:
     check_output(output, source)
-    storage = open_source(source, span and (-FOREVER, span[1]))  # the lead-in may lie anywhere before the span
+    storage = open_source(source, span)
+    if span and any(map(needs_lead_in, storage.counts)):  # which may lie anywhere before the span
+        storage = open_source(source)
     return _convert(storage, output, lambda draft: open_bag(draft, draft.name, Output()), progress, span, topics)
 
 
