@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
-from smart_recorder.config.limits import Quota, SizeWithUnit
+from smart_recorder.config.limits import DEFAULT_MIN_FREE, Quota, SizeWithUnit
 from smart_recorder.config.lists import Command, CpuList, Paths, Patterns
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.options import Period, Range, Seconds, Size, Topic
@@ -88,7 +88,7 @@ class Output:
     segment_size: Annotated[SizeWithUnit, Range(1000, 2**62)] = Size(1 * GB)
     segment_time: Period = 180.0
     max_size: Quota | None = None
-    min_free: SizeWithUnit | None = Size(2 * GB)
+    min_free: SizeWithUnit | None = DEFAULT_MIN_FREE
 
 
 @dataclass(frozen=True)

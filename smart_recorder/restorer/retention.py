@@ -4,10 +4,12 @@ import contextlib
 import logging
 import shutil
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from smart_recorder.bags import metadata
+from smart_recorder.config.limits import usable_min_free
 from smart_recorder.config.schema import Output
 from smart_recorder.core import files
 from smart_recorder.core.errors import Error
@@ -46,10 +48,14 @@ class Retention:
         self._inventory = Inventory(output.root, ages)
         self._growing: Sequence[Growing] = ()
 
+    @cached_property
+    def _min_free(self) -> int:
+        return usable_min_free(self._settings.min_free, self._root)
+
     def enforce(self, active: Collection[str] = (), growing: Callable[[], Sequence[Growing]] = tuple) -> bool:
         """`active` names the runs that are being written. Returns whether the limits are held."""
         self.warning = ""
-        if self._settings.max_size is None and self._free_bytes(self._root) >= (self._settings.min_free or 0):
+        if self._settings.max_size is None and self._free_bytes(self._root) >= self._min_free:
             return True
         self._growing = growing()
         self._inventory.update(active)
@@ -84,7 +90,7 @@ class Retention:
         if self._settings.max_size is not None and used > self._settings.max_size:
             return "output.max_size"
         free = self._free_bytes(self._root) + sum(g.size for g in ignored)
-        return "output.min_free" if free < (self._settings.min_free or 0) else ""
+        return "output.min_free" if free < self._min_free else ""
 
     def _delete_clip(self, item: Item, limit: str) -> None:
         members = [item.path / name for name in item.members]
