@@ -180,7 +180,7 @@ class Restorer:
             self._ages.add_found_runs(names)
             names = sorted(path.name for path in self._output.state.iterdir() if RUN_NAME.fullmatch(path.name)) + names
         else:
-            self._ages.add(names)
+            self._ages.add_spooled_runs(names)
         for name in names:
             if name not in self._runs:
                 self._attempt(f"read the journal of {name}", partial(self._open_run, name))
