@@ -29,9 +29,9 @@ class Measurement(NamedTuple):
 def measure(wire: Wire, *, codec: str | None, lidar: bool, seconds: float, settling: float = 3) -> Measurement:
     """With no `codec`, plain DDS."""
     with tempfile.TemporaryDirectory() as folder:
-        sent, heard, ends = Path(folder, "sent"), Path(folder, "heard"), [sys.executable, HERE / "link_ends.py"]
+        sent, arrived, ends = Path(folder, "sent"), Path(folder, "arrived"), [sys.executable, HERE / "link_ends.py"]
         commands = [
-            wire.inside(1, *ends, "subscribe", heard, *["--prefix=/far"] * bool(codec)),
+            wire.inside(1, *ends, "subscribe", arrived, *["--prefix=/far"] * bool(codec)),
             wire.inside(0, *ends, "publish", sent, *["--lidar"] * lidar),
         ]
         if codec:
@@ -40,7 +40,7 @@ def measure(wire: Wire, *, codec: str | None, lidar: bool, seconds: float, settl
         with contextlib.ExitStack() as stack:
             pids = [stack.enter_context(running(*command, cwd="/")).pid for command in commands]
             deadline = time.monotonic() + 60
-            while not heard.exists():
+            while not arrived.exists():
                 assert time.monotonic() < deadline, "nothing arrives"
                 time.sleep(0.1)
             time.sleep(settling)
@@ -52,10 +52,12 @@ def measure(wire: Wire, *, codec: str | None, lidar: bool, seconds: float, settl
             time.sleep(seconds)
             end, rates = time.time_ns(), (meters() - before) / seconds
             time.sleep(1.5)
-        sent, heard = ([row for row in json.loads(log.read_text()) if begin <= row[1] < end] for log in (sent, heard))
-    shares = [sum(row[0] == t for row in heard) / sum(row[0] == t for row in sent) for t in {row[0] for row in sent}]
-    altered = len({(row[1], row[3]) for row in heard} - {(row[1], row[3]) for row in sent})
-    return Measurement(*rates, [(row[2] - row[1]) / 1e9 for row in heard], min(shares), altered)
+        sent, arrived = (
+            [row for row in json.loads(log.read_text()) if begin <= row[1] < end] for log in (sent, arrived)
+        )
+    shares = [sum(row[0] == t for row in arrived) / sum(row[0] == t for row in sent) for t in {row[0] for row in sent}]
+    altered = len({(row[1], row[3]) for row in arrived} - {(row[1], row[3]) for row in sent})
+    return Measurement(*rates, [(row[2] - row[1]) / 1e9 for row in arrived], min(shares), altered)
 
 
 def main() -> None:

@@ -60,7 +60,7 @@ class Windower:
         return self._window
 
     def _count_sweep(self, message: Message, now: int) -> None:
-        """With several lidars, the first one heard sets the pace until it falls silent."""
+        """With several lidars, the first one seen sets the pace until it falls silent."""
         if kind_of(message.channel) == Kind.CLOUD:
             if now - self._lidar_seen > SECOND:
                 self._lidar = message.channel.topic

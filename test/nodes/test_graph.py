@@ -103,7 +103,7 @@ def test_what_never_arrived_is_counted_as_lost(robot):
     os.kill(recorder.nodes()["recorder"], signal.SIGCONT)
     later = []  # DDS may drop the whole backlog, and only a later message reveals a gap
     stop = robot.in_background(lambda: later.append(publisher.publish(Image())), period=0.1)
-    wait_for(lambda: robot.counts("/image").written > 1, "the recorder to hear the topic again")
+    wait_for(lambda: robot.counts("/image").written > 1, "the recorder to receive the topic again")
     stop()
     publisher.publish(Image())
     wait_for(

@@ -51,7 +51,7 @@ def call(robot, kind, name, **request):
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_bytes_order_and_timing_are_those_of_the_recording(robot, recording, launcher):
-    tap, taken = RawSubscription(robot.node, "/count", String, reliability=1, durability=2, depth=1000), []
+    reader, taken = RawSubscription(robot.node, "/count", String, reliability=1, durability=2, depth=1000), []
     states, clocks = robot.listen(String, "/state"), robot.listen(Clock, "/clock")
     if launcher == "record":
         player = robot.start(*COMMAND, "play", recording, "--rate", 2, "--start", 4, "--paused")
@@ -61,7 +61,7 @@ def test_bytes_order_and_timing_are_those_of_the_recording(robot, recording, lau
     wait_for(lambda: clocks, "the player to find us")  # under load, discovery can outlast --delay
     resumed = time.time_ns()
     assert call(robot, SetBool, "pause", data=False).success
-    wait_for(lambda: taken.extend(tap.take()) or len(taken) == 60, "every message")
+    wait_for(lambda: taken.extend(reader.take()) or len(taken) == 60, "every message")
     assert "/smart_recorder/intervals" not in dict(robot.node.get_topic_names_and_types())
     assert player.popen.wait(30) == 0
     assert [data for data, *_ in taken] == [text(f"{n:03d}") for n in range(40, 100)]

@@ -236,7 +236,7 @@ def test_ros2_bag_reads_and_plays_a_recording(robot, storage):
     info = robot.start("ros2", "bag", "info", robot.continuous)
     assert info.popen.wait(30) == 0
     assert f"Topic: /count | Type: std_msgs/msg/String | Count: {len(sent)} " in info.output
-    heard = robot.listen(String, "/count")
+    arrived = robot.listen(String, "/count")
     robot.start("ros2", "bag", "play", robot.continuous, "--delay", 2, "--topics", "/count")
-    wait_for(lambda: len(heard) == len(sent), "every message to be played")
-    assert [message.data for message in heard] == list(map(str, range(len(sent))))
+    wait_for(lambda: len(arrived) == len(sent), "every message to be played")
+    assert [message.data for message in arrived] == list(map(str, range(len(sent))))

@@ -55,11 +55,11 @@ def test_a_late_receiver_gets_the_latched_topics_and_each_topic_keeps_its_qos(ro
     fast = robot.publisher("/fast", qos=BEST_EFFORT)
     robot.in_background(lambda: fast.publish(text("new")), 0.05)
     receiver = link("receive", "prefix", "/far")
-    heard, reports = (
+    arrived, reports = (
         robot.listen(String, "/far/fast", BEST_EFFORT),
         robot.listen(DiagnosticStatus, "/smart_recorder/link_status"),
     )
-    wait_for(lambda: len(heard) > 20 and reports, "the link")
+    wait_for(lambda: len(arrived) > 20 and reports, "the link")
     latched = robot.listen(String, "/far/latched", LATCHED)
     wait_for(lambda: latched, "the latched message")
     assert robot.node.get_publishers_info_by_topic("/far/fast")[0].qos_profile.reliability == BEST_EFFORT.reliability
@@ -72,16 +72,16 @@ def test_a_late_receiver_gets_the_latched_topics_and_each_topic_keeps_its_qos(ro
 def test_nothing_is_fed_back(robot, prefix):
     ends = robot.start(*COMMAND, "link", "send"), robot.start(*COMMAND, "link", "receive", f"--prefix={prefix}")
     sent, _ = robot.count_up("/count", 0.05)
-    heard = robot.listen(String, f"{prefix}/count")
+    arrived = robot.listen(String, f"{prefix}/count")
 
     def forwarded():
-        values = [message.data for message in heard]
+        values = [message.data for message in arrived]
         return len(values) if prefix else len(values) - len(set(values))
 
     wait_for(lambda: forwarded() >= 30, "time for an echo to go round several times")
     for end in ends:
         end.stop()
-    values = [message.data for message in heard]
+    values = [message.data for message in arrived]
     assert max(map(values.count, values)) == (1 if prefix else 2)
     assert not any(topic.startswith("/far/far") for topic, _ in robot.node.get_topic_names_and_types())
     assert len(set(values)) <= len(sent)

@@ -38,7 +38,7 @@ def test_the_view_fits_the_recording(tmp_path, without, fixed_frame):
 
 
 def test_the_fixed_frame_is_one_that_the_played_tf_reaches(tmp_path):
-    """Odometry names `odom`, but rviz hears only of a wheel."""
+    """Odometry names `odom`, but rviz knows only of a wheel."""
     messages = list(open_source(scenes.drive(tmp_path / "full", ["/tf"])).messages())
     wheel = samples.message(scenes.TF, 2, transforms=[scenes.transform(2, "base_link", "wheel")])
     assert scene_of(write_bag(tmp_path / "bag", [*messages, wheel])).fixed_frame == "base_link"

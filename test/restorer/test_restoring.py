@@ -12,7 +12,7 @@ from support.bench import INTERVALS, Bench, span, ticks
 SHORT_SPOOL = "triggers: []\nmax_backward_time: 5\nspool: {segment_size: 4kB}\n"
 
 
-def test_a_clip_holds_its_window_with_both_ends(tmp_path):
+def test_a_clip_holds_its_span_with_both_ends(tmp_path):
     bench = Bench(tmp_path)
     bench.advance(9.9)
     bench.event(3, 2, trigger="brake", description="hard")
@@ -34,7 +34,7 @@ def test_a_clip_holds_its_window_with_both_ends(tmp_path):
     assert [(announced.path, announced.complete) for announced in bench.announced] == [(clip, True)]
 
 
-def test_overlapping_windows_make_one_clip_named_after_the_first_event(tmp_path):
+def test_overlapping_spans_make_one_clip_named_after_the_first_event(tmp_path):
     bench = Bench(tmp_path)
     bench.advance(9.9)
     bench.event(1, 2, trigger="first")
@@ -59,12 +59,10 @@ def test_an_event_that_reaches_into_a_finished_clip_gets_its_own(tmp_path):
     assert {path: path.read_bytes() for path in first.iterdir()} == before
 
 
-def test_an_endless_run_of_events_is_cut_into_clips_that_each_hold_whole_windows():
+def test_an_endless_run_of_events_is_cut_into_clips_that_each_hold_whole_spans():
     events = [SteadyEvent(Event(str(time), "t", "", time, time - 25, time + 10)) for time in range(0, 2000, 7)]
     plans = plan_clips(events, 300)
-    assert sorted(placed for plan in plans for placed in (p.begin for p in plan.steady_events)) == [
-        p.begin for p in events
-    ]
+    assert sorted(steady.begin for plan in plans for steady in plan.steady_events) == [p.begin for p in events]
     assert all(
         plan.begin <= p.begin and p.end <= plan.end <= plan.begin + 300 for plan in plans for p in plan.steady_events
     )

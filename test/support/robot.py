@@ -169,9 +169,9 @@ class Robot(contextlib.AbstractContextManager):
         return wait_for(caught_up, f"the recorder to keep up with {topic}")
 
     def listen(self, kind, topic, qos=RELIABLE, raw=False):
-        heard = []
-        self.node.create_subscription(kind, topic, lambda message: heard.append(message), qos, raw=raw)
-        return heard
+        arrived = []
+        self.node.create_subscription(kind, topic, lambda message: arrived.append(message), qos, raw=raw)
+        return arrived
 
     def publisher(self, topic, kind=String, qos=RELIABLE, subscribers=1):
         publisher = self.node.create_publisher(kind, topic, qos)

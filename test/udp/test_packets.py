@@ -144,19 +144,19 @@ def test_a_capture_opens_in_another_reader(recording, tmp_path):
 
 
 def test_play_sends_the_packets_with_their_timing(recording, monkeypatch):
-    sleeps, heard = [], []
+    sleeps, arrived = [], []
     monkeypatch.setattr(replay, "time", SimpleNamespace(monotonic=lambda: sum(sleeps), sleep=sleeps.append))
 
     def packets():
         for packet in packets_in(Reader(recording).messages()):
             yield packet
-            heard.append((len(driver.recv(65536)), sum(sleeps)))
+            arrived.append((len(driver.recv(65536)), sum(sleeps)))
 
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as driver:
         driver.bind(("127.0.0.1", 0))
         driver.settimeout(40)
         replay.send_packets(packets(), driver.getsockname(), 1)
-        assert heard == [(1, 0), (2, pytest.approx(0.3)), (3, pytest.approx(0.3)), (8000, pytest.approx(1))]
+        assert arrived == [(1, 0), (2, pytest.approx(0.3)), (3, pytest.approx(0.3)), (8000, pytest.approx(1))]
 
         assert run("play", recording, "--udp", f"127.0.0.1:{driver.getsockname()[1]}").returncode == 0
         assert [len(driver.recv(65536)) for _ in range(4)] == [1, 2, 3, 8000]
