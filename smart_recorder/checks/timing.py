@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from smart_recorder.clips.latched import is_carried
 from smart_recorder.core.model import Message
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.cdr import sensor_time
@@ -27,6 +28,8 @@ class TopicTimes:
 
     def add(self, message: Message) -> None:
         self._times.append(message.time)
+        if message.time == self._times[0] and is_carried(message.channel):
+            return  # latched state was stamped long before it was recorded, or copied into a clip
         if (stamp := sensor_time(message.channel, message.data)) is not None:
             self._stamps.append(stamp)
             self._stamped_times.append(message.time)

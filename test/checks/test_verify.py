@@ -176,3 +176,10 @@ def test_topics_without_messages_and_definitions_are_compared(tmp_path, channels
     verdict = compare_messages(a, b)
     assert difference in verdict.difference
     assert verdict.is_same == (not difference)
+
+
+@pytest.mark.parametrize(("seconds", "is_doubted"), [([60], False), ([60, 61, 62], True)])
+def test_only_the_first_stamp_of_a_latched_topic_may_be_old(seconds, is_doubted):
+    channel = samples.channel("/map", "nav_msgs/OccupancyGrid", qos=(samples.LATCHED,))
+    messages = [samples.message(channel, s, header__stamp=samples.stamp(samples.at(s - 60))) for s in seconds]
+    assert bool(collect_times(messages)["/map"].clock_doubt()) == is_doubted
