@@ -6,7 +6,7 @@ from smart_recorder.core import files, formatting
 from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.repair import Repair, repair_segments
 from smart_recorder.offline.draft import drafted
-from smart_recorder.sources import open_source, segment_files
+from smart_recorder.sources import open_source, segment_files, unread_segments
 from smart_recorder.sources.completeness import clip_problems
 
 
@@ -31,6 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"  {display.printable(line)}")
     if not problems and all(repair.is_whole for repair in repairs.values()):
         problems = clip_problems(source, open_source(output))
+    problems = [*problems, *unread_segments(source)]
     for line in problems:
         print(display.printable(line))
     print(f"Wrote {formatting.size(files.size_of(output))} to {display.printable(output)}")

@@ -9,7 +9,7 @@ from smart_recorder.cli import display
 from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.units import SECOND
-from smart_recorder.sources import open_source
+from smart_recorder.sources import open_source, unread_segments
 
 _MAX_LISTED = 5
 
@@ -52,6 +52,7 @@ def _compare(a: Storage, b: Storage, *, payloads: bool) -> int:
 def _check(source: Storage, *, strict: bool) -> int:
     topics = collect_times(source.messages())
     source.check_remaining_crcs()
+    source.damage += unread_segments(source.path)
     has_doubts = False
 
     def listed(places: list[str]) -> str:

@@ -20,6 +20,12 @@ def segment_files(folder: Path) -> list[Path]:
     return list_segments(folder) or sorted(folder.glob("[!.]*.hyf"))
 
 
+def unread_segments(folder: Path) -> list[str]:
+    """A line for each .hyf file that is passed over because the files beside it have proper names."""
+    unread = set(folder.glob("[!.]*.hyf")).difference(segment_files(folder))
+    return [f"{path}: it was not read, since its name is not that of a segment" for path in sorted(unread)]
+
+
 def sensor_clocks(source: Storage) -> dict[str, list[Clock]]:
     """Those stored with the hyperframes. For a topic that has none, they are estimated from its messages."""
     stored = (

@@ -100,6 +100,11 @@ def test_reading_a_span_notices_a_missing_segment(segments, number):
     assert "missing" in open_source(segments[0].parent, span).damage[0]
 
 
+def test_a_segment_that_a_file_manager_copied_is_noticed(segments):
+    shutil.copy(segments[1], segments[1].with_name(f"{segments[1].stem} (1).hyf"))
+    check_noticed_and_repaired(segments[1].parent, expected=72)
+
+
 def test_repair_exits_0_if_only_an_index_was_damaged(segments, tmp_path):
     segments[1].write_bytes(segments[1].read_bytes().replace(b"FPYH", b"....", 1))
     assert status("repair", segments[1].parent, "-o", tmp_path / "new") == 0
