@@ -6,10 +6,23 @@ find_package(ament_cmake_python REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
 find_package(builtin_interfaces REQUIRED)
 find_package(std_msgs REQUIRED)
+include(cmake/rcl.cmake)
+find_package(Python3 REQUIRED COMPONENTS Interpreter Development.Module)
 
 file(GLOB interfaces RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS msg/*.msg srv/*.srv)
 rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES builtin_interfaces std_msgs)
 include(cmake/ros_wheels.cmake)  # must come after; does nothing on a normal ROS 2 install
+
+# Each native/_NAME.cpp becomes the module smart_recorder._NAME.
+file(GLOB modules CONFIGURE_DEPENDS native/_*.cpp)
+foreach(source IN LISTS modules)
+  get_filename_component(module ${source} NAME_WE)
+  Python3_add_library(${module} MODULE WITH_SOABI ${source})
+  target_compile_features(${module} PRIVATE cxx_std_17)
+  target_compile_options(${module} PRIVATE -O2 -fvisibility=hidden)  # a plain colcon build does not optimise
+  install(TARGETS ${module} DESTINATION ${PYTHON_INSTALL_DIR}/${PROJECT_NAME})
+endforeach()
+target_link_libraries(_receiver PRIVATE rcl::rcl)
 
 # rosidl has already called ament_python_install_package, and a second call is an error.
 # So our modules go into the folder that it installs.

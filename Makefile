@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 setup: $(VENV)/.installed
 
-$(VENV)/.installed: pyproject.toml setup.py CMakeLists.txt $(wildcard msg/* srv/* scripts/*)
+$(VENV)/.installed: pyproject.toml setup.py CMakeLists.txt $(wildcard msg/* native/* srv/* scripts/*)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet uv
 	@echo "Installing ROS 2 wheels and generating the messages; this takes about two minutes."

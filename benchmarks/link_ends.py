@@ -16,7 +16,7 @@ from recordings import DATA
 from sensor_msgs.msg import Imu, PointCloud2
 
 from smart_recorder import Reader
-from smart_recorder.nodes.raw_subscription import RawSubscription
+from smart_recorder.nodes.receiver import receiver_of
 
 IMU_RATE = 400
 
@@ -52,13 +52,13 @@ def publish(node: Node, arguments: argparse.Namespace, log: list[tuple[str, int,
 def subscribe(node: Node, arguments: argparse.Namespace, log: list[tuple[str, int, int, int]]) -> None:
     kinds = {"/imu": Imu, "/points": PointCloud2}
     subscriptions = {
-        t: RawSubscription(node, arguments.prefix + t, kind, reliability=1, durability=2, depth=400)
+        t: receiver_of(node, arguments.prefix + t, kind, reliability=1, durability=2, depth=400)
         for t, kind in kinds.items()
     }
     for _ in range(50 * 300):
         time.sleep(0.02)
         for topic, subscription in subscriptions.items():
-            for data, received, *_ in subscription.take():
+            for _, received, data, *_ in subscription.take().messages:
                 seconds, fraction = struct.unpack_from("<iI", data, 4)
                 log.append((topic, seconds * 10**9 + fraction, received, zlib.crc32(data)))
                 if len(log) == 1:

@@ -12,7 +12,7 @@ from sensor_msgs.msg import PointCloud2
 
 from smart_recorder import Reader
 from smart_recorder.hyperframe.archive import ArchiveWriter
-from smart_recorder.nodes.raw_subscription import RawSubscription
+from smart_recorder.nodes.receiver import receiver_of
 
 SWEEPS = 150
 
@@ -25,13 +25,13 @@ def main() -> None:
             writer.write(sweeps[number % len(sweeps)]._replace(time=(number + 1) * 10**8))
         writer.close()
         rclpy.init()
-        subscription = RawSubscription(
+        subscription = receiver_of(
             rclpy.create_node("viewer"), "/points", PointCloud2, reliability=1, durability=2, depth=40
         )
         with running(*SMART_RECORDER, "play", folder) as player:
             while player.poll() is None:
                 time.sleep(0.05)
-                taken += [sent for _, _, sent, _ in subscription.take()]
+                taken += [message.publish_time for message in subscription.take().messages]
     steps = np.diff(taken) / 1e6
     spread = f"{steps.min():.0f} to {steps.max():.0f} ms apart (median {np.median(steps):.0f})"
     print(f"{len(taken)} of {SWEEPS} sweeps, {spread}")

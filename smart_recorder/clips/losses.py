@@ -26,9 +26,15 @@ class Loss:
     end: int
     topics: dict[str, TopicLoss] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    held_back: dict[str, int] = field(default_factory=dict)  # messages that were sent in this time, and came at its end
 
     def touches(self, begin: int, end: int) -> bool:
         return self.begin <= end and begin <= self.end
+
+    def notes_for(self, end: int) -> list[str]:
+        """For a clip that ends at `end`. Late messages are missing only if they came after that."""
+        late = sorted(self.held_back) if end < self.end else []
+        return self.notes + [f"DDS held back messages of {topic} until after the span's end" for topic in late]
 
 
 def spool_losses(segments: Sequence[SegmentReader]) -> Iterator[Loss]:

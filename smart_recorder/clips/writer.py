@@ -67,7 +67,9 @@ class ClipWriter:
         self._sink.close()
         losses = [loss for loss in self._recording.losses() if loss.touches(plan.begin, plan.end)]
         self._count(losses)
-        notes = list(dict.fromkeys([*self._shortfall(), *(note for loss in losses for note in loss.notes)]))
+        notes = list(
+            dict.fromkeys([*self._shortfall(), *(note for loss in losses for note in loss.notes_for(plan.end))])
+        )
         self.is_complete = not notes and not any(report.dropped or report.lost for report in self._topics.values())
         offset = plan.steady_events[0].offset
         manifest = Manifest(

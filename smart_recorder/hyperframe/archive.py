@@ -27,6 +27,7 @@ class ArchiveWriter:
         self._segment: SegmentWriter | None = None
         self._last_stream: int | None = None
         self._window: Window | None = None
+        self._messages: list[Message] = []
         self._channels: list[Channel] = []
         self._sequence = self._order = self._bytes = self._frames = 0
 
@@ -45,12 +46,12 @@ class ArchiveWriter:
         elif (
             time - window.start >= _WINDOW
             or self._bytes >= MAX_WINDOW_BYTES
-            or len(window.messages) >= MAX_WINDOW_MESSAGES
+            or len(self._messages) >= MAX_WINDOW_MESSAGES
         ):
             self._flush(window)
             window = Window(time, time, window.epoch, window.offset)
         window.end = time
-        window.messages.append(message._replace(order=self._order))
+        self._messages.append(message._replace(order=self._order))
         self._window, self._order, self._bytes = window, self._order + 1, self._bytes + len(message.data)
 
     def close(self) -> None:
@@ -74,9 +75,10 @@ class ArchiveWriter:
             self._segment.close()
             self._segment = None
         (self._segment or self._open(window.start)).write_window(
-            window, self._coder.encode(window.messages, self._codec)
+            window, self._coder.encode(self._messages, self._codec)
         )
-        self._clocks.add(window.messages)
+        self._clocks.add(self._messages)
+        self._messages = []
         self._bytes, self._frames = 0, self._frames + 1
 
     def _open(self, start: int) -> SegmentWriter:

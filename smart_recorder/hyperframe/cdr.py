@@ -4,6 +4,10 @@ import struct
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel
 from smart_recorder.core.topics import PACKETS_TYPE
 from smart_recorder.core.units import SECOND
@@ -94,6 +98,19 @@ def leading_time(data: bytes) -> int | None:
         return None
     seconds, fraction = struct.unpack_from("<iI" if data[1] & 1 else ">iI", data, 4)
     return int(seconds * SECOND + fraction)
+
+
+def leading_times(batch: Batch) -> NDArray[np.int64]:
+    """`leading_time` of each message, and 0 for one that is too short."""
+    rows, heads = batch.rows, np.zeros((len(batch), 12), np.uint8)
+    by_block = np.flatnonzero(rows["size"] >= 12)
+    by_block = by_block[np.argsort(rows["block"][by_block], kind="stable")]
+    blocks, firsts = np.unique(rows["block"][by_block], return_index=True)
+    for block, members in zip(blocks.tolist(), np.split(by_block, firsts[1:]), strict=False):
+        heads[members] = np.frombuffer(batch.blocks[block], np.uint8)[rows["offset"][members, None] + np.arange(12)]
+    words = np.where(heads[:, 1:2] & 1, heads.view("<u4"), heads.view(">u4")).astype(np.uint32)
+    times: NDArray[np.int64] = words[:, 1].astype(np.int32).astype(np.int64) * SECOND + words[:, 2]
+    return times
 
 
 def _packets(cursor: _Cursor) -> Raster | None:

@@ -2,7 +2,8 @@
 
 import struct
 import threading
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import zstandard
@@ -18,6 +19,13 @@ Search = Literal["quick", "sparing", "thorough"]
 _RAW, _CONSTANT, _ZSTD, _DELTA = 0, 1, 2, 0x80
 _CACHE_BYTES = 32768
 _MIN_COMPRESSIBLE = 24
+
+
+class Payloads(NamedTuple):
+    """What a codec is given: the bytes of one topic's messages, one after another, and the size of each."""
+
+    data: bytes
+    sizes: Sequence[int]
 
 
 class _Contexts(threading.local):

@@ -6,11 +6,15 @@ Delivery only ever adds delay, so the truth is the line under the least delayed 
 import statistics
 from collections import deque
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Message
 from smart_recorder.core.units import SECOND
-from smart_recorder.hyperframe.cdr import sensor_time
+from smart_recorder.hyperframe.cdr import leading_times, sensor_time
 from smart_recorder.hyperframe.records import Record, RecordType
 
 _BINS = 300  # of a second each; also how long an estimate lasts, since drift changes with temperature
@@ -81,15 +85,19 @@ class ClockTracker:
         self._bins: deque[_Bin] = deque(maxlen=_BINS)
         self._suspects: list[_Bin] = []
         self._since = self._opened = self._age = 0
-        self._samples: list[tuple[int, int]] = []
+        self._samples: list[tuple[int, int, int, int]] = []
         self._guide: tuple[Clock, float] | None = None
 
     def add(self, time: int, stamp: int) -> None:
+        self.add_group(time, stamp, 0, 1)
+
+    def add_group(self, time: int, stamp: int, excess: int, count: int) -> None:
+        """Several messages, by the one that came quickest and by how much longer the others took in all."""
         if self._samples and not 0 <= time - self._opened < SECOND:
             self._close_bin()
         if not self._samples:
             self._opened = time
-        self._samples.append((time - stamp, stamp))
+        self._samples.append((time - stamp, stamp, excess, count))
 
     def take(self, *, final: bool = False) -> list[Clock]:
         """The estimates that have ended since the last call, and the present one."""
@@ -99,9 +107,10 @@ class ClockTracker:
         return [*done, _fit(self._bins, self._since)] if self._bins else done
 
     def _close_bin(self) -> None:
-        delay, stamp = min(self._samples)
-        excess = sum(other for other, _ in self._samples) - delay * len(self._samples)
-        new, self._samples = _Bin(self._opened, stamp, delay, excess, len(self._samples)), []
+        delay, stamp, _, _ = min(self._samples)
+        excess = sum((other - delay) * count + excess for other, _, excess, count in self._samples)
+        count = sum(count for _, _, _, count in self._samples)
+        new, self._samples = _Bin(self._opened, stamp, delay, excess, count), []
         if not self._bins:
             self._since = new.opened
         elif self._is_off(new):
@@ -138,12 +147,33 @@ class SensorClocks:
     def add(self, messages: Iterable[Message]) -> None:
         for message in messages:
             if stamp := sensor_time(message.channel, message.data):
-                if (topic := message.channel.topic) not in self._trackers:
-                    if len(self._trackers) >= _MAX_TRACKED:
-                        del self._trackers[next(iter(self._trackers))]
-                    self._trackers[topic] = ClockTracker()
-                self._trackers[topic].add(message.time, stamp)
-                self._active.add(topic)
+                self._tracker(message.channel.topic).add(message.time, stamp)
+
+    def add_batch(self, batch: Batch) -> None:
+        """Like `add`, but with one step for each topic and second, not for each message."""
+        if not (stamped := batch.where(attrgetter("stamped"))):
+            return
+        stamps = leading_times(stamped)
+        rows, stamps = stamped.rows[stamps != 0], stamps[stamps != 0]
+        if not len(rows):
+            return
+        delays = rows["time"] - stamps
+        groups = rows["channel"] << 32 | (rows["time"] - rows["time"].min()) // SECOND
+        order = np.lexsort((delays, groups))
+        _, firsts, counts = np.unique(groups[order], return_index=True, return_counts=True)
+        quickest = order[firsts]
+        excesses = np.add.reduceat((delays[order] - np.repeat(delays[quickest], counts)).astype(float), firsts)
+        columns = rows["channel"][quickest], rows["time"][quickest], stamps[quickest], excesses, counts
+        for channel, time, stamp, excess, count in zip(*(column.tolist() for column in columns), strict=True):
+            self._tracker(batch.channels[channel].topic).add_group(time, stamp, int(excess), count)
+
+    def _tracker(self, topic: str) -> ClockTracker:
+        if topic not in self._trackers:
+            if len(self._trackers) >= _MAX_TRACKED:
+                del self._trackers[next(iter(self._trackers))]
+            self._trackers[topic] = ClockTracker()
+        self._active.add(topic)
+        return self._trackers[topic]
 
     def take(self, *, final: bool = False) -> dict[str, list[Clock]]:
         topics, self._active = sorted(self._trackers.keys() & (self._trackers if final else self._active)), set()

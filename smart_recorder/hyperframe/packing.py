@@ -2,23 +2,22 @@
 
 import secrets
 import zlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe import layout
 from smart_recorder.hyperframe.codecs import CODECS, Encode
 from smart_recorder.hyperframe.layout import ENTRY, FrameHeader, pack_header
 from smart_recorder.hyperframe.records import Record, RecordType, describe_channels, pack_record
+from smart_recorder.hyperframe.runs import split_runs
 from smart_recorder.hyperframe.subframe import SubFrame, encode_subframe
 
 # Whoever cuts windows closes one at these, which keeps a hyperframe inside the format's limits.
 MAX_WINDOW_BYTES = 64 << 20
 MAX_WINDOW_MESSAGES = layout.MAX_SUBFRAMES
 
-_RUN_BYTES = 1 << 20
-_LARGE_MESSAGE = 16 << 10
 _MAX_ENCODERS = 1024
 
 
@@ -30,7 +29,7 @@ class Window:
     end: int
     epoch: int = 0
     offset: int = 0
-    messages: list[Message] = field(default_factory=list)
+    messages: Sequence[Message] = ()
     records: list[Record] = field(default_factory=list)
     channels: list[Channel] = field(default_factory=list)  # to be defined even if they have no message
 
@@ -42,14 +41,8 @@ class WindowCoder:
         self._encoders: dict[tuple[str, str], Encode] = {}
 
     def encode(self, messages: Sequence[Message], codec: str) -> list[SubFrame]:
-        by_channel: dict[Channel, list[Message]] = defaultdict(list)
-        for message in messages:
-            by_channel[message.channel].append(message)
-        return [
-            encode_subframe(run, codec, self._encoder(channel.topic, codec))
-            for channel, group in by_channel.items()
-            for run in _runs(group)
-        ]
+        runs = split_runs(Batch.of(messages))
+        return [encode_subframe(run, codec, self._encoder(run.channel.topic, codec)) for run in runs]
 
     def _encoder(self, topic: str, codec: str) -> Encode:
         if (topic, codec) not in self._encoders:
@@ -57,21 +50,6 @@ class WindowCoder:
                 self._encoders.clear()
             self._encoders[topic, codec] = CODECS[codec].new_encoder()
         return self._encoders[topic, codec]
-
-
-def _runs(messages: list[Message]) -> Iterator[list[Message]]:
-    """A big message stands alone, and small ones share a sub-frame."""
-    run: list[Message] = []
-    room = _RUN_BYTES
-    for message in messages:
-        size = len(message.data)
-        cost = _RUN_BYTES + 1 if size > _LARGE_MESSAGE else size
-        if run and cost > room:
-            yield run
-            run, room = [], _RUN_BYTES
-        run.append(message)
-        room -= cost
-    yield run
 
 
 class StreamBuilder:

@@ -154,7 +154,12 @@ class SegmentReader:
                 with suppress(DamageError):
                     messages, header = self._scanner.messages(source, entry), self._scanner.peek(source, entry)
                     body = source.read(entry.position + entry.size - header.body_size, header.body_size)
-                    yield SubFrame(messages[0].channel, header, [body], first_stamp(messages[0])), messages
+                    yield (
+                        SubFrame(
+                            messages[0].channel, header, [body], first_stamp(messages[0].channel, messages[0].data)
+                        ),
+                        messages,
+                    )
 
     def sizes(self) -> Iterator[tuple[Channel, int, int]]:
         """The channel, time and size of each message that has a sound header. Large ones are not decoded."""

@@ -14,6 +14,7 @@ from smart_recorder.hyperframe.cdr import find_raster, kind_of, sensor_time
 from smart_recorder.hyperframe.chunks import Buffer, Input, chunk, raw_chunk
 from smart_recorder.hyperframe.codecs import BY_NUMBER, CODECS, Encode
 from smart_recorder.hyperframe.layout import SubFrameHeader, UnsupportedError
+from smart_recorder.hyperframe.runs import Run
 
 _ROW_BYTES = 32
 _REQUIRED_FLAGS = 0xFF00
@@ -32,21 +33,13 @@ class SubFrame(NamedTuple):
         return layout.SUBFRAME_HEADER_SIZE + self.header.body_size
 
 
-def encode_subframe(messages: Sequence[Message], codec: str, encode: Encode) -> SubFrame:
-    channels, times, payloads, publish_times, orders = zip(*messages, strict=True)
-    channel, kind = channels[0], kind_of(channels[0])
-    table = np.array((times, publish_times, orders, list(map(len, payloads))), "<i8")
-    raw_size = int(table[3].sum())
-    if raw_size > layout.MAX_RAW:
-        raise InputError(f"a message of {raw_size} bytes on {channel.topic} is over the limit of {layout.MAX_RAW}")
-    table[1] -= table[0]
-    table[0:3:2, 1:] -= table[0:3:2, :-1].copy()
-    table[0:3:2, 0] = 0
-    planes = table.view(np.uint8).reshape(4, -1, 8).transpose(0, 2, 1).ravel()
-
-    raster = find_raster(kind, payloads[0]) if len(payloads) == 1 else None
-    body = [raw_chunk(planes) if codec == "none" else chunk(planes), *encode(payloads, raster)]
-    if len(payloads) > 1:
+def encode_subframe(run: Run, codec: str, encode: Encode) -> SubFrame:
+    channel, kind, (data, sizes) = run.channel, kind_of(run.channel), run.payloads
+    if len(data) > layout.MAX_RAW:
+        raise InputError(f"a message of {len(data)} bytes on {channel.topic} is over the limit of {layout.MAX_RAW}")
+    raster = find_raster(kind, data) if len(sizes) == 1 else None
+    body = [raw_chunk(run.table) if codec == "none" else chunk(run.table), *encode(run.payloads, raster)]
+    if len(sizes) > 1:
         body = [b"".join(body)]
     crc = 0
     for part in body:
@@ -56,22 +49,22 @@ def encode_subframe(messages: Sequence[Message], codec: str, encode: Encode) -> 
         kind=kind,
         codec=CODECS[codec].number,
         flags=0,
-        messages=len(messages),
+        messages=len(sizes),
         body_size=sum(map(len, body)),
-        raw_size=raw_size,
+        raw_size=len(data),
         width=raster.width if raster else 0,
         height=raster.height if raster else 0,
         epoch=0,
-        time=times[0],
+        time=run.time,
         steady=0,
-        order=orders[0],
+        order=run.order,
         body_crc=crc,
     )
-    return SubFrame(channel, header, body, first_stamp(messages[0]))
+    return SubFrame(channel, header, body, first_stamp(channel, data[: min(12, sizes[0])]))
 
 
-def first_stamp(message: Message) -> int:
-    stamp = sensor_time(message.channel, message.data)
+def first_stamp(channel: Channel, data: bytes) -> int:
+    stamp = sensor_time(channel, data)
     return layout.NO_SENSOR_TIME if stamp is None else stamp
 
 

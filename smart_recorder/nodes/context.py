@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import distributions
 
@@ -13,6 +13,8 @@ from rclpy.signals import SignalHandlerOptions
 
 from smart_recorder.core.shutdown import defer_teardown
 from smart_recorder.core.topics import NAMESPACE
+
+_closers: list[Callable[[], None]] = []
 
 
 class _RosLogHandler(logging.Handler):
@@ -46,7 +48,14 @@ def ros_node(name: str, ros_arguments: Sequence[str] = ()) -> Iterator[tuple[Nod
         defer_teardown(lambda: _shut_down(executor))
 
 
+def close_before_node(close: Callable[[], None]) -> None:
+    """For what the process's node must outlive."""
+    _closers.append(close)
+
+
 def _shut_down(executor: SingleThreadedExecutor) -> None:
+    while _closers:
+        _closers.pop()()
     for node in executor.get_nodes():
         node.destroy_node()
     executor.shutdown()

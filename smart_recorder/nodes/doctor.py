@@ -28,12 +28,12 @@ def observe(config: Config, seconds: float) -> Observation:
         start = time.monotonic() + _DISCOVERY_TIME
         stored = largest = 0
         while (now := time.monotonic()) < start + seconds:
-            batches = subscriptions.drain()[0]
-            largest = max([largest, *(len(message.data) for batch in batches for message in batch)])
-            batches += [capture.take()[0] for capture in captures]
+            messages = [*subscriptions.drain().messages]
+            largest = max([largest, *(len(message.data) for message in messages)])
+            messages += [message for capture in captures for message in capture.take()[0]]
             if now >= start:
-                stored += sum(s.size for batch in batches for s in coder.encode(batch, config.spool.codec))
-            time.sleep(0.1)
+                stored += sum(subframe.size for subframe in coder.encode(messages, config.spool.codec))
+            subscriptions.wait(0.1)
         topics = {topic for topic, _ in node.get_topic_names_and_types() if node.count_publishers(topic)}
         rate = stored / (time.monotonic() - start)
         problems = list(subscriptions.warnings.values())

@@ -20,24 +20,23 @@ from smart_recorder.core.units import SECOND
 from smart_recorder.link.receiver import Receiver
 from smart_recorder.link.sender import Part
 from smart_recorder.msg import Hyperframe
-from smart_recorder.nodes.context import ros_node
-from smart_recorder.nodes.polling import poll
+from smart_recorder.nodes.context import close_before_node, ros_node
+from smart_recorder.nodes.polling import poll, spinning
 from smart_recorder.nodes.publishers import Publishers
-from smart_recorder.nodes.raw_subscription import RawSubscription
+from smart_recorder.nodes.receiver import Receiver as NativeReceiver
+from smart_recorder.nodes.receiver import receiver_of
 
 log = logging.getLogger(__name__)
 
 _MATCHING_TIME = SECOND // 2  # for subscribers to find a new publisher, and for a sender to learn whose it is
 _SILENT = 60 * SECOND
 _DEPTH = 20_000
+_BATCH_TIME = 0.01
 
 
 class _LinkReceiver:
-    def __init__(self, node: Node, settings: Link) -> None:
-        # Best effort, because parity repairs a loss at once, and a repeat would take a round trip or more.
-        self._subscription = RawSubscription(
-            node, HYPERFRAMES_TOPIC, Hyperframe, reliability=BEST_EFFORT, durability=VOLATILE, depth=_DEPTH
-        )
+    def __init__(self, node: Node, settings: Link, parts: NativeReceiver) -> None:
+        self._parts = parts
         self._status = node.create_publisher(DiagnosticStatus, LINK_STATUS_TOPIC, 10)
         self._publishers = Publishers(node, settings.prefix or "")
         self._name = f"unpacker {secrets.token_hex(4)}"
@@ -49,9 +48,13 @@ class _LinkReceiver:
         self._thread = threading.Thread(target=self._publish_all)
         self._thread.start()
 
+    def wait(self, seconds: float) -> bool:
+        time.sleep(_BATCH_TIME)
+        return self._parts.wait(seconds - _BATCH_TIME, for_any_message=True).should_take
+
     def drain(self) -> None:
-        for data, *_ in self._subscription.take():
-            message, now = deserialize_message(data, Hyperframe), time.monotonic_ns()
+        for taken in self._parts.take().messages:
+            message, now = deserialize_message(taken.data, Hyperframe), time.monotonic_ns()
             part = Part._make((*(getattr(message, key) for key in Part._fields[:-1]), message.data.tobytes()))
             receiver = self._receivers[part.stream][0] if part.stream in self._receivers else Receiver()
             self._receivers[part.stream] = receiver, now
@@ -98,9 +101,14 @@ class _LinkReceiver:
 
 def run(settings: Link, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
     with ros_node("unpacker", ros_arguments) as (node, executor):
-        receiver = _LinkReceiver(node, settings)
+        # Best effort, because parity repairs a loss at once, and a repeat would take a round trip or more.
+        qos = {"reliability": BEST_EFFORT, "durability": VOLATILE, "depth": _DEPTH}
+        parts = receiver_of(node, HYPERFRAMES_TOPIC, Hyperframe, **qos)
+        close_before_node(parts.close)
+        receiver = _LinkReceiver(node, settings, parts)
         try:
-            poll(executor, receiver.drain, receiver.report, should_stop)
+            with spinning(executor):
+                poll(wait=receiver.wait, drain=receiver.drain, report=receiver.report, until=should_stop)
         finally:
             receiver.close()
     return 0

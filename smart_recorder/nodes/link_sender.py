@@ -2,6 +2,7 @@
 
 import array
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 
 from smart_recorder.config.schema import Link
+from smart_recorder.core.model import Message
 from smart_recorder.core.topics import HYPERFRAMES_TOPIC, LINK_STATUS_TOPIC, NAMESPACE
 from smart_recorder.hyperframe.windows import Windower
 from smart_recorder.link.echoes import Echoes
@@ -17,7 +19,7 @@ from smart_recorder.link.pace import Report
 from smart_recorder.link.sender import Part, Sender
 from smart_recorder.msg import Hyperframe
 from smart_recorder.nodes.context import ros_node
-from smart_recorder.nodes.polling import poll
+from smart_recorder.nodes.polling import poll, spinning
 from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.spool.timeline import WallTimeline, read_clocks
 
@@ -32,8 +34,8 @@ class _LinkSender:
     def __init__(self, node: Node, settings: Link) -> None:
         self._publisher = node.create_publisher(Hyperframe, HYPERFRAMES_TOPIC, 200)
         self._sender = Sender(settings, self._publish)
-        self._subscriptions, self._echoes = Subscriptions(node, settings.carries, ignore=_is_link_receiver), Echoes()
-        self._timeline, self._windower = WallTimeline(), Windower(settings.window)
+        self.subscriptions, self._echoes = Subscriptions(node, settings.carries, ignore=_is_link_receiver), Echoes()
+        self._timeline, self.windower = WallTimeline(), Windower(settings.window)
         self._subscribers = self._dropped = 0
         node.create_subscription(DiagnosticStatus, LINK_STATUS_TOPIC, self._on_report, qos_profile_sensor_data)
 
@@ -44,14 +46,14 @@ class _LinkSender:
             self._sender.refresh_latched()
         self._subscribers = subscribers
         reading = read_clocks()
-        batches, _ = self._subscriptions.drain()
-        fresh = (
-            m
-            for batch in batches
-            for m in self._echoes.drop(batch, self._subscriptions.ignored(batch[0].channel.topic))
-        )
+        by_topic: dict[str, list[Message]] = defaultdict(list)
+        for message in self.subscriptions.drain().messages:
+            by_topic[message.channel.topic].append(message)
+        fresh = [
+            m for topic, batch in by_topic.items() for m in self._echoes.drop(batch, self.subscriptions.ignored(topic))
+        ]
         for stretch in self._timeline.stamp(fresh, reading):
-            for window in self._windower.add(stretch, reading.steady):
+            for window in self.windower.add(stretch, reading.steady):
                 self._sender.submit(window)
 
     def report(self) -> None:
@@ -60,7 +62,7 @@ class _LinkSender:
         self._dropped = dropped
 
     def close(self) -> None:
-        for window in self._windower.flush():
+        for window in self.windower.flush():
             self._sender.submit(window)
         self._sender.close(2)
 
@@ -78,6 +80,8 @@ class _LinkSender:
 def run(settings: Link, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
     with ros_node("link_packer", ros_arguments) as (node, executor):
         sender = _LinkSender(node, settings)
-        poll(executor, sender.drain, sender.report, should_stop)
+        with spinning(executor):
+            wait, period = sender.subscriptions.wait, sender.windower.period
+            poll(wait=wait, drain=sender.drain, report=sender.report, until=should_stop, period=period)
         sender.close()
     return 0

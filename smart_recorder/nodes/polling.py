@@ -1,27 +1,57 @@
-"""The loop of a node that polls its subscriptions."""
+"""The loop of a node that takes its messages in batches, and sleeps in between."""
 
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from rclpy.executors import SingleThreadedExecutor
 
-_DRAIN_PERIOD = 0.02
-_SERVICE_PERIOD = 0.25
+LONGEST_PERIOD = 0.25  # signals are noticed only between waits
+
 _REPORT_PERIOD = 1.0
+_CALLBACK_PERIOD = 0.02
+_MARGIN = 0.001  # so that a window as long as the period is over at the next turn
 
 
 def poll(
-    executor: SingleThreadedExecutor, drain: Callable[[], None], report: Callable[[], None], until: Callable[[], bool]
+    *,
+    wait: Callable[[float], bool],
+    drain: Callable[[], None],
+    report: Callable[[], None],
+    until: Callable[[], bool],
+    period: float = LONGEST_PERIOD,
 ) -> None:
-    reported = serviced = -_REPORT_PERIOD
+    """Drains every `period`, and whenever `wait` ends early with True. Reports once a second."""
+    drain_at = report_at = 0.0
+    is_urgent = False
     while not until():
         now = time.monotonic()
-        drain()
-        if now - reported >= _REPORT_PERIOD:
+        if now >= drain_at:
+            drain_at, is_urgent = now + period + _MARGIN, True
+        if is_urgent:
+            drain()
+        if now >= report_at - period / 2:
             report()
-            reported = now
-        if now - serviced >= _SERVICE_PERIOD:
-            executor.spin_once(timeout_sec=0)  # the parameter services
-            serviced = now
-        time.sleep(max(0.0, now + _DRAIN_PERIOD - time.monotonic()))
+            report_at = max(report_at + _REPORT_PERIOD, now + _REPORT_PERIOD / 2)
+        is_urgent = wait(drain_at - time.monotonic())
     drain()
+
+
+@contextmanager
+def spinning(executor: SingleThreadedExecutor) -> Iterator[None]:
+    """Runs the node's callbacks, such as its parameter services, on a thread that sleeps until there is one."""
+    done = threading.Event()
+
+    def spin() -> None:
+        while not done.wait(_CALLBACK_PERIOD):  # under use_sim_time, rclpy would handle every /clock
+            executor.spin_once()
+
+    thread = threading.Thread(target=spin, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        executor.create_task(lambda: None)
+        thread.join(1)

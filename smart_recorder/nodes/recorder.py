@@ -11,12 +11,14 @@ from rclpy.utilities import get_rmw_implementation_identifier
 
 from smart_recorder import msg
 from smart_recorder.config.schema import Config
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.topics import STATIC_INFO_TOPIC, STATS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_distro, ros_node, wants_sim_time
-from smart_recorder.nodes.polling import poll
+from smart_recorder.nodes.polling import poll, spinning
 from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.recorder import static_info
+from smart_recorder.recorder.arrivals import Intake, Shortfall
 from smart_recorder.recorder.session import Graph, Session
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.timeline import CLOCK_TOPIC, read_clocks
@@ -30,13 +32,14 @@ _FLUSH_LIMIT = 4.0
 
 class _Recorder:
     def __init__(self, node: Node, packer: Node, config: Config, output: OutputFolder, launch: str) -> None:
-        self._subscriptions = Subscriptions(
+        self.subscriptions = Subscriptions(
             node, lambda t: config.topics.records(t) or (config.use_sim_time and t == CLOCK_TOPIC)
         )
         self.captures = [Capture(entry) for entry in config.udp]
         self.session = Session(
-            config, output, launch=launch, is_published=self._subscriptions.has_publisher, graph=self._graph
+            config, output, launch=launch, is_published=self.subscriptions.has_publisher, graph=self._graph
         )
+        self._drained = time.time_ns()
         self._stats = packer.create_publisher(msg.RecorderStats, STATS_TOPIC, 10)
         self._static_info = node.create_publisher(msg.StaticInfo, STATIC_INFO_TOPIC, conversions.latched())
         facts = static_info.gather(config, ros_distro=ros_distro(), rmw=get_rmw_implementation_identifier())
@@ -44,15 +47,16 @@ class _Recorder:
 
     def drain(self) -> None:
         reading = read_clocks()
-        batches, lost = self._subscriptions.drain()
+        intake = self.subscriptions.drain()
         for capture in self.captures:
             messages, missed = capture.take()
-            batches += [messages] * bool(messages)
-            lost |= {capture.channel.topic: missed} if missed else {}
-        self.session.add(batches, lost, reading)
+            lost = [Shortfall(capture.channel.topic, missed, self._drained, reading.wall)] if missed else []
+            intake = Intake(Batch.join(intake.messages, messages), [*intake.lost, *lost], intake.held_back)
+        self._drained = reading.wall
+        self.session.add(intake, reading)
 
     def _graph(self) -> Graph:
-        return Graph(self._subscriptions.channels, list(self._subscriptions.warnings.values()))
+        return Graph(self.subscriptions.channels, list(self.subscriptions.warnings.values()))
 
     def publish_stats(self) -> None:
         session = self.session
@@ -63,7 +67,7 @@ class _Recorder:
                 run=session.run,
                 session=session.id,
                 error=session.packer.error,
-                warnings=[*session.warnings(), *self._subscriptions.warnings.values()],
+                warnings=[*session.warnings(), *self.subscriptions.warnings.values()],
                 queued_bytes=session.packer.queued_bytes,
                 topics=[msg.TopicStats(**vars(counts)) for counts in topics],
             )
@@ -82,7 +86,14 @@ def run(
         if config.cpus.recorder:
             os.sched_setaffinity(0, config.cpus.recorder)  # of this thread alone
         log.info("recording to %s", output.root)
-        poll(executor, recorder.drain, recorder.publish_stats, lambda: should_stop() or not session.packer.is_alive)
+        with spinning(executor):
+            poll(
+                wait=recorder.subscriptions.wait,
+                drain=recorder.drain,
+                report=recorder.publish_stats,
+                until=lambda: should_stop() or not session.packer.is_alive,
+                period=session.period,
+            )
         if not session.packer.is_alive:
             log.error("the packer has died")
             return 1
@@ -93,6 +104,7 @@ def run(
         for _ in range(2):
             time.sleep(_IN_FLIGHT_TIME / 2)
             recorder.drain()
+        session.add(Intake(), read_clocks())  # for what arrived during the last drain
         if not session.close(_FLUSH_LIMIT):
             log.error("stopped without writing everything: %s", session.packer.error or "the disk is too slow")
             return 1

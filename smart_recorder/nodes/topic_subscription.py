@@ -2,19 +2,26 @@
 
 import time
 from dataclasses import replace
-from typing import Any
-
-from rclpy.node import Node
+from typing import Any, NamedTuple
 
 from smart_recorder.config.schema import is_bulky
-from smart_recorder.core.model import BEST_EFFORT, RELIABLE, TRANSIENT_LOCAL, VOLATILE, Channel, Message, Qos
+from smart_recorder.core.model import BEST_EFFORT, RELIABLE, TRANSIENT_LOCAL, VOLATILE, Channel, Qos
 from smart_recorder.core.units import FOREVER
 from smart_recorder.nodes.definitions import definition, message_class
-from smart_recorder.nodes.raw_subscription import RawSubscription
-from smart_recorder.recorder.arrivals import Duplicates, SequenceGaps
+from smart_recorder.nodes.receiver import Receiver, type_support
 
-_DEPTH, BULKY_DEPTH = 2000, 40
+_DEPTH, _BULKY_DEPTH = 2000, 40
 _OVERLAP = 3.0  # a subscription that no publisher needs stays this long, until its successor has matched
+
+
+class _QosClass(NamedTuple):
+    reliability: int
+    durability: int
+
+
+def _class_of(offer: Qos) -> _QosClass:
+    reliability = BEST_EFFORT if offer.reliability == BEST_EFFORT else RELIABLE
+    return _QosClass(reliability, TRANSIENT_LOCAL if offer.durability == TRANSIENT_LOCAL else VOLATILE)
 
 
 def _offer(profile: Any) -> Qos:
@@ -34,75 +41,51 @@ def _offer(profile: Any) -> Qos:
 class TopicSubscription:
     """It holds one subscription for each class of offer, since no single one gets the most from all publishers."""
 
-    def __init__(self, node: Node, topic: str, type_name: str) -> None:
+    def __init__(self, receiver: Receiver, topic: str, type_name: str) -> None:
         """Raises ImportError if the type is not installed."""
-        self._node, self._kind = node, message_class(type_name)
+        self._receiver, self._type_support = receiver, type_support(message_class(type_name))
         self.channel = Channel(topic, type_name, definition(type_name), "ros2msg")
-        self.published_at = time.monotonic()
-        self.lost = 0
-        self._by_qos: dict[tuple[int, int], RawSubscription] = {}
-        self._needed_at: dict[tuple[int, int], float] = {}
-        self._publishers: list[list[int]] = []
-        self._duplicates = Duplicates()
-        self._gaps = SequenceGaps()
-        self._left_over: list[Message] = []
+        self.unpublished_since: float | None = None
+        # For each subscription, since when no publisher has needed it.
+        self._unneeded_since: dict[_QosClass, float | None] = {}
+        receiver.set_channel(self.channel)
 
     @property
-    def suspects_loss(self) -> bool:
-        return self._gaps.missing > 0
+    def is_settled(self) -> bool:
+        """Whether `follow` has nothing to do until the publishers change."""
+        return self.unpublished_since is None and not any(self._unneeded_since.values())
 
     def follow(self, publishers: list[Any]) -> None:
         """Takes the endpoint infos of the topic's present publishers."""
         now = time.monotonic()
-        identities = sorted(list(publisher.endpoint_gid) for publisher in publishers)
-        self._count_losses(identities)
+        self.unpublished_since = None if publishers else self.unpublished_since or now
         if not publishers:
             return
-        self.published_at = now
         offers = tuple(sorted(_offer(publisher.qos_profile) for publisher in publishers))
         if offers != self.channel.qos:
             type_hash = str(getattr(publishers[0], "topic_type_hash", ""))
-            self.channel = replace(
-                self.channel, qos=offers, type_hash=type_hash if type_hash.startswith("RIHS") else ""
-            )
-        for offer in offers:
-            reliability = BEST_EFFORT if offer.reliability == BEST_EFFORT else RELIABLE
-            durability = TRANSIENT_LOCAL if offer.durability == TRANSIENT_LOCAL else VOLATILE
-            self._needed_at[reliability, durability] = now
-            if (reliability, durability) not in self._by_qos:
-                depth = BULKY_DEPTH if is_bulky(self.channel.type) and "Packet" not in self.channel.type else _DEPTH
-                self._by_qos[reliability, durability] = RawSubscription(
-                    self._node,
-                    self.channel.topic,
-                    self._kind,
-                    reliability=reliability,
-                    durability=durability,
-                    depth=depth,
-                )
-        for key in [key for key in self._by_qos if now - self._needed_at[key] > _OVERLAP]:
-            self._left_over = self.take()
-            self._by_qos.pop(key).close()
-
-    def take(self) -> list[Message]:
-        channel, messages, self._left_over = self.channel, self._left_over, []
-        for subscription in self._by_qos.values():
-            if taken := subscription.take():
-                taken = self._duplicates.drop(taken, keep_long=channel.latched_publishers > 0)
-                self._gaps.add([sequence for _, _, _, sequence in taken])
-                messages += [Message(channel, received, data, source) for data, received, source, _ in taken]
-        return messages
+            type_hash = type_hash if type_hash.startswith("RIHS") else ""
+            self.channel = replace(self.channel, qos=offers, type_hash=type_hash)
+            self._receiver.set_channel(self.channel)
+        needed = set(map(_class_of, offers))
+        for qos in sorted(needed):
+            if qos not in self._unneeded_since:
+                self._receiver.subscribe(self.channel.topic, self._type_support, depth=self._depth, **qos._asdict())
+            self._unneeded_since[qos] = None
+        for qos in self._unneeded_since.keys() - needed:
+            since = self._unneeded_since[qos] = self._unneeded_since[qos] or now
+            if now - since > _OVERLAP:
+                self._unsubscribe(qos)
 
     def close(self) -> None:
-        for subscription in self._by_qos.values():
-            subscription.close()
+        for qos in list(self._unneeded_since):
+            self._unsubscribe(qos)
+        self._receiver.forget(self.channel.topic)
 
-    def _count_losses(self, publishers: list[list[int]]) -> None:
-        """Gaps in the sequence also show what overflowed our own history, but prove loss only for a lone publisher."""
-        reported = max((subscription.take_lost() for subscription in self._by_qos.values()), default=0)
-        missing = self._gaps.take_missing()
-        if publishers == self._publishers or not publishers:
-            is_lone = len(self._publishers) == len(self._by_qos) == 1 and self._gaps.has_numbers
-            self.lost += missing if is_lone else reported
-        if publishers != self._publishers or len(publishers) != 1 or len(self._by_qos) != 1:
-            self._gaps.restart()
-        self._publishers = publishers
+    @property
+    def _depth(self) -> int:
+        return _BULKY_DEPTH if is_bulky(self.channel.type) and "Packet" not in self.channel.type else _DEPTH
+
+    def _unsubscribe(self, qos: _QosClass) -> None:
+        self._receiver.unsubscribe(self.channel.topic, **qos._asdict())
+        del self._unneeded_since[qos]

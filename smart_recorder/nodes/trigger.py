@@ -15,10 +15,10 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.topics import INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_node, wants_sim_time
-from smart_recorder.nodes.polling import poll
+from smart_recorder.nodes.polling import poll, spinning
 from smart_recorder.nodes.subscriptions import Subscriptions
-from smart_recorder.nodes.topic_subscription import BULKY_DEPTH
 from smart_recorder.recorder.arrivals import waiting_times
+from smart_recorder.recorder.stalls import StallDetector
 from smart_recorder.spool.timeline import CLOCK_TOPIC, SimTimeline, WallTimeline, read_clocks
 from smart_recorder.triggers.engine import TriggerEngine
 
@@ -33,9 +33,9 @@ class _TriggerHost:
         self._node, self._config = node, config
         self._engine = self._new_engine()
         self._timeline = SimTimeline() if use_sim_time else WallTimeline()
-        self._epoch = 0
+        self._epoch, self._stalls = 0, StallDetector()
         topics = self._engine.topics | ({CLOCK_TOPIC} if use_sim_time else set())
-        self._subscriptions = Subscriptions(node, topics.__contains__)
+        self.subscriptions = Subscriptions(node, topics.__contains__)
         self._intervals = node.create_publisher(msg.Interval, INTERVALS_TOPIC, conversions.latched(100))
         self._status = node.create_publisher(DiagnosticStatus, TRIGGER_STATUS_TOPIC, 10)
         self._held: deque[Event] = deque(maxlen=_MAX_HELD)
@@ -44,15 +44,15 @@ class _TriggerHost:
 
     def drain(self) -> None:
         reading = read_clocks()
-        batches, _ = self._subscriptions.drain()
-        for batch in batches:
-            if len(batch) >= BULKY_DEPTH:  # we were held up, and the subscription may have overflowed
-                self._engine.note_gap(batch[0].channel.topic)
-        for stretch in self._timeline.stamp((message for batch in batches for message in batch), reading):
+        messages, lost, _ = self.subscriptions.drain()
+        for topic in self._engine.topics if self._stalls.check(reading, messages) else {gap.topic for gap in lost}:
+            self._engine.note_gap(topic)
+        for stretch in self._timeline.stamp(messages, reading):
             if stretch.epoch != self._epoch and self._timeline.clock == "sim":
                 self._engine, self._epoch = self._new_engine(), stretch.epoch
-            waits = waiting_times(stretch.messages) if self._timeline.clock == "wall" else itertools.repeat(0)
-            for message, waited in zip(stretch.messages, waits, strict=False):
+            messages = list(stretch.messages)
+            waits = waiting_times(messages) if self._timeline.clock == "wall" else itertools.repeat(0)
+            for message, waited in zip(messages, waits, strict=False):
                 self._held += self._engine.feed(message, stretch.offset, waited)
             self._held += self._engine.advance(stretch.end, stretch.offset)
         while self._held and self._intervals.get_subscription_count():
@@ -62,7 +62,7 @@ class _TriggerHost:
         faults = {name: f"trigger {name}: {fault}" for name, fault in self._engine.faults.items()}
         notes = {}
         if not self._config.has_default_triggers and time.monotonic() - self._started > _TIMEOUT:
-            absent = (t for t in self._engine.unseen() if t.topic and not self._subscriptions.has_publisher(t.topic))
+            absent = (t for t in self._engine.unseen() if t.topic and not self.subscriptions.has_publisher(t.topic))
             notes = {
                 f"{t.name} on {t.topic}": f"trigger {t.name} watches {t.topic}, which nobody publishes" for t in absent
             }
@@ -71,7 +71,7 @@ class _TriggerHost:
                 self._logged.add(key)
                 log.warning(text)
         values = [
-            KeyValue(key="fault", value=text) for text in (*faults.values(), *self._subscriptions.warnings.values())
+            KeyValue(key="fault", value=text) for text in (*faults.values(), *self.subscriptions.warnings.values())
         ]
         values += [KeyValue(key="note", value=text) for text in notes.values()]
         level = DiagnosticStatus.STALE if stopped else DiagnosticStatus.WARN if values else DiagnosticStatus.OK
@@ -84,7 +84,8 @@ class _TriggerHost:
 def run(config: Config, name: str, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
     with ros_node(name, ros_arguments) as (node, executor):
         host = _TriggerHost(node, config, use_sim_time=config.use_sim_time or wants_sim_time(node))
-        poll(executor, host.drain, host.publish_status, should_stop)
+        with spinning(executor):
+            poll(wait=host.subscriptions.wait, drain=host.drain, report=host.publish_status, until=should_stop)
         host.publish_status(stopped=True)
         time.sleep(0.2)  # lets DDS deliver the last events
     return 0

@@ -1,59 +1,29 @@
-"""What a message's source time and sequence number tell: that it came twice or late, or that others never came."""
+"""What one take from the subscriptions gives, and what its source times tell."""
 
-import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from smart_recorder.core.model import Message
 from smart_recorder.core.units import SECOND
 
-Taken = tuple[bytes, int, int, int]  # data, receive time, source time, and the publisher's sequence number or 0
-
-_MEMORY = 5.0
-_LONG_MEMORY = 2000  # messages; a latched one can be delivered again at any later time
-_SAMPLE = 4096
 _JITTER, _LONGEST_WAIT = SECOND // 10, 10 * SECOND
 
 
-class Duplicates:
-    """A message that two subscriptions match arrives twice. Equal payloads alone prove nothing."""
+class Shortfall(NamedTuple):
+    """A number of a topic's messages, and the wall times between which they were sent and should have arrived."""
 
-    def __init__(self) -> None:
-        self._recent: set[int] = set()
-        self._older: set[int] = set()
-        self._turned = time.monotonic()
-
-    def drop(self, taken: list[Taken], *, keep_long: bool) -> list[Taken]:
-        now = time.monotonic()
-        if now - self._turned > _MEMORY and (not keep_long or len(self._recent) > _LONG_MEMORY):
-            self._recent, self._older, self._turned = set(), self._recent, now
-        fresh = []
-        for item in taken:
-            data, _, source_time, sequence = item
-            key = hash((source_time, sequence, len(data), data[:_SAMPLE]))
-            if not source_time or (key not in self._recent and key not in self._older):
-                self._recent.add(key)
-                fresh.append(item)
-        return fresh
+    topic: str
+    messages: int
+    begin: int
+    end: int
 
 
-class SequenceGaps:
-    def __init__(self) -> None:
-        self.missing = 0
-        self.has_numbers = False
-        self._last = 0
+class Intake(NamedTuple):
+    """The messages that were `held_back` have come now, but late, as after DDS has repaired a loss."""
 
-    def add(self, sequences: list[int]) -> None:
-        if sequences and sequences[-1]:
-            self.has_numbers = True
-            self.missing += max(0, sequences[-1] - (self._last or sequences[0] - 1) - len(sequences))
-            self._last = sequences[-1]
-
-    def take_missing(self) -> int:
-        missing, self.missing = self.missing, 0
-        return missing
-
-    def restart(self) -> None:
-        self._last = 0
+    messages: Sequence[Message] = ()
+    lost: Sequence[Shortfall] = ()
+    held_back: Sequence[Shortfall] = ()
 
 
 def waiting_times(messages: Sequence[Message]) -> list[int]:

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 
 from smart_recorder.clips.losses import Loss, TopicLoss
-from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.batch import Batch
+from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.subframe import SubFrame
 
@@ -40,12 +41,13 @@ class Counters:
         self._losses: list[Loss] = []
         self._missed_at: dict[tuple[str, str], float] = {}
 
-    def received(self, channel: Channel, messages: list[Message]) -> None:
+    def received(self, messages: Iterable[Message]) -> None:
         with self._lock:
-            counts = self._counts(channel.topic)
-            counts.type, counts.large = channel.type, channel.large
-            counts.received += len(messages)
-            counts.received_bytes += sum([len(message.data) for message in messages])
+            for channel, count, size in Batch.of(messages).totals():
+                counts = self._counts(channel.topic)
+                counts.type, counts.large = channel.type, channel.large
+                counts.received += count
+                counts.received_bytes += size
 
     def written(self, subframes: Iterable[SubFrame]) -> None:
         with self._lock:
@@ -71,6 +73,12 @@ class Counters:
         with self._lock:
             if note not in (notes := self._loss_in(span).notes):
                 notes.append(note)
+
+    def held_back(self, topic: str, span: tuple[int, int], count: int) -> None:
+        """Says that messages which were sent in this span of steady time arrived only at its end."""
+        with self._lock:
+            held_back = self._loss_in(span).held_back
+            held_back[topic] = held_back.get(topic, 0) + count
 
     def take_losses(self) -> list[Record]:
         with self._lock:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel
 from smart_recorder.core.topics import INTERVALS_TOPIC
 from smart_recorder.core.units import SECOND
@@ -23,12 +24,11 @@ class Priorities:
 
     def of(self, window: Window) -> Shares:
         streaming = set()
-        for message in window.messages:
-            if message.channel.large and message.channel.latched_publishers:
-                topic, time = message.channel.topic, message.time + window.offset
-                if topic in self._last_seen and abs(time - self._last_seen[topic]) < _STREAM_PERIOD:
-                    streaming.add(topic)
-                self._last_seen[topic] = time
+        for message in Batch.of(window.messages).where(lambda channel: channel.large and channel.latched_publishers):
+            topic, time = message.channel.topic, message.time + window.offset
+            if topic in self._last_seen and abs(time - self._last_seen[topic]) < _STREAM_PERIOD:
+                streaming.add(topic)
+            self._last_seen[topic] = time
 
         def share(channel: Channel) -> float:
             if channel.topic == INTERVALS_TOPIC or (channel.latched_publishers and channel.topic not in streaming):

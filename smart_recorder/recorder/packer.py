@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from smart_recorder.clips.latched import is_carried
 from smart_recorder.config.schema import Spool
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.clocks import SensorClocks
 from smart_recorder.hyperframe.layout import MAX_RAW
@@ -21,7 +22,7 @@ from smart_recorder.spool.writer import SpoolWriter
 
 log = logging.getLogger(__name__)
 
-_OVERHEAD = 256  # what Python spends on a message, beside its bytes
+_OVERHEAD = 256  # the most that Python spends on a message, beside its bytes
 _MAX_CODING_LAG = 0.3
 _CODING_NICENESS = 5  # of that thread alone. DDS's threads must get a core at once, or shared memory overflows
 _SYNC_PERIOD = 0.2
@@ -74,9 +75,9 @@ class Packer:
         return all(thread.is_alive() for thread in self._threads)
 
     def submit(self, run: str, window: Window) -> None:
-        sizes = [len(message.data) for message in window.messages]
+        window.messages = batch = Batch.of(window.messages)
         job = _Job(
-            run, window, sum(sizes) + _OVERHEAD * (len(sizes) + 1), time.monotonic(), self._priorities.of(window)
+            run, window, batch.size + _OVERHEAD * (len(batch) + 1), time.monotonic(), self._priorities.of(window)
         )
         if self.queued_bytes + job.cost > LARGE_SHARE * self._settings.max_queue or job.cost > MAX_RAW:
             self._shed(job)
@@ -130,7 +131,7 @@ class Packer:
                 warned = True
                 log.warning("short of CPU: some windows are spooled without compression")
             job.subframes = coder.encode(job.window.messages, "none" if hurried else self._settings.codec)
-            clocks.add(job.window.messages)
+            clocks.add_batch(Batch.of(job.window.messages))
             if time.monotonic() >= clocks_due or (self._stopping and self._to_code.qsize() <= 1):
                 job.window.records += clocks.records(final=self._stopping)
                 clocks_due = time.monotonic() + _CLOCKS_PERIOD

@@ -3,17 +3,19 @@
 import logging
 import secrets
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from smart_recorder.clips.latched import LatchedStore, is_carried
 from smart_recorder.config.schema import Config
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import RecordType
 from smart_recorder.hyperframe.windows import Windower
+from smart_recorder.recorder.arrivals import Intake, Shortfall
 from smart_recorder.recorder.counters import Counters
 from smart_recorder.recorder.packer import Packer
 from smart_recorder.recorder.stalls import StallDetector
@@ -61,6 +63,7 @@ class Session:
         self.now = 0
         self.counters = Counters()
         self._topics, self._output = config.topics, output
+        self._records_clock = config.topics.records(CLOCK_TOPIC)
         self._large: dict[tuple[str, str], bool] = {}
         self._channels: dict[str, tuple[Channel, Channel]] = {}
         self._recorded: set[tuple[str, int, int]] = set()
@@ -89,24 +92,28 @@ class Session:
         self._writer, self._removals = writer, 0
         self.packer = Packer(writer, config.spool, self.counters, config.cpus.packer)
 
-    def add(self, batches: Iterable[list[Message]], lost: Mapping[str, int], reading: Reading) -> None:
-        """Each batch is of one channel. `reading` is from before they were taken."""
-        taken = self._respool_latched(reading)
-        for batch in batches:
-            channel = self._classify(batch[0])
-            if self._recorded and channel.latched_publishers:
-                batch = [message for message in batch if _identity(message) not in self._recorded]
-            if channel.topic != CLOCK_TOPIC or self._topics.records(CLOCK_TOPIC):
-                self.counters.received(channel, batch)
-            taken += batch if not channel.large else [message._replace(channel=channel) for message in batch]
+    @property
+    def period(self) -> float:
+        """How often `add` has to be called, in seconds."""
+        return self._windower.period
+
+    def add(self, intake: Intake, reading: Reading) -> None:
+        """`reading` is from before the messages were taken."""
+        taken = Batch.join(self._respool_latched(reading), self._classified(Batch.of(intake.messages)))
+        if self._recorded and any(channel.latched_publishers for channel in taken.channels):
+            taken = self._without_redelivered(taken)
+        self.counters.received(taken if self._records_clock else taken.where(lambda c: c.topic != CLOCK_TOPIC))
+        for late in intake.held_back if self.timeline.clock == "wall" else ():
+            self.counters.held_back(late.topic, self._steady_span(late, reading), late.messages)
+        for lost in intake.lost:
+            span = self._steady_span(lost, reading) if self.timeline.clock == "wall" else self._span
+            self.counters.missed(lost.topic, span, lost=lost.messages)
         if stall := self._stalls.check(reading, taken):
             self._stall_note = f"the recorder stood still for {stall / SECOND:.1f} s, so messages are missing or late"
             self._stalled_until = reading.steady + (_CLOCK_CATCH_UP if self.timeline.clock == "sim" else 0)
             log.warning(self._stall_note)
         for stretch in self.timeline.stamp(taken, reading):
             self._add_stretch(stretch, reading)
-        for topic, count in lost.items():
-            self.counters.missed(topic, self._span, lost=count)
 
     def warnings(self) -> list[str]:
         waiting = [f"waiting for {CLOCK_TOPIC}, as use_sim_time is set"] if self.timeline.waiting else []
@@ -135,19 +142,29 @@ class Session:
         if self._removals == self._writer.removals:
             return []
         self._removals = self._writer.removals
-        copies = self._latched.copies(reading.wall)
-        for message in copies:
-            self.counters.received(message.channel, [message])
-        return copies
+        return self._latched.copies(reading.wall)
 
-    def _classify(self, first: Message) -> Channel:
-        plain = first.channel
-        known = self._channels.get(plain.topic)
-        if known is None or known[0] is not plain:
-            key = plain.topic, plain.type
-            large = self._large.setdefault(key, self._topics.is_large(*key, len(first.data)))
-            known = self._channels[plain.topic] = plain, replace(plain, large=True) if large else plain
-        return known[1]
+    def _classified(self, batch: Batch) -> Batch:
+        """With each channel marked as small or large."""
+        channels = []
+        for number, plain in enumerate(batch.channels):
+            known = self._channels.get(plain.topic)
+            if known is None or known[0] is not plain:
+                key, first_size = (plain.topic, plain.type), batch.rows["size"][batch.rows["channel"] == number][0]
+                large = self._large.setdefault(key, self._topics.is_large(*key, int(first_size)))
+                known = self._channels[plain.topic] = plain, replace(plain, large=True) if large else plain
+            channels.append(known[1])
+        return Batch(channels, batch.blocks, batch.rows)
+
+    def _without_redelivered(self, batch: Batch) -> Batch:
+        is_new = ~batch.mask(lambda channel: channel.latched_publishers)
+        is_new[~is_new] = [_identity(message) not in self._recorded for message in batch[~is_new]]
+        return batch[is_new]
+
+    @staticmethod
+    def _steady_span(shortfall: Shortfall, reading: Reading) -> tuple[int, int]:
+        offset = reading.steady - reading.wall
+        return min(shortfall.begin, shortfall.end) + offset, shortfall.end + offset
 
     def _add_stretch(self, stretch: Window, reading: Reading) -> None:
         steps = [record.body["step"] for record in stretch.records if record.type == RecordType.CLOCK_STEP]
@@ -156,7 +173,7 @@ class Session:
             log.warning("the simulation was reset; a new run begins")
             self._flush()
             self._recorded.clear()
-            stretch.messages = self._carry_over(stretch.start) + stretch.messages
+            stretch.messages = Batch.join(self._carry_over(stretch.start), stretch.messages)
             self.run = self._output.new_run_name(reading.wall, self.run)
         elif steps:
             log.warning("the wall clock stepped by %+.3f s", steps[0] / SECOND)
@@ -164,11 +181,10 @@ class Session:
         self.now, self._span = stretch.end, (stretch.start + stretch.offset, stretch.end + stretch.offset)
         if reading.steady <= self._stalled_until:
             self.counters.uncounted(self._span, self._stall_note)
-        for message in stretch.messages:
-            if is_carried(message.channel):
-                self._latched.add(message)
-        if is_sim and not self._topics.records(CLOCK_TOPIC):
-            stretch.messages = [message for message in stretch.messages if message.channel.topic != CLOCK_TOPIC]
+        batch = Batch.of(stretch.messages)
+        for message in batch.where(is_carried):
+            self._latched.add(message)
+        stretch.messages = batch if self._records_clock else batch.where(lambda channel: channel.topic != CLOCK_TOPIC)
         for window in self._windower.add(stretch, reading.steady):
             self._submit(window)
 
@@ -179,15 +195,14 @@ class Session:
         window.channels = [
             self._channels[channel.topic][1] if self._channels.get(channel.topic, (None,))[0] is channel else channel
             for channel in graph.channels
-            if self._topics.records(channel.topic)
+            if self._records_clock or channel.topic != CLOCK_TOPIC
         ]
         self.packer.submit(self.run, window)
 
     def _carry_over(self, time: int) -> list[Message]:
         """DDS does not send latched messages again for a new run."""
         copies = [message for message in self._latched.copies(time) if self._is_published(message.channel.topic)]
-        for message in copies:
-            self.counters.received(message.channel, [message])
+        self.counters.received(copies)
         self._latched = LatchedStore()
         return copies
 

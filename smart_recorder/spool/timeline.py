@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
+from smart_recorder.core.batch import EMPTY, Batch
 from smart_recorder.core.model import Message
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.cdr import leading_time
@@ -45,7 +48,7 @@ class WallTimeline:
         self._epoch, self._order = epoch, order
         self._offset: int | None = None
         self._floor = 0
-        self._early: list[Message] = []
+        self._early = EMPTY
 
     def stamp(self, taken: Iterable[Message], reading: Reading) -> list[Window]:
         """Gives the stretch of time up to `reading`, which must be from before the messages were taken.
@@ -53,35 +56,36 @@ class WallTimeline:
         A message received after it waits for the next call, since another topic may still hold an earlier one.
         """
         offset = reading.steady - reading.wall
-        overdue, taken = self._early, list(taken)
+        overdue, fresh = self._early, Batch.of(taken)
         windows = []
         records = []
         if self._offset is None:
             self._offset, self._floor = offset, reading.wall
         elif abs(offset - self._offset) > _STEP:
             step, old_now = self._offset - offset, reading.steady - self._offset
-            messages, overdue = overdue + taken, []
-            before = [m for m in messages if abs(m.time - old_now) < abs(m.time - reading.wall)]
-            taken = [m for m in messages if abs(m.time - old_now) >= abs(m.time - reading.wall)]
-            windows.append(self._window(before, min(old_now, max((m.time for m in before), default=self._floor))))
+            both, overdue = Batch.join(overdue, fresh), EMPTY
+            is_before = abs(both.rows["time"] - old_now) < abs(both.rows["time"] - reading.wall)
+            before, fresh = both[is_before], both[~is_before]
+            windows.append(self._window(before, min(old_now, int(before.rows["time"].max(initial=self._floor)))))
             self._epoch, self._offset, self._floor = self._epoch + 1, offset, self._floor + step
             records.append(_step_record(self._epoch, step))
-        self._early = [message for message in taken if message.time > reading.wall]
-        windows.append(self._window(overdue + [m for m in taken if m.time <= reading.wall], reading.wall))
+        self._early = EMPTY
+        if fresh and (is_early := fresh.rows["time"] > reading.wall).any():
+            self._early, fresh = Batch.of(iter(fresh[is_early])), fresh[~is_early]  # copied, so the blocks can go
+        windows.append(self._window(Batch.join(overdue, fresh), reading.wall))
         windows[-1].records = records
         return windows
 
-    def _window(self, messages: list[Message], end: int) -> Window:
+    def _window(self, batch: Batch, end: int) -> Window:
         start = self._floor
         self._floor = end = max(start, end)
-        messages.sort(key=attrgetter("time"))
-        # DDS dates a message by its first fragment, which can be before a window that is already closed.
-        stamped = [
-            Message(channel, start if time < start else time if time < end else end, data, publish_time, order)
-            for order, (channel, time, data, publish_time, _) in enumerate(messages, self._order)
-        ]
-        self._order += len(stamped)
-        return Window(start, end, self._epoch, self._offset or 0, stamped)
+        if batch:
+            rows = batch.rows[np.argsort(batch.rows["time"], kind="stable")]
+            rows["time"] = np.minimum(np.maximum(rows["time"], start), end)  # a closed window takes nothing more
+            rows["order"] = np.arange(self._order, self._order + len(rows))
+            batch = Batch(batch.channels, batch.blocks, rows)
+            self._order += len(rows)
+        return Window(start, end, self._epoch, self._offset or 0, batch)
 
 
 class SimTimeline:
@@ -98,20 +102,22 @@ class SimTimeline:
         self._waiting: deque[Message] = deque()
         self._waiting_bytes = 0
         self._records: list[Record] = []
+        self._messages: list[Message] = []  # those of the newest stretch
 
     @property
     def waiting(self) -> bool:
         return self._now == 0
 
     def stamp(self, taken: Iterable[Message], reading: Reading) -> list[Window]:
-        windows = [] if self.waiting else [Window(self._now, self._now, self._epoch)]
+        self._messages = []
+        windows = [] if self.waiting else [Window(self._now, self._now, self._epoch, 0, self._messages)]
         for message in (m for stretch in self._arrival.stamp(taken, reading) for m in stretch.messages):
             if message.channel.topic == CLOCK_TOPIC and (now := leading_time(message.data)) is not None:
                 self._tick(max(0, now), windows)
             if self.waiting:
                 self._hold(message)
             else:
-                windows[-1].messages.append(message._replace(time=self._now))
+                self._messages.append(message._replace(time=self._now))
         return windows
 
     def _tick(self, now: int, windows: list[Window]) -> None:
@@ -121,7 +127,8 @@ class SimTimeline:
             self._now = 0
         if self.waiting and now:
             held = sorted((*self._latched, *self._waiting), key=attrgetter("order"))
-            windows.append(Window(now, now, self._epoch, 0, [m._replace(time=now) for m in held], self._records))
+            self._messages = [message._replace(time=now) for message in held]
+            windows.append(Window(now, now, self._epoch, 0, self._messages, self._records))
             self._latched, self._waiting, self._waiting_bytes, self._records = [], deque(), 0, []
         if now:
             windows[-1].end = self._now = max(now, self._now)

@@ -20,14 +20,18 @@ class Silence(Trigger):
 
     def __post_init__(self) -> None:
         self._deadline: int | None = None
+        self._has_gap = False
 
     def on_message(self, now: int, message: Any) -> None:
         self._deadline = now + nanoseconds(self.timeout)
 
     def on_gap(self) -> None:
-        self._deadline = None
+        self._has_gap = True
 
     def on_time(self, now: int) -> Iterator[Firing]:
+        if self._has_gap and self._deadline is not None:  # a message may have come unseen, so the wait starts again
+            self._deadline = now + nanoseconds(self.timeout)
+        self._has_gap = False
         if self._deadline is not None and now > self._deadline:
             deadline, self._deadline = self._deadline, None
             yield Firing(f"no message on {self.topic} for {self.timeout:g} s", time=deadline)

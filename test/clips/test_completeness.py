@@ -6,6 +6,7 @@ import pytest
 
 from smart_recorder import post_process
 from smart_recorder.core.model import Message
+from smart_recorder.recorder.arrivals import Intake
 from smart_recorder.recorder.session import Graph, Session
 from smart_recorder.spool.timeline import Reading
 
@@ -42,7 +43,7 @@ def test_a_late_drain_is_no_stall_if_dds_went_on_receiving(tmp_path):
     bench.advance(2)
     bench.elapsed += 2 * SECOND
     backlog = [Message(SMALL, samples.at(tick / 10), b"%d" % tick, 0) for tick in span(2.1, 4)]
-    bench.session.add([backlog], {}, Reading(bench.now, 1000 * SECOND + bench.elapsed))
+    bench.session.add(Intake(backlog), Reading(bench.now, 1000 * SECOND + bench.elapsed))
     bench.event(3, 0)
     bench.advance(1)
     (clip,) = bench.stop()

@@ -18,7 +18,6 @@ from std_srvs.srv import SetBool
 from visualization_msgs.msg import MarkerArray
 
 from smart_recorder.hyperframe.archive import ArchiveWriter
-from smart_recorder.nodes.raw_subscription import RawSubscription
 from smart_recorder.srv import Seek
 
 from support.bench import INTERVALS
@@ -51,7 +50,7 @@ def call(robot, kind, name, **request):
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_bytes_order_and_timing_are_those_of_the_recording(robot, recording, launcher):
-    reader, taken = RawSubscription(robot.node, "/count", String, reliability=1, durability=2, depth=1000), []
+    receiver, taken = robot.receiver("/count", depth=1000), []
     states, clocks = robot.listen(String, "/state"), robot.listen(Clock, "/clock")
     if launcher == "record":
         player = robot.start(*COMMAND, "play", recording, "--rate", 2, "--start", 4, "--paused")
@@ -61,12 +60,12 @@ def test_bytes_order_and_timing_are_those_of_the_recording(robot, recording, lau
     wait_for(lambda: clocks, "the player to find us")  # under load, discovery can outlast --delay
     resumed = time.time_ns()
     assert call(robot, SetBool, "pause", data=False).success
-    wait_for(lambda: taken.extend(reader.take()) or len(taken) == 60, "every message")
+    wait_for(lambda: taken.extend(receiver.take().messages) or len(taken) == 60, "every message")
     assert "/smart_recorder/intervals" not in dict(robot.node.get_topic_names_and_types())
     assert player.popen.wait(30) == 0
-    assert [data for data, *_ in taken] == [text(f"{n:03d}") for n in range(40, 100)]
+    assert [message.data for message in taken] == [text(f"{n:03d}") for n in range(40, 100)]
     # A busy machine delays some messages, but makes none early and leaves the usual gap as it is.
-    seconds = [(sent - resumed) / SECOND for _, _, sent, _ in taken]
+    seconds = [(message.publish_time - resumed) / SECOND for message in taken]
     assert all(second >= n / 20 for n, second in enumerate(seconds))
     assert statistics.median(b - a for a, b in itertools.pairwise(seconds)) == pytest.approx(1 / 20, rel=0.25)
     wait_for(lambda: len(states) >= 2 and clocks[-1].clock.sec * SECOND >= samples.at(9), "the other topics")

@@ -1,10 +1,9 @@
 """The recorder's and the restorer's own code, with the clock in the test's hands and no DDS in between."""
 
-import itertools
-
 from smart_recorder import Reader
 from smart_recorder.config.loader import load_config
 from smart_recorder.core.model import Message
+from smart_recorder.recorder.arrivals import Intake
 from smart_recorder.recorder.session import Session
 from smart_recorder.recorder.startup import prepare_output
 from smart_recorder.restorer.restorer import Restorer
@@ -109,8 +108,7 @@ class Bench:
         return independent.clips(self.root)
 
     def _add(self, messages):
-        batches = [list(batch) for _, batch in itertools.groupby(messages, lambda message: message.channel)]
-        self.session.add(batches, {}, Reading(self.now, 1000 * SECOND + self.elapsed))
+        self.session.add(Intake(messages), Reading(self.now, 1000 * SECOND + self.elapsed))
 
 
 def ticks(bag, topic):

@@ -11,7 +11,7 @@ from smart_recorder import Error, StreamParser
 from smart_recorder.bags.reader import open_bare
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.hyperframe.cdr import Kind, find_raster
-from smart_recorder.hyperframe.chunks import Input
+from smart_recorder.hyperframe.chunks import Input, Payloads
 from smart_recorder.hyperframe.codecs import best
 from smart_recorder.sources import open_source
 
@@ -53,7 +53,14 @@ def decoder(data):
 
 def encoder(data):
     for kind in (Kind.CLOUD, Kind.IMAGE, Kind.PACKET):
-        assert bytes(best.decode(Input(b"".join(best.Encoder()([data], find_raster(kind, data)))), len(data))) == data
+        assert (
+            bytes(
+                best.decode(
+                    Input(b"".join(best.Encoder()(Payloads(data, [len(data)]), find_raster(kind, data)))), len(data)
+                )
+            )
+            == data
+        )
     return True
 
 
@@ -81,7 +88,10 @@ def rasters():
 
 
 def coded():
-    return [len(d).to_bytes(3, "little") + b"".join(best.Encoder()([d], find_raster(kind, d))) for d, kind in rasters()]
+    return [
+        len(d).to_bytes(3, "little") + b"".join(best.Encoder()(Payloads(d, [len(d)]), find_raster(kind, d)))
+        for d, kind in rasters()
+    ]
 
 
 def bags():

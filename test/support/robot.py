@@ -18,6 +18,7 @@ from std_msgs.msg import String
 from smart_recorder import Error, Reader
 from smart_recorder.core.topics import TRIGGER_STATUS_TOPIC
 from smart_recorder.msg import Interval, RecorderStatus
+from smart_recorder.nodes.receiver import receiver_of
 
 from support import COMMAND, SECOND, independent, samples, wait_for
 from support.bench import write_config
@@ -172,6 +173,10 @@ class Robot(contextlib.AbstractContextManager):
         arrived = []
         self.node.create_subscription(kind, topic, lambda message: arrived.append(message), qos, raw=raw)
         return arrived
+
+    def receiver(self, topic, kind=String, *, depth, reliability=1, durability=2):
+        receiver = receiver_of(self.node, topic, kind, reliability=reliability, durability=durability, depth=depth)
+        return self._cleanup.enter_context(contextlib.closing(receiver))
 
     def publisher(self, topic, kind=String, qos=RELIABLE, subscribers=1):
         publisher = self.node.create_publisher(kind, topic, qos)

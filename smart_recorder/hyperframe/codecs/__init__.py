@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from smart_recorder.hyperframe.cdr import Raster
-from smart_recorder.hyperframe.chunks import Buffer, Input, as_array, chunk
+from smart_recorder.hyperframe.chunks import Buffer, Input, Payloads, as_array, chunk
 from smart_recorder.hyperframe.codecs import best, fast
 
 # Takes one topic's messages, and the raster if there is just one message and it has one.
-Encode = Callable[[Sequence[bytes], Raster | None], Sequence[bytes]]
+Encode = Callable[[Payloads, Raster | None], Sequence[bytes]]
 
 
 class Codec(NamedTuple):
@@ -18,10 +18,10 @@ class Codec(NamedTuple):
 
 
 CODECS = {
-    "none": Codec(0, lambda: lambda payloads, _: payloads, Input.take),
+    "none": Codec(0, lambda: lambda payloads, _: [payloads.data], Input.take),
     "zstd": Codec(
         1,
-        lambda: lambda payloads, _: [chunk(as_array(b"".join(payloads)))],
+        lambda: lambda payloads, _: [chunk(as_array(payloads.data))],
         lambda coded, size: coded.chunk(size).data,
     ),
     "fast": Codec(2, fast.Encoder, fast.decode),

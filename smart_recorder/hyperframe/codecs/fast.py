@@ -1,14 +1,23 @@
 """Byte planes, then zstd. Like bytes of neighbouring points, pixels or messages resemble each other."""
 
 import struct
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.cdr import Raster
-from smart_recorder.hyperframe.chunks import Buffer, Bytes, Input, Search, as_array, chunk, from_planes, to_planes
+from smart_recorder.hyperframe.chunks import (
+    Buffer,
+    Bytes,
+    Input,
+    Payloads,
+    Search,
+    as_array,
+    chunk,
+    from_planes,
+    to_planes,
+)
 from smart_recorder.hyperframe.codecs import packet_planes
 
 _PLAIN, _MESSAGE_PLANES, _ITEM_PLANES = range(3)
@@ -28,10 +37,10 @@ class Encoder:
         self._period: tuple[int, int] | None = None
         self._age = 0
 
-    def __call__(self, payloads: Sequence[bytes], raster: Raster | None) -> list[bytes]:
+    def __call__(self, payloads: Payloads, raster: Raster | None) -> list[bytes]:
         if not raster or not raster.is_packets or raster.item_size > _MAX_MESSAGE_STRIDE:
             return encode(payloads, raster)
-        data, end = as_array(payloads[0]), raster.offset + raster.size
+        data, end = as_array(payloads.data), raster.offset + raster.size
         packets = data[raster.offset : end].reshape(-1, raster.item_size)
         self._age += 1
         is_new = self._period is None or self._period[0] != raster.item_size or self._age % _PERIOD_LIFE == 0
@@ -50,8 +59,8 @@ class Encoder:
         return parts
 
 
-def encode(payloads: Sequence[bytes], raster: Raster | None) -> list[bytes]:
-    data = as_array(b"".join(payloads))
+def encode(payloads: Payloads, raster: Raster | None) -> list[bytes]:
+    data = as_array(payloads.data)
     if raster and 0 < raster.item_size <= MAX_ITEM_STRIDE and raster.size >= _MIN_ITEMS * raster.item_size:
         offset, stride, rows = raster.offset, raster.item_size, raster.size // raster.item_size
         end = offset + rows * stride
@@ -61,14 +70,14 @@ def encode(payloads: Sequence[bytes], raster: Raster | None) -> list[bytes]:
             chunk(np.concatenate((data[:offset], data[end:]))),
             *(chunk(plane, delta=delta) for plane, delta in zip(to_planes(items), _delta_helps(items), strict=True)),
         ]
-    stride = len(payloads[0])
-    if len(payloads) >= _MIN_MESSAGES and 0 < stride <= _MAX_MESSAGE_STRIDE and set(map(len, payloads)) == {stride}:
+    count, stride = len(payloads.sizes), payloads.sizes[0]
+    if count >= _MIN_MESSAGES and 0 < stride <= _MAX_MESSAGE_STRIDE and payloads.sizes.count(stride) == count:
         return [struct.pack("<BI", _MESSAGE_PLANES, stride), chunk(data.reshape(-1, stride).T.ravel())]
     return encode_plain(payloads, "quick")
 
 
-def encode_plain(payloads: Sequence[bytes], search: Search) -> list[bytes]:
-    return [bytes([_PLAIN]), chunk(as_array(b"".join(payloads)), search=search)]
+def encode_plain(payloads: Payloads, search: Search) -> list[bytes]:
+    return [bytes([_PLAIN]), chunk(as_array(payloads.data), search=search)]
 
 
 def _delta_helps(items: Bytes) -> NDArray[np.bool_]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.cdr import Raster
-from smart_recorder.hyperframe.chunks import Buffer, Input, as_array, chunk
+from smart_recorder.hyperframe.chunks import Buffer, Input, Payloads, as_array, chunk
 from smart_recorder.hyperframe.codecs import fast
 from smart_recorder.hyperframe.codecs.best.columns import Grid, find_grid
 from smart_recorder.hyperframe.codecs.best.fitting import fit_plan
@@ -33,7 +33,7 @@ def _size(parts: Sequence[bytes]) -> int:
     return sum(map(len, parts))
 
 
-def _general(payloads: Sequence[bytes], raster: Raster | None) -> list[bytes]:
+def _general(payloads: Payloads, raster: Raster | None) -> list[bytes]:
     return min(fast.encode(payloads, raster), fast.encode_plain(payloads, "thorough"), key=_size)
 
 
@@ -44,7 +44,7 @@ class Encoder:
         self._sensors: dict[object, _Sensor] = {}
         self._packets = fast.Encoder()
 
-    def __call__(self, payloads: Sequence[bytes], raster: Raster | None) -> list[bytes]:
+    def __call__(self, payloads: Payloads, raster: Raster | None) -> list[bytes]:
         if raster and raster.is_packets:
             return self._packets(payloads, raster)
         grid = find_grid(raster) if raster else None
@@ -56,7 +56,7 @@ class Encoder:
         with np.errstate(all="ignore"):
             parts = None
             if sensor.best_cost:
-                parts = _encode(payloads[0], grid, sensor.steps) if sensor.steps else _general(payloads, raster)
+                parts = _encode(payloads.data, grid, sensor.steps) if sensor.steps else _general(payloads, raster)
                 sensor.age += 1
                 cost = _size(parts) / grid.count
                 sensor.best_cost = min(sensor.best_cost, cost)
@@ -65,8 +65,8 @@ class Encoder:
                 ):
                     return parts
                 sensor.age, sensor.fit_interval = 0, min(4 * sensor.fit_interval, _MAX_FIT_INTERVAL)
-            steps = fit_plan(grid.items(as_array(payloads[0])), grid)
-            options = [(_encode(payloads[0], grid, steps), steps), (_general(payloads, raster), None)]
+            steps = fit_plan(grid.items(as_array(payloads.data)), grid)
+            options = [(_encode(payloads.data, grid, steps), steps), (_general(payloads, raster), None)]
         parts, sensor.steps = min(
             options + ([(parts, sensor.steps)] if parts else []), key=lambda option: _size(option[0])
         )
