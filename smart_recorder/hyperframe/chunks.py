@@ -11,10 +11,16 @@ from numpy.typing import NDArray
 
 from smart_recorder.core.errors import DamageError
 
+try:
+    from smart_recorder import _planes
+except ImportError:  # installed without a compiler
+    _planes = None
+
 Bytes = NDArray[np.uint8]
 Buffer = bytes | bytearray | memoryview
 # How zstd looks for repeats. In noise, short ones are chance, and cost more than their bytes would.
-Search = Literal["quick", "sparing", "thorough"]
+# "minimal" finds little but runs, and "skimming" also leaves the other bytes as they are.
+Search = Literal["skimming", "minimal", "quick", "sparing", "thorough"]
 
 _RAW, _CONSTANT, _ZSTD, _DELTA = 0, 1, 2, 0x80
 _CACHE_BYTES = 32768
@@ -33,7 +39,10 @@ class _Contexts(threading.local):
 
     def __init__(self) -> None:
         long_matches = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=12, window_log=17)
+        runs = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=6, window_log=17)
         self.compressors: dict[Search, zstandard.ZstdCompressor] = {
+            "skimming": zstandard.ZstdCompressor(level=-20),
+            "minimal": zstandard.ZstdCompressor(compression_params=runs),
             "quick": zstandard.ZstdCompressor(level=1),
             "sparing": zstandard.ZstdCompressor(compression_params=long_matches),
             "thorough": zstandard.ZstdCompressor(level=3),
@@ -54,6 +63,9 @@ def as_array(data: Buffer) -> Bytes:
 def to_planes(rows: Bytes) -> Bytes:
     """Transposes a block at a time, which keeps the rows in the cache."""
     planes = np.empty(rows.shape[::-1], np.uint8)
+    if _planes and rows.size and rows.flags.c_contiguous:
+        _planes.to_planes(rows, rows.shape[1], planes)
+        return planes
     block = max(64, _CACHE_BYTES // rows.shape[1])
     for start in range(0, len(rows), block):
         planes[:, start : start + block] = rows[start : start + block].T
@@ -82,8 +94,9 @@ def chunk(values: Bytes, *, delta: bool = False, search: Search = "quick") -> by
         return raw_chunk(values)
     stored = values
     if delta:
-        stored = values.copy()
-        stored[1:] -= values[:-1]
+        stored = np.empty_like(values)
+        stored[0] = values[0]
+        np.subtract(values[1:], values[:-1], out=stored[1:])
     packed = _contexts.compressors[search].compress(stored.data)
     if len(packed) + 4 >= len(values):
         return raw_chunk(values)

@@ -104,9 +104,9 @@ class ClipQueue:
                 if manifest := read_manifest(folder):
                     self._journal.settle([event.id for event in manifest.events])
 
-    def work(self, reached: int) -> bool:
-        """Takes the clips that end before the steady time `reached`. Returns whether there is more to do at once."""
-        ready = (plan for plan in self.plans if plan.end < reached and self._is_due(plan.events[0].id))
+    def work(self, is_ready: Callable[[ClipPlan], bool]) -> bool:
+        """Returns whether there is more to do at once."""
+        ready = (plan for plan in self.plans if self._is_due(plan.events[0].id) and is_ready(plan))
         plan = self._job.plan if self._job else max(ready, key=lambda plan: plan.priority, default=None)
         if plan is None:
             return False

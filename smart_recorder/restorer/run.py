@@ -12,6 +12,7 @@ from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.restorer.clip_queue import ClipQueue, FinishedClip
 from smart_recorder.restorer.journal import Finished, Journal, LatchedLost
 from smart_recorder.restorer.problems import Problems, describe
+from smart_recorder.restorer.readiness import is_settled
 from smart_recorder.restorer.run_events import Arrival, RunEvents
 from smart_recorder.restorer.small_topics import SmallTopics
 from smart_recorder.spool.folders import OutputFolder
@@ -82,8 +83,7 @@ class Run:
 
     def work_on_clips(self, announce: Callable[[FinishedClip], None]) -> bool:
         """Returns whether there is more to do at once."""
-        newest = self.newest
-        busy = self.clips.work(FOREVER if self.has_ended else newest[0] if newest else -FOREVER)
+        busy = self.clips.work(lambda plan: self.has_ended or is_settled(self.segments, plan.end))
         return self.clips.deliver(announce) or busy
 
     def lose_latched(self) -> None:

@@ -6,13 +6,13 @@ import pytest
 
 from smart_recorder import post_process
 from smart_recorder.core.model import Message
-from smart_recorder.recorder.arrivals import Intake
+from smart_recorder.recorder.arrivals import Intake, Shortfall
 from smart_recorder.recorder.session import Graph, Session
 from smart_recorder.spool.timeline import Reading
 
 from support import SECOND, independent, samples
 from support.bags import braking_drive
-from support.bench import SMALL, Bench, span, ticks, write_config
+from support.bench import LARGE, SMALL, TICK, Bench, span, ticks, write_config
 
 
 def verdicts(clips):
@@ -97,3 +97,52 @@ def test_a_cut_of_an_incomplete_clip_is_not_complete(tmp_path):
     (clip / "clip.json").write_text(json.dumps(independent.clip_json(clip) | {"complete": False}))
     again = cut_again(clip, tmp_path, "triggers: [{type: hard_brake, backward_time: 2, forward_time: 2}]")
     assert verdicts(again) == [(False, [f"the source's clip {clip.name} is not complete"])]
+
+
+def pause_then_release(bench, seconds, **shortfalls):
+    """/small falls silent, and its next message comes with news of what happened meanwhile."""
+    since = bench.now
+    for _ in range(round(seconds * 10)):
+        bench.elapsed += TICK
+        bench.session.add(
+            Intake([Message(LARGE, bench.now, b"0", 0)]), Reading(bench.now, 1000 * SECOND + bench.elapsed)
+        )
+        bench.restore()
+    assert independent.clips(bench.root) == []
+    news = {kind: [Shortfall("/small", count, since, bench.now)] for kind, count in shortfalls.items()}
+    bench.session.add(Intake(**news), Reading(bench.now, 1000 * SECOND + bench.elapsed))
+    bench.advance(1)
+
+
+def test_messages_that_a_repair_holds_back_until_after_the_end_are_named(tmp_path):
+    bench = Bench(tmp_path)
+    bench.advance(3)
+    bench.event(1, 1)
+    bench.advance(0.2)
+    pause_then_release(bench, 3, held_back=30)
+    bench.event(5, 0)  # this one holds them
+    bench.advance(1)
+    assert verdicts(bench.stop()) == [
+        (False, ["DDS held back messages of /small until after the span's end"]),
+        (True, []),
+    ]
+
+
+def test_a_loss_that_shows_only_after_the_end_still_counts(tmp_path):
+    bench = Bench(tmp_path)
+    bench.advance(3)
+    bench.event(1, 1)
+    bench.advance(0.2)
+    pause_then_release(bench, 3, lost=30)
+    facts = independent.clip_json(*bench.stop())
+    assert (facts["complete"], facts["topics"]["/small"]["lost"]) == (False, 30)
+
+
+def test_a_topic_that_has_stopped_holds_a_clip_up_for_a_few_seconds_only(tmp_path):
+    bench, gone = Bench(tmp_path), samples.channel("/gone")
+    for _ in range(20):
+        bench.publish(gone, b"")
+        bench.advance(0.1, restore=False)
+    bench.event(1, 0.5)
+    bench.advance(5.2)
+    assert verdicts(independent.clips(bench.root)) == [(True, [])]

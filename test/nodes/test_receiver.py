@@ -1,4 +1,4 @@
-"""The native receive loop, over real DDS. test_sanitizers.py runs these again under ASan and UBSan."""
+"""The native receive loop, over real DDS. test/native runs these again under ASan and UBSan."""
 
 import itertools
 import random

@@ -1,6 +1,8 @@
 """Byte planes, then zstd. Like bytes of neighbouring points, pixels or messages resemble each other."""
 
 import struct
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,18 +30,29 @@ MAX_ITEM_STRIDE = 1024
 _MIN_MESSAGES = 4
 _MIN_ITEMS = 256  # with fewer, a chunk a plane costs more than it saves
 _SAMPLES = 1024
+_METHODS_LIFE, _SAMPLE_BYTES = 100, 32768
+_ALLOWANCES: tuple[tuple[Search, float], ...] = ("skimming", 1.12), ("minimal", 1.02)  # the quickest first
+
+
+class _Method(NamedTuple):
+    delta: bool
+    search: Search = "quick"
+
+
+_Chooser = Callable[[Bytes, Bytes], Sequence[_Method]]  # from the items and their planes
 
 
 class Encoder:
-    """For one topic. It remembers the period of its packets, if they have one."""
+    """For one topic. It remembers the period of its packets, or the quickest good way to code each plane."""
 
     def __init__(self) -> None:
         self._period: tuple[int, int] | None = None
+        self._methods: list[_Method] = []
         self._age = 0
 
     def __call__(self, payloads: Payloads, raster: Raster | None) -> list[bytes]:
         if not raster or not raster.is_packets or raster.item_size > _MAX_MESSAGE_STRIDE:
-            return encode(payloads, raster)
+            return encode(payloads, raster, self._learnt_methods)
         data, end = as_array(payloads.data), raster.offset + raster.size
         packets = data[raster.offset : end].reshape(-1, raster.item_size)
         self._age += 1
@@ -58,17 +71,41 @@ class Encoder:
             self._period, parts = (raster.item_size, 0), plain
         return parts
 
+    def _learnt_methods(self, items: Bytes, planes: Bytes) -> Sequence[_Method]:
+        if len(self._methods) != len(planes):  # a topic with one message is not worth learning
+            self._methods, self._age = _plain_methods(items, planes), -1
+        elif self._age % _METHODS_LIFE == 0:
+            self._methods = [_quickest(*pair) for pair in zip(planes, _delta_helps(items).tolist(), strict=True)]
+        self._age += 1
+        return self._methods
 
-def encode(payloads: Payloads, raster: Raster | None) -> list[bytes]:
+
+def _plain_methods(items: Bytes, planes: Bytes) -> list[_Method]:
+    return [_Method(delta) for delta in _delta_helps(items).tolist()]
+
+
+def _quickest(plane: Bytes, delta: bool) -> _Method:
+    """Most of the spool is thrown away, so a search that saves few bytes of a sample is not worth its time."""
+    sample = plane[len(plane) // 2 :][:_SAMPLE_BYTES]
+    quick = len(chunk(sample, delta=delta))
+    for search, allowance in _ALLOWANCES:
+        if quick > len(sample) // 20 and len(chunk(sample, delta=delta, search=search)) <= allowance * quick:
+            return _Method(delta, search)
+    return _Method(delta)
+
+
+def encode(payloads: Payloads, raster: Raster | None, choose: _Chooser = _plain_methods) -> list[bytes]:
     data = as_array(payloads.data)
     if raster and 0 < raster.item_size <= MAX_ITEM_STRIDE and raster.size >= _MIN_ITEMS * raster.item_size:
         offset, stride, rows = raster.offset, raster.item_size, raster.size // raster.item_size
         end = offset + rows * stride
         items = data[offset:end].reshape(rows, stride)
+        planes = to_planes(items)
+        methods = zip(planes, choose(items, planes), strict=True)
         return [
             struct.pack("<BIII", _ITEM_PLANES, offset, rows, stride),
             chunk(np.concatenate((data[:offset], data[end:]))),
-            *(chunk(plane, delta=delta) for plane, delta in zip(to_planes(items), _delta_helps(items), strict=True)),
+            *(chunk(plane, delta=delta, search=search) for plane, (delta, search) in methods),
         ]
     count, stride = len(payloads.sizes), payloads.sizes[0]
     if count >= _MIN_MESSAGES and 0 < stride <= _MAX_MESSAGE_STRIDE and payloads.sizes.count(stride) == count:

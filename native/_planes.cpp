@@ -1,0 +1,79 @@
+// The Python module smart_recorder._planes: a fast transposition of bytes. hyperframe/chunks.py works without it.
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+namespace {
+
+// The compiler turns these into SSE2 or NEON.
+using Vector = uint8_t __attribute__((vector_size(16)));
+constexpr size_t kTile = sizeof(Vector), kRowsAtOnce = 256;
+
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, Vector{__VA_ARGS__})
+#endif
+
+inline void interleave(const Vector* from, Vector* to) {
+#pragma GCC unroll 8
+  for (size_t n = 0; n < kTile / 2; ++n) {
+    to[2 * n] = SHUFFLE(from[n], from[n + 8], 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    to[2 * n + 1] = SHUFFLE(from[n], from[n + 8], 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+  }
+}
+
+// Four rounds of interleaving transpose 16 by 16 bytes.
+inline void transpose_tile(const uint8_t* source, size_t stride, uint8_t (*target)[kRowsAtOnce], size_t place) {
+  Vector a[kTile], b[kTile];
+#pragma GCC unroll 16
+  for (size_t n = 0; n < kTile; ++n) std::memcpy(&a[n], source + n * stride, kTile);
+  interleave(a, b), interleave(b, a), interleave(a, b), interleave(b, a);
+#pragma GCC unroll 16
+  for (size_t n = 0; n < kTile; ++n) std::memcpy(&target[n][place], &a[n], kTile);
+}
+
+void transpose(const uint8_t* source, size_t rows, size_t stride, uint8_t* planes) {
+  // A tile may read past its row's end, so the last rows are done byte by byte.
+  size_t tiled = (rows - std::min(rows, kTile)) / kRowsAtOnce * kRowsAtOnce;
+  for (size_t first = 0; first < tiled; first += kRowsAtOnce) {
+    for (size_t column = 0; column < stride; column += kTile) {
+      uint8_t staged[kTile][kRowsAtOnce];  // whole cache lines are written, since planes may share their cache sets
+      for (size_t row = 0; row < kRowsAtOnce; row += kTile) {
+        transpose_tile(source + (first + row) * stride + column, stride, staged, row);
+      }
+      for (size_t n = 0; n < std::min(kTile, stride - column); ++n) {
+        std::memcpy(planes + (column + n) * rows + first, staged[n], kRowsAtOnce);
+      }
+    }
+  }
+  for (size_t column = 0; column < stride; ++column) {
+    for (size_t row = tiled; row < rows; ++row) planes[column * rows + row] = source[row * stride + column];
+  }
+}
+
+// to_planes(rows, stride, planes) fills `planes` with the transpose of `rows`.
+PyObject* to_planes(PyObject*, PyObject* arguments) {
+  Py_buffer source, target;
+  Py_ssize_t stride;
+  if (!PyArg_ParseTuple(arguments, "y*nw*", &source, &stride, &target)) return nullptr;
+  bool fits = stride > 0 && source.len % stride == 0 && source.len == target.len;
+  if (fits) {
+    PyThreadState* thread = PyEval_SaveThread();
+    transpose(static_cast<uint8_t*>(source.buf), source.len / stride, stride, static_cast<uint8_t*>(target.buf));
+    PyEval_RestoreThread(thread);
+  }
+  PyBuffer_Release(&source);
+  PyBuffer_Release(&target);
+  return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "the buffers do not fit a stride of %zd", stride);
+}
+
+PyMethodDef methods[] = {{"to_planes", to_planes, METH_VARARGS, nullptr}, {nullptr, nullptr, 0, nullptr}};
+PyModuleDef module = {PyModuleDef_HEAD_INIT, "_planes", nullptr, -1, methods, nullptr, nullptr, nullptr, nullptr};
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit__planes() { return PyModule_Create(&module); }
