@@ -7,6 +7,7 @@ find_package(rosidl_default_generators REQUIRED)
 find_package(builtin_interfaces REQUIRED)
 find_package(std_msgs REQUIRED)
 include(cmake/rcl.cmake)
+find_package(Threads REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter Development.Module)
 
 file(GLOB interfaces RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS msg/*.msg srv/*.srv)
@@ -23,6 +24,7 @@ foreach(source IN LISTS modules)
   install(TARGETS ${module} DESTINATION ${PYTHON_INSTALL_DIR}/${PROJECT_NAME})
 endforeach()
 target_link_libraries(_receiver PRIVATE rcl::rcl)
+target_link_libraries(_udp PRIVATE Threads::Threads)
 
 # rosidl has already called ament_python_install_package, and a second call is an error.
 # So our modules go into the folder that it installs.

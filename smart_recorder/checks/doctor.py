@@ -17,7 +17,7 @@ from typing import NamedTuple
 from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.core import files
 from smart_recorder.spool.folders import OutputFolder
-from smart_recorder.udp.capture import sysctl_line
+from smart_recorder.udp.sockets import sysctl_line
 
 _DDS_BUFFER, _BACKLOG, _COALESCING = 8 << 20, 5000, 100
 _BIG_MESSAGE = 512 << 10  # Fast DDS's default shared memory

@@ -16,7 +16,7 @@ from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
 from smart_recorder.recorder.static_info import read_config_files
 from smart_recorder.spool.folders import OutputFolder
-from smart_recorder.udp.capture import open_socket
+from smart_recorder.udp.sockets import open_socket
 
 DEFAULT_OUTPUT = "recordings"
 

@@ -1,16 +1,11 @@
-"""The Packets message, serialized without ROS."""
+"""Reads the packets in Packets messages, without ROS."""
 
-import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import ArrayLike
 
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Message
 from smart_recorder.core.topics import PACKETS_TYPE
-from smart_recorder.core.units import SECOND
 from smart_recorder.messages.definitions import MessageType
 
 
@@ -21,24 +16,6 @@ class Packet(NamedTuple):
     address: str
     port: int
     data: bytes
-
-
-def serialize(address: str, port: int, columns: tuple[ArrayLike, ...], payloads: Iterable[bytes]) -> bytes:
-    """`columns` are the times, sender addresses, sender ports and sizes."""
-    arrays = [np.asarray(column, kind) for column, kind in zip(columns, ("<i8", "<u4", "<u2", "<u4"), strict=True)]
-    body = bytearray(struct.pack("<iI", *divmod(int(arrays[0][0]), SECOND)))
-
-    def append(data: bytes, alignment: int) -> None:
-        body.extend(bytes(-len(body) % alignment) + data)
-
-    for text in (b"\0", address.encode() + b"\0"):
-        append(struct.pack("<I", len(text)) + text, 4)
-    append(struct.pack("<H", port), 2)
-    for array in arrays:
-        append(struct.pack("<I", len(array)), 4)
-        append(array.tobytes(), array.itemsize)
-    append(struct.pack("<I", int(arrays[3].sum())), 4)
-    return b"".join((b"\0\1\0\0", body, *payloads))
 
 
 def packets_in(messages: Iterable[Message]) -> Iterator[Packet]:

@@ -27,8 +27,8 @@ def test_udp_packets_are_a_large_topic_like_any_other(robot):
         f"udp: [{{port: {port}, address: 127.0.0.1, topic: /udp/lidar, cpus: {cpu}}}]\ncpus: {{recorder: {cpu}}}"
     )
     main = recorder.nodes()["recorder"]
-    (child,) = Path(f"/proc/{main}/task/{main}/children").read_text().split()
-    assert os.sched_getaffinity(main) == os.sched_getaffinity(int(child)) == {cpu}
+    (thread,) = (task for task in Path(f"/proc/{main}/task").iterdir() if "udp_capture" in (task / "comm").read_text())
+    assert os.sched_getaffinity(main) == os.sched_getaffinity(int(thread.name)) == {cpu}
     payloads = [number.to_bytes(4, "big") * 300 for number in range(2000)]
     robot.event(90, 150)
     send(port, payloads, pause=0.0001)
