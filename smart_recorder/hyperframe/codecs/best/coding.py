@@ -62,7 +62,7 @@ def _rank(values: Unsigned) -> tuple[Unsigned, bytes] | None:
     return ranks.take(offsets), struct.pack("<QI", int(lowest), span) + chunk(np.packbits(present, bitorder="little"))
 
 
-def decode_series(coded: Input, dtype: np.dtype[Any], table: Table) -> Unsigned:
+def decode_series(coded: Input, dtype: "np.dtype[Any]", table: Table) -> Unsigned:
     flags = coded.byte()
     if flags == _CONSTANT:
         return np.full(table.count, np.frombuffer(coded.take(dtype.itemsize), dtype)[0])
@@ -84,7 +84,7 @@ def decode_series(coded: Input, dtype: np.dtype[Any], table: Table) -> Unsigned:
     return values if palette is None else palette.take(np.minimum(values, dtype.type(len(palette) - 1)).astype(np.intp))
 
 
-def _read_palette(coded: Input, dtype: np.dtype[Any]) -> Unsigned:
+def _read_palette(coded: Input, dtype: "np.dtype[Any]") -> Unsigned:
     lowest, span = coded.unpack("<QI")
     if span > min(MAX_RANKED_SPAN, 256**dtype.itemsize):
         raise DamageError(f"a ranked span of {span} is over the limit of {MAX_RANKED_SPAN}, or too wide for its series")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Bytes, Input, chunk
 
-Unsigned = NDArray[np.unsignedinteger[Any]]
+Unsigned = NDArray["np.unsignedinteger[Any]"]  # in quotes, since numpy 1.21 cannot subscript its types
 
 _END, _LOW_BYTE = 0, 9
 _MAX_LEVELS, _FREE_LEVELS = 16, 6
@@ -27,7 +27,7 @@ _SPREAD = {
 }
 
 
-def signed(values: Unsigned) -> NDArray[np.signedinteger[Any]]:
+def signed(values: Unsigned) -> NDArray["np.signedinteger[Any]"]:
     return values.view(f"<i{values.itemsize}")
 
 
@@ -85,7 +85,7 @@ def _share_bytes(values: Unsigned, bits: int) -> Bytes:
     return np.asarray(shared, np.uint8)
 
 
-def unpack_integers(coded: Input, count: int, dtype: np.dtype[Any], depth: int = 0) -> Unsigned | None:
+def unpack_integers(coded: Input, count: int, dtype: "np.dtype[Any]", depth: int = 0) -> Unsigned | None:
     """None stands for all zeros."""
     level = coded.byte()
     if level == _END:

@@ -32,7 +32,7 @@ class Predictor:
     numbers: Floats = field(default_factory=lambda: np.zeros(0))
     fill: int = 0
 
-    def predict(self, table: Table, dtype: np.dtype[Any]) -> Unsigned | None:
+    def predict(self, table: Table, dtype: "np.dtype[Any]") -> Unsigned | None:
         return None
 
     def has_valid_numbers(self) -> bool:
@@ -54,7 +54,7 @@ class Predictor:
             np.copyto(guess, guess.dtype.type(self.fill % 256**guess.itemsize), where=table.invalid)
         return guess
 
-    def _rounded(self, table: Table, values: Any, dtype: np.dtype[Any]) -> Unsigned:
+    def _rounded(self, table: Table, values: Any, dtype: "np.dtype[Any]") -> Unsigned:
         if dtype.itemsize < 4:
             raise DamageError("a series is too narrow for the floats that are predicted for it")
         guess = values.astype(f"<f{dtype.itemsize}")
@@ -70,7 +70,7 @@ class Linear(Predictor):
 
     kind, arity = 1, 1
 
-    def predict(self, table: Table, dtype: np.dtype[Any]) -> Unsigned:
+    def predict(self, table: Table, dtype: "np.dtype[Any]") -> Unsigned:
         slope, bases = self.numbers[0], self.numbers[1:]
         source = signed(table.series[self.inputs[0]])
         if slope == 1 and not bases.any() and source.itemsize == dtype.itemsize < 8:
@@ -89,7 +89,7 @@ class Lattice(Linear):
 
     kind = 2
 
-    def predict(self, table: Table, dtype: np.dtype[Any]) -> Unsigned:
+    def predict(self, table: Table, dtype: "np.dtype[Any]") -> Unsigned:
         source = signed(table.series[self.inputs[0]]).astype(np.float64)
         source *= self.numbers[0]
         source += table.per_beam(self.numbers[1:])
@@ -105,7 +105,7 @@ class Beam(Predictor):
 
     kind, arity = 3, 2
 
-    def predict(self, table: Table, dtype: np.dtype[Any]) -> Unsigned:
+    def predict(self, table: Table, dtype: "np.dtype[Any]") -> Unsigned:
         axis, steps = self.option & 3, self.option >> 2
         return self._rounded(
             table, table.once(("beam", self.inputs, steps), lambda: self._points(table, steps))[axis], dtype
@@ -138,7 +138,7 @@ class Spherical(Predictor):
 
     kind, arity = 4, 3
 
-    def predict(self, table: Table, dtype: np.dtype[Any]) -> Unsigned:
+    def predict(self, table: Table, dtype: "np.dtype[Any]") -> Unsigned:
         precision = np.float32 if self.option & 4 else np.float64
 
         def trigonometry(number: int) -> tuple[Floats, Floats]:
@@ -162,7 +162,7 @@ class Pinhole(Predictor):
 
     kind, arity = 5, 1
 
-    def predict(self, table: Table, dtype: np.dtype[Any]) -> Unsigned:
+    def predict(self, table: Table, dtype: "np.dtype[Any]") -> Unsigned:
         precision = np.float32 if self.option & 4 else np.float64
         position, width = table.series[POSITION], np.uint32(max(1, table.width))
         row = position // width
