@@ -20,6 +20,7 @@ from smart_recorder import Reader
 from smart_recorder.udp.packets import packets_in
 
 RATE, SIZE, PORT = 20_000, 1200, 23681
+SETTLING_TIME = 4  # until all the nodes have started and found each other
 
 
 def payloads() -> list[bytes]:
@@ -59,18 +60,29 @@ def write_each(path: str) -> None:
 
 
 @contextlib.contextmanager
-def recorder(folder: Path, codec: str) -> Iterator[subprocess.Popen[str]]:
+def recorder(folder: Path, codec: str, verb: str = "record") -> Iterator[subprocess.Popen[str]]:
     (folder / "config.yaml").write_text(f"udp: [{{port: {PORT}, address: 127.0.0.1}}]\nspool: {{codec: {codec}}}")
     with running(
-        *SMART_RECORDER, "recorder", "--config", folder / "config.yaml", "-o", folder, stderr=subprocess.PIPE
+        *SMART_RECORDER, verb, "--config", folder / "config.yaml", "-o", folder / "out", stderr=subprocess.PIPE
     ) as process:
-        print(process.stderr.readline().rpartition("]: ")[2], end="", file=sys.stderr)
-        process.stderr.readline()
+        for line in process.stderr:
+            if "receive buffer" in line:
+                print(line.rpartition("]: ")[2], end="", file=sys.stderr)
+                break
+        while not any(folder.glob("out/spool/*.hyf")):
+            assert process.poll() is None, "the recorder has ended"
+            time.sleep(0.1)
+        time.sleep(SETTLING_TIME)
         yield process
 
 
+def usage(pid: int) -> np.ndarray:
+    return np.array([processes.cpu_seconds(pid), processes.write_calls(pid), processes.bytes_written(pid)])
+
+
 def cost(packets: list[bytes], seconds: float) -> None:
-    print("| Way | CPU, % of a core | Write calls/s | Stored, MB/s |\n|---|---|---|---|")
+    print("| Way | CPU, % of a core | Against the first | Write calls/s | Written, MB/s |\n|---|---|---|---|---|")
+    baseline = 0.0
     for name in ("each packet as it comes", "none", "fast"):
         with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
             if name in ("none", "fast"):
@@ -80,28 +92,24 @@ def cost(packets: list[bytes], seconds: float) -> None:
                     running(sys.executable, __file__, "write_each", f"{scratch}/a", stderr=subprocess.PIPE)
                 )
                 process.stderr.readline()
-            before = processes.cpu_seconds(process.pid), processes.write_calls(process.pid)
+            before = usage(process.pid)
             send(packets, seconds)
-            cpu, calls = processes.cpu_seconds(process.pid) - before[0], processes.write_calls(process.pid) - before[1]
-            stack.close()
-            stored = sum(path.stat().st_size for path in Path(scratch).rglob("*") if path.is_file())
-            print(
-                f"| {name} | {100 * cpu / seconds:.1f} | {calls / seconds:.0f} | {stored / seconds / 1e6:.1f} |",
-                flush=True,
-            )
+            cpu, calls, written = (usage(process.pid) - before) / seconds
+        baseline = baseline or cpu
+        print(f"| {name} | {100 * cpu:.1f} | {cpu / baseline:.2f} | {calls:.0f} | {written / 1e6:.1f} |", flush=True)
 
 
 def loss(packets: list[bytes], seconds: float) -> None:
     small = sys.executable, HERE / "publish_load.py", "--seconds", seconds, "--only-small"
     with tempfile.TemporaryDirectory() as scratch:
         with (
-            recorder(Path(scratch), "fast"),
+            recorder(Path(scratch), "fast", "recorder"),  # with no restorer to prune the spool
             running(*small, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as publisher,
         ):
             publisher.stderr.readline()
             count = send(packets, seconds)
             publisher.wait()
-        spool = Reader(Path(scratch, "spool"))
+        spool = Reader(Path(scratch, "out/spool"))
         intact = sum(p.data == packets[n % len(packets)] for n, p in enumerate(packets_in(spool.messages("/udp/*"))))
         messages = sum(1 for _ in spool.messages("/imu_*"))
         print(
