@@ -33,4 +33,6 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'smart_recorder' has no attribute '{name}'")
+    if _HOMES[name] != "core.errors":  # a program must be able to catch what the check raises
+        importlib.import_module("smart_recorder.core.requirements").check_versions()
     return getattr(importlib.import_module(f"smart_recorder.{_HOMES[name]}"), name)

@@ -13,6 +13,7 @@ from typing import NoReturn
 from smart_recorder import __version__
 from smart_recorder.cli import apollo_flags
 from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.core.requirements import check_versions
 from smart_recorder.core.shutdown import finish_process
 
 # Each is a module here with `configure(parser)` and `run(arguments)`. Only the chosen one is imported.
@@ -58,6 +59,7 @@ def _run(words: list[str]) -> int:
     top.add_argument("--version", action="version", version=__version__)
     top.add_argument("verb", choices=VERBS, metavar="VERB")
     verb = top.parse_args(words[:1]).verb
+    check_versions()
     module = importlib.import_module(f"smart_recorder.cli.{verb}")
     parser = _Parser(prog=f"smart_recorder {verb}", description=VERBS[verb], allow_abbrev=False)
     module.configure(parser)
