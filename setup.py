@@ -2,9 +2,11 @@
 
 import importlib.util
 import os
+import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -20,6 +22,28 @@ def ros_prefix() -> Path | None:
     spec = importlib.util.find_spec("ament_package")
     parents = Path(spec.origin).parents if spec and spec.origin else []
     return next((parent for parent in parents if (parent / "share/ament_cmake").is_dir()), None)
+
+
+def compiles(compiler: str, language: str) -> bool:
+    """Whether the compiler is there, works, and finds Python's headers."""
+    command = [*shlex.split(compiler), "-fsyntax-only", "-I", sysconfig.get_path("include"), "-x", language, "-"]
+    try:
+        return subprocess.run(command, input=b"#include <Python.h>\n", capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
+def can_build_nodes() -> bool:
+    if not ros_prefix():
+        return False
+    if compiles(os.environ.get("CC") or "cc", "c") and compiles(os.environ.get("CXX") or "c++", "c++"):
+        return True
+    print(
+        "warning: smart_recorder is installed with its offline verbs only. To record or play, install a C and a C++ "
+        "compiler and Python's headers (on Ubuntu: apt install g++ python3-dev), and install it again.",
+        file=sys.stderr,
+    )
+    return False
 
 
 class BuildInterfaces(build_ext):
@@ -64,13 +88,13 @@ class BuildInterfaces(build_ext):
             subprocess.run(["cmake", "--build", build, "--target", "install"], env=env, check=True)
 
 
-# Without ROS wheels only the offline verbs run, and they need the presets and the message definitions.
+# Without ROS wheels or a compiler only the offline verbs run, and they need the presets and the message definitions.
 shared_files = [
     (f"share/{NAME}/{folder}", [f"{folder}/{file.name}" for file in (HERE / folder).iterdir() if file.is_file()])
     for folder in ("config", "msg")
 ]
 setup(
-    ext_modules=[Extension(f"{NAME}._interfaces", [])] if ros_prefix() else [],  # makes the wheel platform-specific
+    ext_modules=[Extension(f"{NAME}._interfaces", [])] if can_build_nodes() else [],  # for a platform-specific wheel
     data_files=shared_files,
     cmdclass={"build_ext": BuildInterfaces},
 )

@@ -54,4 +54,7 @@ def node_module(name: str) -> ModuleType:
     try:
         return importlib.import_module(f"smart_recorder.nodes.{name}")
     except ImportError as error:
-        raise InputError(f"this needs ROS 2 and the built messages; source the workspace ({error})") from None
+        raise InputError(
+            "this needs ROS 2 and the built messages; source the workspace, or on Linux x86-64 "
+            f"install again with pip once a C++ compiler and Python's headers are there ({error})"
+        ) from None
