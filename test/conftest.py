@@ -13,6 +13,8 @@ from recordings import DATA
 from support import ROOT
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+if os.environ.get("ROS_DISTRO") == "humble":  # which knows only this older setting
+    os.environ["ROS_LOCALHOST_ONLY"] = "1"
 os.environ["ROS_DOMAIN_ID"] = "29"
 os.environ.pop("ROS_STATIC_PEERS", None)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would our children

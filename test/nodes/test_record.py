@@ -110,7 +110,7 @@ def test_a_mark_is_answered_once_it_is_on_disk_and_its_clip_has_the_static_info(
         assert (info.vehicle.name, info.environment.temperature) == ("car-7", 21.5)
         assert (info.hardware.host_name, info.hardware.config_files[0].content) == (platform.node(), "rpm: 600")
         assert (info.software.recorder_version, info.software.rmw) == (smart_recorder.__version__, "rmw_fastrtps_cpp")
-        assert info.software.ros_distro in ("jazzy", "kilted")
+        assert info.software.ros_distro in ("humble", "jazzy", "kilted")
         assert yaml.safe_load(info.software.recorder_config)["max_backward_time"] == 100
 
 
