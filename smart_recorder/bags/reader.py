@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from smart_recorder.bags import compressed, mcap_reader, metadata, ros1_reader, sqlite_reader
+from smart_recorder.bags import compressed, mcap_reader, metadata, sqlite_reader
 from smart_recorder.bags.plugin import DRAFT_SUFFIX
 from smart_recorder.bags.plugin_reader import PluginReader
 from smart_recorder.bags.storage import Joined, Storage
 from smart_recorder.core.errors import DamageError, InputError
 
+_ROS1_MAGIC = b"#ROSBAG V"
 _PATTERNS = "*.mcap", "*.db3", "*.mcap.zstd", "*.db3.zstd", f"*{DRAFT_SUFFIX}/*.db3"
 
 
@@ -25,8 +26,10 @@ def open_storage(path: Path, storage: str = "", topics: list[dict[str, Any]] | N
         return mcap_reader.McapReader(path)
     if start.startswith(sqlite_reader.MAGIC):
         return sqlite_reader.SqliteReader(path)
-    if start.startswith(ros1_reader.MAGIC):
-        return ros1_reader.Ros1Reader(path)
+    if start.startswith(_ROS1_MAGIC):
+        from smart_recorder.bags.ros1_reader import Ros1Reader  # late, since it needs rosbags
+
+        return Ros1Reader(path)
     if start.startswith(compressed.MAGIC):
         return compressed.CompressedFile(path, lambda expanded: open_storage(expanded, storage, topics))
     if storage not in ("", "mcap", "sqlite3"):

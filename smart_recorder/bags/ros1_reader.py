@@ -15,8 +15,6 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import TRANSIENT_LOCAL, Channel, Message, Qos
 from smart_recorder.messages.definitions import standard_types
 
-MAGIC = b"#ROSBAG V"
-
 _HEADER = "std_msgs/msg/Header"
 _RENAMED = {"tf/msg/tfMessage": "tf2_msgs/msg/TFMessage"}
 _LATCHED = Qos(depth=1, durability=TRANSIENT_LOCAL)

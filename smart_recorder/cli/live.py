@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import importlib.util
 import os
 import signal
 from collections.abc import Callable
@@ -12,6 +13,11 @@ from smart_recorder.config.loader import load_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
 from smart_recorder.recorder.startup import DEFAULT_OUTPUT, Overrides
+
+_NEEDS_ROS = (
+    "this needs ROS 2 and the built messages; source the workspace, or on Linux x86-64 "
+    "install again with pip once a C++ compiler and Python's headers are there"
+)
 
 
 def add_recording_options(parser: argparse.ArgumentParser) -> None:
@@ -50,11 +56,15 @@ def stop_condition(launcher: str = "") -> Callable[[], bool]:
     return lambda: bool(received) or parent not in (None, os.getppid())
 
 
+def require_ros() -> None:
+    """Imports nothing, so that the launcher stays small."""
+    for name in ("rclpy", "smart_recorder.msg"):
+        if not importlib.util.find_spec(name):
+            raise InputError(f"{_NEEDS_ROS} (No module named '{name}')")
+
+
 def node_module(name: str) -> ModuleType:
     try:
         return importlib.import_module(f"smart_recorder.nodes.{name}")
     except ImportError as error:
-        raise InputError(
-            "this needs ROS 2 and the built messages; source the workspace, or on Linux x86-64 "
-            f"install again with pip once a C++ compiler and Python's headers are there ({error})"
-        ) from None
+        raise InputError(f"{_NEEDS_ROS} ({error})") from None

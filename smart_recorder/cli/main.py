@@ -13,6 +13,7 @@ from typing import NoReturn
 from smart_recorder import __version__
 from smart_recorder.cli import apollo_flags
 from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.core.processes import import_numpy_without_threads
 from smart_recorder.core.requirements import check_versions
 from smart_recorder.core.shutdown import finish_process
 
@@ -40,6 +41,7 @@ VERBS = {
     "unpacker": "an older name for `link receive`",
     "demo_vehicle": "node: the demo's simulated vehicle",
 }
+_ROBOT_NODES = ("recorder", "trigger", "restorer")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -60,6 +62,8 @@ def _run(words: list[str]) -> int:
     top.add_argument("verb", choices=VERBS, metavar="VERB")
     verb = top.parse_args(words[:1]).verb
     check_versions()
+    if verb in _ROBOT_NODES:
+        import_numpy_without_threads()
     module = importlib.import_module(f"smart_recorder.cli.{verb}")
     parser = _Parser(prog=f"smart_recorder {verb}", description=VERBS[verb], allow_abbrev=False)
     module.configure(parser)

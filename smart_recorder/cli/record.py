@@ -9,6 +9,6 @@ configure = live.add_recording_options
 
 def run(arguments: argparse.Namespace) -> int:
     should_stop = live.stop_condition()
-    live.node_module("conversions")
+    live.require_ros()
     launch = Launch(arguments.config, arguments.output, live.overrides(arguments))
     return supervise(launch, arguments.ros_arguments, should_stop)

@@ -10,7 +10,8 @@ from smart_recorder.hyperframe import continuity
 from smart_recorder.hyperframe.layout import ENTRY, FRAME_HEADER_SIZE
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import FOLLOWS, Record, RecordType
-from smart_recorder.hyperframe.segment_reader import SegmentReader, is_numbered, named_start
+from smart_recorder.hyperframe.segment_names import is_numbered, named_start
+from smart_recorder.hyperframe.segment_reader import SegmentReader
 from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
 
 

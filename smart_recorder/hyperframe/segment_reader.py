@@ -1,7 +1,6 @@
 """Reads a segment file, whether it is finished, still being written, or damaged."""
 
 import os
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,24 +17,6 @@ from smart_recorder.hyperframe.subframe import SubFrame, first_stamp
 from smart_recorder.hyperframe.time_index import Row, TimeIndex, parse_time_index
 
 ChannelFilter = Callable[[Channel], bool]
-
-_NAME = re.compile(r"(\d+)_-?\d+\.hyf")
-
-
-def sequence_of(path: Path) -> int:
-    return int(path.name.partition("_")[0])
-
-
-def named_start(path: Path) -> int:
-    return int(path.stem.partition("_")[2])
-
-
-def is_numbered(path: Path) -> bool:
-    return bool(_NAME.fullmatch(path.name))
-
-
-def list_segments(folder: Path) -> list[Path]:
-    return sorted((path for path in folder.glob("*.hyf") if is_numbered(path)), key=sequence_of)
 
 
 class _FileSource:

@@ -1,17 +1,20 @@
-"""Decodes messages from the definitions stored with them, so that no message package has to be installed."""
+"""Decodes messages from the definitions stored with them, so that no message package has to be installed.
+
+rosbags is imported only where it is used, because it brings numpy into processes that decode nothing.
+"""
 
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, lru_cache
-from typing import Any
-
-from rosbags.typesys import Stores, TypesysError, get_types_from_idl, get_types_from_msg, get_typestore
-from rosbags.typesys.store import Typestore
+from typing import TYPE_CHECKING, Any
 
 from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel
+
+if TYPE_CHECKING:
+    from rosbags.typesys.store import Typestore
 
 SEPARATOR = "=" * 80 + "\n"
 
@@ -36,7 +39,9 @@ def short_name(type_name: str) -> str:
 
 
 @cache
-def standard_types() -> Typestore:
+def standard_types() -> "Typestore":
+    from rosbags.typesys import Stores, get_typestore
+
     return get_typestore(Stores.ROS2_JAZZY)
 
 
@@ -54,6 +59,8 @@ def _own_text(type_name: str) -> str:
 
 
 def _known_parts(type_name: str) -> tuple[str, list[str]]:
+    from rosbags.typesys import get_types_from_msg
+
     text = _own_text(type_name) or standard_types().generate_msgdef(type_name, ros_version=2)[0].split(SEPARATOR)[0]
     (_, fields), *_ = get_types_from_msg(text, type_name).values()
     return text, [name for _, field in fields if (name := nested_type(field))]
@@ -71,6 +78,8 @@ class MessageType:
     """The layout of one channel's messages."""
 
     def __init__(self, channel: Channel) -> None:
+        from rosbags.typesys import TypesysError
+
         channel = with_definition(channel)
         if channel.serialization != "cdr" or not channel.definition:
             raise InputError(f"{channel.topic} cannot be decoded: {channel.type} has no known CDR definition")
@@ -101,7 +110,9 @@ class MessageType:
 
 
 @lru_cache(maxsize=256)
-def _load(type_name: str, definition: str, encoding: str) -> tuple[str, Typestore]:
+def _load(type_name: str, definition: str, encoding: str) -> tuple[str, "Typestore"]:
+    from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
+
     types = {}
     if encoding == "ros2idl":
         for section in definition.split(SEPARATOR):

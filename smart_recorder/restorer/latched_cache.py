@@ -6,7 +6,7 @@ from pathlib import Path
 from smart_recorder.clips.latched import LatchedStore, is_carried
 from smart_recorder.core import files
 from smart_recorder.hyperframe.packing import Window, WindowCoder
-from smart_recorder.hyperframe.segment_reader import list_segments
+from smart_recorder.hyperframe.segment_names import list_segments
 from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
 from smart_recorder.spool.index import Segment, Spool
 

@@ -8,7 +8,7 @@ from smart_recorder.bags.storage import Joined, Storage, selecting
 from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.clocks import Clock, SensorClocks, stored_clocks
 from smart_recorder.hyperframe.layout import RECORD_MAGIC
-from smart_recorder.hyperframe.segment_reader import list_segments
+from smart_recorder.hyperframe.segment_names import list_segments
 from smart_recorder.sources.completeness import clip_problems, run_problems
 from smart_recorder.sources.run_folder import RunFolder, is_run_folder
 from smart_recorder.sources.segments import Segments

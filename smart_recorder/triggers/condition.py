@@ -8,8 +8,6 @@ from smart_recorder.core.options import Seconds, Topic
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Signal, Trigger
-from smart_recorder.triggers.expression.compiler import compile_condition
-from smart_recorder.triggers.expression.signals import compared_signals
 from smart_recorder.triggers.expression.syntax import parse
 
 
@@ -25,6 +23,8 @@ class Condition(Trigger):
         self._due: int | None = None
 
     def bind(self, message_type: MessageType) -> None:
+        from smart_recorder.triggers.expression.compiler import compile_condition  # late, since it needs numpy
+
         self._holds = compile_condition(self._tree, message_type)
         self._previous = None
 
@@ -45,4 +45,6 @@ class Condition(Trigger):
         return Firing(self.when, time=due)
 
     def watched_signals(self, message_type: MessageType) -> list[Signal]:
+        from smart_recorder.triggers.expression.signals import compared_signals
+
         return compared_signals(self._tree, message_type)

@@ -1,10 +1,9 @@
 """Paths to a field of a message, such as `twist.twist.linear.x`, `ranges[0]` or `detections[].type`."""
 
+import ctypes
 import math
 import re
 from typing import Any
-
-import numpy as np
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.options import BOOLEANS, comma_separated, words
@@ -84,7 +83,8 @@ class FieldPath:
             return []
 
         def measure(_: int, message: Any) -> float:
-            return scale * float(np.fmax.reduce(np.array(self.values(message), float), initial=math.nan))
+            numbers = [float(value) for value in self.values(message) if not math.isnan(value)]
+            return scale * max(numbers, default=math.nan)
 
         return [Signal(f"max of {self.path}" if "[]" in self.path else self.path, measure)]
 
@@ -108,4 +108,4 @@ class FieldPath:
             except ValueError:
                 known = ", ".join(name for name in constants if "." not in name) or "none"
                 raise InputError(f"{message_type.name} has no constant '{text}'; it has {known}") from None
-        return [float(np.float32(number)) for number in numbers] if primitive(field) == "float32" else numbers
+        return [ctypes.c_float(number).value for number in numbers] if primitive(field) == "float32" else numbers

@@ -1,7 +1,5 @@
 """Finds a trigger class by the `type` in a config."""
 
-from importlib.metadata import EntryPoint, entry_points
-
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.spelling import suggestion
 from smart_recorder.triggers.base import Trigger
@@ -33,6 +31,8 @@ def find_trigger(type_name: str) -> type[Trigger]:
     """A built-in name, the name of an entry point, or `module:Class`."""
     if type_name in BUILT_IN:
         return BUILT_IN[type_name]
+    from importlib.metadata import EntryPoint, entry_points  # late, since few configs need it
+
     plug_ins = {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
     if type_name not in plug_ins and ":" not in type_name:
         known = [*BUILT_IN, *plug_ins]

@@ -11,7 +11,8 @@ from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.sinks import fill
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe import archive
-from smart_recorder.hyperframe.segment_reader import SegmentReader, list_segments
+from smart_recorder.hyperframe.segment_names import list_segments
+from smart_recorder.hyperframe.segment_reader import SegmentReader
 from smart_recorder.hyperframe.segment_writer import SegmentWriter
 from smart_recorder.sources import open_source
 

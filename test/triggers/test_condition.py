@@ -5,6 +5,7 @@ import pytest
 
 from smart_recorder import InputError
 from smart_recorder.messages.definitions import MessageType
+from smart_recorder.triggers.expression import operations, syntax
 from smart_recorder.triggers.expression.compiler import compile_condition
 from smart_recorder.triggers.expression.syntax import parse
 
@@ -152,3 +153,8 @@ def test_messages_that_we_missed_are_not_silence():
     triggers.feed(samples.message(BATTERY, 0))
     triggers.note_gap("/battery")
     assert triggers.feed(samples.message(BATTERY, 9)) == []
+
+
+def test_the_syntax_allows_exactly_the_operations_that_exist():
+    assert set(syntax.FUNCTIONS) == set(operations.FUNCTIONS)
+    assert set(syntax.OPERATORS) == {*operations.ARITHMETIC, *operations.BITWISE, *operations.COMPARISONS}

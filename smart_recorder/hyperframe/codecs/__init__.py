@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from smart_recorder.hyperframe.cdr import Raster
 from smart_recorder.hyperframe.chunks import Buffer, Input, Payloads, as_array, chunk
-from smart_recorder.hyperframe.codecs import best, fast
+from smart_recorder.hyperframe.codecs import fast
 
 # Takes one topic's messages, and the raster if there is just one message and it has one.
 Encode = Callable[[Payloads, Raster | None], Sequence[bytes]]
@@ -17,6 +17,18 @@ class Codec(NamedTuple):
     decode: Callable[[Input, int], Buffer]
 
 
+def _new_best_encoder() -> Encode:
+    from smart_recorder.hyperframe.codecs import best  # late, since it is large and most recordings do not use it
+
+    return best.Encoder()
+
+
+def _decode_best(coded: Input, size: int) -> Buffer:
+    from smart_recorder.hyperframe.codecs import best
+
+    return best.decode(coded, size)
+
+
 CODECS = {
     "none": Codec(0, lambda: lambda payloads, _: [payloads.data], Input.take),
     "zstd": Codec(
@@ -25,6 +37,6 @@ CODECS = {
         lambda coded, size: coded.chunk(size).data,
     ),
     "fast": Codec(2, fast.Encoder, fast.decode),
-    "best": Codec(3, best.Encoder, best.decode),
+    "best": Codec(3, _new_best_encoder, _decode_best),
 }
 BY_NUMBER = {codec.number: codec for codec in CODECS.values()}

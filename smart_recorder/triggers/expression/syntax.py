@@ -3,18 +3,22 @@
 import ast
 
 from smart_recorder.core.errors import InputError
-from smart_recorder.triggers.expression.operations import ARITHMETIC, BITWISE, COMPARISONS, FUNCTIONS
 
 MAX_LENGTH = 2000
 _MAX_DEPTH = 60
 
+# Those of operations.py. They are listed here too, so that reading a config needs no numpy.
+FUNCTIONS = ("abs", "sqrt", "isnan", "isfinite", "min", "max", "sum", "any", "all", "len")
+OPERATORS = (
+    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow),
+    *(ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift),
+    *(ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
+)
 _ALLOWED = (
     *(ast.BoolOp, ast.And, ast.Or, ast.UnaryOp, ast.Not, ast.USub, ast.UAdd, ast.BinOp, ast.Compare, ast.In, ast.NotIn),
     *(ast.Constant, ast.Name, ast.Load, ast.Store, ast.Attribute, ast.Subscript, ast.Slice, ast.Tuple, ast.List),
     *(ast.Call, ast.GeneratorExp, ast.ListComp, ast.comprehension, ast.IfExp),
-    *ARITHMETIC,
-    *BITWISE,
-    *COMPARISONS,
+    *OPERATORS,
 )
 
 
