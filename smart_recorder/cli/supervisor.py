@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from smart_recorder.core.processes import start_module
+from smart_recorder.core.waiting import Signals
 from smart_recorder.recorder.restarts import BAD_INPUT, NODES, RestartPolicy
 from smart_recorder.recorder.startup import Launch
 
@@ -22,13 +23,15 @@ def supervise(launch: Launch, ros_arguments: Sequence[str], should_stop: Callabl
     running: dict[str, subprocess.Popen[bytes]] = {}
     starts = dict.fromkeys(NODES, 0.0)
     policies = {verb: RestartPolicy(verb, time.monotonic()) for verb in NODES}
-    status = 0
+    status, signals = 0, Signals()
+    signal.signal(signal.SIGCHLD, lambda *_: None)  # only a signal with a handler ends the wait
     try:
         while not status and not should_stop():
             for verb in [verb for verb, due in starts.items() if time.monotonic() >= due]:
                 running[verb] = start_verb(verb, arguments)
                 del starts[verb]
-            time.sleep(0.1)
+            if not should_stop():
+                signals.wait(min(starts.values()) - time.monotonic() if starts else None)
             for verb in [verb for verb, process in running.items() if process.poll() is not None and not should_stop()]:
                 code = running.pop(verb).returncode
                 delay = policies[verb].delay_after_exit(code, time.monotonic())

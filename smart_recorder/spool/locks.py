@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import IO
 
 from smart_recorder.core import files
+from smart_recorder.core.waiting import FolderWatch
 
 log = logging.getLogger(__name__)
 
 _TIMEOUT = 0.5  # another process may hold a lock for a moment, just to see whether it is free
 _CHECK_PERIOD = 0.15
+_QUIET_PERIOD = 10.0  # for the changes that no watch reports, such as those that another host makes
 
 
 class Locks:
@@ -24,6 +26,7 @@ class Locks:
         self._held: dict[Path, IO[bytes]] = {}
         self._upkeep = upkeep
         self._closing = threading.Event()
+        self._watch = FolderWatch()
         self._keeper = threading.Thread(target=self._keep, daemon=True)
 
     def acquire(self, path: Path) -> bool:
@@ -41,13 +44,16 @@ class Locks:
 
     def close(self) -> None:
         self._closing.set()
+        self._watch.interrupt()
         if self._keeper.is_alive():
             self._keeper.join()
+        self._watch.close()
         for lock in self._held.values():
             lock.close()
 
     def _keep(self) -> None:
         while not self._closing.wait(_CHECK_PERIOD):
+            is_watched = self._watch.watch({path.parent for path in self._held})
             lost = [path for path, lock in self._held.items() if not _is_at(lock, path)]
             if lost and self._closing.wait(_CHECK_PERIOD):  # lets the removal finish, which new files would upset
                 return
@@ -60,6 +66,8 @@ class Locks:
                         log.error("%s was removed, and another process has locked it", path)
                 if self._upkeep:
                     self._upkeep()
+            if is_watched and not lost:
+                self._watch.wait(_QUIET_PERIOD)
 
 
 def _is_at(lock: IO[bytes], path: Path) -> bool:
