@@ -3,12 +3,14 @@
 The `mcap` library has no setting for its zstd level, and its level 3 is too slow for sensor data.
 """
 
+import itertools
 import struct
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import zstandard
 from mcap.opcode import Opcode
 
@@ -16,6 +18,7 @@ from smart_recorder.bags.mcap_reader import MAGIC
 from smart_recorder.bags.metadata import FileInfo, topic_entry
 from smart_recorder.bags.qos import format_qos
 from smart_recorder.core import files
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import FOREVER
 
@@ -23,6 +26,13 @@ _CHUNK_SIZE = 1 << 20
 _ZSTD_LEVEL = 1
 _RECORD = struct.Struct("<BQ")  # opcode, length
 _MESSAGE = struct.Struct("<BQHIQQ")  # the same, then channel, sequence, log time, publish time
+_MESSAGE_ROW = np.dtype(
+    {
+        "names": ["opcode", "length", "channel", "sequence", "time", "publish_time"],
+        "formats": ["u1", "<u8", "<u2", "<u4", "<u8", "<u8"],
+    }
+)
+_MESSAGE_INDEX = struct.Struct("<BQHI")  # opcode, length, channel, size of the entries
 _MESSAGE_FIELDS_SIZE = _MESSAGE.size - _RECORD.size
 _FOOTER_FIELDS_SIZE = 20
 
@@ -53,6 +63,7 @@ class McapWriter:
         self._file = self._path.open("xb")
         files.sync(stem.parent)
         self._file.write(MAGIC + _record(Opcode.HEADER, _string("ros2"), _string("smart_recorder")))
+        self.size = self._file.tell()  # up to the last chunk
         self._compressor = zstandard.ZstdCompressor(level=_ZSTD_LEVEL)
         self._schemas: dict[tuple[str, str], int] = {}
         self._ids: dict[Channel, int] = {}
@@ -64,10 +75,6 @@ class McapWriter:
         self._chunk: list[bytes] = []
         self._chunk_size = 0
         self._indexes: dict[int, list[int]] = defaultdict(list)  # by channel: time, offset, time, offset ...
-
-    @property
-    def size(self) -> int:
-        return self._file.tell()
 
     def add_channel(self, channel: Channel) -> None:
         schema = channel.type, channel.definition
@@ -94,6 +101,36 @@ class McapWriter:
         self._chunk_size += _MESSAGE.size + size
         if self._chunk_size > self._max_chunk_size:
             self._write_chunk()
+
+    def write_batch(self, channels: Mapping[int, Channel], batch: Batch) -> int:
+        """Writes messages until the chunk is full, and returns how many. `channels` goes by the batch's numbers."""
+        sizes = batch.rows["size"] + _MESSAGE.size
+        ends = self._chunk_size + np.cumsum(sizes)
+        count = min(len(batch), int(np.searchsorted(ends, self._max_chunk_size, "right")) + 1)
+        rows, offsets = batch.rows[:count], (ends - sizes)[:count]
+        ids = np.zeros(len(batch.channels), np.int64)
+        ids[list(channels)] = [self._ids[channel] for channel in channels.values()]
+        numbers, times = ids[rows["channel"]], np.maximum(rows["time"], 0)
+
+        headers = np.zeros(count, _MESSAGE_ROW)
+        headers["opcode"], headers["length"] = int(Opcode.MESSAGE), rows["size"] + _MESSAGE_FIELDS_SIZE
+        headers["channel"], headers["time"], headers["publish_time"] = numbers, times, rows["publish_time"]
+        places = rows["block"].tolist(), rows["offset"].tolist(), (rows["offset"] + rows["size"]).tolist()
+        parts, blocks = [b""] * (2 * count), batch.blocks
+        parts[::2] = headers.view(f"V{_MESSAGE.size}").tolist()
+        parts[1::2] = [blocks[block][start:end] for block, start, end in zip(*places, strict=True)]
+        self._chunk += parts
+        self._chunk_size = int(ends[count - 1])
+
+        entries = np.stack((times, offsets), axis=1)[np.argsort(numbers, kind="stable")].ravel().tolist()
+        start = 0
+        for number, messages in enumerate(np.bincount(numbers).tolist()):
+            if messages:
+                self._indexes[number] += entries[start : start + 2 * messages]
+                start += 2 * messages
+        if self._chunk_size > self._max_chunk_size:
+            self._write_chunk()
+        return count
 
     def sync(self) -> None:
         self._write_chunk()
@@ -126,8 +163,8 @@ class McapWriter:
             return
         records, indexes = b"".join(self._chunk), self._indexes
         self._chunk, self._chunk_size, self._indexes = [], 0, defaultdict(list)
-        start = min(min(index[::2]) for index in indexes.values())
-        end = max(max(index[::2]) for index in indexes.values())
+        times = list(itertools.chain.from_iterable(index[::2] for index in indexes.values()))
+        start, end = min(times), max(times)
         self._start, self._end = min(self._start, start), max(self._end, end)
 
         compressed = self._compressor.compress(records)
@@ -136,12 +173,15 @@ class McapWriter:
         chunk_position = self.size
         self._file.writelines((_RECORD.pack(Opcode.CHUNK, len(fields) + len(compressed)), fields, compressed))
 
-        indexes_position, positions = self.size, {}
-        for number, index in indexes.items():
-            positions[number] = self.size
+        indexes_position, positions, index_records = self._file.tell(), {}, bytearray()
+        for number, index in sorted(indexes.items()):
+            positions[number] = indexes_position + len(index_records)
             entries = struct.pack(f"<{len(index)}Q", *index)
-            self._file.write(_record(Opcode.MESSAGE_INDEX, struct.pack("<H", number), _sized(entries)))
+            length = _MESSAGE_INDEX.size - _RECORD.size + len(entries)
+            index_records += _MESSAGE_INDEX.pack(Opcode.MESSAGE_INDEX, length, number, len(entries)) + entries
             self._counts[number] += len(index) // 2
+        self._file.write(index_records)
+        self.size = indexes_position + len(index_records)
         chunk_index = _record(
             Opcode.CHUNK_INDEX,
             struct.pack("<QQQQ", start, end, chunk_position, indexes_position - chunk_position),
@@ -156,12 +196,12 @@ class McapWriter:
         counted = Opcode.SCHEMA, Opcode.CHANNEL, Opcode.ATTACHMENT_INDEX, Opcode.METADATA_INDEX, Opcode.CHUNK_INDEX
         counts = [len(self._summary.get(opcode, ())) for opcode in counted]
         fields = struct.pack("<QHIIIIQQ", self._counts.total(), *counts, self._start, self._end)
-        return _record(Opcode.STATISTICS, fields, _channel_map(self._counts))
+        return _record(Opcode.STATISTICS, fields, _channel_map(dict(sorted(self._counts.items()))))
 
     def _write_summary(self) -> None:
         """The summary's records in groups, the offset of each group, and the footer."""
         self._summary[Opcode.STATISTICS] = [self._statistics()]
-        position = self.size
+        position = self._file.tell()
         summary, offsets = b"", b""
         for opcode, records in self._summary.items():
             group = b"".join(records)

@@ -3,11 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from smart_recorder.bags import metadata
 from smart_recorder.bags.mcap_writer import McapWriter
 from smart_recorder.bags.plugin import PluginWriter
 from smart_recorder.bags.qos import parse_qos
 from smart_recorder.core import files
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import FOREVER
 
@@ -59,6 +62,24 @@ class BagWriter:
             self._first_time = message.time
         self._last_time = message.time
         self._open().write(self._stored.get(message.channel) or self.add_channel(message.channel), message)
+
+    def append(self, batch: Batch) -> int:
+        """Adds some of a batch's first messages to the file at hand, all at once, and returns how many.
+
+        It stops before a message that starts a file or is the first of its channel. That one is left to `write`.
+        """
+        file = self._file
+        if not isinstance(file, McapWriter) or self._first_time is None or file.size >= self._max_size:
+            return 0
+        stored = {n: found for n, channel in enumerate(batch.channels) if (found := self._stored.get(channel))}
+        times = batch.rows["time"]
+        fits = np.array([number in stored for number in range(len(batch.channels))])[batch.rows["channel"]]
+        fits &= (times >= np.append(self._last_time, times[:-1])) & (times - self._first_time < self._max_time)
+        count = len(batch) if fits.all() else int(fits.argmin())
+        if count:
+            count = file.write_batch(stored, batch[:count])
+            self._last_time = int(times[count - 1])
+        return count
 
     def sync(self) -> None:
         if self._file:

@@ -52,7 +52,7 @@ class Raster(NamedTuple):
     is_packets: bool = False
 
 
-class _Cursor:
+class Cursor:
     def __init__(self, data: bytes) -> None:
         self.data = data
         self.position = 4
@@ -113,7 +113,7 @@ def leading_times(batch: Batch) -> NDArray[np.int64]:
     return times
 
 
-def _packets(cursor: _Cursor) -> Raster | None:
+def _packets(cursor: Cursor) -> Raster | None:
     """Only packets of one size make a raster."""
     cursor.sequence()  # the address
     cursor.position += cursor.position % 2 + 2  # the port
@@ -130,7 +130,7 @@ def find_raster(kind: Kind, data: bytes) -> Raster | None:
     if kind not in (Kind.CLOUD, Kind.IMAGE, Kind.PACKET):
         return None
     try:
-        cursor = _Cursor(data)
+        cursor = Cursor(data)
         cursor.position += 8  # the stamp
         cursor.sequence()  # the frame id
         if kind == Kind.PACKET:

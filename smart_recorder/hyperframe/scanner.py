@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -12,7 +12,7 @@ from smart_recorder.hyperframe import layout
 from smart_recorder.hyperframe.chunks import Buffer
 from smart_recorder.hyperframe.layout import ENTRY, FOOTER, PREFIX, FrameHeader, Header, RecordHeader, SubFrameHeader
 from smart_recorder.hyperframe.records import Record, RecordType, parse_channels, unpack_record
-from smart_recorder.hyperframe.subframe import decode_subframe
+from smart_recorder.hyperframe.subframe import Expanded, expand_subframe, messages_of
 
 _MAGIC = re.compile(b"[FSR]PYH")
 _SEARCH_BYTES = 1 << 16
@@ -102,9 +102,18 @@ class Scanner:
 
     def messages(self, source: Source, entry: Entry) -> list[Message]:
         """Decodes one sub-frame, or raises DamageError."""
-        data = memoryview(source.read(entry.position, max(0, min(entry.size, source.size - entry.position))))
-        header = self._subframe_header(data, entry)
-        return decode_subframe(header, data[layout.header_size(data) :], self.channels[header.channel])
+        (subframe,) = self.expand(source, [entry])
+        return messages_of(subframe)
+
+    def expand(self, source: Source, entries: Sequence[Entry]) -> Iterator[Expanded]:
+        """Decompresses sub-frames, or raises DamageError. Neighbours are fetched with one read."""
+        for neighbours in _adjacent(entries):
+            start, end = neighbours[0].position, neighbours[-1].position + neighbours[-1].size
+            stretch = memoryview(source.read(start, max(0, min(end, source.size) - start)))
+            for entry in neighbours:
+                data = stretch[entry.position - start : entry.position - start + entry.size]
+                header = self._subframe_header(data, entry)
+                yield expand_subframe(header, data[layout.header_size(data) :], self.channels[header.channel])
 
     def peek(self, source: Source, entry: Entry) -> SubFrameHeader:
         """Reads only a sub-frame's header, or raises DamageError."""
@@ -208,6 +217,17 @@ class Scanner:
         if self._damage:
             (start, cause), self._damage = self._damage, None
             yield Damage(start, self.position - start, cause)
+
+
+def _adjacent(entries: Sequence[Entry]) -> list[list[Entry]]:
+    groups: list[list[Entry]] = []
+    end = None
+    for entry in entries:
+        if entry.position != end:
+            groups.append([])
+        groups[-1].append(entry)
+        end = entry.position + entry.size
+    return groups
 
 
 def pack_footer(index_position: int) -> bytes:

@@ -2,18 +2,21 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
+from smart_recorder.core.batch import EMPTY, Batch
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe.layout import FOOTER, SubFrameHeader, UnsupportedError
 from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.scanner import Block, Damage, Entry, Frame, Scanner, is_footer
-from smart_recorder.hyperframe.subframe import SubFrame, first_stamp
+from smart_recorder.hyperframe.subframe import SubFrame, batch_of, first_stamp
 from smart_recorder.hyperframe.time_index import Row, TimeIndex, parse_time_index
 
 ChannelFilter = Callable[[Channel], bool]
@@ -109,11 +112,7 @@ class SegmentReader:
     def read(self, frame: Frame, wanted: ChannelFilter | None = None) -> list[Message]:
         """A frame's messages in order. A sub-frame that cannot be read is added to `damage`."""
         channels = self.channels
-        entries = [
-            entry
-            for entry in frame.entries
-            if wanted is None or entry.channel not in channels or wanted(channels[entry.channel])
-        ]
+        entries = self._entries([frame], wanted)
         messages: list[Message] = []
         if entries:
             with self._open() as source:
@@ -127,6 +126,18 @@ class SegmentReader:
                             self.damage.append(damage)
         messages.sort(key=attrgetter("order"))
         return messages
+
+    def read_batch(self, frames: Sequence[Frame], wanted: ChannelFilter | None = None) -> Batch:
+        """What `read` gives for each of the frames in turn, at a fraction of the cost."""
+        if not (entries := self._entries(frames, wanted)):
+            return EMPTY
+        with suppress(Exception), self._open() as source:
+            batch = batch_of(list(self._scanner.expand(source, entries)))
+            starts = [min(entry.position for entry in frame.entries) for frame in frames if frame.entries]
+            frame_numbers = np.searchsorted(starts, [entry.position for entry in entries], "right")
+            return batch[np.lexsort((batch.rows["order"], frame_numbers[batch.rows["block"]]))]
+        # `read` saves the sub-frames that are sound, and says what is wrong with the others.
+        return Batch.of([message for frame in frames for message in self.read(frame, wanted)])
 
     def subframes(self, frame: Frame) -> Iterator[tuple[SubFrame, list[Message]]]:
         """Those that can be decoded, as they are stored."""
@@ -152,6 +163,16 @@ class SegmentReader:
                         yield self.channels[entry.channel], header.time, header.raw_size
                     else:
                         yield from ((m.channel, m.time, len(m.data)) for m in self._scanner.messages(source, entry))
+
+    def _entries(self, frames: Sequence[Frame], wanted: ChannelFilter | None) -> list[Entry]:
+        """With those of unknown channels, so that reading them reports the damage."""
+        channels = self.channels
+        return [
+            entry
+            for frame in frames
+            for entry in frame.entries
+            if wanted is None or entry.channel not in channels or wanted(channels[entry.channel])
+        ]
 
     def _add_record(self, record: Record) -> None:
         if record.type == RecordType.TIME_INDEX:

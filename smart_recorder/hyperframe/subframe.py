@@ -6,18 +6,21 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from smart_recorder.core.batch import ROW, Batch
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe import layout
 from smart_recorder.hyperframe.cdr import find_raster, kind_of, sensor_time
-from smart_recorder.hyperframe.chunks import Buffer, Input, chunk, raw_chunk
+from smart_recorder.hyperframe.chunks import Buffer, Bytes, Input, chunk, raw_chunk
 from smart_recorder.hyperframe.codecs import BY_NUMBER, CODECS, Encode
 from smart_recorder.hyperframe.layout import SubFrameHeader, UnsupportedError
 from smart_recorder.hyperframe.runs import Run
 
 _ROW_BYTES = 32
 _REQUIRED_FLAGS = 0xFF00
+_BAD_SIZES = "a sub-frame's message sizes do not add up"
 
 
 class SubFrame(NamedTuple):
@@ -68,7 +71,16 @@ def first_stamp(channel: Channel, data: bytes) -> int:
     return layout.NO_SENSOR_TIME if stamp is None else stamp
 
 
-def decode_subframe(header: SubFrameHeader, body: Buffer, channel: Channel) -> list[Message]:
+class Expanded(NamedTuple):
+    """A sub-frame after decompression: the 32 byte planes of its table, and its messages one after another."""
+
+    channel: Channel
+    header: SubFrameHeader
+    planes: Bytes
+    data: bytes
+
+
+def expand_subframe(header: SubFrameHeader, body: Buffer, channel: Channel) -> Expanded:
     if len(body) != header.body_size or zlib.crc32(body) != header.body_crc:
         raise DamageError("a sub-frame fails its CRC")
     if header.codec not in BY_NUMBER:
@@ -76,15 +88,56 @@ def decode_subframe(header: SubFrameHeader, body: Buffer, channel: Channel) -> l
     if header.flags & _REQUIRED_FLAGS:
         raise UnsupportedError(f"sub-frame extension {header.flags:#06x} on {channel.topic} is unknown")
     coded = Input(body)
-    planes = coded.chunk(_ROW_BYTES * header.messages).reshape(4, 8, -1)
-    table = planes.transpose(0, 2, 1).copy().view("<i8").reshape(4, -1)
+    planes = coded.chunk(_ROW_BYTES * header.messages).reshape(_ROW_BYTES, -1)
+    return Expanded(channel, header, planes, bytes(BY_NUMBER[header.codec].decode(coded, header.raw_size)))
+
+
+def _columns(planes: Bytes) -> NDArray[np.int64]:
+    """The steps in time, the publish times less the times, the steps in order, and the sizes."""
+    return planes.reshape(4, 8, -1).transpose(0, 2, 1).copy().view("<i8").reshape(4, -1)
+
+
+def messages_of(subframe: Expanded) -> list[Message]:
+    channel, header, planes, data = subframe
+    table = _columns(planes)
     sizes = table[3].tolist()
     if min(sizes) < 0 or sum(sizes) != header.raw_size:
-        raise DamageError("a sub-frame's message sizes do not add up")
-    data = bytes(BY_NUMBER[header.codec].decode(coded, header.raw_size))
+        raise DamageError(_BAD_SIZES)
     times = np.cumsum(table[0]) + np.int64(header.time)
     orders = np.cumsum(table[2]).view(np.uint64) + np.uint64(header.order)
     payloads = [data[end - size : end] for end, size in zip(itertools.accumulate(sizes), sizes, strict=True)]
     return list(
         map(Message, [channel] * len(sizes), times.tolist(), payloads, (times + table[1]).tolist(), orders.tolist())
     )
+
+
+def decode_subframe(header: SubFrameHeader, body: Buffer, channel: Channel) -> list[Message]:
+    return messages_of(expand_subframe(header, body, channel))
+
+
+def batch_of(subframes: Sequence[Expanded]) -> Batch:
+    """The messages of one or more sub-frames, as they are stored. The arithmetic is done once, for all of them."""
+    channels, headers, planes, blocks = zip(*subframes, strict=True)
+    counts = np.array([header.messages for header in headers])
+    firsts = np.cumsum(counts) - counts
+    owners = np.repeat(np.arange(len(counts)), counts)
+
+    def running_sums(steps: NDArray[np.int64]) -> NDArray[np.int64]:
+        """They begin anew in each sub-frame."""
+        sums = np.cumsum(steps)
+        result: NDArray[np.int64] = sums - (sums - steps)[firsts][owners]
+        return result
+
+    time_steps, publish_delays, order_steps, sizes = _columns(np.concatenate(planes, axis=1))
+    totals = np.add.reduceat(sizes, firsts).tolist()
+    if sizes.min() < 0 or sizes.max() > layout.MAX_RAW or totals != [header.raw_size for header in headers]:
+        raise DamageError(_BAD_SIZES)
+    numbers: dict[Channel, int] = {}
+    rows = np.empty(len(owners), ROW)
+    rows["channel"] = np.array([numbers.setdefault(channel, len(numbers)) for channel in channels])[owners]
+    rows["time"] = np.array([header.time for header in headers])[owners] + running_sums(time_steps)
+    rows["publish_time"] = rows["time"] + publish_delays
+    first_orders = np.array([header.order for header in headers], np.uint64).view(np.int64)
+    rows["order"] = first_orders[owners] + running_sums(order_steps)
+    rows["block"], rows["offset"], rows["size"] = owners, running_sums(sizes) - sizes, sizes
+    return Batch(list(numbers), blocks, rows)

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from smart_recorder.bags import metadata
 from smart_recorder.bags.plugin import DRAFT_SUFFIX
 from smart_recorder.bags.reader import open_storage
@@ -15,6 +17,7 @@ from smart_recorder.clips.layout import CONTINUOUS
 from smart_recorder.clips.sinks import open_bag
 from smart_recorder.config.schema import Output
 from smart_recorder.core import files
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Message
 from smart_recorder.core.options import Size
@@ -26,6 +29,7 @@ from smart_recorder.restorer.problems import Problems
 log = logging.getLogger(__name__)
 
 _ANY_EPOCH = -1
+_MAX_APPENDED = 4096  # an append looks at all that it is offered, and may take just one
 
 
 class Continuous:
@@ -51,11 +55,22 @@ class Continuous:
         self._writer = open_bag(folder, CONTINUOUS, self._output)
         self._order, self._ties = self._progress.order, self._progress.ties
 
-    def write(self, message: Message, epoch: int) -> None:
+    def write(self, batch: Batch, epoch: int) -> None:
         """Takes the run's small messages in order, from any point up to where it left off."""
+        orders = batch.rows["order"]
+        batch = batch[orders > np.maximum.accumulate(np.append(self._order - 1, orders))[:-1]]
+        while batch:
+            progress, count = self._progress, 0
+            if progress.open_index is not None and epoch == progress.epoch and not self._wants_split:
+                count = self._writer.append(batch[:_MAX_APPENDED])
+            if count:
+                self._order = int(batch.rows["order"][count - 1]) + 1
+            else:
+                self._write_one(batch[0], epoch)
+            batch = batch[count or 1 :]
+
+    def _write_one(self, message: Message, epoch: int) -> None:
         progress = self._progress
-        if message.order < self._order:
-            return
         self._order = message.order + 1
         if progress.open_index is None and progress.epoch in (epoch, _ANY_EPOCH) and message.time <= progress.time:
             self._ties -= message.time == progress.time

@@ -1,17 +1,20 @@
 """Copies a run's small topics from the spool to its continuous bag, a batch at a time."""
 
+import itertools
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from smart_recorder.config.schema import Config
 from smart_recorder.core.units import SECOND, nanoseconds
+from smart_recorder.hyperframe.scanner import Frame
 from smart_recorder.restorer.continuous import Continuous
 from smart_recorder.restorer.journal import Journal
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.spool.index import Position, Segment, frames_from
 
 _SYNC_PERIOD = 0.5
+_MAX_FRAMES = 16  # they are all in memory at once
 
 
 class SmallTopics:
@@ -45,24 +48,32 @@ class SmallTopics:
     def _copy_batch(self, segments: Sequence[Segment], has_ended: bool) -> bool:
         if self.bag is None:
             self.bag = Continuous(self._folder, self._scratch, self._journal, self._config.output, self._problems)
-        limit, more, copied_time = None, False, 0
-        for segment, frame, after in frames_from(segments, self._copied):
-            limit = limit or frame.end + frame.offset + nanoseconds(self._config.min_restore_chunk)
-            if more := frame.start + frame.offset > limit:
-                break
+        pending, more = self._next_frames(segments)
+        for (segment, epoch), group in itertools.groupby(pending, lambda item: (item[0], item[1].epoch)):
+            _, frames, positions = zip(*group, strict=True)
             known = len(segment.damage)
-            for message in segment.read(frame, lambda channel: not channel.large):
-                self.bag.write(message, frame.epoch)
+            self.bag.write(segment.read_batch(frames, lambda channel: not channel.large), epoch)
             for damage in segment.damage[known:]:
                 if segment.path.is_file() and not segment.fault:  # otherwise the whole file is reported, once
                     self._problems.report(f"{segment.path}, byte {damage.position}: {damage.cause}")
-            self._copied = after
-            copied_time += frame.end - frame.start
+            self._copied = positions[-1]
+        copied_time = sum(frame.end - frame.start for _, frame, _ in pending)
         is_due = has_ended or max(copied_time / SECOND, time.monotonic() - self._synced_at) >= _SYNC_PERIOD
         if is_due and self._synced != self._copied:
             self.bag.sync()
             self._synced, self._synced_at = self._copied, time.monotonic()
         return more
+
+    def _next_frames(self, segments: Sequence[Segment]) -> tuple[list[tuple[Segment, Frame, Position]], bool]:
+        """The frames of one batch, and whether more follow."""
+        frames: list[tuple[Segment, Frame, Position]] = []
+        limit = None
+        for segment, frame, after in frames_from(segments, self._copied):
+            limit = limit or frame.end + frame.offset + nanoseconds(self._config.min_restore_chunk)
+            if frame.start + frame.offset > limit or len(frames) == _MAX_FRAMES:
+                return frames, True
+            frames.append((segment, frame, after))
+        return frames, False
 
     def _drop_bag(self) -> None:
         bag, self.bag, self._copied = self.bag, None, (-1, 0)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.records import RecordType
-from smart_recorder.hyperframe.scanner import Damage, Frame
+from smart_recorder.hyperframe.scanner import Damage, Entry, Frame
 from smart_recorder.hyperframe.segment_names import list_segments, sequence_of
 from smart_recorder.hyperframe.segment_reader import ChannelFilter, SegmentReader
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder
@@ -51,8 +51,6 @@ class Segment(SegmentReader):
     def read(self, frame: Frame, wanted: ChannelFilter | None = None) -> list[Message]:
         """A file that can no longer be read adds to `damage`."""
         try:
-            if self.hides_large_topics:
-                return super().read(frame, lambda channel: not channel.large and (not wanted or wanted(channel)))
             return super().read(frame, wanted)
         except Exception as error:
             if isinstance(error, FileNotFoundError):
@@ -61,6 +59,11 @@ class Segment(SegmentReader):
                 cause = self.fault = _blame_file(error)
             self.damage += [Damage(entry.position, entry.size, cause) for entry in frame.entries]
             return []
+
+    def _entries(self, frames: Sequence[Frame], wanted: ChannelFilter | None) -> list[Entry]:
+        if self.hides_large_topics:
+            return super()._entries(frames, lambda channel: not channel.large and (not wanted or wanted(channel)))
+        return super()._entries(frames, wanted)
 
     @property
     def span(self) -> tuple[int, int] | None:
