@@ -20,6 +20,7 @@ from smart_recorder.core.shutdown import finish_process
 # Each is a module here with `configure(parser)` and `run(arguments)`. Only the chosen one is imported.
 VERBS = {
     "record": "record small topics always, and large ones around events",
+    "status": "say whether the running recorder is recording well",
     "mark": "add a manual event to the running recording",
     "finish": "complete the clips that a stop or a crash left pending",
     "post_process": "cut finished recordings with the same triggers",

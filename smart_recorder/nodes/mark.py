@@ -32,6 +32,10 @@ class MarkService:
         self._waiting: list[tuple[Future, threading.Event, float]] = []
         node.create_service(Mark, MARK_SERVICE, self._mark, callback_group=ReentrantCallbackGroup())
 
+    @property
+    def are_waiting(self) -> bool:
+        return bool(self._waiting)
+
     def settle(self) -> None:
         """Lets the calls go on whose event is durable, or is overdue."""
         for future, durable, deadline in self._waiting:

@@ -1,5 +1,7 @@
 """The restorer: a worker thread does the disk work, and the node answers on time whatever the disk does."""
 
+import contextlib
+import gc
 import logging
 import os
 import threading
@@ -10,6 +12,7 @@ from smart_recorder import msg
 from smart_recorder.clips.events import event_from_interval
 from smart_recorder.config.schema import Config
 from smart_recorder.core.topics import CLIPS_TOPIC, INTERVALS_TOPIC
+from smart_recorder.core.waiting import Signals
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import ros_node
 from smart_recorder.nodes.mark import MarkService
@@ -21,25 +24,40 @@ from smart_recorder.spool.folders import OutputFolder
 
 log = logging.getLogger(__name__)
 
-_STEP_PERIOD = 0.2
+_MARK_PERIOD = 0.02
+_EVENT_GATHERING = 0.05  # so that a flood of events does not take a step for each
 _RECORDER_TIMEOUT = 4.5
 _NICENESS = 10
 
 
 class _Worker(threading.Thread):
-    def __init__(self, restorer: Restorer, config: Config, output: OutputFolder) -> None:
+    def __init__(self, restorer: Restorer, config: Config, output: OutputFolder, on_done: Callable[[], None]) -> None:
         super().__init__(daemon=True)
+        self.is_done = False
         self.stopping = threading.Event()
         self.left: list[str] | None = None
         self._restorer, self._config, self._output = restorer, config, output
+        self._on_done = on_done
+
+    def stop(self) -> None:
+        self.stopping.set()
+        self._restorer.wake.set()
 
     def run(self) -> None:
+        try:
+            self._work()
+        finally:
+            self.is_done = True
+            self._on_done()
+
+    def _work(self) -> None:
         os.nice(_NICENESS)  # on Linux this lowers only the calling thread
         if self._config.cpus.restorer:
             os.sched_setaffinity(0, self._config.cpus.restorer)
         while not self.stopping.is_set():
-            if not self._restorer.step():
-                self.stopping.wait(_STEP_PERIOD)
+            if not self._restorer.step() and not self.stopping.is_set():
+                self._restorer.wake.wait(self._restorer.pause)
+                self.stopping.wait(_EVENT_GATHERING if self._restorer.wake.is_set() else 0)
         stopped = time.monotonic()
         while (is_recording := self._output.has_recorder()) and time.monotonic() - stopped < _RECORDER_TIMEOUT:
             if not self._restorer.step():
@@ -47,6 +65,19 @@ class _Worker(threading.Thread):
         while self._restorer.step(final=not is_recording) and time.monotonic() - stopped < self._config.stop_timeout:
             pass
         self.left = self._restorer.close()
+
+
+def _on_each_signal(wake: Callable[[], None]) -> None:
+    """A signal does not end the executor's wait, and Python runs no handler until that is over."""
+    signals = Signals()
+
+    def relay() -> None:
+        while True:
+            signals.wait()
+            with contextlib.suppress(Exception):  # the executor may have been shut down
+                wake()
+
+    threading.Thread(target=relay, daemon=True).start()
 
 
 def run(config: Config, output: OutputFolder, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
@@ -60,18 +91,24 @@ def run(config: Config, output: OutputFolder, ros_arguments: Sequence[str], shou
                 msg.Clip(header=stamp, path=str(clip.path), events=events, size=clip.size, complete=clip.complete)
             )
 
+        def wake() -> None:
+            executor.create_task(lambda: None)  # `executor.wake` would not end a spin
+
         restorer = Restorer(config, output, announce)
-        worker = _Worker(restorer, config, output)
-        status = StatusPublisher(node, lambda: restorer.snapshot)
+        worker = _Worker(restorer, config, output, wake)
+        status = StatusPublisher(node, lambda: restorer.snapshot, config.static_info.vehicle.name)
         marks = MarkService(node, config, restorer)
         node.create_subscription(msg.Interval, INTERVALS_TOPIC, lambda m: restorer.submit(event_from_interval(m)), 1000)
+        _on_each_signal(wake)
+        gc.freeze()  # or each full collection would visit all that was imported
         worker.start()
-        while worker.is_alive():
+        while not worker.is_done:
             if should_stop() and not worker.stopping.is_set():
-                worker.stopping.set()
+                worker.stop()
                 status.override(State.TERMINATING, "finishing the clips")
-            executor.spin_once(timeout_sec=0.1)
+            timeout = _MARK_PERIOD if marks.are_waiting else status.time_left
             marks.settle()
+            executor.spin_once(timeout_sec=timeout)
             status.publish_if_due()
         if worker.left is None:
             return 1

@@ -1,36 +1,60 @@
 """Publishes the health of the whole recorder, as RecorderStatus and on /diagnostics."""
 
+import logging
+import socket
+import struct
 import time
 from collections.abc import Callable
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
+from rclpy.serialization import serialize_message
 
 from smart_recorder import msg
 from smart_recorder.core.topics import STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
+from smart_recorder.nodes.context import own_name
+from smart_recorder.restorer.figures import measure_figures
 from smart_recorder.restorer.health import Report, State, assess
+from smart_recorder.restorer.recorder_stats import RecorderStats, parse_stats, with_topics
 from smart_recorder.restorer.snapshot import Snapshot
 
+log = logging.getLogger(__name__)
+
+DIAGNOSTICS_TOPIC = "/diagnostics"
+
 _PERIOD = 1.0
+_STATS_LATENESS = 0.1
+
+
+def diagnostic_name(node: Node) -> str:
+    """All the robots in a domain share /diagnostics, so the name includes the namespace."""
+    return str(node.get_namespace()).lstrip("/")
 
 
 class StatusPublisher:
     """It keeps time by the monotonic clock, since a ROS timer stops with a paused simulation."""
 
-    def __init__(self, node: Node, snapshot: Callable[[], Snapshot]) -> None:
+    def __init__(self, node: Node, snapshot: Callable[[], Snapshot], vehicle_name: str) -> None:
         self._snapshot = snapshot
-        self._status = node.create_publisher(msg.RecorderStatus, STATUS_TOPIC, 10)
-        self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        node.create_subscription(msg.RecorderStats, STATS_TOPIC, self._on_stats, 10)
-        node.create_subscription(DiagnosticStatus, TRIGGER_STATUS_TOPIC, self._on_trigger_status, 10)
+        self._name, self._hardware_id = diagnostic_name(node), vehicle_name or socket.gethostname()
+        self._status = node.create_publisher(msg.RecorderStatus, own_name(node, STATUS_TOPIC), 10)
+        self._diagnostics = node.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, 10)
+        node.create_subscription(msg.RecorderStats, own_name(node, STATS_TOPIC), self._on_stats, 10, raw=True)
+        node.create_subscription(DiagnosticStatus, own_name(node, TRIGGER_STATUS_TOPIC), self._on_trigger_status, 10)
         self._started = self._due = time.monotonic()
+        self._published_at = self._started - _PERIOD
         self._recorder: Report | None = None
+        self._stats = RecorderStats()
         self._triggers: dict[str, Report] = {}
-        self._topics: list[Any] = []
         self._override: tuple[State, str] | None = None
         self._published: State | None = None
+
+    @property
+    def time_left(self) -> float:
+        """Until `publish_if_due` must be called again."""
+        return max(0.0, self._due - time.monotonic())
 
     def override(self, state: State, message: str) -> None:
         self._override = state, message
@@ -46,11 +70,14 @@ class StatusPublisher:
             triggers=list(self._triggers.values()),
             restorer=snapshot,
         )
-        if now < self._due and state == self._published:
-            return
-        if now >= self._due:
-            self._due = max(self._due + _PERIOD, now + _PERIOD / 2)
-        self._published = state
+        # Keeping step with the recorder's stats gives the freshest counts, and saves a wake-up.
+        has_news = self._recorder is not None and self._recorder.time >= self._published_at + _PERIOD / 2
+        if has_news or now >= self._due or state != self._published:
+            self._published, self._published_at = state, now
+            self._due = now + _PERIOD + (_STATS_LATENESS if has_news else 0)
+            self._publish(state, message, snapshot)
+
+    def _publish(self, state: State, message: str, snapshot: Snapshot) -> None:
         status = msg.RecorderStatus(
             header=conversions.header(snapshot.now()),
             state=int(state),
@@ -59,14 +86,24 @@ class StatusPublisher:
             pre_roll=snapshot.pre_roll,
             pending_clips=snapshot.pending_clips,
             spool_bytes=snapshot.spool_bytes,
-            topics=self._topics,
         )
-        self._status.publish(status)
-        self._diagnostics.publish(DiagnosticArray(header=status.header, status=[_diagnosis(state, status)]))
+        self._status.publish(with_topics(serialize_message(status), self._stats))
+        diagnosis = DiagnosticStatus(
+            level=_level(state, message),
+            name=self._name,
+            message=message or state.name.lower(),
+            hardware_id=self._hardware_id,
+            values=_values(state, snapshot, self._stats),
+        )
+        self._diagnostics.publish(DiagnosticArray(header=status.header, status=[diagnosis]))
 
-    def _on_stats(self, stats: Any) -> None:
-        self._recorder = Report(time.monotonic(), stats.error, tuple(stats.warnings))
-        self._topics = stats.topics
+    def _on_stats(self, data: bytes) -> None:
+        try:
+            self._stats = parse_stats(data)
+        except (IndexError, struct.error):
+            log.warning("ignored a message on %s that is no RecorderStats", STATS_TOPIC)
+        else:
+            self._recorder = Report(time.monotonic(), self._stats.error, self._stats.warnings)
 
     def _on_trigger_status(self, status: Any) -> None:
         faults, notes = (tuple(item.value for item in status.values if item.key == key) for key in ("fault", "note"))
@@ -75,23 +112,16 @@ class StatusPublisher:
             del self._triggers[status.name]
 
 
-def _diagnosis(state: State, status: Any) -> DiagnosticStatus:
-    is_well = state == State.RECORDING and not status.message
-    level = (
-        DiagnosticStatus.ERROR if state == State.FAILED else DiagnosticStatus.OK if is_well else DiagnosticStatus.WARN
-    )
-    values = {
-        "state": state.name.lower(),
-        "pre_roll": f"{status.pre_roll:.1f}",
-        "pending_clips": str(status.pending_clips),
-    }
-    for t in status.topics:
+def _level(state: State, message: str) -> Any:
+    if state == State.FAILED:
+        return DiagnosticStatus.ERROR
+    return DiagnosticStatus.OK if state == State.RECORDING and not message else DiagnosticStatus.WARN
+
+
+def _values(state: State, snapshot: Snapshot, stats: RecorderStats) -> list[KeyValue]:
+    values = {"state": state.name.lower(), **measure_figures(snapshot, stats)}
+    for t in stats.topics:
         values[t.topic] = (
             f"received {t.received}, written {t.written}, dropped {t.dropped}, queued {t.queued}, lost {t.lost}"
         )
-    return DiagnosticStatus(
-        level=level,
-        name="smart_recorder",
-        message=status.message or values["state"],
-        values=[KeyValue(key=key, value=value) for key, value in values.items()],
-    )
+    return [KeyValue(key=key, value=str(value)) for key, value in values.items()]

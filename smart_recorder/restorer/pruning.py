@@ -22,6 +22,7 @@ _ESSENTIAL = FOREVER  # small topics that are not restored yet, and the end mark
 class Pruner:
     def __init__(self, config: Config, output: OutputFolder, spool: Spool) -> None:
         self._config, self._output, self._spool = config, output, spool
+        self.early_prunings = 0
 
     def prune(self, runs: Mapping[str, Run]) -> str:
         """Returns the cause if it had to remove something early."""
@@ -48,6 +49,7 @@ class Pruner:
             if pins[segment] != _UNPINNED:
                 log.warning("%s: removed %s before it was restored", cause, segment.path)
             self._remove(segment, run)
+            self.early_prunings += 1
             if run and segment.span and not run.journal.finished:
                 with contextlib.suppress(OSError):  # the clip still reports the gap, if not its cause
                     run.journal.add(Evicted((*segment.span, cause)))

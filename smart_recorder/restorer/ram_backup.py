@@ -25,11 +25,11 @@ def is_in_memory(folder: Path) -> bool:
 class RamBackup:
     def __init__(self, output: OutputFolder, spool: Spool) -> None:
         self._output, self._spool = output, spool
-        self._is_needed = output.spool.resolve() != output.disk_spool.resolve() and is_in_memory(output.spool)
+        self.is_needed = output.spool.resolve() != output.disk_spool.resolve() and is_in_memory(output.spool)
         self._cached: set[int] = set()
 
     def update(self, runs: Iterable[Run]) -> None:
-        if not self._is_needed:
+        if not self.is_needed:
             return
         needed = set()
         for run in runs:

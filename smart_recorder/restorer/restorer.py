@@ -5,6 +5,7 @@ import itertools
 import logging
 import queue
 import shutil
+import threading
 import time
 from collections.abc import Callable
 from functools import partial
@@ -35,6 +36,7 @@ from smart_recorder.spool.resets import LATE_EVENT_WAIT, is_reset_between
 
 log = logging.getLogger(__name__)
 
+_SHORT_PAUSE, _LONG_PAUSE = 0.2, 1.0
 _RETRY_PERIOD = 1.0
 _SPOOL_TIMEOUT = SECOND  # the spool's copy of an event is better, since it says which epoch the event belongs to
 _RETENTION_PERIOD = 1.0
@@ -63,6 +65,7 @@ class Restorer:
 
     def __init__(self, config: Config, output: OutputFolder, announce: Callable[[FinishedClip], None]) -> None:
         self.snapshot = Snapshot(sim_time=0 if config.use_sim_time else None, taken_at=time.monotonic())
+        self.wake = threading.Event()  # set when a step should not wait for the end of the `pause`
         self._config, self._output, self._announce = config, output, announce
         self._spool = Spool(output)
         self._pruner = Pruner(config, output, self._spool)
@@ -79,6 +82,7 @@ class Restorer:
         self._submitted: list[_Submitted] = []
         self._errors: dict[str, _Failure] = {}
         self._first_seen: tuple[str, int] | None = None
+        self._finished_clips = 0
         self._pressure = "", -_PRESSURE_MEMORY
         if not config.keeps_small_topics:
             log.warning(SMALL_TOPICS_WARNING)
@@ -86,9 +90,11 @@ class Restorer:
     def submit(self, event: Event, on_durable: Callable[[], None] | None = None) -> None:
         """Takes an event that came by the topic. The same one will usually come through the spool too."""
         self._inbox.put(_Submitted(event, time.monotonic_ns(), on_durable))
+        self.wake.set()
 
     def step(self, *, final: bool = False) -> bool:
         """Returns whether there is more to do at once. `final` says that no recorder is running."""
+        self.wake.clear()
         self._attempt("read the spool", lambda: self._refresh(final))
         runs = [run for run in self._runs.values() if not run.journal.finished]
         busy = False
@@ -116,6 +122,15 @@ class Restorer:
         self._attempt("prune the spool", self._prune)
         self.snapshot = self._take_snapshot()
         return busy
+
+    @property
+    def pause(self) -> float:
+        """How long the next step can wait, unless an event is submitted."""
+        snapshot, limit = self.snapshot, self._config.spool.max_size or FOREVER
+        has_work = self._submitted or snapshot.pending_clips or self._hooks.is_running or len(self._runs) != 1
+        is_tight = self._ram_backup.is_needed or snapshot.spool_bytes > limit / 2 or snapshot.error
+        # Marks and the status take their sim time from the snapshot.
+        return _SHORT_PAUSE if has_work or is_tight or snapshot.sim_time is not None else _LONG_PAUSE
 
     def close(self) -> list[str]:
         """Returns a line for each piece of work that is left, and for each thing that was set aside."""
@@ -260,6 +275,7 @@ class Restorer:
     def _deliver(self, clip: FinishedClip) -> None:
         self._ages.add([f"{clip.path.parents[1].name}/{clip.path.name}"])
         self._announce(clip)
+        self._finished_clips += 1
 
     def _make_room(self) -> None:
         self._retention_due = time.monotonic() + _RETENTION_PERIOD
@@ -310,5 +326,18 @@ class Restorer:
             spool_bytes=sum(segment.size for segment in self._spool.segments),
             error="; ".join(self._current_errors()),
             warnings=tuple(filter(None, warnings)),
+            free_bytes=self._free_bytes(),
+            deletions=self._retention.deletions,
+            deleted_bytes=self._retention.deleted_bytes,
+            early_prunings=self._pruner.early_prunings,
+            finished_clips=self._finished_clips,
+            failed_hooks=self._hooks.failures,
+            problems=len(self._problems.reported),
             taken_at=time.monotonic(),
         )
+
+    def _free_bytes(self) -> int | None:
+        try:
+            return shutil.disk_usage(self._output.root).free
+        except OSError:
+            return None

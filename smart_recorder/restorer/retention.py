@@ -44,6 +44,7 @@ class Retention:
         free_bytes: Callable[[Path], int] = _free_bytes,
     ) -> None:
         self.warning = ""
+        self.deletions = self.deleted_bytes = 0
         self._root, self._settings, self._problems, self._free_bytes = output.root, settings, problems, free_bytes
         self._inventory = Inventory(output.root, ages)
         self._growing: Sequence[Growing] = ()
@@ -124,5 +125,7 @@ class Retention:
     def _deleted(self, item: Item, path: Path, size: int, limit: str) -> None:
         if size:
             self._inventory.deleted(item, size)
+            self.deletions += 1
+            self.deleted_bytes += size
             log.warning("%s: deleted %s (%d bytes)", limit, path, size)
             files.sync(path.parent)

@@ -20,6 +20,13 @@ class Snapshot:
     pre_roll: float = 0.0
     pending_clips: int = 0
     spool_bytes: int = 0
+    free_bytes: int | None = None
+    deletions: int = 0
+    deleted_bytes: int = 0
+    early_prunings: int = 0
+    finished_clips: int = 0
+    failed_hooks: int = 0
+    problems: int = 0
     error: str = ""
     warnings: tuple[str, ...] = ()
     taken_at: float = 0.0

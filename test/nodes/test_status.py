@@ -1,0 +1,67 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+
+import pytest
+
+pytest.importorskip("rclpy")
+
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.serialization import deserialize_message, serialize_message
+
+from smart_recorder.msg import RecorderStats, RecorderStatus, TopicStats
+from smart_recorder.restorer.figures import FIGURES
+from smart_recorder.restorer.recorder_stats import parse_stats, with_topics
+
+from support import COMMAND, wait_for
+
+
+def status(*flags):
+    result = subprocess.run([*COMMAND, "status", *flags], capture_output=True, text=True, check=False)
+    return result.returncode, result.stdout
+
+
+@pytest.mark.parametrize("length", range(8))
+def test_the_topic_counters_pass_through_at_every_alignment(length):
+    counts = {"received": 9, "written": 4, "dropped": 3, "queued": 2, "lost": 2**40, "written_bytes": 7}
+    topics = [TopicStats(topic="/" + "t" * n, type="a/msg/B", large=n % 2 == 1, **counts) for n in range(length)]
+    sent = RecorderStats(error="e" * length, warnings=["für"] * length, queued_bytes=5, topics=topics)
+    stats = parse_stats(serialize_message(sent))
+    assert stats[:4] == (sent.error, tuple(sent.warnings), 5, tuple((t.topic, 9, 4, 3, 2, 2**40) for t in topics))
+    own = {"message": "m" * (7 - length), "spool_bytes": 11}
+    data = with_topics(serialize_message(RecorderStatus(**own)), stats)
+    assert deserialize_message(data, RecorderStatus) == RecorderStatus(**own, topics=topics)
+
+
+def test_status_fails_when_no_recorder_answers(robot):
+    code, text = status("--json", "--timeout=0.3")
+    facts = json.loads(text)
+    assert (code, facts["ok"], facts["state"], facts["deletions"]) == (1, False, "unknown", None)
+
+
+def test_status_and_diagnostics_give_the_state_and_the_figures(robot):
+    diagnostics = robot.listen(DiagnosticArray, "/diagnostics")
+    process = robot.record("{triggers: [], on_clip: ['false']}")
+    subprocess.run([*COMMAND, "mark", "--backward-time=1", "--forward-time=0"], check=True)
+
+    def values():
+        return {item.key: item.value for item in diagnostics[-1].status[0].values}
+
+    wait_for(lambda: diagnostics and values()["failed_hooks"] == "1", "the hook to fail")
+    assert (diagnostics[-1].status[0].name, values()["state"]) == ("smart_recorder", "recording")
+    assert all(float(values()[figure.key]) >= 0 for figure in FIGURES)
+    code, text = status("--json")
+    facts = json.loads(text)
+    assert (code, facts["state"], facts["hardware_id"]) == (0, "recording", socket.gethostname())
+    assert (facts["finished_clips"], facts["failed_hooks"], facts["deletions"]) == (1, 1, 0)
+    assert facts["free_disk_bytes"] > 0
+    assert "/smart_recorder/intervals" in [topic["topic"] for topic in facts["topics"]]
+
+    os.kill(process.nodes()["recorder"], signal.SIGSTOP)
+    wait_for(lambda: values()["state"] == "failed", "the recorder to be missed")
+    code, text = status()
+    assert code == 1
+    assert text.startswith("failed: no word from the recorder")
+    assert "Free disk" in text
