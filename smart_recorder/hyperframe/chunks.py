@@ -111,16 +111,31 @@ class Input:
         self._position = 0
 
     def take(self, size: int) -> memoryview:
-        if size > len(self._data) - self._position:
-            raise DamageError(f"coded data needs {size} bytes, but {len(self._data) - self._position} are left")
-        self._position += size
-        return self._data[self._position - size : self._position]
+        start = self._position
+        taken = self._data[start : start + size]
+        if len(taken) != size:
+            raise self._too_short(size)
+        self._position = start + size
+        return taken
 
     def unpack(self, layout: str) -> tuple[Any, ...]:
-        return struct.unpack(layout, self.take(struct.calcsize(layout)))
+        try:
+            values = struct.unpack_from(layout, self._data, self._position)
+        except struct.error:
+            raise self._too_short(struct.calcsize(layout)) from None
+        self._position += struct.calcsize(layout)
+        return values
 
     def byte(self) -> int:
-        return self.take(1)[0]
+        try:
+            value = self._data[self._position]
+        except IndexError:
+            raise self._too_short(1) from None
+        self._position += 1
+        return value
+
+    def _too_short(self, size: int) -> DamageError:
+        return DamageError(f"coded data needs {size} bytes, but {len(self._data) - self._position} are left")
 
     def chunk(self, size: int) -> Bytes:
         """The result may be read-only."""

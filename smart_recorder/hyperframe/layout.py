@@ -92,10 +92,11 @@ def header_size(prefix: Buffer) -> int | None:
 
 def unpack_header(data: Buffer, stream: int | None) -> tuple[Header, int] | None:
     """A header and its stream id. None if it is damaged, past a limit, or not of `stream`."""
-    size = header_size(data)
-    if size is None or size > len(data):
+    if len(data) < PREFIX.size:
         return None
-    magic, major, minor, _, own_stream, crc = PREFIX.unpack_from(data)
+    magic, major, minor, size, own_stream, crc = PREFIX.unpack_from(data)
+    if magic not in _BLOCKS or not PREFIX.size <= size <= min(MAX_HEADER, len(data)):
+        return None
     if stream not in (None, own_stream) or zlib.crc32(data[16:size], zlib.crc32(data[:12])) != crc:
         return None
     if major != MAJOR:
@@ -103,7 +104,7 @@ def unpack_header(data: Buffer, stream: int | None) -> tuple[Header, int] | None
     kind, fields = _BLOCKS[magic]
     if size < PREFIX.size + fields.size:
         return None
-    header = kind(*fields.unpack_from(data, PREFIX.size))
+    header = kind._make(fields.unpack_from(data, PREFIX.size))
     return (header, own_stream) if _within_limits(header) else None
 
 
