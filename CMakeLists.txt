@@ -25,6 +25,12 @@ foreach(source IN LISTS modules)
 endforeach()
 target_link_libraries(_receiver PRIVATE rcl::rcl)
 target_link_libraries(_udp PRIVATE Threads::Threads)
+foreach(package rosidl_runtime_c rosidl_typesupport_fastrtps_cpp rosidl_typesupport_introspection_c)
+  if(TARGET ${package}::${package})  # rosidl has found those that this ROS 2 has; only their headers are needed
+    target_include_directories(_stand_in SYSTEM PRIVATE
+      $<TARGET_PROPERTY:${package}::${package},INTERFACE_INCLUDE_DIRECTORIES>)
+  endif()
+endforeach()
 
 # rosidl has already called ament_python_install_package, and a second call is an error.
 # So our modules go into the folder that it installs.

@@ -101,7 +101,7 @@ def check_graph(config: Config, seen: Observation) -> Iterator[Finding]:
             "message types", problem, "install or source that package" if is_missing else "give each topic one type"
         )
     if not seen.problems:
-        yield Finding("message types", "all are installed")
+        yield Finding("message types", "all are installed, or described by their publishers")
     known = seen.topics | {entry.topic_name for entry in config.udp}
     for _, trigger in config.triggers:
         if trigger.enabled and trigger.topic:

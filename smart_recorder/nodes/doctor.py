@@ -11,6 +11,7 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.packing import WindowCoder
 from smart_recorder.nodes.context import ros_distro, ros_node
+from smart_recorder.nodes.polling import spinning
 from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.udp.capture import Capture
 
@@ -18,7 +19,7 @@ _DISCOVERY_TIME = 1.5
 
 
 def observe(config: Config, seconds: float) -> Observation:
-    with ros_node("doctor") as (node, _), contextlib.ExitStack() as cleanup:
+    with ros_node("doctor") as (node, executor), spinning(executor), contextlib.ExitStack() as cleanup:
         logging.getLogger("smart_recorder").setLevel(logging.ERROR)  # the findings say it all
         subscriptions, coder, captures = Subscriptions(node, config.topics.records), WindowCoder(), []
         for entry in config.udp:
@@ -36,5 +37,6 @@ def observe(config: Config, seconds: float) -> Observation:
             subscriptions.wait(0.1)
         topics = {topic for topic, _ in node.get_topic_names_and_types() if node.count_publishers(topic)}
         rate = stored / (time.monotonic() - start)
+        subscriptions.stop_waiting()
         problems = list(subscriptions.warnings.values())
         return Observation(ros_distro(), get_rmw_implementation_identifier(), rate, largest, topics, problems)

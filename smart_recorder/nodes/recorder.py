@@ -99,6 +99,7 @@ def run(
             return 1
         for capture in recorder.captures:
             capture.stop()
+        recorder.subscriptions.stop_waiting()
         recorder.drain()
         recorder.publish_stats()
         for _ in range(2):

@@ -11,8 +11,9 @@ from rclpy.node import Node
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel
 from smart_recorder.nodes.context import close_before_node
+from smart_recorder.nodes.missing_definitions import MissingDefinitions
 from smart_recorder.nodes.receiver import Receiver
-from smart_recorder.nodes.topic_subscription import TopicSubscription
+from smart_recorder.nodes.topic_subscription import TopicSubscription, type_hash_of
 from smart_recorder.recorder.arrivals import Intake
 
 log = logging.getLogger(__name__)
@@ -23,12 +24,17 @@ _UNWANTED = -1  # in place of a count of publishers
 _KEEP_AFTER_PUBLISHERS = 10.0  # a subscription outlives its publishers, to catch the first message after a restart
 
 
+def _version(channel: Channel) -> tuple[str, str]:
+    return channel.type, channel.type_hash
+
+
 class Subscriptions:
     def __init__(self, node: Node, wanted: Callable[[str], bool], ignore: Callable[[Any], bool] | None = None) -> None:
         """A topic is left out if `ignore` holds for the endpoint info of each of its publishers."""
         self._ignore = ignore
         self._ignored: dict[str, int] = {}
-        self.warnings: dict[str, str] = {}
+        self._problems: dict[str, str] = {}
+        self._missing = MissingDefinitions(node)
         self._node, self._wanted = node, wanted
         self._by_topic: dict[str, TopicSubscription] = {}
         self._counts: dict[str, int] = {}
@@ -39,7 +45,20 @@ class Subscriptions:
 
     @property
     def channels(self) -> list[Channel]:
-        return [subscription.channel for subscription in self._by_topic.values()]
+        """Those with a definition, since a bag keeps the first form of a channel that it is given."""
+        return [subscription.channel for subscription in self._by_topic.values() if not subscription.why_undefined]
+
+    @property
+    def warnings(self) -> dict[str, str]:
+        """What is wrong, by topic."""
+        found = dict(self._problems)
+        for topic, problem in self._missing.problems():
+            found[topic] = f"{found[topic]}; {problem}" if topic in found else problem
+        return found
+
+    def stop_waiting(self) -> None:
+        """Makes the next drains give up the messages that wait for their definition."""
+        self._missing.stop_waiting()
 
     def has_publisher(self, topic: str) -> bool:
         return self._counts.get(topic, 0) > 0
@@ -50,6 +69,10 @@ class Subscriptions:
 
     def wait(self, seconds: float) -> bool:
         """Returns early, with True, if there is reason to drain now."""
+        if self._missing.waiting_topics():
+            wake = self._receiver.wait(min(seconds, _DISCOVERY_PERIOD), for_graph=not self._has_graph_changed)
+            self._has_graph_changed |= wake.has_graph_changed
+            return True
         if (pause := self._discovered + _DISCOVERY_PERIOD - time.monotonic()) > 0:
             return self._receiver.wait(min(seconds, pause)).should_take
         if not self._has_graph_changed:
@@ -60,12 +83,20 @@ class Subscriptions:
 
     def drain(self) -> Intake:
         """Takes the new messages, and then follows any change of the graph."""
+        for topic in self._missing.waiting_topics():  # the names of its publishers' nodes come late
+            self._check(topic)
+        self._missing.ask()
         intake = self._receiver.take()
         if batch := Batch.of(intake.messages):
             intake = intake._replace(messages=Batch(list(map(self._present, batch.channels)), batch.blocks, batch.rows))
+        intake = self._missing.hold(intake)
         now = time.monotonic()
         if self._has_graph_changed or now >= self._recheck_at:
             self._discover(now)
+        for problem in (*self._problems.values(), *(problem for _, problem in self._missing.problems())):
+            if problem not in self._warned:
+                self._warned.add(problem)
+                log.warning(problem)
         return intake
 
     def _present(self, channel: Channel) -> Channel:
@@ -73,7 +104,7 @@ class Subscriptions:
         if (channel.latched_publishers or self._ignore) and self._has_changed(channel.topic):
             self._check(channel.topic)
             subscription = self._by_topic.get(channel.topic)
-            if subscription and subscription.channel.type == channel.type:
+            if subscription and _version(subscription.channel) == _version(channel):
                 return subscription.channel
         return channel
 
@@ -86,7 +117,7 @@ class Subscriptions:
         topics = {topic for topic, _ in self._node.get_topic_names_and_types()}
         for topic in self._counts.keys() - topics:
             del self._counts[topic]
-            self.warnings.pop(topic, None)
+            self._problems.pop(topic, None)
         for topic in topics:
             if topic not in self._counts and not self._wanted(topic):
                 self._counts[topic] = _UNWANTED
@@ -107,38 +138,49 @@ class Subscriptions:
                 self._recheck_at = 0.0
             self._ignored[topic] = sum(map(self._ignore, publishers))
             publishers = [publisher for publisher in publishers if not self._ignore(publisher)]
-        self.warnings.pop(topic, None)
+        self._problems.pop(topic, None)
         if problem := self._follow(topic, publishers):
-            self.warnings[topic] = problem
-            if problem not in self._warned:
-                self._warned.add(problem)
-                log.warning(problem)
+            self._problems[topic] = problem
 
     def _follow(self, topic: str, publishers: list[Any]) -> str:
         """Keeps the topic's subscription fit for its publishers. Returns what is wrong, if anything is."""
         types, problem = sorted({publisher.topic_type for publisher in publishers}), ""
-        subscription = self._by_topic.get(topic)
-        is_replaced = bool(types or self.ignored(topic))
-        if (
-            subscription
-            and subscription.channel.type not in types
-            and (
-                is_replaced or time.monotonic() - (subscription.unpublished_since or math.inf) > _KEEP_AFTER_PUBLISHERS
-            )
-        ):
-            self._by_topic.pop(topic).close()
-        for type_name in types:
+        previous = self._by_topic.get(topic)
+        if previous and self._is_outdated(previous, publishers):
+            self._close(topic)
+        for publisher in sorted(publishers, key=lambda publisher: publisher.topic_type):
             try:
                 if topic not in self._by_topic:
-                    self._by_topic[topic] = TopicSubscription(self._receiver, topic, type_name)
+                    self._by_topic[topic] = TopicSubscription(self._receiver, topic, publisher)
             except ImportError as error:
                 problem = f"{topic} is left out: {error}"
         if not (subscription := self._by_topic.get(topic)):
             return problem
-        taken = subscription.channel.type
+        taken, type_hash = _version(subscription.channel)
+        if previous and previous.channel.type == taken and previous.channel.type_hash != type_hash:
+            self._missing.note_new_version(subscription.channel)
+        publishers = [publisher for publisher in publishers if publisher.topic_type == taken]
         try:
-            subscription.follow([publisher for publisher in publishers if publisher.topic_type == taken])
+            subscription.follow(publishers)
         except RuntimeError as error:  # DDS refuses a second type for a topic that this process uses itself
-            self._by_topic.pop(topic).close()
+            self._close(topic)
             return f"{topic} is left out: cannot subscribe to it as {taken}: {str(error).split(',')[0]}"
-        return f"{topic} has the types {' and '.join(types)}; only {taken} is taken" if len(types) > 1 else ""
+        self._missing.follow(subscription, publishers)
+        if len(types) > 1:
+            return f"{topic} has the types {' and '.join(types)}; only {taken} is taken"
+        if len(set(map(type_hash_of, publishers)) - {""}) > 1:
+            return f"{topic} has publishers with different versions of {taken}; its definition fits only one of them"
+        return ""
+
+    def _is_outdated(self, subscription: TopicSubscription, publishers: list[Any]) -> bool:
+        type_name, type_hash = _version(subscription.channel)
+        hashes = {type_hash_of(publisher) for publisher in publishers if publisher.topic_type == type_name}
+        if hashes:
+            return hashes.isdisjoint({type_hash, ""}) and bool(type_hash or subscription.why_undefined)
+        if publishers or self.ignored(subscription.channel.topic):
+            return True
+        return time.monotonic() - (subscription.unpublished_since or math.inf) > _KEEP_AFTER_PUBLISHERS
+
+    def _close(self, topic: str) -> None:
+        self._missing.forget(topic)
+        self._by_topic.pop(topic).close()

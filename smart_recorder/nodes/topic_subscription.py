@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from smart_recorder.config.schema import is_bulky
 from smart_recorder.core.model import BEST_EFFORT, RELIABLE, TRANSIENT_LOCAL, VOLATILE, Channel, Qos
 from smart_recorder.core.units import FOREVER
-from smart_recorder.nodes.definitions import definition, message_class
-from smart_recorder.nodes.receiver import Receiver, type_support
+from smart_recorder.nodes.receiver import Receiver
+from smart_recorder.nodes.stand_in import resolve_type
 
 _DEPTH, _BULKY_DEPTH = 2000, 40
 _OVERLAP = 3.0  # a subscription that no publisher needs stays this long, until its successor has matched
@@ -38,13 +38,21 @@ def _offer(profile: Any) -> Qos:
     )
 
 
+def type_hash_of(publisher: Any) -> str:
+    """Empty if either side is older than Iron."""
+    type_hash = str(getattr(publisher, "topic_type_hash", ""))
+    return type_hash if type_hash.startswith("RIHS") else ""
+
+
 class TopicSubscription:
     """It holds one subscription for each class of offer, since no single one gets the most from all publishers."""
 
-    def __init__(self, receiver: Receiver, topic: str, type_name: str) -> None:
-        """Raises ImportError if the type is not installed."""
-        self._receiver, self._type_support = receiver, type_support(message_class(type_name))
-        self.channel = Channel(topic, type_name, definition(type_name), "ros2msg")
+    def __init__(self, receiver: Receiver, topic: str, publisher: Any) -> None:
+        """It takes the type of this endpoint info. Raises ImportError if that would need the type's package."""
+        type_name, type_hash = publisher.topic_type, type_hash_of(publisher)
+        self._receiver = receiver
+        self._type_support, definition, self.why_undefined = resolve_type(type_name, type_hash, publisher.endpoint_gid)
+        self.channel = Channel(topic, type_name, definition, "ros2msg" if definition else "", type_hash)
         self.unpublished_since: float | None = None
         # For each subscription, since when no publisher has needed it.
         self._unneeded_since: dict[_QosClass, float | None] = {}
@@ -55,6 +63,11 @@ class TopicSubscription:
         """Whether `follow` has nothing to do until the publishers change."""
         return self.unpublished_since is None and not any(self._unneeded_since.values())
 
+    def define(self, definition: str) -> None:
+        self.channel = replace(self.channel, definition=definition, definition_encoding="ros2msg")
+        self._receiver.set_channel(self.channel)
+        self.why_undefined = ""
+
     def follow(self, publishers: list[Any]) -> None:
         """Takes the endpoint infos of the topic's present publishers."""
         now = time.monotonic()
@@ -63,9 +76,7 @@ class TopicSubscription:
             return
         offers = tuple(sorted(_offer(publisher.qos_profile) for publisher in publishers))
         if offers != self.channel.qos:
-            type_hash = str(getattr(publishers[0], "topic_type_hash", ""))
-            type_hash = type_hash if type_hash.startswith("RIHS") else ""
-            self.channel = replace(self.channel, qos=offers, type_hash=type_hash)
+            self.channel = replace(self.channel, qos=offers)
             self._receiver.set_channel(self.channel)
         needed = set(map(_class_of, offers))
         for qos in sorted(needed):

@@ -87,13 +87,15 @@ class TriggerEngine:
         """Fits the channel's triggers to its type."""
         topic = absolute_topic(channel.topic)
         bound = self._bound.get(topic)
-        if bound is None or (bound[0] is not channel and bound[0].type != channel.type):
+        if bound is None or (bound[0] is not channel and _layout(bound[0]) != _layout(channel)):
             message_type, triggers = None, []
             for trigger in (trigger for trigger in self.triggers if trigger.topic == topic):
                 try:
                     if trigger.needs_content:
                         message_type = message_type or MessageType(channel)
                         trigger.bind(message_type)
+                    if bound and trigger not in bound[2]:  # it did not fit before, as when a definition comes late
+                        self.faults.pop(trigger.name, None)
                     triggers.append(trigger)
                 except Exception as error:
                     self.faults[trigger.name] = _describe(error, trigger)
@@ -127,6 +129,10 @@ class TriggerEngine:
         self._fired += 1
         content = trigger.name, description, time, begin, end, trigger.priority
         return Event(digest(self._origin, self._checksum, self._fired, content), *content)
+
+
+def _layout(channel: Channel) -> tuple[str, str]:
+    return channel.type, channel.definition
 
 
 def _is_timed(trigger: Trigger) -> bool:

@@ -7,7 +7,6 @@ from support import SECOND, independent, wait_for
 
 pytest.importorskip("rclpy")
 
-from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Image
 from std_msgs.msg import Int32
 
@@ -69,24 +68,16 @@ def test_three_latched_publishers_outlive_turnovers_of_the_spool_and_no_rotation
     assert [int(value) for value in texts(robot.continuous, "/count")] == list(range(len(sent)))
 
 
-def test_a_missing_type_and_two_types_on_a_topic_each_warn_once_and_stop_nothing(robot):
-    (robot.folder / "nav_msgs.py").write_text("raise ImportError")
-    path = os.pathsep.join(filter(None, [str(robot.folder), os.environ.get("PYTHONPATH")]))
-    recorder = robot.record(env={"PYTHONPATH": path})
-    robot.publisher("/unknown", Odometry, subscribers=0)
+def test_two_types_on_a_topic_warn_once_and_stop_nothing(robot):
+    recorder = robot.record()
     twice = robot.publisher("/twice")
     with Robot(robot.folder) as other:
         other.publisher("/twice", Int32, subscribers=0)
-        robot.wait_for_status(
-            lambda s: s.state == s.DEGRADED and "/unknown" in s.message and "/twice" in s.message, "both warnings"
-        )
+        robot.wait_for_status(lambda s: s.state == s.DEGRADED and "/twice" in s.message, "the warning")
         twice.publish(text("still here"))
         robot.wait_until_written("/twice", 1)
     recorder.stop()
-    assert (
-        recorder.output.count("nav_msgs/msg/Odometry is not installed"),
-        recorder.output.count("/twice has the types"),
-    ) == (1, 1)
+    assert recorder.output.count("/twice has the types") == 1
     assert texts(robot.continuous, "/twice") == ["still here"]
 
 

@@ -114,6 +114,11 @@ class Robot(contextlib.AbstractContextManager):
         self.node.destroy_node()
         rclpy.shutdown(context=self._context)
 
+    def other_node(self, name, parameters=()):
+        node = rclpy.create_node(name, context=self._context, parameter_overrides=list(parameters))
+        self._executor.add_node(node)
+        return node
+
     def in_background(self, action, period):
         """Repeats `action` until the returned function is called."""
         stop = threading.Event()
