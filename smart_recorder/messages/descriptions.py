@@ -9,10 +9,8 @@ from smart_recorder.messages.definitions import join_definition, short_name
 # The ids of type_description_interfaces/FieldType. Each kind of array adds a multiple of 48 to its items' id.
 _IDS_PER_KIND = 48
 _NESTED = 1
-_PLAIN = {
-    **dict(enumerate(["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"], 2)),
-    **{10: "float32", 11: "float64", 13: "char", 15: "bool", 16: "byte", 17: "string", 18: "wstring"},
-}
+_PLAIN = {2: "int8", 3: "uint8", 4: "int16", 5: "uint16", 6: "int32", 7: "uint32", 8: "int64", 9: "uint64"}
+_PLAIN |= {10: "float32", 11: "float64", 13: "char", 15: "bool", 16: "byte", 17: "string", 18: "wstring"}
 _BOUNDED = {21: "string", 22: "wstring"}
 
 _IDL_NAMES = {"double": "float64", "float": "float32", "boolean": "bool", "octet": "byte", "short": "int16"}

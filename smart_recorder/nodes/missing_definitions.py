@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from rclpy.node import Node
 
 from smart_recorder.core.batch import Batch
@@ -21,6 +22,13 @@ _NOTICE_TIME = 3.0  # for a passing problem to reach the status and the spool
 
 def _version(channel: Channel) -> TypeVersion:
     return TypeVersion(channel.type, channel.type_hash)
+
+
+def _without(batch: Batch, topics: set[str]) -> Batch:
+    """As in any intake, each channel that remains has a message."""
+    rows = batch.where(lambda channel: channel.topic not in topics).rows.copy()
+    numbers, rows["channel"] = np.unique(rows["channel"], return_inverse=True)
+    return Batch([batch.channels[number] for number in numbers.tolist()], batch.blocks, rows)
 
 
 @dataclass
@@ -101,7 +109,7 @@ class MissingDefinitions:
         for message in batch.where(lambda channel: channel.topic in waiting):
             self._held.setdefault(message.channel.topic, []).append(message)
             self._held_bytes += len(message.data)
-        batch = batch.where(lambda channel: channel.topic not in waiting)
+        batch = _without(batch, waiting)
         held_back = list(intake.held_back)
         for topic in self._held.keys() - waiting:
             messages = self._held.pop(topic)

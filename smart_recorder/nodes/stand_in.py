@@ -25,6 +25,7 @@ class ResolvedType(NamedTuple):
     type_support: Any
     definition: str = ""
     why_undefined: str = ""  # empty if the installed definition is the publisher's
+    clashes_with_installed: bool = False  # Fast DDS keeps the first size limit that it is given for a type's name
 
 
 def resolve_type(type_name: str, type_hash: str, publisher_gid: Sequence[int]) -> ResolvedType:
@@ -39,9 +40,12 @@ def resolve_type(type_name: str, type_hash: str, publisher_gid: Sequence[int]) -
     own_hash = hash_of(installed)
     if not type_hash or own_hash in ("", type_hash):
         return ResolvedType(installed, definition(type_name))
-    # Cyclone keeps one type support for each name, so a stand-in would also serve this process's own publishers.
-    support = stand_in(type_name, type_hash) if rmw == _ZENOH else installed
-    return ResolvedType(support, why_undefined=f"the publisher's version of {type_name} is not installed")
+    # Fast DDS would drop what is larger than the installed version can be. Cyclone takes any size, and would use a
+    # stand-in for this process's own publishers too.
+    needs_stand_in = rmw != _CYCLONE and not _obstacle(rmw, type_name, publisher_gid)
+    support = stand_in(type_name, type_hash) if needs_stand_in else installed
+    why = f"the publisher's version of {type_name} is not installed"
+    return ResolvedType(support, why_undefined=why, clashes_with_installed=rmw == _FAST_DDS)
 
 
 @cache
@@ -74,7 +78,8 @@ def _obstacle(rmw: str, type_name: str, publisher_gid: Sequence[int]) -> str:
 def cyclone_shares_memory(uri: str) -> bool:
     """Then messages may arrive as C structs, which Cyclone would serialize as if they were strings."""
     paths = (item.strip().removeprefix("file://") for item in uri.split(","))
-    texts = [uri, *(Path(path).read_text(errors="replace") for path in paths if os.path.isfile(path))]
+    files = filter(os.path.isfile, paths)  # unlike Path.is_file, it takes inline XML of any length
+    texts = [uri, *(Path(file).read_text(errors="replace") for file in files)]
     settings = re.sub(r"(?s)<!--.*?-->", "", "".join(texts))
     sections = re.findall(r"(?is)<SharedMemory\b.*?(?:</SharedMemory|\Z)", settings)
     return any(not re.search(r"(?i)Enable\W+false", section) for section in sections)

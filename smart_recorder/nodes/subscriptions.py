@@ -170,6 +170,9 @@ class Subscriptions:
             return f"{topic} has the types {' and '.join(types)}; only {taken} is taken"
         if len(set(map(type_hash_of, publishers)) - {""}) > 1:
             return f"{topic} has publishers with different versions of {taken}; its definition fits only one of them"
+        for other in self._by_topic.values() if subscription.clashes_with_installed else ():
+            if other.channel.type == taken and not other.clashes_with_installed:
+                return f"{topic} may lose messages: {other.channel.topic} has another version of {taken}"
         return ""
 
     def _is_outdated(self, subscription: TopicSubscription, publishers: list[Any]) -> bool:

@@ -51,7 +51,8 @@ class TopicSubscription:
         """It takes the type of this endpoint info. Raises ImportError if that would need the type's package."""
         type_name, type_hash = publisher.topic_type, type_hash_of(publisher)
         self._receiver = receiver
-        self._type_support, definition, self.why_undefined = resolve_type(type_name, type_hash, publisher.endpoint_gid)
+        resolved = resolve_type(type_name, type_hash, publisher.endpoint_gid)
+        self._type_support, definition, self.why_undefined, self.clashes_with_installed = resolved
         self.channel = Channel(topic, type_name, definition, "ros2msg" if definition else "", type_hash)
         self.unpublished_since: float | None = None
         # For each subscription, since when no publisher has needed it.

@@ -90,7 +90,7 @@ def test_they_are_recorded_with_their_definitions_and_hashes_and_triggers_know_t
     robot.wait_until_written("/battery", 1)
     recorder.stop()
 
-    assert "WARN" not in recorder.output
+    assert "definition" not in recorder.output
     (clip,) = independent.clips(robot.output)
     for bag in (clip, robot.continuous):
         (stored,) = independent.decoded(bag, "/odometry")
