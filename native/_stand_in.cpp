@@ -53,8 +53,12 @@ struct Copy {
 class StandIn {
  public:
   StandIn(const TypeSupport* model, const std::string& package, const std::string& kind, const char* name,
-          const Hash& hash)
-      : model_(model), cpp_namespace_(package + "::" + kind), c_namespace_(package + "__" + kind), name_(name) {
+          const Hash& hash, bool shows_fields)
+      : model_(model),
+        cpp_namespace_(package + "::" + kind),
+        c_namespace_(package + "__" + kind),
+        name_(name),
+        shows_fields_(shows_fields) {
     root_.fill(*model, this, hash);
     root_.handle.func = [](const TypeSupport* self, const char* identifier) {
       return (*static_cast<StandIn* const*>(self->data))->find(identifier);
@@ -64,13 +68,15 @@ class StandIn {
   TypeSupport* handle() { return &root_.handle; }
 
  private:
-  // The middleware asks for the kind of type support that it works with. Null makes it refuse the subscription.
+  // The middleware asks for the kind of type support that it works with. Null says that there is none.
   const TypeSupport* find([[maybe_unused]] const std::string& identifier) {
 #ifdef HAS_FASTRTPS
     if (identifier == "rosidl_typesupport_fastrtps_c") return renamed(fastrtps_, identifier, cpp_namespace_);
 #endif
 #ifdef HAS_INTROSPECTION
-    if (identifier == "rosidl_typesupport_introspection_c") return renamed(introspection_, identifier, c_namespace_);
+    if (identifier == "rosidl_typesupport_introspection_c" && shows_fields_) {
+      return renamed(introspection_, identifier, c_namespace_);
+    }
 #endif
     return nullptr;
   }
@@ -89,12 +95,13 @@ class StandIn {
 
   const TypeSupport* model_;
   const std::string cpp_namespace_, c_namespace_, name_;
+  const bool shows_fields_;
   Copy<StandIn*> root_;
 #ifdef HAS_FASTRTPS
   Copy<message_type_support_callbacks_t> fastrtps_;  // for Fast DDS and Zenoh
 #endif
 #ifdef HAS_INTROSPECTION
-  Copy<rosidl_typesupport_introspection_c__MessageMembers> introspection_;  // for Cyclone
+  Copy<rosidl_typesupport_introspection_c__MessageMembers> introspection_;  // for Cyclone and Fast DDS 2
 #endif
 };
 
@@ -103,7 +110,9 @@ PyObject* create(PyObject*, PyObject* arguments) {
   const char *package, *kind, *name, *value;
   Py_ssize_t size;
   Hash hash{};
-  if (!PyArg_ParseTuple(arguments, "Osssby#", &capsule, &package, &kind, &name, &hash.version, &value, &size)) {
+  int shows_fields;
+  if (!PyArg_ParseTuple(arguments, "Osssby#p", &capsule, &package, &kind, &name, &hash.version, &value, &size,
+                        &shows_fields)) {
     return nullptr;
   }
   if (size != kHashSize) return PyErr_Format(PyExc_ValueError, "a hash has %zd bytes, not %zd", kHashSize, size);
@@ -112,7 +121,7 @@ PyObject* create(PyObject*, PyObject* arguments) {
   if (!model) return nullptr;
   try {
     // Never freed, like a real one: the middleware may point into it after the last subscription has gone.
-    return PyCapsule_New((new StandIn(model, package, kind, name, hash))->handle(), nullptr, nullptr);
+    return PyCapsule_New((new StandIn(model, package, kind, name, hash, shows_fields))->handle(), nullptr, nullptr);
   } catch (const std::bad_alloc&) {
     return PyErr_NoMemory();
   }

@@ -54,7 +54,11 @@ def stand_in(type_name: str, type_hash: str) -> Any:
     found = re.fullmatch(r"RIHS(\d\d)_([0-9a-f]{64})", type_hash)
     version, value = (int(found[1]), bytes.fromhex(found[2])) if found else (0, bytes(32))
     model = type_support(message_class("std_msgs/msg/String"))
-    return _stand_in.create(model, *type_name.split("/"), version, value)
+    # Fast DDS 3 announces a type's fields if it is shown them, and no publisher would then match. Version 2, whose
+    # library is libfastrtps, insists on seeing them but keeps them to itself.
+    shows_fields = b"/libfastdds" not in Path("/proc/self/maps").read_bytes()
+    shows_fields |= get_rmw_implementation_identifier() != _FAST_DDS
+    return _stand_in.create(model, *type_name.split("/"), version, value, shows_fields)
 
 
 def hash_of(support: Any) -> str:
