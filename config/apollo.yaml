@@ -3,8 +3,8 @@
 triggers:
   - {type: drive_event}
   - {type: emergency_mode}
-  - {type: hard_brake, topic: /odom, field: twist.twist.linear.x, threshold: 10}
-  - {type: swerve, topic: /smart_recorder/chassis, field: steering_percentage, threshold: 10}
+  - {type: hard_brake, topic: odom, field: twist.twist.linear.x, threshold: 10}
+  - {type: swerve, topic: smart_recorder/chassis, field: steering_percentage, threshold: 10}
   - {type: bumper_crash}
   - {type: regular_interval, enabled: false, period: 300}
   - {type: small_topics}

@@ -1,36 +1,37 @@
 # What smart_recorder does with no config. Copy this file and keep only what you change.
 # Times are seconds; sizes take units. docs/configuration.md explains every key.
 
-topics:               # glob patterns; the first list that matches wins
+topics:               # glob patterns; a name with no leading slash follows the robot's namespace
+  include: []         # if not empty, only these are recorded
   exclude: []
   small: []           # always kept
   large: []           # kept around events; so are clouds, images, packets, and topics that start over 16 KiB
 
 triggers:             # a list here replaces this one
-  - {type: drive_event, topic: /smart_recorder/drive_event, backward_time: 30, forward_time: 5}
+  - {type: drive_event, topic: smart_recorder/drive_event, backward_time: 30, forward_time: 5}
   - type: emergency_mode
-    topic: /smart_recorder/chassis
+    topic: smart_recorder/chassis
     field: driving_mode
     from: 1           # COMPLETE_AUTO_DRIVE
     to: 4             # EMERGENCY_MODE
     backward_time: 25
     forward_time: 10
   - type: hard_brake
-    topic: /odom
+    topic: odom
     field: twist.twist.linear.x
     threshold: 3.5    # the fall of the mean speed, in m/s
     window: 1.0       # the averaging time
     backward_time: 25
     forward_time: 10
   - type: swerve
-    topic: /smart_recorder/chassis
+    topic: smart_recorder/chassis
     field: steering_percentage
     threshold: 25
     window: 1.0
     backward_time: 15
     forward_time: 15
   - type: bumper_crash
-    topic: /smart_recorder/chassis
+    topic: smart_recorder/chassis
     field: [front_bumper, back_bumper]
     pressed: 2        # BUMPER_PRESSED
     backward_time: 60

@@ -1,29 +1,36 @@
 """Drives a simulated vehicle through the real nodes, on this host only."""
 
 from pathlib import Path
+from typing import Any
 
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown
+from launch.actions import LogInfo, Shutdown
 from launch_ros.actions import Node
 
 from smart_recorder.demo.session import DEMO_OUTPUT, isolate, summarize
-from smart_recorder.nodes.launching import recording_nodes
+from smart_recorder.nodes.launch_scope import Scope, describe
+from smart_recorder.nodes.launching import NAMESPACE_ARGUMENT, push_namespace, recording_nodes
+
+_ARGUMENTS = [
+    ("output", DEMO_OUTPUT, "The folder to record into"),
+    ("domain_id", "", "By default, a seldom used one"),
+    NAMESPACE_ARGUMENT,
+]
 
 
-def _nodes(context: LaunchContext) -> list[Node | LogInfo]:
-    output, domain = context.launch_configurations["output"], context.launch_configurations["domain_id"]
+def _nodes(_: LaunchContext, scope: Scope) -> list[Any]:
+    output, domain = scope.configurations["output"], scope.configurations["domain_id"]
+    push_namespace(scope)
+    notice = LogInfo(msg=isolate(scope.environment, int(domain) if domain else None))
+    vehicle = Node(
+        package="smart_recorder", executable="demo_vehicle", env=scope.environment, output="screen", on_exit=Shutdown()
+    )
     return [
-        LogInfo(msg=isolate(context.environment, int(domain) if domain else None)),
-        *recording_nodes("demo", output, on_stopped=lambda: summarize(Path(output))),
-        Node(package="smart_recorder", executable="demo_vehicle", output="screen", on_exit=Shutdown()),
+        notice,
+        *recording_nodes(scope, "demo", output, on_stopped=lambda: summarize(Path(output))),
+        *scope.enter(vehicle),
     ]
 
 
 def generate_launch_description() -> LaunchDescription:
-    return LaunchDescription(
-        [
-            DeclareLaunchArgument("output", default_value=DEMO_OUTPUT, description="The folder to record into"),
-            DeclareLaunchArgument("domain_id", default_value="", description="By default, a seldom used one"),
-            OpaqueFunction(function=_nodes),
-        ]
-    )
+    return describe(_ARGUMENTS, _nodes)

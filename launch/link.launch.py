@@ -1,12 +1,12 @@
 """One end of a link: ros2 launch smart_recorder link.launch.py role:=send topics:=/points,/imu"""
 
 import os
+from typing import Any
 
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
-from launch_ros.actions import Node
 
-from smart_recorder.nodes.launching import flags, lone_node
+from smart_recorder.nodes.launch_scope import Scope, describe
+from smart_recorder.nodes.launching import NAMESPACE_ARGUMENT, flags, lone_node, push_namespace
 
 _OPTIONS = {
     "config": "A config file, whose `link` keys these arguments replace",
@@ -18,16 +18,18 @@ _OPTIONS = {
 }
 
 
-def _nodes(context: LaunchContext) -> list[Node]:
-    role = context.launch_configurations["role"]
-    return [lone_node("link", [role, f"--launcher={os.getpid()}", *flags(context, _OPTIONS)])]
+def _nodes(_: LaunchContext, scope: Scope) -> list[Any]:
+    push_namespace(scope)
+    role = scope.configurations["role"]
+    return lone_node(scope, "link", [role, f"--launcher={os.getpid()}", *flags(scope, _OPTIONS)])
 
 
 def generate_launch_description() -> LaunchDescription:
-    return LaunchDescription(
+    return describe(
         [
-            DeclareLaunchArgument("role", choices=["send", "receive"]),
-            *(DeclareLaunchArgument(name, default_value="", description=text) for name, text in _OPTIONS.items()),
-            OpaqueFunction(function=_nodes),
-        ]
+            ("role", None, "send or receive"),
+            *((name, "", text) for name, text in _OPTIONS.items()),
+            NAMESPACE_ARGUMENT,
+        ],
+        _nodes,
     )

@@ -2,14 +2,12 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
-from launch.conditions import IfCondition
-from launch.substitutions import LaunchConfiguration
-from launch_ros.actions import Node
 
-from smart_recorder.nodes.launching import flags, lone_node
+from smart_recorder.nodes.launch_scope import Scope, describe
+from smart_recorder.nodes.launching import NAMESPACE_ARGUMENT, flags, is_true, lone_node, push_namespace
 
 _OPTIONS = {
     "rate": "How many times faster than real time",
@@ -25,18 +23,20 @@ _SWITCHES = {
 }
 
 
-def _nodes(context: LaunchContext) -> list[Node]:
-    path = Path(context.launch_configurations["path"]).expanduser().absolute()
-    switches = [f"--{name}" for name in _SWITCHES if IfCondition(LaunchConfiguration(name)).evaluate(context)]
-    return [lone_node("play", [str(path), f"--launcher={os.getpid()}", *switches, *flags(context, _OPTIONS)])]
+def _nodes(_: LaunchContext, scope: Scope) -> list[Any]:
+    push_namespace(scope)
+    path = Path(scope.configurations["path"]).expanduser().absolute()
+    switches = [f"--{name}" for name in _SWITCHES if is_true(scope, name)]
+    return lone_node(scope, "play", [str(path), f"--launcher={os.getpid()}", *switches, *flags(scope, _OPTIONS)])
 
 
 def generate_launch_description() -> LaunchDescription:
-    return LaunchDescription(
+    return describe(
         [
-            DeclareLaunchArgument("path", description="A clip, a run, a bag or hyperframe segments"),
-            *(DeclareLaunchArgument(name, default_value="", description=text) for name, text in _OPTIONS.items()),
-            *(DeclareLaunchArgument(name, default_value="false", description=text) for name, text in _SWITCHES.items()),
-            OpaqueFunction(function=_nodes),
-        ]
+            ("path", None, "A clip, a run, a bag or hyperframe segments"),
+            *((name, "", text) for name, text in _OPTIONS.items()),
+            *((name, "false", text) for name, text in _SWITCHES.items()),
+            NAMESPACE_ARGUMENT,
+        ],
+        _nodes,
     )

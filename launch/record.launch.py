@@ -1,29 +1,30 @@
 """Records: ros2 launch smart_recorder record.launch.py config:=my.yaml output:=/data"""
 
-from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
-from launch.conditions import IfCondition
-from launch.substitutions import LaunchConfiguration
-from launch_ros.actions import Node
+from pathlib import Path
+from typing import Any
 
-from smart_recorder.nodes.launching import recording_nodes
+from launch import LaunchContext, LaunchDescription
+
+from smart_recorder.nodes.launch_scope import Scope, describe
+from smart_recorder.nodes.launching import NAMESPACE_ARGUMENT, is_true, push_namespace, recording_nodes
 from smart_recorder.recorder.startup import DEFAULT_OUTPUT
 
+_ARGUMENTS = [
+    ("config", "", "A config file, or the name of a preset"),
+    ("output", "", f"The folder to record into; by default, {DEFAULT_OUTPUT}"),
+    ("use_sim_time", "false", "Take the time from /clock"),
+    ("params_file", "", "A ROS parameter file"),
+    NAMESPACE_ARGUMENT,
+]
 
-def _nodes(context: LaunchContext) -> list[Node]:
-    return recording_nodes(
-        context.launch_configurations["config"],
-        context.launch_configurations["output"],
-        use_sim_time=IfCondition(LaunchConfiguration("use_sim_time")).evaluate(context),
-    )
+
+def _nodes(_: LaunchContext, scope: Scope) -> list[Any]:
+    values = scope.configurations
+    push_namespace(scope)
+    if values["params_file"]:
+        values.setdefault("global_params", []).append(str(Path(values["params_file"]).expanduser()))
+    return recording_nodes(scope, values["config"], values["output"], use_sim_time=is_true(scope, "use_sim_time"))
 
 
 def generate_launch_description() -> LaunchDescription:
-    return LaunchDescription(
-        [
-            DeclareLaunchArgument("config", default_value="", description="A config file, or the name of a preset"),
-            DeclareLaunchArgument("output", default_value=DEFAULT_OUTPUT, description="The folder to record into"),
-            DeclareLaunchArgument("use_sim_time", default_value="false", description="Take the time from /clock"),
-            OpaqueFunction(function=_nodes),
-        ]
-    )
+    return describe(_ARGUMENTS, _nodes)

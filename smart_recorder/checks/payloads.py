@@ -26,7 +26,7 @@ from smart_recorder.sources.run_folder import RunFolder
 _FINDING, _LEAVING = 2 * SECOND, SECOND // 2
 _EDGE = SECOND // 10  # this near an end of the common span, receive times cannot say whether a message is inside
 _RECORDERS_TOPICS = (
-    "/smart_recorder/*",
+    "*/smart_recorder/*",
     "/events/write_split",
     "/events/read_split",
     "/events/rosbag2_messages_lost",

@@ -2,7 +2,10 @@ import argparse
 
 from smart_recorder.cli import live
 
-configure = live.add_launcher_option
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    live.add_namespace_option(parser)
+    live.add_launcher_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     config = live.node_config(arguments)
     config.check_pre_roll()
-    seen = live.node_module("doctor").observe(config, max(0.5, arguments.seconds))
+    seen = live.node_module("doctor").observe(config, max(0.5, arguments.seconds), arguments.ros_arguments)
     findings = [
         *doctor.check_network(config, seen.largest_message),
         *doctor.check_graph(config, seen),

@@ -3,6 +3,7 @@ from pathlib import Path
 
 from smart_recorder.config.limits import check_min_free
 from smart_recorder.config.loader import load_config
+from smart_recorder.config.names import resolve_names
 from smart_recorder.config.saved import load_saved_config
 from smart_recorder.config.schema import Config, Output
 from smart_recorder.core.errors import DamageError, InputError
@@ -22,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"{arguments.output} is not a folder that smart_recorder recorded into")
     problems: list[str] = []
     if arguments.config:
-        config = load_config(arguments.config)
+        config = resolve_names(load_config(arguments.config))
         check_min_free(config.output.min_free, plain.root)
     else:
         config, problems = _saved_config(plain)

@@ -7,10 +7,13 @@ import yaml
 
 from smart_recorder.cli import live, selection
 from smart_recorder.config.loader import load_config
+from smart_recorder.config.names import resolve_names
+from smart_recorder.config.ros_arguments import RosArguments, namespace_arguments, parameter_arguments
 from smart_recorder.config.schema import Link
 from smart_recorder.core import options
 
 _NODES = {"send": "link_sender", "receive": "link_receiver"}
+_ROS_NAMES = {"link_sender": "link_packer", "link_receiver": "unpacker"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +28,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--window", metavar="S", help="default: 0.2")
     parser.add_argument("--max-rate", metavar="SIZE", help="bytes a second, such as 500kB")
     parser.add_argument("--prefix", help="to put before each topic that is received")
+    live.add_namespace_option(parser)
     live.add_launcher_option(parser)
 
 
@@ -39,7 +43,13 @@ def node_runner(node: str) -> Callable[[argparse.Namespace], int]:
         if "topics" in flags:
             flags["topics"] = selection.topics(arguments)
         given = options.fill(Link, yaml.representer.SafeRepresenter().represent_data(flags), "the flags")
-        settings = replace(load_config(arguments.config).link, **{key: getattr(given, key) for key in flags})
-        return int(live.node_module(node).run(settings, arguments.ros_arguments, should_stop))
+        ros = RosArguments(arguments.ros_arguments)
+        source = arguments.config or ros.parameters(_ROS_NAMES[node]).get("config", "")
+        config = load_config(source)
+        config = replace(config, link=replace(config.link, **{key: getattr(given, key) for key in flags}))
+        namespace = config.namespace if ros.namespace is None else ros.namespace
+        words = [*arguments.ros_arguments, *namespace_arguments(namespace), *parameter_arguments({"config": source})]
+        settings = resolve_names(config, namespace, RosArguments(words).remaps(_ROS_NAMES[node])).link
+        return int(live.node_module(node).run(settings, words, should_stop))
 
     return run_node

@@ -8,11 +8,13 @@ import signal
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from smart_recorder.config.loader import load_config
+from smart_recorder.config.ros_arguments import RosArguments, namespace_arguments, parameter_arguments
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
-from smart_recorder.recorder.startup import DEFAULT_OUTPUT, Overrides
+from smart_recorder.recorder.startup import DEFAULT_OUTPUT, Overrides, Request, recording_remaps
 
 _NEEDS_ROS = (
     "this needs ROS 2 and the built messages; source the workspace, or on Linux x86-64 "
@@ -22,28 +24,51 @@ _NEEDS_ROS = (
 
 def add_recording_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="F", help="a config file, or the name of a preset")
-    parser.add_argument(
-        "-o", "--output", metavar="DIR", type=Path, default=Path(DEFAULT_OUTPUT), help="default: %(default)s"
-    )
+    parser.add_argument("-o", "--output", metavar="DIR", type=Path, help=f"default: {DEFAULT_OUTPUT}")
     parser.add_argument("--spool-dir", metavar="DIR", type=Path, help="in place of spool.dir")
     parser.add_argument("--use-sim-time", action="store_true", help="take the time from /clock")
+    add_namespace_option(parser)
+
+
+class _NamespaceAction(argparse.Action):
+    """The flag is short for a ROS argument, so that a node has one place to look."""
+
+    def __call__(self, _: argparse.ArgumentParser, arguments: argparse.Namespace, value: Any, __: Any = None) -> None:
+        arguments.ros_arguments = [*namespace_arguments(value), *arguments.ros_arguments]
+
+
+def add_namespace_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--namespace", metavar="NS", action=_NamespaceAction, help="the robot's ROS namespace")
 
 
 def add_node_options(parser: argparse.ArgumentParser) -> None:
     add_recording_options(parser)
     add_launcher_option(parser)
+    parser.add_argument("--config-source", help=argparse.SUPPRESS)  # the user's file, where --config is a saved copy
 
 
 def add_launcher_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--launcher", default="", help=argparse.SUPPRESS)  # its process id, a dot and a token
 
 
-def overrides(arguments: argparse.Namespace) -> Overrides:
-    return Overrides(arguments.use_sim_time, arguments.spool_dir)
+def request(arguments: argparse.Namespace) -> Request:
+    overrides = Overrides(arguments.use_sim_time, arguments.spool_dir)
+    return Request.of(arguments.config, arguments.output, overrides, RosArguments(arguments.ros_arguments))
 
 
 def node_config(arguments: argparse.Namespace) -> Config:
-    return overrides(arguments).apply(load_config(arguments.config))
+    """Also completes `output` and `ros_arguments`, so that the node's namespace and parameters are those in use."""
+    source, arguments.output, overrides = request(arguments)
+    loaded = load_config(source)
+    config = overrides.apply(loaded, recording_remaps(arguments.ros_arguments, overrides.apply(loaded)))
+    original = getattr(arguments, "config_source", None)
+    parameters = {
+        "config": (source if original is None else original) or "",
+        "output": str(arguments.output.expanduser().absolute()),
+        "spool_dir": config.spool.dir or "",
+    }
+    arguments.ros_arguments += [*namespace_arguments(config.namespace), *parameter_arguments(parameters)]
+    return config
 
 
 def stop_condition(launcher: str = "") -> Callable[[], bool]:

@@ -3,12 +3,13 @@ import math
 from pathlib import Path
 
 from smart_recorder.cli import display, live, selection
+from smart_recorder.config.ros_arguments import RosArguments
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.units import FOREVER
 from smart_recorder.offline.convert import recorded_packets
 from smart_recorder.playback.playlist import Playlist
 from smart_recorder.sources import open_source
-from smart_recorder.sources.recorded import recorded_events
+from smart_recorder.sources.recorded import own_namespace, recorded_events
 from smart_recorder.udp.replay import parse_target, send_packets
 
 
@@ -23,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rviz", action="store_true", help="open rviz2 on a view of this recording")
     parser.add_argument("--save-view", metavar="F", type=Path, help="write that view, and play nothing")
     parser.add_argument("--udp", metavar="HOST:PORT", help="send the raw UDP packets there, in place of publishing")
+    live.add_namespace_option(parser)
     live.add_launcher_option(parser)
 
 
@@ -32,14 +34,17 @@ def run(arguments: argparse.Namespace) -> int:
     source = open_source(arguments.source)
     source.check_one_time_line()
     start, end = selection.span(arguments, lambda: source.start) or (-FOREVER, FOREVER)
-    playlist = Playlist(source, selection.topics(arguments), recorded_events(source), start, end)
+    namespace = RosArguments(arguments.ros_arguments).namespace
+    playlist = Playlist(
+        source, selection.topics(arguments), recorded_events(source, own_namespace(source) or namespace), start, end
+    )
     if arguments.event is not None:
         playlist.start = playlist.event_start(arguments.event)
     if arguments.save_view:
-        from smart_recorder.playback.rviz_view import Scene
+        from smart_recorder.playback.rviz_view import MARKERS_TOPIC, Scene
 
         with arguments.save_view.open("x", encoding="utf-8") as file:
-            file.write(Scene(playlist).view())
+            file.write(Scene(playlist).view((namespace or "") + MARKERS_TOPIC))
     elif arguments.udp:
         target, span = parse_target(arguments.udp), (playlist.start, end)
         while count := send_packets(

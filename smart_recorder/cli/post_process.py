@@ -7,6 +7,7 @@ from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.topics import robot_namespace
 from smart_recorder.core.units import SECOND
 from smart_recorder.offline.jobs import Job, assign_outputs, run_here, run_on_cluster
 from smart_recorder.offline.process import Result, post_process
@@ -17,6 +18,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="F", help="a config file, or the name of a preset")
     parser.add_argument("-o", "--output", metavar="OUT", type=Path, help="default: the source plus _restored")
     parser.add_argument("--layout", choices=("merged", "clips"), default="merged", help="one bag, or a run folder")
+    parser.add_argument(
+        "--namespace", metavar="NS", type=robot_namespace, help="the robot's; default: the recording's own"
+    )
     parser.add_argument("--dry-run", action="store_true", help="print the events and the expected size; write nothing")
     parser.add_argument("--jobs", metavar="N", type=int, help="how many sources to work on at once")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
@@ -30,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         return _run_many(arguments, config)
     (source,) = arguments.sources
     with display.progress_bar(source.name) as progress:
-        options = {"layout": arguments.layout, "dry_run": arguments.dry_run}
+        options = {"layout": arguments.layout, "dry_run": arguments.dry_run, "namespace": arguments.namespace}
         result = post_process(source, arguments.output, config=config, progress=progress, **options)
     _print_summary(result, dry_run=arguments.dry_run)
     display.complain("warning", result.warnings)
@@ -39,7 +43,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _run_many(arguments: argparse.Namespace, config: Config) -> int:
     outputs, text = assign_outputs(arguments.sources, arguments.output), dump_config(config)
-    jobs = [Job(source, output, text, arguments.layout, arguments.dry_run) for source, output in outputs.items()]
+    jobs = [
+        Job(source, output, text, arguments.layout, arguments.dry_run, arguments.namespace)
+        for source, output in outputs.items()
+    ]
     outcomes = run_on_cluster(jobs, arguments.scheduler) if arguments.scheduler else run_here(jobs, arguments.jobs or 1)
     done = skipped = failed = damaged = 0
     warnings: dict[str, list[str]] = {}

@@ -10,5 +10,5 @@ configure = live.add_recording_options
 def run(arguments: argparse.Namespace) -> int:
     should_stop = live.stop_condition()
     live.require_ros()
-    launch = Launch(arguments.config, arguments.output, live.overrides(arguments))
+    launch = Launch(*live.request(arguments), arguments.ros_arguments)
     return supervise(launch, arguments.ros_arguments, should_stop)

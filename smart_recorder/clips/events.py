@@ -12,7 +12,6 @@ from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Event, Message
-from smart_recorder.core.topics import INTERVALS_TOPIC
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import SECOND, nanoseconds, stamp_time
 from smart_recorder.messages.definitions import MessageType
@@ -42,7 +41,7 @@ def events_in(messages: Iterable[Message], warn: Callable[[str], None]) -> Itera
         try:
             yield event_from_interval(MessageType(message.channel).decode(message.data)), message
         except (InputError, ValueError, AttributeError) as error:
-            warn(f"ignored a message on {INTERVALS_TOPIC}: {error}")
+            warn(f"ignored a message on {message.channel.topic}: {error}")
 
 
 def admit(event: Event, received: int, config: Config) -> Event:

@@ -103,7 +103,13 @@ def _overlay_apollo(content: bytes, name: str) -> Config:
 
 
 def dump_config(config: Config) -> str:
-    return yaml.safe_dump(options.plain(config), sort_keys=False, allow_unicode=True)
+    values = options.plain(config)
+    # Left out when unused, since post_process knows its finished outputs by a digest of this text.
+    if not config.namespace:
+        del values["namespace"]
+    if not config.topics.include:
+        del values["topics"]["include"]
+    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
 
 def _find(source: str | Path) -> Path:

@@ -29,6 +29,7 @@ _PUBLIC_KEYS = {
     "reused_record_num",
     "trigger_log_file_path",
     "stop_timeout",
+    "namespace",
 }
 
 

@@ -9,6 +9,7 @@ import yaml
 from smart_recorder.config.limits import Quota, check_min_free
 from smart_recorder.config.lists import Patterns
 from smart_recorder.config.loader import parse_config
+from smart_recorder.config.names import resolve_names
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files, options
 from smart_recorder.core.errors import InputError
@@ -25,8 +26,8 @@ def load_saved_config(path: Path) -> Config:
         values = yaml.safe_load(content)
         _drop_refused(values, path.parent)
     except (yaml.YAMLError, KeyError, TypeError):  # not as we write it, so the usual checks name the line
-        return parse_config(content, str(path))
-    return parse_config(yaml.safe_dump(values, sort_keys=False).encode(), str(path))
+        return resolve_names(parse_config(content, str(path)))
+    return resolve_names(parse_config(yaml.safe_dump(values, sort_keys=False).encode(), str(path)))
 
 
 def _drop_refused(values: dict[str, Any], folder: Path) -> None:

@@ -3,20 +3,22 @@
 import ipaddress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Annotated, Literal
 
 from smart_recorder.config.limits import DEFAULT_MIN_FREE, Quota, SizeWithUnit
 from smart_recorder.config.lists import Command, CpuList, Paths, Patterns
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.options import Period, Range, Seconds, Size, Topic
+from smart_recorder.core.options import NOT_A_KEY, Period, Range, Seconds, Size, Topic, relative_topic, resolve_topic
 from smart_recorder.core.topics import (
+    ESSENTIAL_TOPICS,
     HYPERFRAMES_TOPIC,
-    INTERVALS_TOPIC,
     LINK_STATUS_TOPIC,
     STATIC_INFO_TOPIC,
-    STATS_TOPIC,
+    is_own,
     is_replayed,
     matches,
+    robot_namespace,
 )
 from smart_recorder.triggers.spec import TriggerSpec
 
@@ -44,7 +46,6 @@ _BULKY_TYPES = (
     "*/RobosenseScan",
     "livox_*/CustomMsg",
 )
-_OWN_TOPICS = (INTERVALS_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC)
 
 
 def is_bulky(type_name: str) -> bool:
@@ -56,12 +57,19 @@ class Topics:
     exclude: Patterns = ()
     small: Patterns = ()
     large: Patterns = ()
+    include: Patterns = ()
+    namespace: str = field(default="", metadata=NOT_A_KEY)
 
     def records(self, topic: str) -> bool:
-        return topic in _OWN_TOPICS or not (topic == HYPERFRAMES_TOPIC or matches(topic, self.exclude))
+        """In a namespace, other robots' static info is left out, so that a recording shows whose it is."""
+        if any(topic == self.namespace + name for name in ESSENTIAL_TOPICS):
+            return True
+        if is_own(topic, HYPERFRAMES_TOPIC) or (self.namespace and is_own(topic, STATIC_INFO_TOPIC)):
+            return False
+        return not matches(topic, self.exclude) and (not self.include or matches(topic, self.include))
 
     def is_large(self, topic: str, type_name: str, first_size: int) -> bool:
-        if topic in _OWN_TOPICS or matches(topic, self.small):
+        if is_own(topic, *ESSENTIAL_TOPICS) or matches(topic, self.small):
             return False
         return matches(topic, self.large) or is_bulky(type_name) or first_size > _LARGE_MESSAGE
 
@@ -106,7 +114,7 @@ class Udp:
 
     @property
     def topic_name(self) -> str:
-        return self.topic or f"/udp/port_{self.port}"
+        return self.topic or relative_topic(f"udp/port_{self.port}")
 
 
 @dataclass(frozen=True)
@@ -127,7 +135,7 @@ class Link:
     def carries(self, topic: str) -> bool:
         is_unasked_log = topic == "/rosout" and not any("rosout" in pattern for pattern in self.topics)
         return (
-            topic not in (HYPERFRAMES_TOPIC, LINK_STATUS_TOPIC)
+            not is_own(topic, HYPERFRAMES_TOPIC, LINK_STATUS_TOPIC)
             and not is_unasked_log
             and is_replayed(topic, self.topics)
         )
@@ -207,6 +215,11 @@ class Config:
     trigger_log_file_path: str | None = None
     on_clip: Command = ()
     stop_timeout: Seconds = 8.0
+    namespace: str = ""
+    remaps: tuple[tuple[str, str], ...] = field(default=(), metadata=NOT_A_KEY)  # those that have been applied
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "namespace", robot_namespace(self.namespace))
 
     @property
     def keeps_small_topics(self) -> bool:
@@ -215,7 +228,8 @@ class Config:
     @property
     def has_default_triggers(self) -> bool:
         """Those watch topics that a robot may well not have, which is no fault."""
-        return self.triggers == default_triggers()
+        resolve = partial(resolve_topic, namespace=self.namespace, remaps=dict(self.remaps))
+        return self.triggers == tuple(spec.with_topics(resolve) for spec in default_triggers())
 
     @property
     def longest_backward_time(self) -> float:

@@ -5,7 +5,7 @@ import math
 import re
 import types
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, NewType, TypeVar
 
 import yaml
@@ -13,7 +13,7 @@ import yaml
 from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.spelling import suggestion
-from smart_recorder.core.topics import absolute_topic
+from smart_recorder.core.topics import ABSOLUTE_NAME, RelativeName, absolute_topic
 
 T = TypeVar("T")
 
@@ -51,6 +51,7 @@ class UnknownKeyError(InputError):
     key = ""
 
 
+NOT_A_KEY = {"is_key": False}  # the metadata of a field that no config file holds
 NOT_EMPTY = object()
 Texts = Annotated[tuple[str, ...], NOT_EMPTY]
 
@@ -64,7 +65,6 @@ _UNITS = {"": 1, "b": 1} | {
     for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
 }
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_TOPIC = re.compile(r"(/[A-Za-z_]\w*)+", re.ASCII)
 
 
 def error_at(node: yaml.Node, cause: str) -> InputError:
@@ -121,7 +121,8 @@ def entries(node: yaml.Node, what: str) -> dict[str, tuple[yaml.Node, yaml.Node]
 
 def option_names(kind: Any) -> dict[str, dataclasses.Field[Any]]:
     """A trailing underscore lets a Python keyword, such as `from`, be a key."""
-    return {field.name.rstrip("_"): field for field in dataclasses.fields(kind) if field.init}
+    keys = (field for field in dataclasses.fields(kind) if field.init and field.metadata != NOT_A_KEY)
+    return {field.name.rstrip("_"): field for field in keys}
 
 
 def fill(kind: type[T], node: yaml.Node, what: str, *, ignore: Iterable[str] = ()) -> T:
@@ -270,9 +271,19 @@ def _size(text: str) -> int:
 
 
 def _topic(text: str) -> str:
-    if not _TOPIC.fullmatch(name := absolute_topic(text.strip().removesuffix("/"))):
+    if not ABSOLUTE_NAME.fullmatch(name := absolute_topic(text.strip().removesuffix("/"))):
         raise ValueError
-    return name
+    return name if text.strip().startswith("/") else RelativeName(name)
+
+
+def relative_topic(name: str) -> Topic:
+    """For a default that follows the robot's namespace."""
+    return Topic(RelativeName(absolute_topic(name)))
+
+
+def resolve_topic(name: str, namespace: str, remaps: Mapping[str, str]) -> Topic:
+    resolved = namespace + name if isinstance(name, RelativeName) else name
+    return Topic(remaps.get(resolved, resolved))
 
 
 _SCALARS: dict[Any, tuple[Any, str]] = {
@@ -293,6 +304,8 @@ def plain(value: Any) -> Any:
         return {name: plain(getattr(value, field.name)) for name, field in option_names(value).items()}
     if isinstance(value, StatedSize):
         return int(value)
+    if isinstance(value, RelativeName):
+        return value.removeprefix("/")
     return [plain(item) for item in value] if isinstance(value, tuple | list) else value
 
 

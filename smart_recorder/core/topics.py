@@ -1,6 +1,13 @@
-"""Our own topics, and how topic names are matched."""
+"""Our own topics, and how topic names are resolved and matched.
 
+The constants are the names with no namespace. A robot's namespace, "" or a name such as "/robot1", goes before them.
+"""
+
+import re
+from collections.abc import Collection
 from fnmatch import fnmatchcase
+
+from smart_recorder.core.errors import InputError
 
 NAMESPACE = "/smart_recorder"
 INTERVALS_TOPIC = f"{NAMESPACE}/intervals"
@@ -16,9 +23,50 @@ LINK_STATUS_TOPIC = f"{NAMESPACE}/link_status"
 MARK_SERVICE = f"{NAMESPACE}/mark"
 PACKETS_TYPE = "smart_recorder/msg/Packets"
 
+ESSENTIAL_TOPICS = INTERVALS_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC  # always recorded, and found again by their names
+ABSOLUTE_NAME = re.compile(r"(/[A-Za-z_]\w*)+", re.ASCII)
+_MAX_NAMESPACE = 180  # ROS limits a whole name to 247 characters
+
+
+class RelativeName(str):
+    """A name that follows the robot's namespace. Until one is applied, it reads as it does with none: "/odom"."""
+
+    __slots__ = ()
+
 
 def absolute_topic(name: str) -> str:
     return name if name.startswith("/") else f"/{name}"
+
+
+def robot_namespace(text: str) -> str:
+    """From the namespace of the robot, or that of our nodes on it, as a user types it."""
+    name = absolute_topic(text.strip()).removesuffix("/")
+    if name and not ABSOLUTE_NAME.fullmatch(name):
+        raise InputError(
+            f"the namespace is {text!r}, but must be a name such as /robot1, of letters, digits and underscores, "
+            "in which no part starts with a digit"
+        )
+    if len(name) > _MAX_NAMESPACE:
+        raise InputError(f"the namespace has {len(name)} characters, but may have at most {_MAX_NAMESPACE}")
+    return name.removesuffix(NAMESPACE)
+
+
+def is_own(topic: str, *names: str) -> bool:
+    """Whether the topic is one of these of ours, in any robot's namespace."""
+    return topic.endswith(names)
+
+
+def recorded_namespaces(
+    topics: Collection[str], names: tuple[str, ...] = (STATIC_INFO_TOPIC, INTERVALS_TOPIC)
+) -> list[str]:
+    """Of the robots whose recording this may be, by the first of our `names` that it holds.
+
+    A recorder in a namespace takes no other robot's static info, but one with no namespace does.
+    """
+    for name in names:
+        if found := sorted({topic.removesuffix(name) for topic in topics if is_own(topic, name)}):
+            return [""] if "" in found else found
+    return []
 
 
 def matches(topic: str, patterns: tuple[str, ...]) -> bool:
@@ -28,6 +76,6 @@ def matches(topic: str, patterns: tuple[str, ...]) -> bool:
 def is_replayed(topic: str, patterns: tuple[str, ...] | None) -> bool:
     """Our own control topics would mislead a running recorder, so `play` and the link take them only by name."""
     control = INTERVALS_TOPIC, STATUS_TOPIC, CLIPS_TOPIC, STATS_TOPIC, TRIGGER_STATUS_TOPIC, LINK_STATUS_TOPIC
-    if topic in (*control, "/parameter_events"):
+    if is_own(topic, *control) or topic == "/parameter_events":
         return topic in map(absolute_topic, patterns or ())
     return patterns is None or matches(topic, patterns)

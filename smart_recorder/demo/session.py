@@ -11,7 +11,7 @@ from smart_recorder.core.topics import STATS_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.report.page import write_report
 from smart_recorder.sources import open_source
-from smart_recorder.sources.recorded import decoded, recorded_events
+from smart_recorder.sources.recorded import decoded, own_namespace, recorded_events
 from smart_recorder.spool.folders import RUN_NAME
 
 DEMO_OUTPUT = "demo_output"
@@ -45,7 +45,7 @@ def summarize(output: Path) -> str:
     run = newest_run(output)
     source, report = open_source(run), run.with_name(f"{run.name}.html")
     write_report(run, report)
-    *_, (_, stats) = decoded(source, STATS_TOPIC)
+    *_, (_, stats) = decoded(source, own_namespace(source) + STATS_TOPIC)
     seen, kept = sum(topic.received_bytes for topic in stats.topics), files.size_of(run)
     events = (
         f"  {(e.time - source.start) / SECOND:5.1f} s  {e.trigger}: {e.description}" for e in recorded_events(source)

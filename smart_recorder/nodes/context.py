@@ -7,14 +7,18 @@ from contextlib import contextmanager
 from importlib.metadata import distributions
 
 import rclpy
+from rcl_interfaces.msg import ParameterDescriptor, ParameterType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
+from smart_recorder.config.ros_arguments import RosArguments
+from smart_recorder.core.errors import InputError
 from smart_recorder.core.shutdown import defer_teardown
 from smart_recorder.core.topics import NAMESPACE
 
 _closers: list[Callable[[], None]] = []
+_remapped_nodes: list[Node] = []
 
 
 class _RosLogHandler(logging.Handler):
@@ -35,8 +39,18 @@ class _RosLogHandler(logging.Handler):
 @contextmanager
 def ros_node(name: str, ros_arguments: Sequence[str] = ()) -> Iterator[tuple[Node, SingleThreadedExecutor]]:
     """Signals are left to the caller: rclpy's handlers would end DDS before the last messages are taken."""
-    rclpy.init(args=[name, *ros_arguments], signal_handler_options=SignalHandlerOptions.NO)
-    node = Node(name, namespace=NAMESPACE)
+    ros = RosArguments(ros_arguments)
+    own_rules = [f"__ns:={ros.namespace or ''}{NAMESPACE}", *map(":=".join, ros.remaps(name).items())]
+    parameters = ros.parameters(name)
+    try:
+        rclpy.init(args=[name, *ros_arguments], signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(f"ROS cannot start: {error}") from None
+    # A node's own rules come before those of the process.
+    node = Node(name, cli_args=["--ros-args", *(word for rule in own_rules for word in ("-r", rule))])
+    _declare_read_only(node, parameters)
+    if ros.remaps(name, node.get_name()):
+        _remapped_nodes.append(node)
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     logger = logging.getLogger("smart_recorder")
@@ -46,6 +60,34 @@ def ros_node(name: str, ros_arguments: Sequence[str] = ()) -> Iterator[tuple[Nod
     finally:
         logger.handlers = handlers
         defer_teardown(lambda: _shut_down(executor))
+
+
+def _declare_read_only(node: Node, parameters: dict[str, str]) -> None:
+    """Each is read once, at the start."""
+    for name in parameters.keys() - {"use_sim_time"}:
+        node.declare_parameter(name, parameters[name], ParameterDescriptor(read_only=True), ignore_override=True)
+    node.set_descriptor("use_sim_time", ParameterDescriptor(type=ParameterType.PARAMETER_BOOL, read_only=True))
+
+
+def own_name(node: Node, name: str) -> str:
+    """One of our topics or services, in the namespace of the node's robot."""
+    return str(node.get_namespace()).removesuffix(NAMESPACE) + name
+
+
+def without_remaps(node: Node) -> Node:
+    """For subscribing to topics that were found in the graph, whose names are final."""
+    if node not in _remapped_nodes:
+        return node
+    name = f"_{node.get_name()}_subscriptions"
+    plain = Node(
+        name,
+        namespace=node.get_namespace(),
+        use_global_arguments=False,
+        enable_rosout=False,
+        start_parameter_services=False,
+    )
+    node.executor.add_node(plain)
+    return plain
 
 
 def close_before_node(close: Callable[[], None]) -> None:

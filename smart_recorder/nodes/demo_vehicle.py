@@ -17,7 +17,7 @@ from smart_recorder.core.units import SECOND
 from smart_recorder.demo import drive, street
 from smart_recorder.msg import Chassis
 from smart_recorder.nodes import conversions
-from smart_recorder.nodes.context import ros_node
+from smart_recorder.nodes.context import own_name, ros_node
 from smart_recorder.nodes.definitions import message_class
 
 _TICKS_A_SECOND = 100
@@ -45,7 +45,8 @@ class _Vehicle:
         with contextlib.suppress(ImportError):  # the ROS wheels have no tf2_msgs
             self._add_transforms(node, message_class("tf2_msgs/msg/TFMessage"))
         self._publishers = {
-            topic: node.create_publisher(kind, topic, 50) for topic, (kind, _, _) in self._topics.items()
+            topic: node.create_publisher(kind, own_name(node, topic), 50)
+            for topic, (kind, _, _) in self._topics.items()
         }
 
     @property
@@ -65,7 +66,9 @@ class _Vehicle:
             _transform(time.time_ns(), "base_link", f, 0.0, street.MOUNT_HEIGHT) for f in ("lidar", "camera")
         )
         camera.transform.rotation = Quaternion(x=-0.5, y=0.5, z=-0.5, w=0.5)  # an optical frame looks along z
-        node.create_publisher(kind, "/tf_static", conversions.latched()).publish(kind(transforms=[lidar, camera]))
+        node.create_publisher(kind, own_name(node, "/tf_static"), conversions.latched()).publish(
+            kind(transforms=[lidar, camera])
+        )
         self._topics["/tf"] = (
             kind,
             4,

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import time
+from collections.abc import Sequence
 
 from rclpy.utilities import get_rmw_implementation_identifier
 
@@ -18,8 +19,8 @@ from smart_recorder.udp.capture import Capture
 _DISCOVERY_TIME = 1.5
 
 
-def observe(config: Config, seconds: float) -> Observation:
-    with ros_node("doctor") as (node, executor), spinning(executor), contextlib.ExitStack() as cleanup:
+def observe(config: Config, seconds: float, ros_arguments: Sequence[str]) -> Observation:
+    with ros_node("doctor", ros_arguments) as (node, executor), spinning(executor), contextlib.ExitStack() as cleanup:
         logging.getLogger("smart_recorder").setLevel(logging.ERROR)  # the findings say it all
         subscriptions, coder, captures = Subscriptions(node, config.topics.records), WindowCoder(), []
         for entry in config.udp:

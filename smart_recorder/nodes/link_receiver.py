@@ -20,7 +20,7 @@ from smart_recorder.core.units import SECOND
 from smart_recorder.link.receiver import Receiver
 from smart_recorder.link.sender import Part
 from smart_recorder.msg import Hyperframe
-from smart_recorder.nodes.context import close_before_node, ros_node
+from smart_recorder.nodes.context import close_before_node, own_name, ros_node
 from smart_recorder.nodes.polling import poll, spinning
 from smart_recorder.nodes.publishers import Publishers
 from smart_recorder.nodes.receiver import Receiver as NativeReceiver
@@ -37,7 +37,7 @@ _BATCH_TIME = 0.01
 class _LinkReceiver:
     def __init__(self, node: Node, settings: Link, parts: NativeReceiver) -> None:
         self._parts = parts
-        self._status = node.create_publisher(DiagnosticStatus, LINK_STATUS_TOPIC, 10)
+        self._status = node.create_publisher(DiagnosticStatus, own_name(node, LINK_STATUS_TOPIC), 10)
         self._publishers = Publishers(node, settings.prefix or "")
         self._name = f"unpacker {secrets.token_hex(4)}"
         self._receivers: dict[int, tuple[Receiver, int]] = {}
@@ -103,7 +103,7 @@ def run(settings: Link, ros_arguments: Sequence[str], should_stop: Callable[[], 
     with ros_node("unpacker", ros_arguments) as (node, executor):
         # Best effort, because parity repairs a loss at once, and a repeat would take a round trip or more.
         qos = {"reliability": BEST_EFFORT, "durability": VOLATILE, "depth": _DEPTH}
-        parts = receiver_of(node, HYPERFRAMES_TOPIC, Hyperframe, **qos)
+        parts = receiver_of(node, own_name(node, HYPERFRAMES_TOPIC), Hyperframe, **qos)
         close_before_node(parts.close)
         receiver = _LinkReceiver(node, settings, parts)
         try:

@@ -18,7 +18,7 @@ from smart_recorder.link.echoes import Echoes
 from smart_recorder.link.pace import Report
 from smart_recorder.link.sender import Part, Sender
 from smart_recorder.msg import Hyperframe
-from smart_recorder.nodes.context import ros_node
+from smart_recorder.nodes.context import own_name, ros_node
 from smart_recorder.nodes.polling import poll, spinning
 from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.spool.timeline import WallTimeline, read_clocks
@@ -32,12 +32,18 @@ def _is_link_receiver(publisher: Any) -> bool:
 
 class _LinkSender:
     def __init__(self, node: Node, settings: Link) -> None:
-        self._publisher = node.create_publisher(Hyperframe, HYPERFRAMES_TOPIC, 200)
+        self._publisher = node.create_publisher(Hyperframe, own_name(node, HYPERFRAMES_TOPIC), 200)
         self._sender = Sender(settings, self._publish)
-        self.subscriptions, self._echoes = Subscriptions(node, settings.carries, ignore=_is_link_receiver), Echoes()
+        own = [node.resolve_topic_name(own_name(node, name)) for name in (HYPERFRAMES_TOPIC, LINK_STATUS_TOPIC)]
+        self.subscriptions = Subscriptions(
+            node, lambda t: t not in own and settings.carries(t), ignore=_is_link_receiver
+        )
+        self._echoes = Echoes()
         self._timeline, self.windower = WallTimeline(), Windower(settings.window)
         self._subscribers = self._dropped = 0
-        node.create_subscription(DiagnosticStatus, LINK_STATUS_TOPIC, self._on_report, qos_profile_sensor_data)
+        node.create_subscription(
+            DiagnosticStatus, own_name(node, LINK_STATUS_TOPIC), self._on_report, qos_profile_sensor_data
+        )
 
     def drain(self) -> None:
         if not self._sender.thread.is_alive():

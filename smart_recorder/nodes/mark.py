@@ -4,6 +4,7 @@ import math
 import secrets
 import threading
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -18,7 +19,7 @@ from smart_recorder.core.model import PRIORITY_CRITICAL, Event
 from smart_recorder.core.topics import INTERVALS_TOPIC, MARK_SERVICE
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.nodes import conversions
-from smart_recorder.nodes.context import ros_node
+from smart_recorder.nodes.context import own_name, ros_node
 from smart_recorder.restorer.restorer import Restorer
 from smart_recorder.srv import Mark
 
@@ -28,9 +29,9 @@ _DURABLE_WITHIN = 8.0
 class MarkService:
     def __init__(self, node: Node, config: Config, restorer: Restorer) -> None:
         self._node, self._config, self._restorer = node, config, restorer
-        self._intervals = node.create_publisher(msg.Interval, INTERVALS_TOPIC, conversions.latched(100))
+        self._intervals = node.create_publisher(msg.Interval, own_name(node, INTERVALS_TOPIC), conversions.latched(100))
         self._waiting: list[tuple[Future, threading.Event, float]] = []
-        node.create_service(Mark, MARK_SERVICE, self._mark, callback_group=ReentrantCallbackGroup())
+        node.create_service(Mark, own_name(node, MARK_SERVICE), self._mark, callback_group=ReentrantCallbackGroup())
 
     @property
     def are_waiting(self) -> bool:
@@ -72,15 +73,16 @@ class MarkService:
         return response
 
 
-def request_mark(label: str, span: dict[str, float], timeout: float) -> Any:
-    with ros_node(f"mark_{secrets.token_hex(4)}") as (node, executor):
-        client = node.create_client(Mark, MARK_SERVICE)
+def request_mark(label: str, span: dict[str, float], timeout: float, ros_arguments: Sequence[str] = ()) -> Any:
+    with ros_node(f"mark_{secrets.token_hex(4)}", ros_arguments) as (node, executor):
+        service = own_name(node, MARK_SERVICE)
+        client = node.create_client(Mark, service)
         if not client.wait_for_service(timeout):
             raise InputError(
-                f"no recorder offers {MARK_SERVICE} after {timeout:g} s; is one running in this ROS_DOMAIN_ID?"
+                f"no recorder offers {service} after {timeout:g} s; is one running in this ROS_DOMAIN_ID and namespace?"
             )
         answer = client.call_async(Mark.Request(label=label, **span))
         executor.spin_until_future_complete(answer, _DURABLE_WITHIN + timeout)
         if not answer.done():
-            raise InputError(f"{MARK_SERVICE} did not answer")
+            raise InputError(f"{service} did not answer")
         return answer.result()

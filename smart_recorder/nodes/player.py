@@ -15,7 +15,7 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import NAMESPACE
 from smart_recorder.core.units import LONGEST_SILENCE, SECOND
 from smart_recorder.nodes import conversions
-from smart_recorder.nodes.context import ros_node
+from smart_recorder.nodes.context import own_name, ros_node
 from smart_recorder.nodes.publishers import Publishers
 from smart_recorder.nodes.viewer import event_markers, rviz2
 from smart_recorder.playback.playlist import Playlist, ReadAhead
@@ -36,8 +36,8 @@ class _Player:
         self._clock = node.create_publisher(Clock, CLOCK_TOPIC, 10)
         self.ahead = ReadAhead(playlist.messages(playlist.start))
         self._position, self._origin = playlist.start, math.nan
-        node.create_service(SetBool, f"{NAMESPACE}/player/pause", self._pause)
-        node.create_service(Seek, f"{NAMESPACE}/player/seek", self._seek)
+        node.create_service(SetBool, own_name(node, f"{NAMESPACE}/player/pause"), self._pause)
+        node.create_service(Seek, own_name(node, f"{NAMESPACE}/player/seek"), self._seek)
 
     def move_to(self, time: int) -> None:
         self.ahead.close()
@@ -108,13 +108,13 @@ def run(
     """With rviz, it stays until that is closed, so that one can still seek at the end."""
     with ros_node("player", ros_arguments) as (node, executor), contextlib.ExitStack() as cleanup:
         scene = Scene(playlist)
-        viewer = cleanup.enter_context(rviz2(scene)) if rviz else None
+        viewer = cleanup.enter_context(rviz2(node, scene)) if rviz else None
         cleanup.enter_context(event_markers(node, scene))
         player = _Player(node, playlist, rate=rate, paused=paused)
         cleanup.callback(lambda: player.ahead.close())
         begin, deadline = time.monotonic() + delay, time.monotonic() + 30
         while not should_stop() and not (viewer and viewer.poll() is not None):
-            if viewer and time.monotonic() < deadline and not node.count_subscribers(MARKERS_TOPIC):
+            if viewer and time.monotonic() < deadline and not node.count_subscribers(own_name(node, MARKERS_TOPIC)):
                 begin = time.monotonic() + delay  # rviz is still starting
             if time.monotonic() < begin:
                 executor.spin_once(timeout_sec=_CLOCK_PERIOD)

@@ -14,7 +14,7 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.topics import STATIC_INFO_TOPIC, STATS_TOPIC
 from smart_recorder.nodes import conversions
-from smart_recorder.nodes.context import ros_distro, ros_node, wants_sim_time
+from smart_recorder.nodes.context import own_name, ros_distro, ros_node, wants_sim_time
 from smart_recorder.nodes.polling import poll, spinning
 from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.recorder import static_info
@@ -40,8 +40,10 @@ class _Recorder:
             config, output, launch=launch, is_published=self.subscriptions.has_publisher, graph=self._graph
         )
         self._drained = time.time_ns()
-        self._stats = packer.create_publisher(msg.RecorderStats, STATS_TOPIC, 10)
-        self._static_info = node.create_publisher(msg.StaticInfo, STATIC_INFO_TOPIC, conversions.latched())
+        self._stats = packer.create_publisher(msg.RecorderStats, own_name(node, STATS_TOPIC), 10)
+        self._static_info = node.create_publisher(
+            msg.StaticInfo, own_name(node, STATIC_INFO_TOPIC), conversions.latched()
+        )
         facts = static_info.gather(config, ros_distro=ros_distro(), rmw=get_rmw_implementation_identifier())
         self._static_info.publish(conversions.static_info(facts, 0 if config.use_sim_time else time.time_ns()))
 
@@ -79,7 +81,9 @@ def run(
 ) -> int:
     with ros_node("recorder", ros_arguments) as (node, executor):
         config = replace(config, use_sim_time=config.use_sim_time or wants_sim_time(node))
-        packer = Node("packer", namespace=node.get_namespace(), use_global_arguments=False)
+        packer = Node(
+            "packer", namespace=node.get_namespace(), use_global_arguments=False, start_parameter_services=False
+        )
         executor.add_node(packer)
         recorder = _Recorder(node, packer, config, output, launch)
         session = recorder.session

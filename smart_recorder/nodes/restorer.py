@@ -14,7 +14,7 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core.topics import CLIPS_TOPIC, INTERVALS_TOPIC
 from smart_recorder.core.waiting import Signals
 from smart_recorder.nodes import conversions
-from smart_recorder.nodes.context import ros_node
+from smart_recorder.nodes.context import own_name, ros_node
 from smart_recorder.nodes.mark import MarkService
 from smart_recorder.nodes.status import StatusPublisher
 from smart_recorder.restorer.clip_queue import FinishedClip
@@ -82,7 +82,7 @@ def _on_each_signal(wake: Callable[[], None]) -> None:
 
 def run(config: Config, output: OutputFolder, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
     with ros_node("restorer", ros_arguments) as (node, executor):
-        clips = node.create_publisher(msg.Clip, CLIPS_TOPIC, conversions.latched(100))
+        clips = node.create_publisher(msg.Clip, own_name(node, CLIPS_TOPIC), conversions.latched(100))
 
         def announce(clip: FinishedClip) -> None:
             events = list(map(conversions.interval, clip.events))
@@ -98,7 +98,9 @@ def run(config: Config, output: OutputFolder, ros_arguments: Sequence[str], shou
         worker = _Worker(restorer, config, output, wake)
         status = StatusPublisher(node, lambda: restorer.snapshot, config.static_info.vehicle.name)
         marks = MarkService(node, config, restorer)
-        node.create_subscription(msg.Interval, INTERVALS_TOPIC, lambda m: restorer.submit(event_from_interval(m)), 1000)
+        node.create_subscription(
+            msg.Interval, own_name(node, INTERVALS_TOPIC), lambda m: restorer.submit(event_from_interval(m)), 1000
+        )
         _on_each_signal(wake)
         gc.freeze()  # or each full collection would visit all that was imported
         worker.start()

@@ -10,7 +10,7 @@ from rclpy.node import Node
 
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel
-from smart_recorder.nodes.context import close_before_node
+from smart_recorder.nodes.context import close_before_node, without_remaps
 from smart_recorder.nodes.missing_definitions import MissingDefinitions
 from smart_recorder.nodes.receiver import Receiver
 from smart_recorder.nodes.topic_subscription import TopicSubscription, type_hash_of
@@ -31,6 +31,7 @@ def _version(channel: Channel) -> tuple[str, str]:
 class Subscriptions:
     def __init__(self, node: Node, wanted: Callable[[str], bool], ignore: Callable[[Any], bool] | None = None) -> None:
         """A topic is left out if `ignore` holds for the endpoint info of each of its publishers."""
+        node = without_remaps(node)
         self._ignore = ignore
         self._ignored: dict[str, int] = {}
         self._problems: dict[str, str] = {}

@@ -14,7 +14,7 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Event
 from smart_recorder.core.topics import INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
-from smart_recorder.nodes.context import ros_node, wants_sim_time
+from smart_recorder.nodes.context import own_name, ros_node, wants_sim_time
 from smart_recorder.nodes.polling import poll, spinning
 from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.recorder.arrivals import waiting_times
@@ -36,8 +36,8 @@ class _TriggerHost:
         self._epoch, self._stalls = 0, StallDetector()
         topics = self._engine.topics | ({CLOCK_TOPIC} if use_sim_time else set())
         self.subscriptions = Subscriptions(node, topics.__contains__)
-        self._intervals = node.create_publisher(msg.Interval, INTERVALS_TOPIC, conversions.latched(100))
-        self._status = node.create_publisher(DiagnosticStatus, TRIGGER_STATUS_TOPIC, 10)
+        self._intervals = node.create_publisher(msg.Interval, own_name(node, INTERVALS_TOPIC), conversions.latched(100))
+        self._status = node.create_publisher(DiagnosticStatus, own_name(node, TRIGGER_STATUS_TOPIC), 10)
         self._held: deque[Event] = deque(maxlen=_MAX_HELD)
         self._started = time.monotonic()
         self._logged: set[str] = set()

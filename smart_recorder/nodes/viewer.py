@@ -13,6 +13,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.nodes import conversions
+from smart_recorder.nodes.context import own_name
 from smart_recorder.playback.rviz_view import MARKERS_TOPIC, Scene
 
 _MARKER_PERIOD = 0.5
@@ -40,7 +41,8 @@ def _markers(scene: Scene) -> MarkerArray:
 @contextlib.contextmanager
 def event_markers(node: Node, scene: Scene) -> Iterator[None]:
     """They are repeated, since rviz clears them whenever time goes back, and placed only if someone listens."""
-    publisher, done = node.create_publisher(MarkerArray, MARKERS_TOPIC, conversions.latched()), threading.Event()
+    publisher = node.create_publisher(MarkerArray, own_name(node, MARKERS_TOPIC), conversions.latched())
+    done = threading.Event()
 
     def repeat() -> None:
         markers = None
@@ -59,11 +61,11 @@ def event_markers(node: Node, scene: Scene) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def rviz2(scene: Scene) -> Iterator[subprocess.Popen[bytes]]:
+def rviz2(node: Node, scene: Scene) -> Iterator[subprocess.Popen[bytes]]:
     if not (program := shutil.which("rviz2")):
         raise InputError("rviz2 is not installed; --save-view writes the view for another machine")
     with tempfile.NamedTemporaryFile("w", suffix=".rviz", encoding="utf-8") as view:
-        view.write(scene.view())
+        view.write(scene.view(node.resolve_topic_name(own_name(node, MARKERS_TOPIC))))
         view.flush()
         command = [program, "-d", view.name, "--ros-args", "-p", "use_sim_time:=true"]
         with subprocess.Popen(command) as process:

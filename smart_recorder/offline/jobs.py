@@ -23,6 +23,7 @@ class Job(NamedTuple):
     config: str
     layout: Layout
     dry_run: bool
+    namespace: str | None = None
 
 
 class Outcome(NamedTuple):
@@ -64,10 +65,12 @@ def run_job(job: Job) -> Outcome:
     try:
         config = parse_config(job.config.encode(), "the config")
         if not job.dry_run and (stored := files.read_object(job.output / RECEIPT_FILE)):
-            if not receipt(job.source, config, job.layout).items() <= stored.items():
+            if not receipt(job.source, config, job.layout, job.namespace).items() <= stored.items():
                 raise InputError(f"{job.output} was made from another source or config, and is never overwritten")
             return Outcome(job, damage=stored["damage"])
-        result = post_process(job.source, job.output, config=config, layout=job.layout, dry_run=job.dry_run)
+        result = post_process(
+            job.source, job.output, config=config, layout=job.layout, namespace=job.namespace, dry_run=job.dry_run
+        )
         return Outcome(job, result, damage=result.damage)
     except Exception as error:
         return _failed(job, error)

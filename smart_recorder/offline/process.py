@@ -12,6 +12,7 @@ from smart_recorder.clips.events import append_events
 from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.loader import dump_config, load_config
+from smart_recorder.config.names import resolve_names
 from smart_recorder.config.public import public_triggers
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
 from smart_recorder.core import files
@@ -24,6 +25,7 @@ from smart_recorder.offline.progress import by_time
 from smart_recorder.offline.scan import TopicSummary, scan
 from smart_recorder.recorder.startup import check_storage
 from smart_recorder.sources import open_source
+from smart_recorder.sources.recorded import config_for
 
 Layout = Literal["merged", "clips"]
 PathLike = str | os.PathLike[str]
@@ -51,9 +53,9 @@ def default_output(source: Path) -> Path:
     return source.with_name(f"{source.name}_restored")
 
 
-def receipt(source: Path, config: Config, layout: Layout) -> dict[str, str | int]:
+def receipt(source: Path, config: Config, layout: Layout, namespace: str | None) -> dict[str, str | int]:
     """What an output was made from."""
-    settings = hashlib.sha256(f"{layout}\n{dump_config(config)}".encode()).hexdigest()
+    settings = hashlib.sha256(f"{layout}\n{dump_config(resolve_names(config, namespace))}".encode()).hexdigest()
     return {"source": str(source.resolve()), "source_size": files.size_of(source), "settings": settings}
 
 
@@ -63,12 +65,14 @@ def post_process(
     *,
     config: Config | PathLike | None = None,
     layout: Layout = "merged",
+    namespace: str | None = None,
     dry_run: bool = False,
     progress: Callable[[float], None] | None = None,
 ) -> Result:
     """Cuts a recording down to its small topics and the spans around its events.
 
     `config` is a Config, a file or the name of a preset. `progress` is given the fraction done.
+    `namespace` is the robot's, for relative topic names; by default, the config's or else the recording's own.
     Raises InputError if the job cannot be done; a source that is damaged in part gives a Result with `damage`.
     """
     if layout not in LAYOUTS:
@@ -82,6 +86,7 @@ def post_process(
         check_output(output, source)
     storage = open_source(source)
     storage.check_one_time_line()
+    as_given, config = config, config_for(storage, config, namespace)
     found = scan(storage, config, by_time(storage, progress, 0, _FIRST_PASS))
     if not config.keeps_small_topics:
         found.warnings.append(SMALL_TOPICS_WARNING)
@@ -108,7 +113,7 @@ def post_process(
         with drafted(output, source) as draft:
             cut.write(draft, kept_messages())
             append_events(draft / EVENTS_FILE, found.events)
-            facts = receipt(source, config, layout) | {
+            facts = receipt(source, as_given, layout, namespace) | {
                 "damage": storage.damage,
                 "triggers": public_triggers(config),
                 "bytes_seen": {name: topic.bytes for name, topic in found.topics.items()},

@@ -45,7 +45,8 @@ def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Sc
     for channel in source.counts:
         engine.bind(channel)
     _refuse_broken(engine, config)
-    decoded = {trigger.topic for trigger in engine.triggers if trigger.needs_content} | {INTERVALS_TOPIC}
+    intervals = config.namespace + INTERVALS_TOPIC
+    decoded = {trigger.topic for trigger in engine.triggers if trigger.needs_content} | {intervals}
     timed = {c: array("q") for c in source.counts if absolute_topic(c.topic) in engine.topics - decoded}
     topics = _count_topics(source, config, timed)
 
@@ -61,7 +62,7 @@ def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Sc
         for message in heapq.merge(*streams, key=attrgetter("time")):
             events += engine.feed(message)
             progress(message.time)
-            if message.channel.topic == INTERVALS_TOPIC:
+            if message.channel.topic == intervals:
                 recorded += [event for event, _ in events_in([message], warnings.append)]
         events += engine.advance(source.end)
     _refuse_broken(engine, config)

@@ -100,7 +100,7 @@ class Scene:
         poses = (self._poses.in_world(self._vehicle_frame, time + nanoseconds(shift)) for shift in _TIME_SHIFTS)
         return next((pose.position for pose in poses if pose), None)
 
-    def view(self) -> str:
+    def view(self, markers_topic: str = MARKERS_TOPIC) -> str:
         grid = {"Reference Frame": self._vehicle_frame, "Plane Cell Count": 20, "Alpha": 0.25}
         displays = [_display("Grid", "Grid", **grid), _display("TF", "TF")]
         for name, channel in self._sensors.items():
@@ -112,7 +112,7 @@ class Scene:
             best_effort = bool(channel.qos) and all(offer.reliability == BEST_EFFORT for offer in channel.qos)
             topic = _topic(name, best_effort=best_effort, latched=channel.latched_publishers > 0)
             displays.append(_display(kind, name.replace("/", " ").strip(), Topic=topic, **properties))
-        displays.append(_display("MarkerArray", "Events", Topic=_topic(MARKERS_TOPIC, latched=True)))
+        displays.append(_display("MarkerArray", "Events", Topic=_topic(markers_topic, latched=True)))
         camera = {
             "Class": f"{_PLUGINS}/Orbit",
             "Target Frame": self._vehicle_frame,

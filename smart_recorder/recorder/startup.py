@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import threading
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +12,15 @@ from typing import NamedTuple
 from smart_recorder.bags.plugin import load_rosbag2
 from smart_recorder.config.limits import check_min_free
 from smart_recorder.config.loader import dump_config, load_config
+from smart_recorder.config.names import resolve_names
+from smart_recorder.config.ros_arguments import RosArguments, namespace_arguments
 from smart_recorder.config.schema import Config
-from smart_recorder.core import files
+from smart_recorder.core import files, options
 from smart_recorder.core.errors import InputError
+from smart_recorder.recorder.restarts import NODES
 from smart_recorder.recorder.static_info import read_config_files
 from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.spool.timeline import CLOCK_TOPIC
 from smart_recorder.udp.sockets import open_socket
 
 DEFAULT_OUTPUT = "recordings"
@@ -64,24 +69,60 @@ class SavedConfig:
 
 
 class Overrides(NamedTuple):
-    """The flags that take the place of config keys."""
+    """The flags and parameters that take the place of config keys."""
 
     use_sim_time: bool = False
     spool_dir: Path | None = None
+    namespace: str | None = None
 
-    def apply(self, config: Config) -> Config:
+    def apply(self, config: Config, remaps: Mapping[str, str] | None = None) -> Config:
+        config = resolve_names(config, self.namespace, remaps)
         spool = replace(config.spool, dir=str(self.spool_dir.absolute())) if self.spool_dir else config.spool
         return replace(config, spool=spool, use_sim_time=config.use_sim_time or self.use_sim_time)
 
     def flags(self) -> list[str]:
-        return ["--use-sim-time"] * self.use_sim_time + [f"--spool-dir={self.spool_dir}"] * bool(self.spool_dir)
+        flags = ["--use-sim-time"] * self.use_sim_time + [f"--spool-dir={self.spool_dir}"] * bool(self.spool_dir)
+        return flags + [f"--namespace={self.namespace}"] * bool(self.namespace)
+
+
+class Request(NamedTuple):
+    """What a user asks to record, by flags, launch arguments or ROS parameters."""
+
+    config_source: str | None
+    output: Path
+    overrides: Overrides
+
+    @classmethod
+    def of(cls, config: str | None, output: Path | None, overrides: Overrides, ros: RosArguments) -> "Request":
+        """A parameter counts where its flag is not given."""
+        parameters = ros.parameters(*NODES)
+        sim_time = options.convert(bool, options.as_node(parameters.get("use_sim_time", "false")), "use_sim_time")
+        spool_dir = overrides.spool_dir or parameters.get("spool_dir")
+        return cls(
+            config or parameters.get("config") or None,
+            output or Path(parameters.get("output") or DEFAULT_OUTPUT),
+            Overrides(
+                overrides.use_sim_time or sim_time, Path(spool_dir).expanduser() if spool_dir else None, ros.namespace
+            ),
+        )
+
+
+def recording_remaps(ros_arguments: Sequence[str], config: Config) -> dict[str, str]:
+    """Raises InputError for one that could not work."""
+    remaps = RosArguments([*namespace_arguments(config.namespace), *ros_arguments]).remaps(*NODES)
+    if config.use_sim_time and remaps.get(CLOCK_TOPIC, CLOCK_TOPIC) != CLOCK_TOPIC:
+        raise InputError(f"{CLOCK_TOPIC} cannot be remapped, since simulated time is taken only from that topic")
+    return remaps
 
 
 class Launch:
     """Checks everything that can be checked, then holds the output folder while its nodes run."""
 
-    def __init__(self, config_source: str | None, root: Path, overrides: Overrides) -> None:
+    def __init__(
+        self, config_source: str | None, root: Path, overrides: Overrides, ros_arguments: Sequence[str] = ()
+    ) -> None:
         self.config = overrides.apply(load_config(config_source))
+        recording_remaps(ros_arguments, self.config)  # each node applies them to the saved config
         self.output = prepare_output(self.config, root)
         self.output.lock("launcher", "recorder", "restorer").close()
         for source_socket in [open_socket(entry) for entry in self.config.udp]:
@@ -93,6 +134,7 @@ class Launch:
             f"--output={self.output.root}",
             f"--launcher={os.getpid()}.{secrets.token_hex(4)}",
             *([f"--config={source}"] if source else []),
+            f"--config-source={config_source or ''}",
             *overrides.flags(),
         ]
 

@@ -25,12 +25,12 @@ from smart_recorder.report import signals
 from smart_recorder.report.topics import topic_rows
 from smart_recorder.report.views import views
 from smart_recorder.sources import open_source
-from smart_recorder.sources.recorded import clip_manifests, decoded, recorded_events, side_file
+from smart_recorder.sources.recorded import clip_manifests, config_for, decoded, recorded_events, side_file
 
 MAX_PICTURED, MAX_LISTED = 60, 1000
 
 
-def write_report(path: Path, output: Path, config: Config | None = None) -> list[str]:
+def write_report(path: Path, output: Path, config: Config | None = None, namespace: str | None = None) -> list[str]:
     """Returns the source's damage."""
     with drafted(output, None, folder=False) as draft:
         source = open_source(path)
@@ -39,22 +39,24 @@ def write_report(path: Path, output: Path, config: Config | None = None) -> list
         environment.filters |= {"size": formatting.size, "counted": formatting.counted}
         environment.filters["at"] = lambda time: (time - source.span[0]) / SECOND
         template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-        draft.write_text(template.render(_facts(source, config)), encoding="utf-8", errors="replace")
+        draft.write_text(template.render(_facts(source, config, namespace)), encoding="utf-8", errors="replace")
     return source.damage
 
 
-def _facts(source: Storage, config: Config | None) -> dict[str, Any]:
-    info = next((content for _, content in decoded(source, STATIC_INFO_TOPIC)), None)
-    events = recorded_events(source)
+def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict[str, Any]:
+    config = config_for(source, given or Config(), namespace)
+    info = next((content for _, content in decoded(source, config.namespace + STATIC_INFO_TOPIC)), None)
+    events = recorded_events(source, config.namespace)
     is_cut = bool(events) or (source.path / EVENTS_FILE).exists()
     if not is_cut:
-        events = scan(source, config or Config(), lambda _: None).events
-    triggers = _triggers(source, info, config)
+        events = scan(source, config, lambda _: None).events
+    entries = (not given and _recorded_triggers(source, info)) or options.plain(config.triggers)
+    triggers = {entry["name"]: entry for entry in entries}
     clips = plan_clips(map(SteadyEvent, events))
     pictured = set(sorted(events, key=lambda event: -event.priority)[:MAX_PICTURED])
     start, end = source.span
     clip_notes = list(_clip_notes(source))
-    rows = topic_rows(source, clips if is_cut else [])
+    rows = topic_rows(source, clips if is_cut else [], config.namespace)
     return {
         "name": source.path.resolve().name,
         "started": formatting.moment(start),
@@ -82,15 +84,12 @@ def _facts(source: Storage, config: Config | None) -> dict[str, Any]:
     }
 
 
-def _triggers(source: Storage, info: Any, config: Config | None) -> dict[str, dict[str, Any]]:
+def _recorded_triggers(source: Storage, info: Any) -> Any:
     """As plain values: loading a recording's config would import whatever trigger classes it names."""
     entries = side_file(source, RECEIPT_FILE).get("triggers")
     with contextlib.suppress(yaml.YAMLError, KeyError, TypeError):
         entries = entries or (info and yaml.safe_load(info.software.recorder_config)["triggers"])
-    return {
-        entry["name"]: entry
-        for entry in (options.plain((config or Config()).triggers) if config or not entries else entries)
-    }
+    return entries
 
 
 def _clip_notes(source: Storage) -> Iterator[str]:

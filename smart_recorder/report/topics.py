@@ -38,10 +38,10 @@ class TopicRow:
 
     @property
     def is_housekeeping(self) -> bool:
-        return self.name.startswith(NAMESPACE) or self.name in ("/rosout", "/parameter_events", "/diagnostics")
+        return f"{NAMESPACE}/" in self.name or self.name in ("/rosout", "/parameter_events", "/diagnostics")
 
 
-def topic_rows(source: Storage, clips: Sequence[ClipPlan]) -> list[TopicRow]:
+def topic_rows(source: Storage, clips: Sequence[ClipPlan], namespace: str = "") -> list[TopicRow]:
     rows: dict[str, TopicRow] = {}
     times: dict[str, TopicTimes] = {}
     for message in source.messages():
@@ -59,7 +59,7 @@ def topic_rows(source: Storage, clips: Sequence[ClipPlan]) -> list[TopicRow]:
     for name, row in rows.items():
         row.stored = source.stored_bytes.get(name, row.kept * shares.get(name, 1))
         _judge_times(row, times[name], clips)
-    _add_counters(source, rows)
+    _add_counters(source, rows, namespace)
     return sorted(rows.values(), key=lambda row: -(row.seen or row.kept))
 
 
@@ -83,7 +83,7 @@ def _judge_times(row: TopicRow, times: TopicTimes, clips: Sequence[ClipPlan]) ->
     row.doubts = list(filter(None, [times.clock_doubt(), f"stamps that go backwards: {backwards}" * bool(backwards)]))
 
 
-def _add_counters(source: Storage, rows: dict[str, TopicRow]) -> None:
+def _add_counters(source: Storage, rows: dict[str, TopicRow], namespace: str) -> None:
     """From a clip's own file, from what post_process noted, or from the last counters of each recorder process."""
     counters: dict[str, Counter[str]] = {}
     if (source.path / CLIP_FILE).exists():
@@ -95,7 +95,7 @@ def _add_counters(source: Storage, rows: dict[str, TopicRow]) -> None:
     elif receipt := side_file(source, RECEIPT_FILE):
         counters = {name: Counter(seen=size) for name, size in receipt["bytes_seen"].items()}
     else:
-        for stats in {stats.session: stats for _, stats in decoded(source, STATS_TOPIC)}.values():
+        for stats in {stats.session: stats for _, stats in decoded(source, namespace + STATS_TOPIC)}.values():
             for t in stats.topics:
                 counters.setdefault(t.topic, Counter()).update(seen=t.received_bytes, dropped=t.dropped, lost=t.lost)
     for name, counts in counters.items():

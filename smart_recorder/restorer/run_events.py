@@ -14,7 +14,7 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import PRIORITY_UNCLEAN_SHUTDOWN, Event
-from smart_recorder.core.topics import INTERVALS_TOPIC
+from smart_recorder.core.topics import INTERVALS_TOPIC, STATIC_INFO_TOPIC, recorded_namespaces
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.restorer.journal import Begun, Entry, EventAdded, EventPublished, Journal
 from smart_recorder.restorer.problems import Problems
@@ -80,10 +80,10 @@ class RunEvents:
     def scan(self, segments: Sequence[Segment], *, has_ended: bool) -> None:
         """Journals the events that are new in the spool."""
         found: list[Arrival] = []
-        position = self.scanned
+        position, topic = self.scanned, self._namespace(segments, has_ended) + INTERVALS_TOPIC
         for segment, frame, after in frames_from(segments, self.scanned):
             position = after
-            intervals = segment.read(frame, lambda channel: channel.topic == INTERVALS_TOPIC)
+            intervals = segment.read(frame, lambda channel: channel.topic == topic)
             for event, message in events_in(intervals, log.warning):
                 sent = message.publish_time if segment.clock == "sim" else None
                 found.append(Arrival(event, message.time, frame.offset, sent))
@@ -120,6 +120,11 @@ class RunEvents:
             self._trigger_log.append([event for event in events if event.id not in self._logged])
             self._listed.update(event.id for event in events)
             self._logged.update(event.id for event in events)
+
+    def _namespace(self, segments: Sequence[Segment], has_ended: bool) -> str:
+        """A run that was left unfinished may have been recorded in another namespace than today's."""
+        topics = {channel.topic for segment in segments for channel in segment.channels.values()} if has_ended else ()
+        return next(iter(recorded_namespaces(topics, (STATIC_INFO_TOPIC,))), self._config.namespace)
 
     def _read_list(self) -> set[str]:
         clips = self._path.with_name(CLIPS)

@@ -10,10 +10,12 @@ from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.events import events_in, read_events
 from smart_recorder.clips.layout import EVENTS_FILE
 from smart_recorder.clips.manifest import Manifest, read_manifest
+from smart_recorder.config.names import resolve_names
+from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Event
-from smart_recorder.core.topics import INTERVALS_TOPIC, absolute_topic
+from smart_recorder.core.topics import INTERVALS_TOPIC, absolute_topic, recorded_namespaces
 from smart_recorder.core.units import FOREVER
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.sources.run_folder import RunFolder
@@ -27,6 +29,22 @@ def decoded(source: Storage, topic: str, start: int = -FOREVER, end: int = FOREV
     for message in source.messages(selecting(channels, start, end)) if channels else ():
         with contextlib.suppress(InputError, ValueError):
             yield message.time, MessageType(message.channel).decode(message.data)
+
+
+def own_namespace(source: Storage) -> str:
+    """Of the robot that made the recording. Empty if it had none, or if that cannot be told."""
+    found = recorded_namespaces({channel.topic for channel in source.counts})
+    return found[0] if len(found) == 1 else ""
+
+
+def config_for(source: Storage, config: Config, namespace: str | None = None) -> Config:
+    """With its names in the given namespace, or else in the config's, or else in the recording's own."""
+    if namespace is None and not config.namespace:
+        found = recorded_namespaces({channel.topic for channel in source.counts})
+        if len(found) > 1:
+            raise InputError(f"{source.path} holds the robots {', '.join(found)}; choose one with --namespace")
+        namespace = own_namespace(source)
+    return resolve_names(config, namespace)
 
 
 def side_file(source: Storage, name: str) -> dict[str, Any]:
@@ -45,13 +63,14 @@ def clip_manifests(source: Storage) -> list[Manifest]:
         return []
 
 
-def recorded_events(source: Storage) -> list[Event]:
+def recorded_events(source: Storage, namespace: str | None = None) -> list[Event]:
     """Those of a run or a clip, or else the recorded intervals."""
     if (path := source.path / EVENTS_FILE).exists():
         events = list(read_events(path, source.damage.append))
     elif manifests := clip_manifests(source):
         events = [event for manifest in manifests for event in manifest.events]
     else:
-        intervals = source.messages(selecting(c for c in source.counts if c.topic == INTERVALS_TOPIC))
+        topic = (own_namespace(source) if namespace is None else namespace) + INTERVALS_TOPIC
+        intervals = source.messages(selecting(c for c in source.counts if c.topic == topic))
         events = list({event.id: event for event, _ in events_in(intervals, log.warning)}.values())
     return sorted(events, key=attrgetter("time"))

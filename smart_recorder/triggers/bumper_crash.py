@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from smart_recorder.core.model import PRIORITY_CRITICAL
-from smart_recorder.core.options import Seconds, Texts, Topic, words
+from smart_recorder.core.options import Seconds, Texts, Topic, relative_topic, words
 from smart_recorder.core.topics import CHASSIS_TOPIC
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Priority, Signal, Trigger
@@ -13,7 +13,7 @@ from smart_recorder.triggers.fields import FieldPath
 
 @dataclass(kw_only=True)
 class BumperCrash(Trigger):
-    topic: Topic = Topic(CHASSIS_TOPIC)
+    topic: Topic = relative_topic(CHASSIS_TOPIC)
     field: Texts = ("front_bumper", "back_bumper")
     pressed: Texts = ("2",)
     backward_time: Seconds = 60.0

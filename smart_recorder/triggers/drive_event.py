@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from smart_recorder.core.options import Seconds, Topic
+from smart_recorder.core.options import Seconds, Topic, relative_topic
 from smart_recorder.core.topics import DRIVE_EVENT_TOPIC
 from smart_recorder.core.units import stamp_time
 from smart_recorder.messages.definitions import MessageType
@@ -13,7 +13,7 @@ from smart_recorder.triggers.fields import FieldPath
 
 @dataclass(kw_only=True)
 class DriveEvent(Trigger):
-    topic: Topic = Topic(DRIVE_EVENT_TOPIC)
+    topic: Topic = relative_topic(DRIVE_EVENT_TOPIC)
     field: str | None = None  # the text that describes the event; by default `event` or `data`, if there is one
     backward_time: Seconds = 30.0
     forward_time: Seconds = 5.0

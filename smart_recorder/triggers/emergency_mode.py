@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from smart_recorder.core.options import Texts, Topic
+from smart_recorder.core.options import Texts, Topic, relative_topic
 from smart_recorder.core.topics import CHASSIS_TOPIC
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Signal, Trigger
@@ -12,7 +12,7 @@ from smart_recorder.triggers.fields import FieldPath
 
 @dataclass(kw_only=True)
 class EmergencyMode(Trigger):
-    topic: Topic = Topic(CHASSIS_TOPIC)
+    topic: Topic = relative_topic(CHASSIS_TOPIC)
     field: str = "driving_mode"
     from_: Texts = ("1",)
     to: Texts = ("4",)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from smart_recorder.core.options import Topic
+from smart_recorder.core.options import Topic, relative_topic
 from smart_recorder.triggers.mean_shift import MeanShift
 
 
@@ -10,7 +10,7 @@ from smart_recorder.triggers.mean_shift import MeanShift
 class HardBrake(MeanShift):
     shift_name = "fall"
 
-    topic: Topic = Topic("/odom")
+    topic: Topic = relative_topic("odom")
     field: str = "twist.twist.linear.x"
     threshold: float = 3.5
 

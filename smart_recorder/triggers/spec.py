@@ -1,5 +1,6 @@
 """One entry of a config's `triggers`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import yaml
 
 from smart_recorder.core import options
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.topics import absolute_topic
+from smart_recorder.core.topics import RelativeName
 from smart_recorder.triggers.base import Trigger
 from smart_recorder.triggers.registry import find_trigger
 
@@ -34,11 +35,29 @@ class TriggerSpec(NamedTuple):
             raise options.error_at(keys["type"][1], str(error)) from None
         settings = options.fill(kind, node, f"trigger {type_name}", ignore=["type"])
         settings.name = settings.name or type_name.rpartition(":")[2]
-        settings.topic = options.Topic(absolute_topic(settings.topic)) if settings.topic else None
+        settings.topic = _as_topic(settings.topic) if settings.topic else None
         return cls(type_name, settings)
 
     def to_yaml(self) -> dict[str, Any]:
         return {"type": self.type, **options.plain(self.settings)}
 
+    def with_topics(self, resolve: Callable[[str], options.Topic]) -> "TriggerSpec":
+        """Resolves `topic`, and the relative names in any other key of a user's own class."""
+
+        def resolved(value: Any) -> Any:
+            if type(value) in (list, tuple):
+                return type(value)(map(resolved, value))
+            return resolve(value) if isinstance(value, RelativeName) else value
+
+        keys = options.option_names(self.settings).values()
+        values = {key.name: resolved(getattr(self.settings, key.name)) for key in keys}
+        values["topic"] = self.settings.topic and resolve(self.settings.topic)
+        return self._replace(settings=replace(self.settings, **values))
+
     def build(self) -> Trigger:
         return replace(self.settings)
+
+
+def _as_topic(name: str) -> options.Topic:
+    """A user's own class may give its topic as plain text."""
+    return options.Topic(name) if name.startswith("/") else options.relative_topic(name)

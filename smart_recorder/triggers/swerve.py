@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from smart_recorder.core.options import Seconds, Topic
+from smart_recorder.core.options import Seconds, Topic, relative_topic
 from smart_recorder.core.topics import CHASSIS_TOPIC
 from smart_recorder.triggers.mean_shift import MeanShift
 
 
 @dataclass(kw_only=True)
 class Swerve(MeanShift):
-    topic: Topic = Topic(CHASSIS_TOPIC)
+    topic: Topic = relative_topic(CHASSIS_TOPIC)
     field: str = "steering_percentage"
     threshold: float = 25.0
     backward_time: Seconds = 15.0
