@@ -64,9 +64,9 @@ class RosArguments:
         """Ours, as text. They hold for the whole recording, so one that is set for any of these nodes counts."""
         renamed = [rule.value for rule in self._rules if rule.name in _NODE_NAME_RULES]
         names = [*nodes, *renamed]
-        group = (self.namespace or "") + NAMESPACE
-        stated = [rule.value.removesuffix("/") for rule in self._rules if rule.name == "__ns"]
-        paths = [group, *(f"{namespace}/{name}" for namespace in (group, *stated) for name in names)]
+        robot = self.namespace or ""
+        group = robot + NAMESPACE
+        paths = [group, *(f"{namespace}/{name}" for namespace in (group, robot) for name in names)]
         values: dict[str, Any] = {}
         for flag, text in self._options:
             if flag == "--params-file":
