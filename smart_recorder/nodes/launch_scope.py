@@ -52,7 +52,7 @@ class Scope:
         """Raising is the only way to make `ros2 launch` exit 1, but it also stops every other node."""
         if self.is_alone:
             raise error
-        self._logger.error(f"smart_recorder is not running: {error}")
+        self._logger.error(f"{error}; the rest of the launch goes on")
 
 
 def describe(
