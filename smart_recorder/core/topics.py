@@ -21,6 +21,7 @@ DRIVE_EVENT_TOPIC = f"{NAMESPACE}/drive_event"
 HYPERFRAMES_TOPIC = f"{NAMESPACE}/hyperframes"
 LINK_STATUS_TOPIC = f"{NAMESPACE}/link_status"
 MARK_SERVICE = f"{NAMESPACE}/mark"
+CLOCK_TOPIC = "/clock"  # one for all robots
 PACKETS_TYPE = "smart_recorder/msg/Packets"
 
 ESSENTIAL_TOPICS = INTERVALS_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC  # always recorded, and found again by their names

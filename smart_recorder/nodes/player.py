@@ -12,7 +12,7 @@ from rosgraph_msgs.msg import Clock
 from std_srvs.srv import SetBool
 
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.topics import NAMESPACE
+from smart_recorder.core.topics import CLOCK_TOPIC, NAMESPACE
 from smart_recorder.core.units import LONGEST_SILENCE, SECOND
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node
@@ -20,7 +20,6 @@ from smart_recorder.nodes.publishers import Publishers
 from smart_recorder.nodes.viewer import event_markers, rviz2
 from smart_recorder.playback.playlist import Playlist, ReadAhead
 from smart_recorder.playback.rviz_view import MARKERS_TOPIC, Scene
-from smart_recorder.spool.timeline import CLOCK_TOPIC
 from smart_recorder.srv import Seek
 
 _CLOCK_PERIOD = 0.02

@@ -12,7 +12,7 @@ from rclpy.utilities import get_rmw_implementation_identifier
 from smart_recorder import msg
 from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
-from smart_recorder.core.topics import STATIC_INFO_TOPIC, STATS_TOPIC
+from smart_recorder.core.topics import CLOCK_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_distro, ros_node, wants_sim_time
 from smart_recorder.nodes.polling import poll, spinning
@@ -21,7 +21,7 @@ from smart_recorder.recorder import static_info
 from smart_recorder.recorder.arrivals import Intake, Shortfall
 from smart_recorder.recorder.session import Graph, Session
 from smart_recorder.spool.folders import OutputFolder
-from smart_recorder.spool.timeline import CLOCK_TOPIC, read_clocks
+from smart_recorder.spool.timeline import read_clocks
 from smart_recorder.udp.capture import Capture
 
 log = logging.getLogger(__name__)

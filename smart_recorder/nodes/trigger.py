@@ -12,14 +12,14 @@ from rclpy.node import Node
 from smart_recorder import msg
 from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Event
-from smart_recorder.core.topics import INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
+from smart_recorder.core.topics import CLOCK_TOPIC, INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node, wants_sim_time
 from smart_recorder.nodes.polling import poll, spinning
 from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.recorder.arrivals import waiting_times
 from smart_recorder.recorder.stalls import StallDetector
-from smart_recorder.spool.timeline import CLOCK_TOPIC, SimTimeline, WallTimeline, read_clocks
+from smart_recorder.spool.timeline import SimTimeline, WallTimeline, read_clocks
 from smart_recorder.triggers.engine import TriggerEngine
 
 log = logging.getLogger(__name__)

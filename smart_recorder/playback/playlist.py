@@ -9,8 +9,7 @@ from smart_recorder.clips.latched import is_carried
 from smart_recorder.clips.selection import lead_in_at
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event, Message
-from smart_recorder.core.topics import is_replayed
-from smart_recorder.spool.timeline import CLOCK_TOPIC
+from smart_recorder.core.topics import CLOCK_TOPIC, is_replayed
 
 _AHEAD_BYTES = 256 << 20
 _MESSAGE_OVERHEAD = 10_000  # which also bounds how many small ones wait

@@ -11,6 +11,7 @@ from smart_recorder.clips.latched import LatchedStore, is_carried
 from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.topics import CLOCK_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import RecordType
@@ -21,7 +22,7 @@ from smart_recorder.recorder.packer import Packer
 from smart_recorder.recorder.stalls import StallDetector
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Segment, Spool
-from smart_recorder.spool.timeline import CLOCK_TOPIC, Reading, SimTimeline, WallTimeline
+from smart_recorder.spool.timeline import Reading, SimTimeline, WallTimeline
 from smart_recorder.spool.writer import SpoolWriter
 
 log = logging.getLogger(__name__)

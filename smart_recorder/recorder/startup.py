@@ -17,10 +17,10 @@ from smart_recorder.config.ros_arguments import RosArguments, namespace_argument
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files, options
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.topics import CLOCK_TOPIC
 from smart_recorder.recorder.restarts import NODES
 from smart_recorder.recorder.static_info import read_config_files
 from smart_recorder.spool.folders import OutputFolder
-from smart_recorder.spool.timeline import CLOCK_TOPIC
 from smart_recorder.udp.sockets import open_socket
 
 DEFAULT_OUTPUT = "recordings"

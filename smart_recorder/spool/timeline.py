@@ -10,12 +10,11 @@ import numpy as np
 
 from smart_recorder.core.batch import EMPTY, Batch
 from smart_recorder.core.model import Message
+from smart_recorder.core.topics import CLOCK_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.cdr import leading_time
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import Record, RecordType
-
-CLOCK_TOPIC = "/clock"
 
 _STEP = SECOND // 10  # slewing moves both clocks alike, so only a step or a suspend parts them
 _MAX_WAITING_BYTES = 64 << 20
