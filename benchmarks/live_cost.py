@@ -12,73 +12,133 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
 import processes
 from processes import HERE, SMART_RECORDER, running
 from rosbags.rosbag2 import Reader
 
 PROFILE = HERE.parent / "config/fastdds_large_messages.xml"
+WARM_UP = 3
 QUIET = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
+class Case(NamedTuple):
+    """`flags` are for publish_load.py. With None, nothing is published."""
+
+    flags: list[str] | None
+    has_profile: bool = False
+
+
+COST_CASES = {
+    "reference": Case([], has_profile=True),
+    "reference-defaults": Case([]),
+    "small": Case(["--only-small", "--small-topics", "50", "--small-rate", "10"]),
+    "idle": Case(None),
+}
+
+
+class Usage(NamedTuple):
+    """`cpu` is in percent of a core."""
+
+    label: str
+    cpu: float
+    megabytes: float
+
+
 @contextlib.contextmanager
-def load(seconds: float, *flags: str) -> Iterator[subprocess.Popen[str]]:
+def load(seconds: float, *flags: object) -> Iterator[subprocess.Popen[str]]:
     command = sys.executable, HERE / "publish_load.py", "--seconds", seconds, *flags
     with running(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as publisher:
-        for line in publisher.stderr:
-            if line.startswith("publishing"):
-                break
+        said = ""
+        while not (line := publisher.stderr.readline()).startswith("publishing"):
+            if not line:
+                sys.exit(f"the load did not start: {said}")
+            said += line
         yield publisher
         publisher.wait()
 
 
-def ours(folder: Path, config: str) -> list[object]:
+def ours(folder: Path, config: str = "{}") -> list[object]:
     (folder / "config.yaml").write_text(config)
     return [*SMART_RECORDER, "record", "--config", folder / "config.yaml", "-o", folder / "out"]
 
 
-def peer(folder: Path, compress: bool, bare: bool) -> list[object]:
-    if bare or not shutil.which("ros2"):
-        return [sys.executable, HERE / "bare_recorder.py", folder / "out", *["--zstd"] * compress]
-    return [
-        "ros2",
-        "bag",
-        "record",
-        "--all",
-        "-o",
-        folder / "out",
-        *["--storage-preset-profile", "zstd_fast"] * compress,
-    ]
+def rosbag2(folder: Path) -> list[object]:
+    if not shutil.which("ros2"):
+        sys.exit("this measurement needs `ros2 bag record`: source a ROS 2 installation that has rosbag2")
+    # Not --all, or it would pay for our status topics.
+    topics = "--regex", "^/(points|camera/|imu_)"
+    return ["ros2", "bag", "record", *topics, "--storage-preset-profile", "zstd_fast", "-o", folder / "bag"]
+
+
+def use_profile(is_used: bool) -> None:
+    """For every process started from now on."""
+    for variable in "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE":
+        os.environ.pop(variable, None)
+        if is_used:
+            os.environ[variable] = str(PROFILE)
+
+
+def wait_until_quiet(pids: list[int]) -> None:
+    """Starting up is not what is measured. It is over when half a second takes under a tenth of a core."""
+    before = -1.0
+    for _ in range(60):
+        if (now := sum(map(processes.cpu_seconds, pids))) - before < 0.05:
+            return
+        before = now
+        time.sleep(0.5)
+
+
+def measure(pids: list[int], seconds: float) -> list[list[Usage]]:
+    """For each of `pids`, what it and each of its descendants use. Memory is the median of a sample every second."""
+    families = [processes.family(pid) for pid in pids]
+    members = [member for family in families for member in family]
+    started, before = time.monotonic(), {pid: processes.own_cpu_seconds(pid) for pid in members}
+    samples = defaultdict(list)
+    while time.monotonic() < started + seconds:
+        time.sleep(1)
+        for pid in members:
+            samples[pid].append(processes.own_megabytes_in_memory(pid))
+    elapsed = time.monotonic() - started
+    cpu = {pid: 100 * (processes.own_cpu_seconds(pid) - before[pid]) / elapsed for pid in members}
+    return [[Usage(processes.label(pid), cpu[pid], median(samples[pid])) for pid in family] for family in families]
+
+
+def run_case(case: Case, recorders: list[Callable[[Path], list[object]]], seconds: float) -> list[list[Usage]]:
+    use_profile(case.has_profile)
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        started = [stack.enter_context(running(*recorder(folder), **QUIET)) for recorder in recorders]
+        pids = [process.pid for process in started]
+        wait_until_quiet(pids)
+        if case.flags is not None:
+            stack.enter_context(load(WARM_UP + seconds + 1, *case.flags, "--subscribers", len(pids)))
+        time.sleep(WARM_UP)
+        if any(process.poll() is not None for process in started):
+            sys.exit("a recorder ended by itself")
+        return measure(pids, seconds)
 
 
 def cost(arguments: argparse.Namespace) -> None:
-    print("| Recorder | CPU, % of a core | Written, MB/s | Memory, MB |\n|---|---|---|---|")
-    commands = {
-        "peer": lambda folder: peer(folder, False, arguments.bare),
-        "`codec: none`": lambda folder: ours(folder, "spool: {codec: none}"),
-        "peer with zstd": lambda folder: peer(folder, True, arguments.bare),
-        "`codec: fast`": lambda folder: ours(folder, "spool: {codec: fast}"),
-    }
-    for name, command in commands.items():
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            running(*command(Path(folder)), **QUIET) as recorder,
-            load(arguments.seconds + 3),
-        ):
-            time.sleep(2)
-            meters = processes.cpu_seconds, processes.bytes_written
-            before = [meter(recorder.pid) for meter in meters]
-            time.sleep(arguments.seconds)
-            cpu, written = (
-                (meter(recorder.pid) - start) / arguments.seconds for meter, start in zip(meters, before, strict=True)
-            )
-            memory = processes.megabytes_in_memory(recorder.pid)
-            print(
-                f"| {name} | {100 * cpu:.0f} | {written / 1e6:.1f} | {memory:.0f} |",
-                flush=True,
-            )
+    """Both recorders take the same messages at the same time, so other work on the machine slows both alike."""
+    print("| Case | CPU, % of a core | rosbag2 | Ratio | PSS, MB | rosbag2 | Ratio |\n|---|---|---|---|---|---|---|")
+    details = []
+    for name in arguments.case or COST_CASES:
+        groups = [[ours], [rosbag2]] if arguments.in_turn else [[ours, rosbag2]]
+        both = [family for group in groups for family in run_case(COST_CASES[name], group, arguments.seconds)]
+        cpu, peer_cpu = (sum(usage.cpu for usage in family) for family in both)
+        memory, peer_memory = (sum(usage.megabytes for usage in family) for family in both)
+        print(
+            f"| {name} | {cpu:.2f} | {peer_cpu:.2f} | {cpu / peer_cpu:.2f} "
+            f"| {memory:.0f} | {peer_memory:.0f} | {memory / peer_memory:.2f} |",
+            flush=True,
+        )
+        details += [f"| {name} | {usage.label} | {usage.cpu:.2f} | {usage.megabytes:.0f} |" for usage in both[0]]
+    print("\n| Case | Our process | CPU, % of a core | PSS, MB |\n|---|---|---|---|", *details, sep="\n")
 
 
 def sequences(bag: Path) -> dict[str, list[int]]:
@@ -162,7 +222,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measurement", choices=measurements)
     parser.add_argument("--seconds", type=float, default=20, help="for cost")
-    parser.add_argument("--bare", action="store_true", help="for cost: the bare loop, even where ros2 is installed")
+    parser.add_argument("--case", action="append", choices=COST_CASES, help="only this case; can be repeated")
+    parser.add_argument("--in-turn", action="store_true", help="one recorder after the other, not both at once")
     parser.add_argument("--only-reliable", action="store_true", help="for loss")
     parser.add_argument("--minutes", type=int, default=20, help="for soak")
     arguments = parser.parse_args()

@@ -35,6 +35,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--lidar", default="ouster_os1_128_lowrate", help="a set in data/lidar")
     parser.add_argument("--small-topics", type=int, default=30)
+    parser.add_argument("--small-rate", type=int, default=100, choices=[1, 10, 20, 50, 100], help="in Hz")
+    parser.add_argument("--subscribers", type=int, default=1, help="how many to wait for, on each topic")
     parser.add_argument("--best-effort", action="store_true")
     parser.add_argument("--only-small", action="store_true")
     args = parser.parse_args()
@@ -44,7 +46,7 @@ def main() -> None:
         ("/camera/image_raw", Image, 10, frames(DATA / "camera/kinect", "/camera/image_raw")),
     ]
     sources = [] if args.only_small else sources
-    sources += [(f"/imu_{n}", Imu, 100, [serialize_message(Imu())]) for n in range(args.small_topics)]
+    sources += [(f"/imu_{n}", Imu, args.small_rate, [serialize_message(Imu())]) for n in range(args.small_topics)]
 
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     os.environ.setdefault("ROS_DOMAIN_ID", "91")
@@ -55,10 +57,10 @@ def main() -> None:
         topic: node.create_publisher(kind, topic, QoSProfile(depth=hz, reliability=reliability))
         for topic, kind, hz, _ in sources
     }
-    deadline = time.monotonic() + 30
-    while not all(publisher.get_subscription_count() for publisher in publishers.values()):
+    deadline = time.monotonic() + 60
+    while not all(publisher.get_subscription_count() >= args.subscribers for publisher in publishers.values()):
         if time.monotonic() > deadline:
-            sys.exit("no subscriber on some topics after 30 s")
+            sys.exit("too few subscribers on some topics after 60 s")
         time.sleep(0.05)
     time.sleep(1)
     print("publishing", file=sys.stderr, flush=True)
