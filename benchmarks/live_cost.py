@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -39,6 +40,12 @@ COST_CASES = {
     "small": Case(["--only-small", "--small-topics", "50", "--small-rate", "10"]),
     "idle": Case(None),
 }
+LOSS_CASES = {
+    "reliable": Case([]),
+    "best-effort": Case(["--best-effort"]),
+    "reliable-profile": Case([], has_profile=True),
+    "best-effort-profile": Case(["--best-effort"], has_profile=True),
+}
 
 
 class Usage(NamedTuple):
@@ -59,7 +66,6 @@ def load(seconds: float, *flags: object) -> Iterator[subprocess.Popen[str]]:
                 sys.exit(f"the load did not start: {said}")
             said += line
         yield publisher
-        publisher.wait()
 
 
 def ours(folder: Path, config: str = "{}") -> list[object]:
@@ -149,36 +155,58 @@ def sequences(bag: Path) -> dict[str, list[int]]:
     return found
 
 
+def spooled(folder: Path) -> dict[str, int]:
+    info = json.loads(subprocess.check_output([*SMART_RECORDER, "info", folder / "out/spool", "--json"]))
+    return {name: topic["count"] for name, topic in info["topics"].items()}
+
+
+def bagged(folder: Path) -> dict[str, int]:
+    with Reader(folder / "bag") as reader:
+        return {name: topic.msgcount for name, topic in reader.topics.items()}
+
+
 def loss(arguments: argparse.Namespace) -> None:
-    """60 s, with a 25 + 10 s event. The output is read with rosbags, by the sequence number in each message."""
-    print("| Publishers | Sent | Lost | Clouds in the clip | Topics with a hole | Peak MB |\n|---|---|---|---|---|---|")
-    profile = {"FASTRTPS_DEFAULT_PROFILES_FILE": str(PROFILE)}
-    cases = [("reliable", [], {}), ("reliable, with the profile", [], profile)]  # the profile stays set, so it is last
-    if not arguments.only_reliable:
-        cases.append(("best-effort, with the profile", ["--best-effort"], profile))
-    for name, flags, variables in cases:
-        os.environ.update(variables)
+    """The recorders take turns, since one subscriber changes what the publisher does for the other."""
+    print("| Publishers | Recorder | Sent | Small lost | Large lost | CPU, % | Publisher's CPU, % |")
+    print("|---|---|---|---|---|---|---|")
+    config = f"max_backward_time: {arguments.seconds + 60}"  # the spool keeps it all
+    recorders = {"ours": (lambda folder: ours(folder, config), spooled), "rosbag2": (rosbag2, bagged)}
+    for name, recorder in itertools.product(arguments.case or LOSS_CASES, arguments.recorder or recorders):
+        case, (command, count) = LOSS_CASES[name], recorders[recorder]
+        use_profile(case.has_profile)
+        with tempfile.TemporaryDirectory() as scratch:
+            with running(*command(Path(scratch)), **QUIET) as process:
+                wait_until_quiet([process.pid])
+                with load(arguments.seconds, *case.flags) as publisher:
+                    usages = measure([process.pid, publisher.pid], arguments.seconds)
+                    sent = json.loads(publisher.communicate()[0])["sent"]
+            kept = count(Path(scratch))
+        lost = {topic: number - kept.get(topic, 0) for topic, number in sent.items()}
+        small = sum(number for topic, number in lost.items() if topic.startswith("/imu"))
+        cpu, publisher_cpu = (sum(usage.cpu for usage in family) for family in usages)
+        print(
+            f"| {name} | {recorder} | {sum(sent.values()):,} | {small:,} | {sum(lost.values()) - small} "
+            f"| {cpu:.0f} | {publisher_cpu:.0f} |",
+            flush=True,
+        )
+
+
+def clip(arguments: argparse.Namespace) -> None:
+    """60 s, with a 25 + 10 s event. The clip is read with rosbags, by the sequence number in each message."""
+    print("| Publishers | Clouds in the clip | Topics with a gap | Peak MB |\n|---|---|---|---|")
+    config = "triggers: [{type: regular_interval, period: 35, backward_time: 25, forward_time: 10}]\nstop_timeout: 100"
+    for name in arguments.case or LOSS_CASES:
+        use_profile(LOSS_CASES[name].has_profile)
         with tempfile.TemporaryDirectory() as scratch:
             folder, memory = Path(scratch), 0.0
-            config = "triggers: [{type: regular_interval, period: 35, backward_time: 25, forward_time: 10}]"
-            config += "\nstop_timeout: 100"
-            with running(*ours(folder, config), **QUIET) as recorder, load(60, *flags) as publisher:
+            with running(*ours(folder, config), **QUIET) as recorder, load(60, *LOSS_CASES[name].flags) as publisher:
                 while publisher.poll() is None:
                     memory = max(memory, processes.megabytes_in_memory(recorder.pid))
                     time.sleep(1)
                 sent = json.loads(publisher.stdout.readline())["sent"]
-            spooled = json.loads(subprocess.check_output([*SMART_RECORDER, "info", folder / "out/spool", "--json"]))[
-                "topics"
-            ]
-            small, clip = (sequences(min(folder.glob(f"out/2*/{bag}"))) for bag in ("continuous", "clips/*"))
-            lost = sum(
-                n - (len(set(small[t])) if t.startswith("/imu") else spooled[t]["count"]) for t, n in sent.items()
-            )
-            holes = sum(clip[topic] != list(range(clip[topic][0], clip[topic][-1] + 1)) for topic in sent)
-            print(
-                f"| {name} | {sum(sent.values()):,} | {lost} | {len(clip['/points'])} | {holes} | {memory:.0f} |",
-                flush=True,
-            )
+            kept = sequences(min(folder.glob("out/2*/clips/*")))
+            gaps = sum(kept[topic] != list(range(kept[topic][0], kept[topic][-1] + 1)) for topic in sent)
+            print(f"| {name} | {len(kept['/points'])} | {gaps} | {memory:.0f} |", flush=True)
 
 
 def soak(arguments: argparse.Namespace) -> None:
@@ -218,16 +246,21 @@ def soak(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    measurements = {"cost": cost, "loss": loss, "soak": soak}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measurement", choices=measurements)
-    parser.add_argument("--seconds", type=float, default=20, help="for cost")
-    parser.add_argument("--case", action="append", choices=COST_CASES, help="only this case; can be repeated")
-    parser.add_argument("--in-turn", action="store_true", help="one recorder after the other, not both at once")
-    parser.add_argument("--only-reliable", action="store_true", help="for loss")
-    parser.add_argument("--minutes", type=int, default=20, help="for soak")
+    measurements = parser.add_subparsers(required=True, metavar="cost, loss, clip or soak")
+    parsers = {}
+    for run, cases in (cost, COST_CASES), (loss, LOSS_CASES), (clip, LOSS_CASES), (soak, None):
+        parsers[run] = measurements.add_parser(run.__name__, description=run.__doc__)
+        parsers[run].set_defaults(run=run)
+        if cases:
+            parsers[run].add_argument("--case", action="append", choices=cases, help="only this one; can be repeated")
+    for run in cost, loss:
+        parsers[run].add_argument("--seconds", type=int, default=20)
+    parsers[cost].add_argument("--in-turn", action="store_true", help="one recorder after the other, not both at once")
+    parsers[loss].add_argument("--recorder", action="append", choices=["ours", "rosbag2"], help="only this one")
+    parsers[soak].add_argument("--minutes", type=int, default=20)
     arguments = parser.parse_args()
-    measurements[arguments.measurement](arguments)
+    arguments.run(arguments)
 
 
 if __name__ == "__main__":

@@ -76,7 +76,7 @@ def main() -> None:
                 publishers[topic].publish(b"".join((payload[:4], stamp, memoryview(payload)[12:])))
                 sent[topic] += 1
     print(json.dumps({"seconds": time.monotonic() - start, "sent": sent}), flush=True)
-    time.sleep(2)  # lets reliable subscribers catch up
+    time.sleep(4)  # lets reliable subscribers catch up: Fast DDS offers a repair every 3 s
 
 
 if __name__ == "__main__":

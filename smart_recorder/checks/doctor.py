@@ -21,6 +21,7 @@ from smart_recorder.udp.sockets import sysctl_line
 
 _DDS_BUFFER, _BACKLOG, _COALESCING = 8 << 20, 5000, 100
 _BIG_MESSAGE = 512 << 10  # Fast DDS's default shared memory
+_UDP_HEADROOM = 2  # the next large message can come before the last one is read
 _OLD_PROFILE_VARIABLE, _WITH_FAST_DDS_2 = "FASTRTPS_DEFAULT_PROFILES_FILE", ("humble", "iron", "jazzy")
 _SIOCETHTOOL, _GET_COALESCING = 0x8946, 0x0E
 _PROBE_BYTES, _HEADROOM = 64 << 20, 2
@@ -35,7 +36,7 @@ class Finding(NamedTuple):
 
 
 class Observation(NamedTuple):
-    """What was seen of the running robot."""
+    """What was seen of the running robot. `udp_capacity` is 0 unless the recorder would choose to receive by UDP."""
 
     distro: str
     rmw: str
@@ -43,6 +44,7 @@ class Observation(NamedTuple):
     largest_message: int
     topics: set[str]
     problems: list[str]
+    udp_capacity: int = 0
 
 
 def check_network(config: Config, largest_message: int, root: Path = Path("/")) -> Iterator[Finding]:
@@ -84,17 +86,23 @@ def _coalescing(card: str) -> int | None:
     return values[1]
 
 
-def check_graph(config: Config, seen: Observation) -> Iterator[Finding]:
+def judge_profile(seen: Observation) -> Finding:
     variable = _OLD_PROFILE_VARIABLE if seen.distro in _WITH_FAST_DDS_2 else "FASTDDS_DEFAULT_PROFILES_FILE"
     profile = os.environ.get(variable) or os.environ.get(_OLD_PROFILE_VARIABLE)
     fix = f"export {variable}={shlex.quote(str(files.shipped('config') / 'fastdds_large_messages.xml'))}"
     if profile and not Path(profile).is_file():
-        yield Finding("DDS profile", f"{profile} does not exist", fix)
-    elif "fastrtps" in seen.rmw and not profile and seen.largest_message > _BIG_MESSAGE:
-        text = f"messages of {seen.largest_message / 1e6:.1f} MB overflow Fast DDS's default shared memory"
-        yield Finding("DDS profile", text, f"{fix}  # for the publishers too")
-    else:
-        yield Finding("DDS profile", profile or f"{seen.rmw} needs none for these messages")
+        return Finding("DDS profile", f"{profile} does not exist", fix)
+    if profile or "fastrtps" not in seen.rmw or seen.largest_message <= _BIG_MESSAGE:
+        return Finding("DDS profile", profile or f"{seen.rmw} needs none for these messages")
+    messages = f"messages of {seen.largest_message / 1e6:.1f} MB"
+    if seen.largest_message * _UDP_HEADROOM <= seen.udp_capacity:
+        return Finding("DDS profile", f"the recorder needs none, since it takes {messages} by UDP")
+    place = f"a socket buffer of {seen.udp_capacity / 1e6:.1f} MB" if seen.udp_capacity else "Fast DDS's shared memory"
+    return Finding("DDS profile", f"{messages} can overflow {place}", f"{fix}  # for the publishers too")
+
+
+def check_graph(config: Config, seen: Observation) -> Iterator[Finding]:
+    yield judge_profile(seen)
     for problem in seen.problems:
         is_missing = "not installed" in problem
         yield Finding(

@@ -16,6 +16,7 @@ from smart_recorder.config.ros_arguments import RosArguments
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.shutdown import defer_teardown
 from smart_recorder.core.topics import NAMESPACE
+from smart_recorder.nodes.transport import chosen_transport
 
 _closers: list[Callable[[], None]] = []
 _remapped_nodes: list[Node] = []
@@ -42,12 +43,13 @@ def ros_node(name: str, ros_arguments: Sequence[str] = ()) -> Iterator[tuple[Nod
     ros = RosArguments(ros_arguments)
     own_rules = [f"__ns:={ros.namespace or ''}{NAMESPACE}", *map(":=".join, ros.remaps(name).items())]
     parameters = ros.parameters(name)
-    try:
-        rclpy.init(args=[name, *ros_arguments], signal_handler_options=SignalHandlerOptions.NO)
-    except RuntimeError as error:
-        raise InputError(f"ROS cannot start: {error}") from None
-    # A node's own rules come before those of the process.
-    node = Node(name, cli_args=["--ros-args", *(word for rule in own_rules for word in ("-r", rule))])
+    with chosen_transport(name):
+        try:
+            rclpy.init(args=[name, *ros_arguments], signal_handler_options=SignalHandlerOptions.NO)
+        except RuntimeError as error:
+            raise InputError(f"ROS cannot start: {error}") from None
+        # A node's own rules come before those of the process.
+        node = Node(name, cli_args=["--ros-args", *(word for rule in own_rules for word in ("-r", rule))])
     _declare_read_only(node, parameters)
     if ros.remaps(name, node.get_name()):
         _remapped_nodes.append(node)

@@ -14,6 +14,7 @@ from smart_recorder.hyperframe.packing import WindowCoder
 from smart_recorder.nodes.context import ros_distro, ros_node
 from smart_recorder.nodes.polling import spinning
 from smart_recorder.nodes.subscriptions import Subscriptions
+from smart_recorder.nodes.transport import udp_capacity
 from smart_recorder.udp.capture import Capture
 
 _DISCOVERY_TIME = 1.5
@@ -40,4 +41,6 @@ def observe(config: Config, seconds: float, ros_arguments: Sequence[str]) -> Obs
         rate = stored / (time.monotonic() - start)
         subscriptions.stop_waiting()
         problems = list(subscriptions.warnings.values())
-        return Observation(ros_distro(), get_rmw_implementation_identifier(), rate, largest, topics, problems)
+        return Observation(
+            ros_distro(), get_rmw_implementation_identifier(), rate, largest, topics, problems, udp_capacity()
+        )

@@ -37,3 +37,11 @@ def test_a_dds_profile_counts_only_in_a_variable_that_the_distro_reads(monkeypat
     monkeypatch.setattr("os.environ", {f"{exported}_DEFAULT_PROFILES_FILE": __file__})
     finding = next(doctor.check_graph(Config(), doctor.Observation(distro, "rmw_fastrtps_cpp", 0, 10**7, set(), [])))
     assert finding.fix.partition("_")[0] == fix
+
+
+@pytest.mark.parametrize(("capacity", "text"), [(0, "shared memory"), (8 << 20, "8.4 MB"), (64 << 20, "by UDP")])
+def test_large_messages_need_the_profile_unless_the_socket_buffer_holds_them(monkeypatch, capacity, text):
+    monkeypatch.setattr("os.environ", {})
+    finding = doctor.judge_profile(doctor.Observation("jazzy", "rmw_fastrtps_cpp", 0, 10**7, set(), [], capacity))
+    assert finding.text.endswith(text)
+    assert ("fastdds_large_messages.xml" in finding.fix) == (text != "by UDP")

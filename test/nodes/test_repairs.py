@@ -17,7 +17,8 @@ FIRES_AT = STOPS_AT + 6  # the seventh of ten samples at rest takes 21 m/s off t
 
 
 def test_messages_that_dds_holds_back_for_a_repair_keep_their_order_and_their_brake(robot):
-    recorder = robot.record("triggers: [{type: hard_brake, window_samples: 10, threshold: 20}]")
+    by_shared_memory = {"FASTDDS_BUILTIN_TRANSPORTS": "DEFAULT"}
+    recorder = robot.record("triggers: [{type: hard_brake, window_samples: 10, threshold: 20}]", env=by_shared_memory)
     odometry, bulk = robot.publisher("/odom", Odometry, subscribers=2), robot.publisher("/bulk")
     readers, sent = [recorder.nodes()[verb] for verb in ("recorder", "trigger")], []
 
