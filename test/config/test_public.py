@@ -7,7 +7,7 @@ from smart_recorder import load_config, post_process
 from smart_recorder.config.loader import dump_config
 from smart_recorder.config.public import public_recorded_config
 from smart_recorder.recorder import static_info
-from smart_recorder.recorder.startup import prepare_output, save_config
+from smart_recorder.recorder.startup import SavedConfig, prepare_output
 from smart_recorder.report.page import write_report
 
 from support.bags import braking_drive
@@ -63,5 +63,5 @@ def test_a_cut_has_no_secret_and_its_report_imports_no_trigger(config, tmp_path)
 
 def test_only_its_owner_can_read_the_saved_config(config, tmp_path):
     output = prepare_output(config, tmp_path / "out")
-    assert save_config(config, output)
+    assert SavedConfig(config, output).save()
     assert output.saved_config.stat().st_mode & 0o077 == 0
