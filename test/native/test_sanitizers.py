@@ -11,7 +11,13 @@ import pytest
 
 from support import ROOT
 
-TESTS = {"_receiver": "nodes/test_receiver.py", "_planes": "hyperframe/test_planes.py"}
+TESTS = {
+    "_planes": "hyperframe/test_planes.py",
+    "_receiver": "nodes/test_receiver.py",
+    "_stand_in": "nodes/test_stand_in.py",
+    "_udp": "udp/test_capture.py",
+}
+WITH_ROS = ["_receiver", "_stand_in"]
 # The sanitized module is found before the installed one.
 RUN = """
 import importlib, sys, pytest, smart_recorder
@@ -21,6 +27,10 @@ status = pytest.main(arguments)
 assert sys.modules[f"smart_recorder.{module}"].__file__.startswith(folder)
 sys.exit(status)
 """
+
+
+def test_every_native_module_has_tests_here():
+    assert TESTS.keys() == {path.stem for path in ROOT.glob("native/*.cpp")}
 
 
 def library(name):
@@ -54,11 +64,12 @@ def run_sanitized(module, folder):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_the_receive_loop(domain, tmp_path):
+@pytest.mark.parametrize("module", WITH_ROS)
+def test_a_module_that_needs_ros(module, domain, tmp_path):
     pytest.importorskip("rclpy")
-    run_sanitized("_receiver", tmp_path)
+    run_sanitized(module, tmp_path)
 
 
-@pytest.mark.parametrize("module", sorted(TESTS.keys() - {"_receiver"}))
+@pytest.mark.parametrize("module", sorted(TESTS.keys() - WITH_ROS))
 def test_a_module_that_needs_no_ros(module, tmp_path):
     run_sanitized(module, tmp_path)
