@@ -104,6 +104,14 @@ PyObject* unsubscribe(PyObject*, PyObject* arguments) {
   return none_if(call(capsule, [&](Handle& receiver) { receiver->unsubscribe(number, key); }));
 }
 
+PyObject* set_heartbeat(PyObject*, PyObject* arguments) {
+  PyObject* capsule;
+  long long number;
+  int is_heartbeat;
+  if (!PyArg_ParseTuple(arguments, "OLp", &capsule, &number, &is_heartbeat)) return nullptr;
+  return none_if(call(capsule, [&](Handle& receiver) { receiver->set_heartbeat(number, is_heartbeat); }));
+}
+
 PyObject* wait_for_work(PyObject*, PyObject* arguments) {
   PyObject* capsule;
   long long timeout;
@@ -136,6 +144,7 @@ PyMethodDef methods[] = {
     {"close", close_receiver, METH_O, nullptr},
     {"subscribe", subscribe, METH_VARARGS, nullptr},
     {"unsubscribe", unsubscribe, METH_VARARGS, nullptr},
+    {"set_heartbeat", set_heartbeat, METH_VARARGS, nullptr},
     {"wait", wait_for_work, METH_VARARGS, nullptr},
     {"take", take, METH_O, nullptr},
     {nullptr, nullptr, 0, nullptr},

@@ -95,6 +95,12 @@ class Receiver {
     if (topic->second.subscriptions.empty()) topics_.erase(topic);
   }
 
+  void set_heartbeat(int64_t number, bool is_heartbeat) {
+    auto topic = topics_.find(number);
+    if (topic == topics_.end()) return;
+    for (auto& [key, subscription] : topic->second.subscriptions) subscription->is_heartbeat = is_heartbeat;
+  }
+
   // Returns early if a history is filling up, and on request when any message comes or the graph changes.
   // A change of the graph that is not asked for is kept for a later call.
   Wake wait(int64_t timeout, bool for_any_message, bool for_graph) {

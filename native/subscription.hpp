@@ -69,6 +69,8 @@ class Alarm {
 
 class Subscription {
  public:
+  std::atomic<bool> is_heartbeat{false};  // then its messages do not end a wait for any message
+
   Subscription(rcl_node_t* node, Alarm& alarm, const rosidl_message_type_support_t* type, const char* topic,
                const rmw_qos_profile_t& qos)
       : node_(node), alarm_(alarm), depth_(qos.depth) {
@@ -133,8 +135,9 @@ class Subscription {
       for (; arrivals.size() > 4 * subscription.depth_; ++subscription.forgotten_) arrivals.pop_front();
       waiting = arrivals.size();
     }
-    subscription.alarm_.has_messages = true;
-    if (subscription.alarm_.on_any_message || 4 * waiting >= subscription.depth_) subscription.alarm_.ring();
+    bool is_news = !subscription.is_heartbeat;
+    if (is_news) subscription.alarm_.has_messages = true;
+    if ((is_news && subscription.alarm_.on_any_message) || 4 * waiting >= subscription.depth_) subscription.alarm_.ring();
   }
 
   // The middleware asks for room once it knows the size, and fills it afterwards.

@@ -102,14 +102,20 @@ def _overlay_apollo(content: bytes, name: str) -> Config:
         raise InputError(re.sub(r", line \d+:", ":", str(error), count=1)) from None
 
 
-def dump_config(config: Config) -> str:
-    values = options.plain(config)
-    # Left out when unused, since post_process knows its finished outputs by a digest of this text.
+def config_values(config: Config) -> dict[str, Any]:
+    """As plain values. Keys that release 0.1.0 lacked are left out while unused, since post_process knows its
+    finished outputs by a digest of them.
+    """
+    values: dict[str, Any] = options.plain(config)
     if not config.namespace:
         del values["namespace"]
     if not config.topics.include:
         del values["topics"]["include"]
-    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+    return values
+
+
+def dump_config(config: Config) -> str:
+    return yaml.safe_dump(config_values(config), sort_keys=False, allow_unicode=True)
 
 
 def _find(source: str | Path) -> Path:

@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from smart_recorder.config.loader import config_values
 from smart_recorder.config.schema import Config
 from smart_recorder.core import options
 from smart_recorder.core.redaction import HIDDEN, without_url_credentials
@@ -35,7 +36,7 @@ _PUBLIC_KEYS = {
 
 def public_config(config: Config) -> str:
     """As YAML."""
-    return _public_yaml(options.plain(config))
+    return _public_yaml(config_values(config))
 
 
 def public_recorded_config(text: str) -> str:

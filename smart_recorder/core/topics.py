@@ -22,9 +22,11 @@ HYPERFRAMES_TOPIC = f"{NAMESPACE}/hyperframes"
 LINK_STATUS_TOPIC = f"{NAMESPACE}/link_status"
 MARK_SERVICE = f"{NAMESPACE}/mark"
 CLOCK_TOPIC = "/clock"  # one for all robots
+DIAGNOSTICS_TOPIC = "/diagnostics"  # likewise
 PACKETS_TYPE = "smart_recorder/msg/Packets"
 
 ESSENTIAL_TOPICS = INTERVALS_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC  # always recorded, and found again by their names
+HEARTBEAT_TOPICS = STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC, DIAGNOSTICS_TOPIC  # ours speak once a second
 ABSOLUTE_NAME = re.compile(r"(/[A-Za-z_]\w*)+", re.ASCII)
 _MAX_NAMESPACE = 180  # ROS limits a whole name to 247 characters
 

@@ -22,6 +22,7 @@ _MIN_BINS = 8
 _STEP_BINS = 3
 _MIN_STEP, _EARLY_STEP = SECOND // 200, SECOND // 5
 _MAX_TRACKED = 2000
+_FEW_MESSAGES = 16  # below this, numpy costs more than it saves
 
 
 class Clock(NamedTuple):
@@ -151,6 +152,9 @@ class SensorClocks:
 
     def add_batch(self, batch: Batch) -> None:
         """Like `add`, but with one step for each topic and second, not for each message."""
+        if len(batch) < _FEW_MESSAGES:
+            self.add(batch)
+            return
         if not (stamped := batch.where(attrgetter("stamped"))):
             return
         stamps = leading_times(stamped)

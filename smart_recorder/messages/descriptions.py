@@ -39,7 +39,7 @@ def definition_from(description: Any, sources: Iterable[Any]) -> str:
 
 
 def _spelling(field_type: Any) -> str:
-    kind, item = divmod(field_type.type_id, _IDS_PER_KIND)
+    kind, item = divmod(int(field_type.type_id), _IDS_PER_KIND)
     suffixes = ["", f"[{field_type.capacity}]", f"[<={field_type.capacity}]", "[]"]
     if kind >= len(suffixes) or item not in (_NESTED, *_PLAIN, *_BOUNDED):
         raise ValueError(f"a .msg file cannot hold a field of type {field_type.type_id}")

@@ -88,6 +88,6 @@ def run(settings: Link, ros_arguments: Sequence[str], should_stop: Callable[[], 
         sender = _LinkSender(node, settings)
         with spinning(executor):
             wait, period = sender.subscriptions.wait, sender.windower.period
-            poll(wait=wait, drain=sender.drain, report=sender.report, until=should_stop, period=period)
+            poll(wait=wait, drain=sender.drain, report=sender.report, until=should_stop, period=lambda: period)
         sender.close()
     return 0

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from rclpy.executors import SingleThreadedExecutor
 
-LONGEST_PERIOD = 0.25  # signals are noticed only between waits
+LONGEST_WAIT = 0.25  # signals are noticed only between waits
 
 _REPORT_PERIOD = 1.0
 _CALLBACK_PERIOD = 0.02
@@ -20,21 +20,21 @@ def poll(
     drain: Callable[[], None],
     report: Callable[[], None],
     until: Callable[[], bool],
-    period: float = LONGEST_PERIOD,
+    period: Callable[[], float] = lambda: LONGEST_WAIT,
 ) -> None:
     """Drains every `period`, and whenever `wait` ends early with True. Reports once a second."""
-    drain_at = report_at = 0.0
+    drain_at = report_at = length = 0.0
     is_urgent = False
     while not until():
         now = time.monotonic()
-        if now >= drain_at:
-            drain_at, is_urgent = now + period + _MARGIN, True
-        if is_urgent:
+        if is_urgent or now >= drain_at:
             drain()
-        if now >= report_at - period / 2:
-            report()
-            report_at = max(report_at + _REPORT_PERIOD, now + _REPORT_PERIOD / 2)
-        is_urgent = wait(drain_at - time.monotonic())
+            is_due, started, length = now >= drain_at, drain_at - length, period() + _MARGIN
+            drain_at = (now if is_due else started) + length
+            if now >= report_at - length / 2:
+                report()
+                report_at = max(report_at + _REPORT_PERIOD, now + _REPORT_PERIOD / 2)
+        is_urgent = wait(min(drain_at - time.monotonic(), LONGEST_WAIT + _MARGIN))
     drain()
 
 

@@ -52,6 +52,10 @@ class Receiver:
     def unsubscribe(self, topic: str, *, reliability: int, durability: int) -> None:
         _receiver.unsubscribe(self._native, self._numbers[topic], _key(reliability, durability))
 
+    def set_heartbeat(self, topic: str, is_heartbeat: bool) -> None:
+        """A heartbeat does not end a wait for any message. This holds for the topic's present subscriptions."""
+        _receiver.set_heartbeat(self._native, self._numbers[topic], is_heartbeat)
+
     def wait(self, seconds: float, *, for_any_message: bool = False, for_graph: bool = False) -> Wake:
         """It also returns early once a subscription's history is a quarter full."""
         return Wake(*_receiver.wait(self._native, nanoseconds(seconds), for_any_message, for_graph))

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _IN_FLIGHT_TIME = 0.2  # for messages that are in flight at the stop, such as a trigger's last event
 _FLUSH_LIMIT = 4.0
+_IDLE_PERIOD = 1.0
 
 
 class _Recorder:
@@ -39,13 +40,20 @@ class _Recorder:
         self.session = Session(
             config, output, launch=launch, is_published=self.subscriptions.has_publisher, graph=self._graph
         )
-        self._drained = time.time_ns()
+        self._drained, self._is_idle = time.time_ns(), False
         self._stats = packer.create_publisher(msg.RecorderStats, own_name(node, STATS_TOPIC), 10)
         self._static_info = node.create_publisher(
             msg.StaticInfo, own_name(node, STATIC_INFO_TOPIC), conversions.latched()
         )
         facts = static_info.gather(config, ros_distro=ros_distro(), rmw=get_rmw_implementation_identifier())
         self._static_info.publish(conversions.static_info(facts, 0 if config.use_sim_time else time.time_ns()))
+
+    def period(self) -> float:
+        return _IDLE_PERIOD if self._is_idle else self.session.period
+
+    def wait(self, seconds: float) -> bool:
+        self.session.stalls.note_awake(time.monotonic_ns())
+        return self.subscriptions.wait(seconds, for_news=self._is_idle)
 
     def drain(self) -> None:
         reading = read_clocks()
@@ -56,6 +64,8 @@ class _Recorder:
             intake = Intake(Batch.join(intake.messages, messages), [*intake.lost, *lost], intake.held_back)
         self._drained = reading.wall
         self.session.add(intake, reading)
+        is_silent = self.subscriptions.are_heartbeats(Batch.of(intake.messages)) and not self.captures
+        self._is_idle = is_silent and self.session.is_light
 
     def _graph(self) -> Graph:
         return Graph(self.subscriptions.channels, list(self.subscriptions.warnings.values()))
@@ -92,11 +102,11 @@ def run(
         log.info("recording to %s", output.root)
         with spinning(executor):
             poll(
-                wait=recorder.subscriptions.wait,
+                wait=recorder.wait,
                 drain=recorder.drain,
                 report=recorder.publish_stats,
                 until=lambda: should_stop() or not session.packer.is_alive,
-                period=session.period,
+                period=recorder.period,
             )
         if not session.packer.is_alive:
             log.error("the packer has died")

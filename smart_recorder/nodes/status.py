@@ -9,12 +9,15 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
-from rclpy.serialization import serialize_message
+from rclpy.serialization import deserialize_message, serialize_message
 
 from smart_recorder import msg
-from smart_recorder.core.topics import STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC
+from smart_recorder.core.model import RELIABLE, VOLATILE, Channel
+from smart_recorder.core.topics import DIAGNOSTICS_TOPIC, STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC
+from smart_recorder.core.units import SECOND
 from smart_recorder.nodes import conversions
-from smart_recorder.nodes.context import own_name
+from smart_recorder.nodes.context import close_before_node, own_name
+from smart_recorder.nodes.receiver import Receiver, type_support
 from smart_recorder.restorer.figures import measure_figures
 from smart_recorder.restorer.health import Report, State, assess
 from smart_recorder.restorer.recorder_stats import RecorderStats, parse_stats, with_topics
@@ -22,10 +25,10 @@ from smart_recorder.restorer.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
-DIAGNOSTICS_TOPIC = "/diagnostics"
-
 _PERIOD = 1.0
-_STATS_LATENESS = 0.1
+_STATS_LATENESS = 0.03
+_STARTUP_PERIOD = 0.1
+_DEPTH = 100
 
 
 def diagnostic_name(node: Node) -> str:
@@ -41,10 +44,13 @@ class StatusPublisher:
         self._name, self._hardware_id = diagnostic_name(node), vehicle_name or socket.gethostname()
         self._status = node.create_publisher(msg.RecorderStatus, own_name(node, STATUS_TOPIC), 10)
         self._diagnostics = node.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, 10)
-        node.create_subscription(msg.RecorderStats, own_name(node, STATS_TOPIC), self._on_stats, 10, raw=True)
-        node.create_subscription(DiagnosticStatus, own_name(node, TRIGGER_STATUS_TOPIC), self._on_trigger_status, 10)
+        self._reports = Receiver(node)  # a spin of rclpy's executor for each would cost more than all the rest
+        close_before_node(self._reports.close)
+        for name, kind in (STATS_TOPIC, msg.RecorderStats), (TRIGGER_STATUS_TOPIC, DiagnosticStatus):
+            topic = own_name(node, name)
+            self._reports.set_channel(Channel(topic, kind.__name__))
+            self._reports.subscribe(topic, type_support(kind), reliability=RELIABLE, durability=VOLATILE, depth=_DEPTH)
         self._started = self._due = time.monotonic()
-        self._published_at = self._started - _PERIOD
         self._recorder: Report | None = None
         self._stats = RecorderStats()
         self._triggers: dict[str, Report] = {}
@@ -54,7 +60,8 @@ class StatusPublisher:
     @property
     def time_left(self) -> float:
         """Until `publish_if_due` must be called again."""
-        return max(0.0, self._due - time.monotonic())
+        left = max(0.0, self._due - time.monotonic())
+        return left if self._published in (State.RECORDING, State.DEGRADED) else min(left, _STARTUP_PERIOD)
 
     def override(self, state: State, message: str) -> None:
         self._override = state, message
@@ -62,6 +69,7 @@ class StatusPublisher:
 
     def publish_if_due(self) -> None:
         """Once a second, and at once when the state changes."""
+        self._take_reports()
         now, snapshot = time.monotonic(), self._snapshot()
         state, message = self._override or assess(
             now=now,
@@ -70,11 +78,10 @@ class StatusPublisher:
             triggers=list(self._triggers.values()),
             restorer=snapshot,
         )
-        # Keeping step with the recorder's stats gives the freshest counts, and saves a wake-up.
-        has_news = self._recorder is not None and self._recorder.time >= self._published_at + _PERIOD / 2
-        if has_news or now >= self._due or state != self._published:
-            self._published, self._published_at = state, now
-            self._due = now + _PERIOD + (_STATS_LATENESS if has_news else 0)
+        if now >= self._due or state != self._published:
+            # Following just behind the recorder's stats gives the freshest counts.
+            behind = (now - self._recorder.time - _STATS_LATENESS) % _PERIOD if self._recorder else 0
+            self._published, self._due = state, now + _PERIOD - (behind if behind < _PERIOD / 2 else behind - _PERIOD)
             self._publish(state, message, snapshot)
 
     def _publish(self, state: State, message: str, snapshot: Snapshot) -> None:
@@ -97,17 +104,25 @@ class StatusPublisher:
         )
         self._diagnostics.publish(DiagnosticArray(header=status.header, status=[diagnosis]))
 
-    def _on_stats(self, data: bytes) -> None:
+    def _take_reports(self) -> None:
+        for message in self._reports.take().messages:
+            age = min(max(0.0, (time.time_ns() - message.time) / SECOND), _PERIOD)  # the wall clock may have stepped
+            if message.channel.topic.endswith(STATS_TOPIC):
+                self._on_stats(message.data, time.monotonic() - age)
+            else:
+                self._on_trigger_status(deserialize_message(message.data, DiagnosticStatus), time.monotonic() - age)
+
+    def _on_stats(self, data: bytes, arrival: float) -> None:
         try:
             self._stats = parse_stats(data)
         except (IndexError, struct.error):
             log.warning("ignored a message on %s that is no RecorderStats", STATS_TOPIC)
         else:
-            self._recorder = Report(time.monotonic(), self._stats.error, self._stats.warnings)
+            self._recorder = Report(arrival, self._stats.error, self._stats.warnings)
 
-    def _on_trigger_status(self, status: Any) -> None:
+    def _on_trigger_status(self, status: Any, arrival: float) -> None:
         faults, notes = (tuple(item.value for item in status.values if item.key == key) for key in ("fault", "note"))
-        self._triggers[status.name] = Report(time.monotonic(), f"no word from the node {status.name}", faults, notes)
+        self._triggers[status.name] = Report(arrival, f"no word from the node {status.name}", faults, notes)
         if status.level == DiagnosticStatus.STALE:
             del self._triggers[status.name]
 

@@ -11,9 +11,9 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.qos import qos_profile_sensor_data
 
 from smart_recorder import msg
-from smart_recorder.core.topics import STATUS_TOPIC
+from smart_recorder.core.topics import DIAGNOSTICS_TOPIC, STATUS_TOPIC
 from smart_recorder.nodes.context import own_name, ros_node
-from smart_recorder.nodes.status import DIAGNOSTICS_TOPIC, diagnostic_name
+from smart_recorder.nodes.status import diagnostic_name
 from smart_recorder.restorer.figures import FIGURES
 from smart_recorder.restorer.health import State
 

@@ -10,6 +10,7 @@ from rclpy.node import Node
 
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel
+from smart_recorder.core.topics import HEARTBEAT_TOPICS, NAMESPACE, is_own
 from smart_recorder.nodes.context import close_before_node, without_remaps
 from smart_recorder.nodes.missing_definitions import MissingDefinitions
 from smart_recorder.nodes.receiver import Receiver
@@ -43,6 +44,7 @@ class Subscriptions:
         close_before_node(self._receiver.close)
         self._discovered, self._recheck_at, self._has_graph_changed = 0.0, math.inf, True
         self._warned: set[str] = set()
+        self._heartbeats: set[str] = set()
 
     @property
     def channels(self) -> list[Channel]:
@@ -57,6 +59,10 @@ class Subscriptions:
             found[topic] = f"{found[topic]}; {problem}" if topic in found else problem
         return found
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._by_topic
+
     def stop_waiting(self) -> None:
         """Makes the next drains give up the messages that wait for their definition."""
         self._missing.stop_waiting()
@@ -68,16 +74,20 @@ class Subscriptions:
         """How many of the topic's publishers are ignored. Their messages arrive all the same."""
         return self._ignored.get(topic, 0)
 
-    def wait(self, seconds: float) -> bool:
-        """Returns early, with True, if there is reason to drain now."""
+    def are_heartbeats(self, batch: Batch) -> bool:
+        """Whether it holds nothing but the status messages of our own nodes."""
+        return all(channel.topic in self._heartbeats for channel in batch.channels)
+
+    def wait(self, seconds: float, *, for_news: bool = False) -> bool:
+        """Returns early, with True, if there is reason to drain now. News is any message but a heartbeat."""
         if self._missing.waiting_topics():
             wake = self._receiver.wait(min(seconds, _DISCOVERY_PERIOD), for_graph=not self._has_graph_changed)
             self._has_graph_changed |= wake.has_graph_changed
             return True
         if (pause := self._discovered + _DISCOVERY_PERIOD - time.monotonic()) > 0:
-            return self._receiver.wait(min(seconds, pause)).should_take
+            return self._receiver.wait(min(seconds, pause), for_any_message=for_news).should_take
         if not self._has_graph_changed:
-            wake = self._receiver.wait(seconds, for_graph=True)
+            wake = self._receiver.wait(seconds, for_any_message=for_news, for_graph=True)
             self._has_graph_changed = wake.has_graph_changed
             return any(wake)
         return True
@@ -142,6 +152,11 @@ class Subscriptions:
         self._problems.pop(topic, None)
         if problem := self._follow(topic, publishers):
             self._problems[topic] = problem
+        self._heartbeats.discard(topic)
+        if topic in self._by_topic and is_own(topic, *HEARTBEAT_TOPICS):
+            if all(publisher.node_namespace.endswith(NAMESPACE) for publisher in publishers):
+                self._heartbeats.add(topic)
+            self._receiver.set_heartbeat(topic, topic in self._heartbeats)
 
     def _follow(self, topic: str, publishers: list[Any]) -> str:
         """Keeps the topic's subscription fit for its publishers. Returns what is wrong, if anything is."""

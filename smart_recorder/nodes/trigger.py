@@ -15,7 +15,7 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.topics import CLOCK_TOPIC, INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node, wants_sim_time
-from smart_recorder.nodes.polling import poll, spinning
+from smart_recorder.nodes.polling import LONGEST_WAIT, poll, spinning
 from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.recorder.arrivals import waiting_times
 from smart_recorder.recorder.stalls import StallDetector
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _TIMEOUT = 5.0  # for a watched topic to appear
 _MAX_HELD = 1000
+_IDLE_PERIOD = 1.0
 
 
 class _TriggerHost:
@@ -41,6 +42,14 @@ class _TriggerHost:
         self._held: deque[Event] = deque(maxlen=_MAX_HELD)
         self._started = time.monotonic()
         self._logged: set[str] = set()
+
+    def period(self) -> float:
+        has_work = self._held or self._engine.watches_time or not self.subscriptions.is_empty
+        return LONGEST_WAIT if has_work else _IDLE_PERIOD
+
+    def wait(self, seconds: float) -> bool:
+        self._stalls.note_awake(time.monotonic_ns())
+        return self.subscriptions.wait(seconds)
 
     def drain(self) -> None:
         reading = read_clocks()
@@ -85,7 +94,7 @@ def run(config: Config, name: str, ros_arguments: Sequence[str], should_stop: Ca
     with ros_node(name, ros_arguments) as (node, executor):
         host = _TriggerHost(node, config, use_sim_time=config.use_sim_time or wants_sim_time(node))
         with spinning(executor):
-            poll(wait=host.subscriptions.wait, drain=host.drain, report=host.publish_status, until=should_stop)
+            poll(wait=host.wait, drain=host.drain, report=host.publish_status, until=should_stop, period=host.period)
         host.publish_status(stopped=True)
         time.sleep(0.2)  # lets DDS deliver the last events
     return 0

@@ -28,6 +28,8 @@ from smart_recorder.spool.writer import SpoolWriter
 log = logging.getLogger(__name__)
 
 
+# Under a light load, the cost is that of each window and not of its bytes, so windows are made longer.
+_LIGHT_BYTES, _LIGHT_PERIOD = 500_000, 0.5
 _CLOCK_CATCH_UP = SECOND  # after a stall, sim time jumps as the delayed /clock messages come in
 
 
@@ -71,7 +73,7 @@ class Session:
         self._span: tuple[int, int] | None = None
         self._latched, self._is_published = LatchedStore(), is_published
 
-        self._graph, self._stalls = graph, StallDetector()
+        self._graph, self.stalls = graph, StallDetector()
         self._stall_note, self._stalled_until = "", -1
         spool = Spool(output)
         spool.refresh(final=True)
@@ -89,6 +91,8 @@ class Session:
             else WallTimeline(epoch=epoch, order=order)
         )
         self._windower = Windower(config.spool.window)
+        self._may_stretch = not config.use_sim_time and config.spool.window == Config().spool.window
+        self.is_light = False
         writer = SpoolWriter(output, config.spool, sequence=sequence, session=self.id, clock=self.timeline.clock)
         self._writer, self._removals = writer, 0
         self.packer = Packer(writer, config.spool, self.counters, config.cpus.packer)
@@ -96,7 +100,7 @@ class Session:
     @property
     def period(self) -> float:
         """How often `add` has to be called, in seconds."""
-        return self._windower.period
+        return max(self._windower.period, _LIGHT_PERIOD if self.is_light else 0)
 
     def add(self, intake: Intake, reading: Reading) -> None:
         """`reading` is from before the messages were taken."""
@@ -104,12 +108,13 @@ class Session:
         if self._recorded and any(channel.latched_publishers for channel in taken.channels):
             taken = self._without_redelivered(taken)
         self.counters.received(taken if self._records_clock else taken.where(lambda c: c.topic != CLOCK_TOPIC))
+        self.is_light = self._may_stretch and taken.size < _LIGHT_BYTES and not any(c.large for c in taken.channels)
         for late in intake.held_back if self.timeline.clock == "wall" else ():
             self.counters.held_back(late.topic, self._steady_span(late, reading), late.messages)
         for lost in intake.lost:
             span = self._steady_span(lost, reading) if self.timeline.clock == "wall" else self._span
             self.counters.missed(lost.topic, span, lost=lost.messages)
-        if stall := self._stalls.check(reading, taken):
+        if stall := self.stalls.check(reading, taken):
             self._stall_note = f"the recorder stood still for {stall / SECOND:.1f} s, so messages are missing or late"
             self._stalled_until = reading.steady + (_CLOCK_CATCH_UP if self.timeline.clock == "sim" else 0)
             log.warning(self._stall_note)

@@ -13,6 +13,11 @@ _SHORTEST_STALL = SECOND // 2
 class StallDetector:
     def __init__(self) -> None:
         self._last: int | None = None
+        self._awake: list[int] = []
+
+    def note_awake(self, steady: int) -> None:
+        """For a caller that lets more than the shortest stall pass between two checks."""
+        self._awake.append(steady)
 
     def check(self, reading: Reading, taken: Sequence[Message]) -> int:
         """How long the recorder stood still since the last call, or 0.
@@ -20,9 +25,13 @@ class StallDetector:
         A late call alone is no stall: DDS's own threads may have gone on receiving, with the right times.
         """
         last, self._last = self._last, reading.steady
-        if last is None or reading.steady - last < _SHORTEST_STALL:
+        awake, self._awake = self._awake, []
+        if last is None or not _longest_stall([last, *awake, reading.steady]):
             return 0
         arrivals = (message.time - reading.wall + reading.steady for message in taken)
-        moments = sorted([last, reading.steady, *(time for time in arrivals if last < time < reading.steady)])
-        longest = max(later - earlier for earlier, later in pairwise(moments))
-        return longest if longest >= _SHORTEST_STALL else 0
+        return _longest_stall([last, *awake, reading.steady, *(t for t in arrivals if last < t < reading.steady)])
+
+
+def _longest_stall(moments: list[int]) -> int:
+    longest = max(later - earlier for earlier, later in pairwise(sorted(moments)))
+    return longest if longest >= _SHORTEST_STALL else 0

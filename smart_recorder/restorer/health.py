@@ -6,6 +6,7 @@ from typing import NamedTuple
 from smart_recorder.restorer.snapshot import Snapshot
 
 SILENCE_LIMIT = 3.0
+_RESTORER_LIMIT = 4.0  # an idle restorer takes a step every 2 s
 _STARTUP_TIME = 10.0
 
 
@@ -42,7 +43,7 @@ def assess(
     if any(errors):
         return State.FAILED, "; ".join(filter(None, errors))
     warnings = [*(recorder.warnings if recorder else ()), *restorer.warnings]
-    if now - restorer.taken_at > SILENCE_LIMIT:
+    if now - restorer.taken_at > _RESTORER_LIMIT:
         warnings.append(f"the restorer has been held up for {now - restorer.taken_at:.0f} s")
     for report in triggers:
         warnings += report.warnings if now - report.time <= SILENCE_LIMIT else [report.error]

@@ -17,6 +17,7 @@ from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError, Error
 from smart_recorder.core.model import Event
+from smart_recorder.core.topics import HEARTBEAT_TOPICS, is_own
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.hyperframe.records import RecordType
@@ -36,7 +37,7 @@ from smart_recorder.spool.resets import LATE_EVENT_WAIT, is_reset_between
 
 log = logging.getLogger(__name__)
 
-_SHORT_PAUSE, _LONG_PAUSE = 0.2, 1.0
+_SHORT_PAUSE, _LONG_PAUSE, _IDLE_PAUSE = 0.2, 1.0, 2.0
 _RETRY_PERIOD = 1.0
 _SPOOL_TIMEOUT = SECOND  # the spool's copy of an event is better, since it says which epoch the event belongs to
 _RETENTION_PERIOD = 1.0
@@ -130,7 +131,18 @@ class Restorer:
         has_work = self._submitted or snapshot.pending_clips or self._hooks.is_running or len(self._runs) != 1
         is_tight = self._ram_backup.is_needed or snapshot.spool_bytes > limit / 2 or snapshot.error
         # Marks and the status take their sim time from the snapshot.
-        return _SHORT_PAUSE if has_work or is_tight or snapshot.sim_time is not None else _LONG_PAUSE
+        if has_work or is_tight or snapshot.sim_time is not None:
+            return _SHORT_PAUSE
+        return _IDLE_PAUSE if self._is_idle else _LONG_PAUSE
+
+    @property
+    def _is_idle(self) -> bool:
+        """Whether the last windows hold only status messages."""
+        if not self._spool.segments or self._spool_end == self._first_seen:
+            return False
+        last = self._spool.segments[-1]
+        channels = (last.channels.get(entry.channel) for frame in last.frames[-2:] for entry in frame.entries)
+        return all(channel and is_own(channel.topic, *HEARTBEAT_TOPICS) for channel in channels)
 
     def close(self) -> list[str]:
         """Returns a line for each piece of work that is left, and for each thing that was set aside."""

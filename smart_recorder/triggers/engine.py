@@ -40,6 +40,10 @@ class TriggerEngine:
         self._start: int | None = None
         self._fired = 0
 
+    @property
+    def watches_time(self) -> bool:
+        return bool(self._timed)
+
     def unseen(self) -> list[Trigger]:
         """The triggers whose topic has not appeared."""
         return [trigger for trigger in self.triggers if trigger.topic and trigger.topic not in self._bound]

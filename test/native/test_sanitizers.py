@@ -17,6 +17,7 @@ TESTS = {
     "_stand_in": "nodes/test_stand_in.py",
     "_udp": "udp/test_capture.py",
 }
+_PLAIN_NAMES = "", "fastcdr", "rcl", "rmw", "rcutils"
 WITH_ROS = ["_receiver", "_stand_in"]
 # The sanitized module is found before the installed one.
 RUN = """
@@ -46,7 +47,7 @@ def run_sanitized(module, folder):
     pytest.importorskip(f"smart_recorder.{module}")
     prefixes = [Path(sys.prefix), *map(Path, filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(":")))]
     headers = [f"-isystem{path}" for prefix in prefixes for path in prefix.glob("include/*_*")]
-    headers += [f"-isystem{prefix}/include/{name}" for prefix in prefixes for name in ("rcl", "rmw", "rcutils")]
+    headers += [f"-isystem{prefix}/include/{name}" for prefix in prefixes for name in _PLAIN_NAMES]
     libraries = [*(f"-L{prefix}/lib" for prefix in prefixes), "-lrcl", "-lrmw", "-lrcutils"] * (module == "_receiver")
     flags = "-std=c++17 -g1 -Wall -Wextra -Werror -shared -fPIC -fsanitize=address,undefined -fno-sanitize-recover=all"
     source, target = ROOT / f"native/{module}.cpp", folder / f"{module}.so"

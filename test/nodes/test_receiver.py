@@ -112,3 +112,13 @@ def test_misuse_raises_and_does_not_crash(robot):
     receiver.close()
     with pytest.raises(RuntimeError, match="closed"):
         receiver.take()
+
+
+def test_a_heartbeat_is_taken_but_does_not_end_a_wait_for_any_message(robot):
+    receiver, publisher = robot.receiver("/chatter", depth=100), robot.publisher("/chatter")
+    for is_heartbeat in True, False:
+        receiver.set_heartbeat("/chatter", is_heartbeat)
+        publisher.publish(padded("beat"))
+        assert publisher.wait_for_all_acked()
+        assert receiver.wait(0.1 if is_heartbeat else 10, for_any_message=True).should_take != is_heartbeat
+        assert [message.data for message in collect(receiver, 1)[0]] == [padded("beat")]

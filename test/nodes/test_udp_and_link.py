@@ -108,7 +108,8 @@ def test_doctor_names_each_fix_and_changes_nothing(robot):
     config = write_config(robot.folder, f"{triggers}\nspool: {{max_size: 10MB}}\noutput: {{min_free: 900TB}}")
     publisher, noise = robot.publisher("/image", Image, subscribers=0), Image(data=os.urandom(600_000))
     robot.in_background(lambda: publisher.publish(noise), 0.1)
-    result = run("doctor", "--config", config, "-o", robot.output, "--seconds", 2)
+    by_shared_memory = os.environ | {"FASTDDS_BUILTIN_TRANSPORTS": "DEFAULT"}
+    result = run("doctor", "--config", config, "-o", robot.output, "--seconds", 2, env=by_shared_memory)
     assert (result.returncode, robot.output.exists()) == (1, False)
     for line in (
         "FIX  triggers: hard_brake watches /speed, which nobody publishes",
