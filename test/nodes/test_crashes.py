@@ -13,7 +13,7 @@ pytest.importorskip("rclpy")
 
 from smart_recorder import msg
 
-from support.faults import Faults
+from support.faults import Faults, preloading
 from support.launchers import LAUNCHERS
 from support.robot import LATCHED, text, texts
 
@@ -104,7 +104,7 @@ def test_dds_that_blocks_at_the_end_changes_no_result(robot):
     library, stuck = robot.folder / "stuck.so", 'int rmw_shutdown(void) { write(2, "stuck\\n", 6); for (;;) pause(); }'
     compiler = ["cc", "-shared", "-fPIC", "-include", "unistd.h", "-o", library, "-x", "c", "-"]
     subprocess.run(compiler, input=stuck, text=True, check=True)
-    env = {"LD_PRELOAD": str(library)}
+    env = {"LD_PRELOAD": preloading(library)}
     # Each of them gives DDS 5 s, so they are all left to wait side by side.
     refused = robot.start(*COMMAND, "mark", "--timeout", 0.1, env=env)
     wait_for(lambda: "stuck" in refused.output, "the refusal")

@@ -9,13 +9,18 @@ from pathlib import Path
 WORKING, FULL, STALLED = range(3)
 
 
+def preloading(library):
+    """What is preloaded already stays, since it may choose the middleware."""
+    return f"{library} {os.environ.get('LD_PRELOAD', '')}"
+
+
 class Faults:
     def __init__(self, folder, disk):
         library, self._control, self._log, self._disk = folder / "faults.so", folder / "control", folder / "syncs", disk
         subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_suffix(".c"), "-ldl"], check=True)
         self._control.write_bytes(bytes(16))
         paths = {
-            "LD_PRELOAD": library,
+            "LD_PRELOAD": preloading(library),
             "FAULTS_CONTROL": self._control,
             "FAULTS_DISK": disk,
             "FAULTS_SYNC_LOG": self._log,
