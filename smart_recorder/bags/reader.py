@@ -1,4 +1,4 @@
-"""Opens a storage file by what it is, whatever it is called, and a rosbag2 folder by the files that are in it."""
+"""Opens a rosbag2 folder by the files that are in it."""
 
 import filecmp
 import itertools
@@ -8,33 +8,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from smart_recorder.bags import compressed, mcap_reader, metadata, sqlite_reader
+from smart_recorder.bags import compressed, metadata
+from smart_recorder.bags.formats import open_storage
 from smart_recorder.bags.plugin import DRAFT_SUFFIX
-from smart_recorder.bags.plugin_reader import PluginReader
 from smart_recorder.bags.storage import Joined, Storage
 from smart_recorder.core.errors import DamageError, InputError
 
-_ROS1_MAGIC = b"#ROSBAG V"
 _PATTERNS = "*.mcap", "*.db3", "*.mcap.zstd", "*.db3.zstd", f"*{DRAFT_SUFFIX}/*.db3"
-
-
-def open_storage(path: Path, storage: str = "", topics: list[dict[str, Any]] | None = None) -> Storage:
-    """`storage` names the rosbag2 plug-in to use if the file is of no kind that we read ourselves."""
-    with path.open("rb") as file:
-        start = file.read(16)
-    if start.startswith(mcap_reader.MAGIC):
-        return mcap_reader.McapReader(path)
-    if start.startswith(sqlite_reader.MAGIC):
-        return sqlite_reader.SqliteReader(path)
-    if start.startswith(_ROS1_MAGIC):
-        from smart_recorder.bags.ros1_reader import Ros1Reader  # late, since it needs rosbags
-
-        return Ros1Reader(path)
-    if start.startswith(compressed.MAGIC):
-        return compressed.CompressedFile(path, lambda expanded: open_storage(expanded, storage, topics))
-    if storage not in ("", "mcap", "sqlite3"):
-        return PluginReader(path, storage, topics or [])
-    raise InputError(f"{path} is {'not an MCAP, sqlite3, ROS 1 or hyperframe file' if start else 'empty'}")
 
 
 def storage_files(folder: Path) -> list[Path]:

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from smart_recorder.bags import metadata
+from smart_recorder.bags.formats import open_storage
 from smart_recorder.bags.plugin import DRAFT_SUFFIX
-from smart_recorder.bags.reader import open_storage
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.layout import CONTINUOUS
 from smart_recorder.clips.sinks import open_bag

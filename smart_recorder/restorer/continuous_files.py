@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from smart_recorder.bags import metadata
+from smart_recorder.bags.formats import open_storage
 from smart_recorder.bags.qos import parse_qos
-from smart_recorder.bags.reader import open_storage
 from smart_recorder.clips.layout import CONTINUOUS
 from smart_recorder.core.errors import DamageError, Error
 from smart_recorder.restorer.problems import Problems, describe
