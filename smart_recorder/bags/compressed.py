@@ -6,27 +6,16 @@ from pathlib import Path
 
 import zstandard
 
-from smart_recorder.bags.storage import Select, Storage, everything
+from smart_recorder.bags.storage import Select, Storage, Wrapper, everything
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.model import Message
+from smart_recorder.core.model import Channel, Message
 
 MAGIC = b"\x28\xb5\x2f\xfd"
 
 _READ_SIZE = 1 << 13  # small, as zstd can expand it 30,000 times
 
 
-class _Wrapper(Storage):
-    def __init__(self, path: Path, inner: Storage) -> None:
-        super().__init__(path)
-        self._inner = inner
-        self.counts, self.start, self.end, self.damage = inner.counts, inner.start, inner.end, inner.damage
-
-    def share_damage(self, damage: list[str]) -> None:
-        super().share_damage(damage)
-        self._inner.share_damage(damage)
-
-
-class CompressedFile(_Wrapper):
+class CompressedFile(Wrapper):
     """Both storage formats need to seek, so the file is expanded into the temporary folder."""
 
     def __init__(self, path: Path, open_storage: Callable[[Path], Storage]) -> None:
@@ -45,9 +34,6 @@ class CompressedFile(_Wrapper):
         if problem:
             self._report(*problem)
 
-    def messages(self, select: Select = everything) -> Iterator[Message]:
-        yield from self._inner.messages(select)
-
 
 def _expand(path: Path, target: Path) -> tuple[str, str] | None:
     frame = zstandard.ZstdDecompressor().decompressobj()
@@ -64,9 +50,12 @@ def _expand(path: Path, target: Path) -> tuple[str, str] | None:
         return None if frame.eof else (f"byte {source.tell()}", "the file is cut off")
 
 
-class CompressedMessages(_Wrapper):
+class CompressedMessages(Wrapper):
     def __init__(self, inner: Storage) -> None:
         super().__init__(inner.path, inner)
+
+    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+        return Storage.sizes(self)
 
     def messages(self, select: Select = everything) -> Iterator[Message]:
         decompressor = zstandard.ZstdDecompressor()

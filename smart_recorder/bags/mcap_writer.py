@@ -4,6 +4,7 @@ The `mcap` library has no setting for its zstd level, and its level 3 is too slo
 """
 
 import itertools
+import os
 import struct
 import zlib
 from collections import Counter, defaultdict
@@ -20,6 +21,7 @@ from smart_recorder.bags.qos import format_qos
 from smart_recorder.core import files
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.side_data import Attachment, Metadata
 from smart_recorder.core.units import FOREVER
 
 _CHUNK_SIZE = 1 << 20
@@ -57,15 +59,30 @@ def _channel_map(entries: Mapping[int, int]) -> bytes:
     return _sized(b"".join(struct.pack("<HQ", *entry) for entry in entries.items()))
 
 
+def _header(profile: str) -> bytes:
+    """Of one length for every profile, so that it can be rewritten when a channel of another kind turns up."""
+    return _record(Opcode.HEADER, _string(profile), _string("smart_recorder" + " " * (len("ros2") - len(profile))))
+
+
+def _profile(channel: Channel) -> str:
+    if channel.serialization == "cdr" and channel.type and channel.definition_encoding in ("", "ros2msg", "ros2idl"):
+        return "ros2"
+    return "ros1" if (channel.serialization, channel.definition_encoding) == ("ros1", "ros1msg") else ""
+
+
 class McapWriter:
-    def __init__(self, stem: Path, max_size: int) -> None:
+    def __init__(
+        self, stem: Path, max_size: int, channel_metadata: Mapping[str, Mapping[str, str]] | None = None
+    ) -> None:
+        self._channel_metadata = channel_metadata or {}
+        self._profile = "ros2"
         self._path = stem.with_name(f"{stem.name}.mcap")
         self._file = self._path.open("xb")
         files.sync(stem.parent)
-        self._file.write(MAGIC + _record(Opcode.HEADER, _string("ros2"), _string("smart_recorder")))
+        self._file.write(MAGIC + _header(self._profile))
         self.size = self._file.tell()  # up to the last chunk
         self._compressor = zstandard.ZstdCompressor(level=_ZSTD_LEVEL)
-        self._schemas: dict[tuple[str, str], int] = {}
+        self._schemas: dict[tuple[str, str, str], int] = {}
         self._ids: dict[Channel, int] = {}
         self._counts: Counter[int] = Counter()
         self._start, self._end = FOREVER, 0
@@ -77,20 +94,38 @@ class McapWriter:
         self._indexes: dict[int, list[int]] = defaultdict(list)  # by channel: time, offset, time, offset ...
 
     def add_channel(self, channel: Channel) -> None:
-        schema = channel.type, channel.definition
-        if schema not in self._schemas:
-            number = self._schemas[schema] = len(self._schemas) + 1
-            encoding = channel.definition_encoding if channel.definition else ""
-            texts = channel.type, encoding, channel.definition
-            self._define(Opcode.SCHEMA, struct.pack("<H", number), *map(_string, texts))
-        number = self._ids[channel] = len(self._summary[Opcode.CHANNEL]) + 1
+        profile = _profile(channel)
+        self._set_profile(profile if not self._ids or profile == self._profile else "")
+        entries = dict(self._channel_metadata.get(channel.topic, {}))
+        ros2_entries = {"offered_qos_profiles": format_qos(channel.qos), "topic_type_hash": channel.type_hash}
+        entries |= {key: value for key, value in ros2_entries.items() if value or profile == "ros2"}
+        number = self._ids[channel] = len(self._summary.get(Opcode.CHANNEL, ())) + 1
         self._define(
             Opcode.CHANNEL,
-            struct.pack("<HH", number, self._schemas[schema]),
+            struct.pack("<HH", number, self._add_schema(channel)),
             _string(channel.topic),
             _string(channel.serialization),
-            _string_map({"offered_qos_profiles": format_qos(channel.qos), "topic_type_hash": channel.type_hash}),
+            _string_map(entries),
         )
+
+    def write_metadata(self, metadata: Metadata) -> None:
+        position = self.size
+        self.size += self._file.write(_record(Opcode.METADATA, _string(metadata.name), _string_map(metadata.values)))
+        place = struct.pack("<QQ", position, self.size - position)
+        self._summary[Opcode.METADATA_INDEX].append(_record(Opcode.METADATA_INDEX, place, _string(metadata.name)))
+
+    def write_attachment(self, attachment: Attachment) -> None:
+        times = struct.pack("<QQ", attachment.log_time % 2**64, attachment.create_time % 2**64)
+        names, size = _string(attachment.name) + _string(attachment.media_type), struct.pack("<Q", attachment.size)
+        position, fields, crc = self.size, times + names + size, 0
+        self._file.write(_RECORD.pack(Opcode.ATTACHMENT, len(fields) + attachment.size + 4))
+        for piece in itertools.chain([fields], attachment.read()):
+            self._file.write(piece)
+            crc = zlib.crc32(piece, crc)
+        self._file.write(struct.pack("<I", crc))
+        self.size = self._file.tell()
+        place = struct.pack("<QQ", position, self.size - position)
+        self._summary[Opcode.ATTACHMENT_INDEX].append(_record(Opcode.ATTACHMENT_INDEX, place, times, size, names))
 
     def write(self, channel: Channel, message: Message) -> None:
         number, size = self._ids[channel], len(message.data)
@@ -145,11 +180,32 @@ class McapWriter:
             self._start = min(self._start, self._end)
             self._write_summary()
             self.sync()
-        topics = [(topic_entry(channel), self._counts[number]) for channel, number in self._ids.items()]
+        entries: dict[tuple[str, str], tuple[Channel, int]] = {}  # rosbag2 lists a topic and type once
+        for channel, number in self._ids.items():
+            first, count = entries.get((channel.topic, channel.type), (channel, 0))
+            entries[channel.topic, channel.type] = first, count + self._counts[number]
+        topics = [(topic_entry(channel), count) for channel, count in entries.values()]
         return FileInfo(self._path.name, "mcap", self._start, self._end, topics)
 
     def abort(self) -> None:
         self._file.raw.close()  # what is buffered must not follow a failed write
+
+    def _set_profile(self, profile: str) -> None:
+        if profile != self._profile:
+            self._profile = profile
+            self._file.flush()
+            os.pwrite(self._file.fileno(), _header(profile), len(MAGIC))
+
+    def _add_schema(self, channel: Channel) -> int:
+        """Returns its id, which is 0 for a channel that has none."""
+        if not channel.type and not channel.definition:
+            return 0
+        encoding = channel.definition_encoding if channel.definition or channel.serialization != "cdr" else ""
+        schema = channel.type, encoding, channel.definition
+        if schema not in self._schemas:
+            number = self._schemas[schema] = len(self._schemas) + 1
+            self._define(Opcode.SCHEMA, struct.pack("<H", number), *map(_string, schema))
+        return self._schemas[schema]
 
     def _define(self, opcode: Opcode, *fields: bytes) -> None:
         record = _record(opcode, *fields)

@@ -10,6 +10,7 @@ from smart_recorder.bags.qos import format_qos
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Channel
+from smart_recorder.core.side_data import SideData
 
 FILE_NAME = "metadata.yaml"
 _ROOT = "rosbag2_bagfile_information"
@@ -65,7 +66,7 @@ def load_files(folder: Path) -> list[FileInfo]:
     return found
 
 
-def store_files(folder: Path, infos: list[FileInfo]) -> None:
+def store_files(folder: Path, infos: list[FileInfo], side_data: SideData | None = None) -> None:
     """Each file gets a key of ours, `topic_counts`, so that one can be removed without reading the others."""
     entries = {(entry["name"], entry["type"]): entry for info in infos for entry, _ in info.topics}
     counts = [{(entry["name"], entry["type"]): count for entry, count in info.topics} for info in infos]
@@ -91,8 +92,8 @@ def store_files(folder: Path, infos: list[FileInfo]) -> None:
             }
             for info, count in zip(infos, counts, strict=True)
         ],
-        "custom_data": None,
-        "ros_distro": "",
+        "custom_data": (side_data.custom_data or None) if side_data else None,
+        "ros_distro": side_data.ros_distro if side_data else "",
     }
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     files.replace_text(folder / FILE_NAME, yaml.dump({_ROOT: content}, Dumper=dumper, sort_keys=False, width=1 << 30))

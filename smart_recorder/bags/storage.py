@@ -9,6 +9,8 @@ from pathlib import Path
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.side_data import SideData as SideData
+from smart_recorder.core.side_data import join_side_data
 from smart_recorder.core.topics import matches
 from smart_recorder.core.units import FOREVER
 
@@ -37,6 +39,8 @@ class Storage(ABC):
         self.start, self.end = FOREVER, -FOREVER
         self.stored_bytes: Counter[str] = Counter()  # by topic, where the format keeps topics apart
         self.damage: list[str] = []
+        self.not_kept: list[str] = []  # what a copy would lack, though nothing is damaged; it grows during reading
+        self._reported: set[str] = set()
 
     @property
     def span(self) -> tuple[int, int]:
@@ -63,6 +67,10 @@ class Storage(ABC):
         """The channel, time and size of every message; from an index where there is one."""
         return ((message.channel, message.time, len(message.data)) for message in self.messages())
 
+    def side_data(self) -> SideData:
+        """What lies beside the messages. Attachments can be read for as long as this object lives."""
+        return SideData()
+
     def check_remaining_crcs(self) -> None:  # noqa: B027
         """Checks those that reading every message does not."""
 
@@ -73,12 +81,54 @@ class Storage(ABC):
         """From now on, report into that list."""
         self.damage = damage
 
+    def share_not_kept(self, not_kept: list[str]) -> None:
+        """From now on, note into that list."""
+        self.not_kept = not_kept
+
+    def note_not_kept(self, line: str) -> None:
+        if line not in self.not_kept:
+            self.not_kept.append(line)
+
     def _cover(self, start: int, end: int) -> None:
         self.start, self.end = min(self.start, start), max(self.end, end)
 
     def _report(self, place: str, cause: object) -> None:
-        if (line := f"{self.name}: {place}: {cause}") not in self.damage:
+        if (line := f"{self.name}: {place}: {cause}") not in self._reported:
+            self._reported.add(line)
             self.damage.append(line)
+
+
+class Wrapper(Storage):
+    """Forwards everything to another storage. A subclass that changes messages overrides `sizes` as well."""
+
+    def __init__(self, path: Path, inner: Storage) -> None:
+        super().__init__(path)
+        self._inner = inner
+        self.counts, self.start, self.end, self.stored_bytes = inner.counts, inner.start, inner.end, inner.stored_bytes
+        self.damage, self.not_kept = inner.damage, inner.not_kept
+
+    def messages(self, select: Select = everything) -> Iterator[Message]:
+        yield from self._inner.messages(select)  # as a generator, it keeps a wrapper's temporary files alive
+
+    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+        yield from self._inner.sizes()
+
+    def side_data(self) -> SideData:
+        return self._inner.side_data()
+
+    def check_remaining_crcs(self) -> None:
+        self._inner.check_remaining_crcs()
+
+    def check_one_time_line(self) -> None:
+        self._inner.check_one_time_line()
+
+    def share_damage(self, damage: list[str]) -> None:
+        super().share_damage(damage)
+        self._inner.share_damage(damage)
+
+    def share_not_kept(self, not_kept: list[str]) -> None:
+        super().share_not_kept(not_kept)
+        self._inner.share_not_kept(not_kept)
 
 
 def merge_batches(batches: Iterable[Batch]) -> Iterator[Message]:
@@ -111,6 +161,17 @@ class Joined(Storage):
             self._cover(part.start, part.end)
             self.damage += part.damage
             part.share_damage(self.damage)
+            for line in part.not_kept:
+                self.note_not_kept(line)
+            part.share_not_kept(self.not_kept)
+
+    def share_not_kept(self, not_kept: list[str]) -> None:
+        super().share_not_kept(not_kept)
+        for part in self.parts:
+            part.share_not_kept(not_kept)
+
+    def side_data(self) -> SideData:
+        return join_side_data((part.side_data() for part in self.parts), self.note_not_kept)
 
     def share_damage(self, damage: list[str]) -> None:
         super().share_damage(damage)

@@ -1,5 +1,6 @@
 """Writes a rosbag2 folder, split by size and time."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,19 @@ from smart_recorder.bags.qos import parse_qos
 from smart_recorder.core import files
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.side_data import SideData
 from smart_recorder.core.units import FOREVER
+
+
+def _same_layout(one: Channel, other: Channel) -> bool:
+    """Whether the messages of one may be stored under the definition of the other."""
+
+    def words(channel: Channel) -> list[str]:
+        is_msg = channel.definition_encoding in ("ros1msg", "ros2msg")
+        return re.sub(r"#.*", "", channel.definition).split() if is_msg else [channel.definition]
+
+    is_known = one.definition and other.definition
+    return one.serialization == other.serialization and (not is_known or words(one) == words(other))
 
 
 class BagWriter:
@@ -36,6 +49,19 @@ class BagWriter:
         self._stored: dict[Channel, Channel] = {}
         self._first_time: int | None = None
         self._last_time = 0
+        self._side_data = SideData()
+
+    def write_side_data(self, side_data: SideData) -> list[str]:
+        """Call it once, before any channel is added. Returns a line for each thing that the storage has no place for."""
+        self._side_data = side_data
+        if self._storage != "mcap":
+            return [f"{name} has no place in {self._storage}" for name in replace(side_data, custom_data={}).names()]
+        if (side_data.metadata or side_data.attachments) and isinstance(file := self._open(), McapWriter):
+            for record in side_data.metadata:
+                file.write_metadata(record)
+            for attachment in side_data.attachments:
+                file.write_attachment(attachment)
+        return []
 
     def starts_file(self, message: Message) -> bool:
         """Whether `message` would be the first of a new file. Time never runs backwards within one."""
@@ -48,7 +74,8 @@ class BagWriter:
         """Lists a topic even if no message follows. Returns the channel as it is stored."""
         file = self._open()
         key = channel.topic, channel.type
-        stored = next((other for other in self._stored.values() if (other.topic, other.type) == key), None)
+        same_type = (other for other in self._stored.values() if (other.topic, other.type) == key)
+        stored = next((other for other in same_type if self._storage != "mcap" or _same_layout(channel, other)), None)
         if stored is None:
             stored = replace(channel, qos=self._qos.setdefault(key, channel.qos))
             file.add_channel(stored)
@@ -90,7 +117,7 @@ class BagWriter:
         if self._file:
             info = self._file.close()
             self._file, self._stored, self._first_time = None, {}, None
-            metadata.store_files(self.folder, [*metadata.load_files(self.folder), info])
+            metadata.store_files(self.folder, [*metadata.load_files(self.folder), info], self._side_data)
 
     def close(self) -> None:
         if self.next_index == 0:
@@ -105,7 +132,9 @@ class BagWriter:
     def _open(self) -> McapWriter | PluginWriter:
         if self._file is None:
             stem = self.folder / f"{self._name}_{self.next_index}"
-            is_mcap = self._storage == "mcap"
-            self._file = McapWriter(stem, self._max_size) if is_mcap else PluginWriter(stem, self._storage)
+            if self._storage == "mcap":
+                self._file = McapWriter(stem, self._max_size, self._side_data.channel_metadata)
+            else:
+                self._file = PluginWriter(stem, self._storage)
             self.next_index += 1
         return self._file

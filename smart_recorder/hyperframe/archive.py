@@ -4,10 +4,12 @@ from pathlib import Path
 
 from smart_recorder.core import files
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.side_data import SideData
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.clocks import SensorClocks
 from smart_recorder.hyperframe.packing import MAX_WINDOW_BYTES, MAX_WINDOW_MESSAGES, Window, WindowCoder
 from smart_recorder.hyperframe.records import FOLLOWS, Record, RecordType
+from smart_recorder.hyperframe.segment_side_data import SIDE_DATA, store_side_data
 from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
 
 SEGMENT_SIZE = 64 * 10**6
@@ -30,6 +32,13 @@ class ArchiveWriter:
         self._messages: list[Message] = []
         self._channels: list[Channel] = []
         self._sequence = self._order = self._bytes = self._frames = 0
+        self._side_data: dict[str, object] = {}
+
+    def write_side_data(self, side_data: SideData) -> list[str]:
+        """Call it once, before any message. Returns a line for each thing that is not kept, as `BagWriter` does."""
+        if side_data:
+            self._side_data = {SIDE_DATA: store_side_data(self._folder, side_data)}
+        return []
 
     def add_channel(self, channel: Channel) -> None:
         """Lists a topic even if no message follows."""
@@ -83,7 +92,7 @@ class ArchiveWriter:
 
     def _open(self, start: int) -> SegmentWriter:
         path = self._folder / segment_name(self._sequence, start)
-        self._segment = SegmentWriter(path, extra={FOLLOWS: self._last_stream})
+        self._segment = SegmentWriter(path, extra={FOLLOWS: self._last_stream, **self._side_data})
         self._last_stream = self._segment.stream
         self._sequence, self._frames = self._sequence + 1, 0
         return self._segment
