@@ -1,9 +1,11 @@
 """Channels, messages and events, as every layer knows them."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from smart_recorder.core.type_names import canonical_type
 from smart_recorder.core.units import FOREVER
 
 # The values of rmw's enums.
@@ -47,6 +49,11 @@ class Channel:
         return hash(self.topic)  # taken once a message, so it must be cheap
 
     @cached_property
+    def canonical_type(self) -> str:
+        """`type` stays as the recording spells it. This is what to compare."""
+        return canonical_type(self.type)
+
+    @cached_property
     def latched_publishers(self) -> int:
         return sum(offer.durability == TRANSIENT_LOCAL for offer in self.qos)
 
@@ -59,6 +66,8 @@ class Channel:
         """Whether messages start with the sensor's own time."""
         if self.serialization != "cdr":
             return False
+        if self.definition_encoding == "ros2idl":
+            return _starts_with_stamp(self.definition, self.canonical_type.rpartition("/")[2])
         for line in self.definition.splitlines():
             text = line.partition("#")[0].strip()
             if text.startswith("=="):
@@ -69,6 +78,13 @@ class Channel:
                     kind in ("time", "builtin_interfaces/Time") and name.strip() == "stamp"
                 )
         return False
+
+
+def _starts_with_stamp(idl: str, name: str) -> bool:
+    bare = re.sub(r'"(?:\\.|[^"\\])*"?|//[^\n]*|/\*.*?(?:\*/|\Z)', "", idl, flags=re.DOTALL)
+    first = r"(?:std_msgs::msg::Header\s+\w+|builtin_interfaces::msg::Time\s+stamp)\s*;"
+    annotations = r"(?:@\w+\s*(?:\([^()]*\)\s*)?)*"
+    return bool(re.search(rf"\bstruct\s+{re.escape(name)}\s*{{\s*{annotations}(?:::)?{first}", bare))
 
 
 class Message(NamedTuple):

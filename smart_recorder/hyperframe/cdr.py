@@ -85,7 +85,7 @@ class Cursor:
 
 
 def kind_of(channel: Channel) -> Kind:
-    return _KINDS.get(channel.type, Kind.OTHER)
+    return _KINDS.get(channel.canonical_type, Kind.OTHER) if channel.serialization == "cdr" else Kind.OTHER
 
 
 def sensor_time(channel: Channel, data: bytes) -> int | None:

@@ -6,12 +6,16 @@ rosbags is imported only where it is used, because it brings numpy into processe
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel
+from smart_recorder.core.type_names import canonical_type
+from smart_recorder.messages.decoders import decoder_for
+from smart_recorder.messages.decoders.base import Schema
+from smart_recorder.messages.decoders.base import nested_type as nested_type
 
 if TYPE_CHECKING:
     from rosbags.typesys.store import Typestore
@@ -34,7 +38,7 @@ def join_definition(root: str, parts: Callable[[str], tuple[str, list[str]]]) ->
 
 def short_name(type_name: str) -> str:
     """`pkg/Name`, as a .msg file spells a type."""
-    package, *_, name = type_name.split("/")
+    package, *_, name = canonical_type(type_name).split("/")
     return f"{package}/{name}"
 
 
@@ -66,63 +70,38 @@ def _known_parts(type_name: str) -> tuple[str, list[str]]:
     return text, [name for _, field in fields if (name := nested_type(field))]
 
 
-def nested_type(field: Any) -> str | None:
-    """The message type of a rosbags field, or of its items if it is an array. None for a primitive type."""
-    kind, detail = field
-    if kind.name in ("ARRAY", "SEQUENCE"):
-        return nested_type(detail[0])
-    return str(detail) if kind.name == "NAME" else None
-
-
 class MessageType:
-    """The layout of one channel's messages."""
+    """The layout of one channel's messages, in any encoding."""
 
     def __init__(self, channel: Channel) -> None:
-        from rosbags.typesys import TypesysError
-
-        channel = with_definition(channel)
-        if channel.serialization != "cdr" or not channel.definition:
-            raise InputError(f"{channel.topic} cannot be decoded: {channel.type} has no known CDR definition")
+        if not channel.definition and channel.serialization == "cdr":
+            channel = with_definition(replace(channel, type=channel.canonical_type))
         try:
-            self.name, self._store = _load(channel.type, channel.definition, channel.definition_encoding)
-        except (TypesysError, KeyError, SyntaxError) as error:
-            cause = str(error).partition("\n")[0]
-            raise InputError(f"{channel.topic} cannot be decoded: bad definition of {channel.type}: {cause}") from None
+            schema = Schema(channel.type, channel.definition_encoding, channel.definition)
+            self.decoder = decoder_for(channel.serialization, schema)
+        except InputError as error:
+            raise InputError(f"{channel.topic} cannot be decoded: {error}") from None
+        self.name = self.decoder.name
+        self.assumed: set[str] = set()  # the JSON fields that triggers have named, and that no schema declares
 
     def decode(self, data: bytes) -> Any:
         """Raises ValueError if `data` is not a message of this type."""
         try:
-            return self._store.deserialize_cdr(data, self.name)
-        except Exception as error:  # rosbags' generated code fails in many ways
-            raise ValueError(f"not a valid {self.name} ({type(error).__name__})") from error
+            return self.decoder.decode(data)
+        except ValueError as error:
+            raise ValueError(f"not a valid {self.name} ({error})") from None
+
+    def fits(self, data: bytes) -> bool:
+        """Whether `data` is exactly one such message, with no more padding than a real serializer leaves."""
+        return self.decoder.fits(data)
 
     def fields(self, type_name: str) -> dict[str, Any]:
-        """The fields of this type, or of one nested in it."""
-        return dict(self._store.fielddefs[type_name][1])
+        """The fields of this type, or of one nested in it. A protobuf or JSON type may contain itself.
+
+        `read_field` gives the value of a field in the shape that is described here.
+        """
+        return dict(self.decoder.types[type_name])
 
     def constants(self) -> dict[str, Any]:
         """The constants of this type and its nested types, as `NAME` and `Type.NAME`. In a clash, this type wins."""
-        found: dict[str, Any] = {}
-        for type_name in (*self._store.fielddefs, self.name):
-            for name, _, value in self._store.fielddefs[type_name][0]:
-                found[name] = found[f"{type_name.rpartition('/')[2]}.{name}"] = value
-        return found
-
-
-@lru_cache(maxsize=256)
-def _load(type_name: str, definition: str, encoding: str) -> tuple[str, "Typestore"]:
-    from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
-
-    types = {}
-    if encoding == "ros2idl":
-        for section in definition.split(SEPARATOR):
-            if section.strip():
-                types.update(get_types_from_idl(re.sub(r"\AIDL: .*\n", "", section)))
-    else:
-        package, name = short_name(type_name).split("/")
-        type_name = f"{package}/msg/{name}"  # as rosbags names it, also for the messages of an action
-        types = get_types_from_msg(definition, type_name)
-    store = get_typestore(Stores.EMPTY)
-    store.register(types)
-    store.get_msgdef(type_name)
-    return type_name, store
+        return dict(self.decoder.constants)
