@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smart_recorder.bags.storage import selecting
+from smart_recorder.core import extras
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.topics import absolute_topic
 from smart_recorder.core.units import FOREVER
 from smart_recorder.hyperframe.cdr import sensor_time
 from smart_recorder.hyperframe.clocks import Clock, corrected_time
@@ -47,10 +49,36 @@ class Reader:
     ) -> Iterator[Message]:
         """In time order, ends included. `topics` are names or glob patterns."""
         patterns = None if topics is None else (topics,) if isinstance(topics, str) else tuple(topics)
-        span = -FOREVER if start is None else start, FOREVER if end is None else end
-        yield from self._source.messages(selecting(self._source.channels_matching(patterns), *span))
+        yield from self._messages(self._source.channels_matching(patterns), start, end)
         if self._strict and self.damage:
             raise DamageError("; ".join(self.damage))
+
+    def table(self, topic: str, *, start: int | None = None, end: int | None = None) -> Any:
+        """One topic as a `pyarrow.Table`: a row for each message, and nested fields as dotted columns."""
+        extras.require("pyarrow", extra="tables", purpose="Reader.table")
+        from smart_recorder.tables.topic import TopicTable
+
+        channels = self._channels_of(topic)
+        builder = TopicTable(channels)
+        table = builder.table(self._messages(channels, start, end))
+        if self._strict and (problems := self.damage + builder.problems()):
+            raise DamageError("; ".join(problems))  # not kept in `damage`, which would fail the other topics too
+        self.damage.extend(line for line in builder.problems() if line not in self.damage)
+        return table
+
+    def _channels_of(self, topic: str) -> list[Channel]:
+        channels = (
+            [channel for channel in self.channels if channel.topic == topic]
+            or [channel for channel in self.channels if absolute_topic(channel.topic) == absolute_topic(topic)]
+            or self._source.channels_matching((topic,))
+        )
+        if len(topics := sorted({channel.topic for channel in channels})) > 1:
+            raise InputError(f"a table holds one topic, but {topic} matches {', '.join(topics)}")
+        return channels
+
+    def _messages(self, channels: list[Channel], start: int | None, end: int | None) -> Iterator[Message]:
+        span = -FOREVER if start is None else start, FOREVER if end is None else end
+        return self._source.messages(selecting(channels, *span))
 
     @cached_property
     def clocks(self) -> dict[str, list[Clock]]:

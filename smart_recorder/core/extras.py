@@ -1,0 +1,19 @@
+"""Optional libraries, which are loaded only by the work that needs them."""
+
+import importlib
+from types import ModuleType
+
+from smart_recorder.core.errors import InputError
+
+
+def require(module: str, *, extra: str, purpose: str, package: str | None = None) -> ModuleType:
+    """Imports a module of that extra, or says how to install it. `package` is its name for pip, if that differs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = package or module.partition(".")[0]
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"{purpose} needs {package}, of the optional extra '{extra}' ({cause}); "
+            f"run: python3 -m pip install {package}"
+        ) from None
