@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from smart_recorder.bags.batching import batched
 from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.model import Channel
 from smart_recorder.core.units import FOREVER
 from smart_recorder.offline.draft import drafted
 from smart_recorder.offline.progress import Progress, by_time
@@ -46,8 +48,8 @@ def export(
             group = tables[first : first + MAX_OPEN_FILES]
             select = selecting((c for table in group for c in channels[table.topic]), *(span or (-FOREVER, FOREVER)))
             reach = by_time(source, progress, first / len(tables), (first + len(group)) / len(tables))
-            messages = _reaching(source.messages(select), reach)
-            for topic, rows in write_tables({draft / names[table.topic]: table for table in group}, messages).items():
+            batches = _reaching(batched(source.messages(select)), reach)
+            for topic, rows in write_tables({draft / names[table.topic]: table for table in group}, batches).items():
                 result.files[topic] = names[topic], rows
     result.left_out.extend(problem for table in tables for problem in table.problems())
     if span and not result.left_out and not any(rows for _, rows in result.files.values()):
@@ -57,7 +59,7 @@ def export(
     return result
 
 
-def _reaching(messages: Iterable[Message], reach: Callable[[int], None]) -> Iterator[Message]:
-    for message in messages:
-        reach(message.time)
-        yield message
+def _reaching(batches: Iterable[Batch], reach: Callable[[int], None]) -> Iterator[Batch]:
+    for batch in batches:
+        reach(int(batch.rows["time"][-1]))
+        yield batch

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from smart_recorder.bags.batching import batched
 from smart_recorder.bags.storage import selecting
 from smart_recorder.core import extras
 from smart_recorder.core.errors import DamageError, InputError
@@ -60,7 +61,7 @@ class Reader:
 
         channels = self._channels_of(topic)
         builder = TopicTable(channels)
-        table = builder.table(self._messages(channels, start, end))
+        table = builder.table(batched(self._messages(channels, start, end)))
         if self._strict and (problems := self.damage + builder.problems()):
             raise DamageError("; ".join(problems))  # not kept in `damage`, which would fail the other topics too
         self.damage.extend(line for line in builder.problems() if line not in self.damage)

@@ -8,11 +8,12 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from smart_recorder.core import files
-from smart_recorder.core.model import Message
-from smart_recorder.tables.topic import TopicTable
+from smart_recorder.core.batch import Batch
+from smart_recorder.tables.topic import TopicTable, detached
 
 MAX_OPEN_FILES = 200
 _BUFFER_BYTES = 32 << 20  # for all topics together
+_BATCH_OVERHEAD = 1000
 _MAX_STEM = 200
 
 
@@ -29,11 +30,11 @@ def file_names(topics: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def write_tables(tables: dict[Path, TopicTable], messages: Iterable[Message]) -> dict[str, int]:
+def write_tables(tables: dict[Path, TopicTable], batches: Iterable[Batch]) -> dict[str, int]:
     """Returns the number of rows of each topic. Whenever the buffer is full, its largest topic becomes a row group."""
     by_topic = {table.topic: table for table in tables.values()}
-    pending: dict[str, list[Message]] = {topic: [] for topic in by_topic}
-    sizes, rows, total = dict.fromkeys(by_topic, 0), dict.fromkeys(by_topic, 0), 0
+    pending: dict[str, list[Batch]] = {topic: [] for topic in by_topic}
+    sizes, rows = dict.fromkeys(by_topic, 0), dict.fromkeys(by_topic, 0)
     with ExitStack() as stack:
         writers = {
             table.topic: stack.enter_context(
@@ -43,21 +44,19 @@ def write_tables(tables: dict[Path, TopicTable], messages: Iterable[Message]) ->
             for path, table in tables.items()
         }
 
-        def flush(topic: str) -> int:
+        def flush(topic: str) -> None:
             if group := by_topic[topic].table(pending[topic]):
                 writers[topic].write_table(group)
                 rows[topic] += len(group)
-            pending[topic].clear()
-            freed, sizes[topic] = sizes[topic], 0
-            return freed
+            pending[topic], sizes[topic] = [], 0
 
-        for message in messages:
-            topic = message.channel.topic
-            pending[topic].append(message)
-            size = len(message.data) + by_topic[topic].row_overhead
-            sizes[topic] += size
-            if (total := total + size) > _BUFFER_BYTES:
-                total -= flush(max(sizes, key=sizes.__getitem__))
+        for batch in batches:
+            for topic in {channel.topic for channel, _, _ in batch.totals()}:
+                part = detached(batch.where(lambda channel: channel.topic == topic))  # noqa: B023
+                pending[topic].append(part)
+                sizes[topic] += part.size + len(part) * by_topic[topic].row_overhead + _BATCH_OVERHEAD
+            while sum(sizes.values()) > _BUFFER_BYTES:
+                flush(max(sizes, key=sizes.__getitem__))
         for topic in by_topic:
             flush(topic)
     for path in tables:

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import groupby
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from smart_recorder.core import formatting
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.model import Channel
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.tables import cdr
 from smart_recorder.tables.objects import to_array
@@ -78,6 +77,19 @@ def _columns(shape: Struct, array: Any) -> Iterator[Any]:
             yield column
 
 
+def _payloads(batch: Batch) -> list[bytes]:
+    blocks, rows = batch.blocks, batch.rows
+    places = zip(rows["block"].tolist(), rows["offset"].tolist(), (rows["offset"] + rows["size"]).tolist(), strict=True)
+    return [blocks[block][start:end] for block, start, end in places]
+
+
+def detached(batch: Batch) -> Batch:
+    """The same messages, without the bytes of others that share their blocks."""
+    rows = batch.rows.copy()
+    rows["block"], rows["offset"] = np.arange(len(rows)), 0
+    return Batch(batch.channels, _payloads(batch), rows)
+
+
 class TopicTable:
     """Raises InputError if none of the topic's channels can be decoded."""
 
@@ -96,10 +108,9 @@ class TopicTable:
         if not known:
             raise InputError(self._refusals[channels[0]])
         self._is_mixed = len(known) > 1
-        self._has_one_channel = len(channels) == 1
         self.schema = self._schema(list(known.values()))
-        # The memory that a row takes beside its bytes: a Message, and a slot in each column.
-        self.row_overhead = 200 + 8 * sum(decoder.field_count for decoder in known.values())
+        # The memory that a row takes beside its bytes: its place in a batch, and a slot in each column.
+        self.row_overhead = 150 + 8 * sum(decoder.field_count for decoder in known.values())
 
     def _schema(self, decoders: list[_Decoder]) -> Any:
         """Types share a column where its name and its Arrow type are the same."""
@@ -116,17 +127,21 @@ class TopicTable:
         about = {"topic": self.topic, "type": type_names}
         return pa.schema(types, metadata={key: text.encode(errors="replace") for key, text in about.items()})
 
-    def table(self, messages: Iterable[Message]) -> Any:
+    def table(self, batches: Iterable[Batch]) -> Any:
         """A row for each message, in order. `problems` tells of those that could not be decoded."""
-        parts, pending, size, overhead = [], [], 0, self.row_overhead
-        for message in messages:
-            pending.append(message)
-            if (size := size + len(message.data) + overhead) > _BATCH_BYTES:
-                parts += self._rows(pending)
-                pending, size = [], 0
-        if pending:
-            parts += self._rows(pending)
+        parts = [part for batch in self._resized(batches) for part in self._rows(batch)]
         return pa.concat_tables(parts) if parts else self.schema.empty_table()
+
+    def _resized(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Each step of the decoder has a fixed cost, so small batches are joined."""
+        pending, size = [], 0
+        for batch in batches:
+            is_sparse = 4 * batch.size < sum(map(len, batch.blocks))
+            pending.append(detached(batch) if is_sparse else batch)
+            if (size := size + batch.size + len(batch) * self.row_overhead) > _BATCH_BYTES:
+                yield Batch.join(*pending)
+                pending, size = [], 0
+        yield Batch.join(*pending)
 
     def problems(self) -> list[str]:
         return [
@@ -135,36 +150,32 @@ class TopicTable:
             for count, time, cause in self._left_out.values()
         ]
 
-    def _rows(self, messages: list[Message]) -> list[Any]:
-        if self._has_one_channel:
-            return self._channel_rows(messages)[0]
-        places: dict[Channel, list[int]] = {}
-        for channel, run in groupby(range(len(messages)), lambda index: messages[index].channel):
-            places.setdefault(channel, []).extend(run)
+    def _rows(self, batch: Batch) -> list[Any]:
         tables, order = [], []
-        for indexes in places.values():
-            rows, failures = self._channel_rows([messages[index] for index in indexes])
-            tables += rows
-            order += [index for number, index in enumerate(indexes) if number not in failures]
-        return [pa.concat_tables(tables).take(np.argsort(order))] if tables else []
+        for number in np.flatnonzero(np.bincount(batch.rows["channel"])).tolist():
+            places = np.flatnonzero(batch.rows["channel"] == number)
+            part = batch if len(places) == len(batch) else batch[places]
+            table, failed = self._channel_rows(batch.channels[number], part)
+            tables.append(table)
+            order.append(np.delete(places, failed))
+        return tables if len(tables) < 2 else [pa.concat_tables(tables).take(np.argsort(np.concatenate(order)))]
 
-    def _channel_rows(self, messages: list[Message]) -> tuple[list[Any], dict[int, str]]:
-        channel = messages[0].channel
+    def _channel_rows(self, channel: Channel, batch: Batch) -> tuple[Any, list[int]]:
+        """Also returns the positions of the messages that have no row."""
         if decoder := self._decoders.get(channel):
-            array, failures = decoder.decode(list(map(attrgetter("data"), messages)))
+            array, failures = decoder.decode(_payloads(batch))
         else:
-            failures = dict.fromkeys(range(len(messages)), self._refusals[channel])
-        if failures:
-            first = min(failures)
-            count, time, cause = self._left_out.get(channel, (0, messages[first].time, failures[first]))
-            self._left_out[channel] = count + len(failures), time, cause
-            messages = [message for index, message in enumerate(messages) if index not in failures]
-        if not decoder or not messages:
-            return [], failures
+            failures = dict.fromkeys(range(len(batch)), self._refusals[channel])
+        rows, failed = batch.rows, sorted(failures)
+        if failed:
+            count, time, cause = self._left_out.get(channel, (0, int(rows["time"][failed[0]]), failures[failed[0]]))
+            self._left_out[channel] = count + len(failed), time, cause
+            rows = np.delete(rows, failed)
+        if not decoder:
+            return self.schema.empty_table(), failed
         columns = dict(zip(decoder.names, _columns(decoder.shape, array), strict=True))
-        for name, attribute in (TIME, "time"), (PUBLISH_TIME, "publish_time"):
-            columns[name] = pa.array(np.fromiter(map(attrgetter(attribute), messages), np.int64, len(messages)))
+        columns[TIME], columns[PUBLISH_TIME] = pa.array(rows["time"].copy()), pa.array(rows["publish_time"].copy())
         if self._is_mixed:
-            columns[TYPE] = pa.repeat(decoder.type_name, len(messages))
-        arrays = [columns[f.name] if f.name in columns else pa.nulls(len(messages), f.type) for f in self.schema]
-        return [pa.Table.from_arrays(arrays, schema=self.schema)], failures
+            columns[TYPE] = pa.repeat(decoder.type_name, len(rows))
+        arrays = [columns[f.name] if f.name in columns else pa.nulls(len(rows), f.type) for f in self.schema]
+        return pa.Table.from_arrays(arrays, schema=self.schema), failed
