@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from smart_recorder.bags import compressed, mcap_reader, sqlite_reader
+from smart_recorder.bags import compressed, cyber_layout, lookalikes, mcap_reader, sqlite_reader
+from smart_recorder.bags.cyber_reader import CyberReader
 from smart_recorder.bags.plugin_reader import PluginReader
 from smart_recorder.bags.storage import Storage
 from smart_recorder.core.errors import InputError
@@ -12,8 +13,12 @@ from smart_recorder.core.errors import InputError
 
 class FileFormat(NamedTuple):
     name: str
-    magic: bytes
+    matches: Callable[[bytes], bool]  # given the start of a file
     open: Callable[[Path], Storage]
+
+
+def _magic(magic: bytes) -> Callable[[bytes], bool]:
+    return lambda start: start.startswith(magic)
 
 
 def _open_ros1(path: Path) -> Storage:
@@ -23,22 +28,28 @@ def _open_ros1(path: Path) -> Storage:
 
 
 FORMATS = (
-    FileFormat("MCAP", mcap_reader.MAGIC, mcap_reader.McapReader),
-    FileFormat("sqlite3", sqlite_reader.MAGIC, sqlite_reader.SqliteReader),
-    FileFormat("ROS 1", b"#ROSBAG V", _open_ros1),
+    FileFormat("MCAP", _magic(mcap_reader.MAGIC), mcap_reader.McapReader),
+    FileFormat("sqlite3", _magic(sqlite_reader.MAGIC), sqlite_reader.SqliteReader),
+    FileFormat("ROS 1", _magic(b"#ROSBAG V"), _open_ros1),
+    FileFormat("Cyber record", cyber_layout.is_record, CyberReader),
 )
 
 
 def open_storage(path: Path, storage: str = "", topics: list[dict[str, Any]] | None = None) -> Storage:
     """`storage` names the rosbag2 plug-in to use if the file is of no kind that we read ourselves."""
     with path.open("rb") as file:
-        start = file.read(16)
+        start = file.read(lookalikes.SAMPLE_SIZE)
     for file_format in FORMATS:
-        if start.startswith(file_format.magic):
+        if file_format.matches(start):
             return file_format.open(path)
     if start.startswith(compressed.MAGIC):
         return compressed.CompressedFile(path, lambda expanded: open_storage(expanded, storage, topics))
     if storage not in ("", "mcap", "sqlite3"):
         return PluginReader(path, storage, topics or [])
+    if not start:
+        raise InputError(f"{path} is empty")
+    kind = lookalikes.looks_like(start)
+    if kind in ("", lookalikes.ZEROS) and cyber_layout.RECORD_NAME.fullmatch(path.name):  # its header is damaged
+        return CyberReader(path)
     names = ", ".join(file_format.name for file_format in FORMATS)
-    raise InputError(f"{path} is {f'not an {names} or hyperframe file' if start else 'empty'}")
+    raise InputError(f"{path} is not an {names} or hyperframe file: it looks like {kind or 'unknown binary data'}")

@@ -1,5 +1,6 @@
 import argparse
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from smart_recorder.cli import display
@@ -14,10 +15,13 @@ from smart_recorder.offline.process import Result, post_process
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", metavar="SOURCE", nargs="+", type=Path, help="a bag, a spool, a clip or a run")
+    parser.add_argument("sources", metavar="SOURCE", nargs="+", type=Path, help="any recording: a file or a folder")
     parser.add_argument("--config", metavar="F", help="a config file, or the name of a preset")
     parser.add_argument("-o", "--output", metavar="OUT", type=Path, help="default: the source plus _restored")
     parser.add_argument("--layout", choices=("merged", "clips"), default="merged", help="one bag, or a run folder")
+    parser.add_argument(
+        "--format", choices=("mcap", "hyperframe"), help="default: Cyber records for a Cyber source, or else a bag"
+    )
     parser.add_argument(
         "--namespace", metavar="NS", type=robot_namespace, help="the robot's; default: the recording's own"
     )
@@ -30,6 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.jobs is not None and arguments.jobs < 1:
         raise InputError(f"--jobs is {arguments.jobs}, but must be 1 or more")
     config = load_config(arguments.config)
+    if arguments.format:
+        storage = "mcap" if arguments.format == "mcap" else config.output.storage
+        config = replace(config, output=replace(config.output, format=arguments.format, storage=storage))
     if len(arguments.sources) > 1 or arguments.jobs or arguments.scheduler:
         return _run_many(arguments, config)
     (source,) = arguments.sources

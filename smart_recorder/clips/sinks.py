@@ -1,15 +1,24 @@
 """Opens the writer that the `output` section of a config asks for."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
+from smart_recorder.bags.cyber_side_data import ORIGIN, without_origin
+from smart_recorder.bags.cyber_writer import CyberWriter
+from smart_recorder.bags.storage import SideData
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.config.schema import Output
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.hyperframe.archive import SEGMENT_SIZE, ArchiveWriter
 
-Sink = BagWriter | ArchiveWriter
+Sink = BagWriter | CyberWriter | ArchiveWriter
+
+
+def output_for(side_data: SideData, output: Output) -> Output:
+    """Cyber records, also packed ones, give Cyber records unless MCAP is asked for."""
+    return replace(output, cyber=ORIGIN in side_data.metadata and output.format != "mcap")
 
 
 def open_bag(folder: Path, name: str, output: Output) -> BagWriter:
@@ -17,10 +26,22 @@ def open_bag(folder: Path, name: str, output: Output) -> BagWriter:
     return BagWriter(folder, name, storage=output.storage, **limits)
 
 
+def open_plain(folder: Path, name: str, output: Output) -> BagWriter | CyberWriter:
+    """Never hyperframes, so that other tools can read it."""
+    if output.cyber:
+        return CyberWriter(folder, name, max_size=output.segment_size, max_time=nanoseconds(output.segment_time))
+    return open_bag(folder, name, output)
+
+
 def open_sink(folder: Path, name: str, output: Output) -> Sink:
     if output.format == "hyperframe":
         return ArchiveWriter(folder, segment_size=min(output.segment_size, SEGMENT_SIZE))
-    return open_bag(folder, name, output)
+    return open_plain(folder, name, output)
+
+
+def keep_side_data(sink: Sink, side_data: SideData) -> list[str]:
+    """Returns a line for each thing that is not kept. What has become a bag stays one from then on."""
+    return sink.write_side_data(without_origin(side_data) if isinstance(sink, BagWriter) else side_data)
 
 
 def fill(sink: Sink, channels: Iterable[Channel], messages: Iterable[Message]) -> int:

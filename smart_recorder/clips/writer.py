@@ -9,7 +9,7 @@ from smart_recorder.clips.losses import Loss
 from smart_recorder.clips.manifest import Manifest, Span, TopicReport, write_manifest
 from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.clips.selection import retimed
-from smart_recorder.clips.sinks import open_sink
+from smart_recorder.clips.sinks import Sink, open_sink
 from smart_recorder.config.schema import Output
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import SECOND
@@ -25,6 +25,7 @@ class Recording:
     channels: Iterable[Channel]
     losses: Callable[[], Iterable[Loss]]  # asked last, since reading can find more
     offsets: tuple[int, int] = (0, 0)  # of steady time, at the clip's start and at its end
+    write_side_data: Callable[[Sink], None] | None = None
 
 
 def clip_name(plan: ClipPlan, is_taken: Callable[[str], bool]) -> str:
@@ -45,6 +46,8 @@ class ClipWriter:
         self._covered = Span(begin - recording.offsets[0], end - recording.offsets[1]) if begin <= end else None
 
     def start(self, lead_in: Sequence[Message]) -> None:
+        if self._recording.write_side_data:
+            self._recording.write_side_data(self._sink)
         for message in retimed(lead_in, self._covered.begin if self._covered else self._plan.events[0].begin):
             self._sink.write(message)
             self._report(message.channel).latched_copies += 1

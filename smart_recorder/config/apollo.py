@@ -8,6 +8,7 @@ from smart_recorder.core.spelling import nearest, suggestion
 
 SUFFIXES = ".pb.txt", ".pbtxt", ".textproto"
 
+_NO_SIZE_LIMIT, _NO_TIME_LIMIT = 2**31, 365 * 86400  # for a 0, with which Apollo does not split
 _MESSAGES = {
     "SegmentSetting": {"size_segment": "int32", "time_segment": "int32"},
     "Trigger": {
@@ -33,9 +34,9 @@ def overlay(values: dict[str, Any], content: bytes, name: str) -> None:
     stated = _stated(_parse(content, name))
     segments = _stated(stated.pop("segment_setting")) if "segment_setting" in stated else {}
     if "size_segment" in segments:
-        values["output"]["segment_size"] = f"{segments['size_segment']}MiB"
+        values["output"]["segment_size"] = f"{segments['size_segment'] or _NO_SIZE_LIMIT}MiB"
     if "time_segment" in segments:
-        values["output"]["segment_time"] = segments["time_segment"]
+        values["output"]["segment_time"] = segments["time_segment"] or _NO_TIME_LIMIT
     by_name = {entry["type"].title().replace("_", "") + "Trigger": entry for entry in values["triggers"]}
     for trigger in map(_stated, stated.pop("triggers", ())):
         if (known := trigger.pop("trigger_name", "")) not in by_name:

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Annotated, Literal
 
+from smart_recorder.config.apollo_channels import apollo_is_large
 from smart_recorder.config.limits import DEFAULT_MIN_FREE, Quota, SizeWithUnit
 from smart_recorder.config.lists import Command, CpuList, Paths, Patterns
 from smart_recorder.core.errors import InputError
@@ -45,6 +46,9 @@ _BULKY_TYPES = (
     "*/PandarScan",
     "*/RobosenseScan",
     "livox_*/CustomMsg",
+    "apollo.drivers.PointCloud",
+    "apollo.drivers.*Image",
+    "apollo.drivers.*Scan",
 )
 
 
@@ -71,7 +75,11 @@ class Topics:
     def is_large(self, topic: str, type_name: str, first_size: int) -> bool:
         if is_own(topic, *ESSENTIAL_TOPICS) or matches(topic, self.small):
             return False
-        return matches(topic, self.large) or is_bulky(type_name) or first_size > _LARGE_MESSAGE
+        if matches(topic, self.large):
+            return True
+        if (is_listed_large := apollo_is_large(topic, type_name)) is not None:
+            return is_listed_large
+        return is_bulky(type_name) or first_size > _LARGE_MESSAGE
 
 
 @dataclass(frozen=True)
@@ -91,12 +99,17 @@ class Spool:
 
 @dataclass(frozen=True)
 class Output:
-    format: Literal["rosbag2", "hyperframe"] = "rosbag2"
+    format: Literal["rosbag2", "mcap", "hyperframe"] = "rosbag2"
     storage: str = "mcap"
     segment_size: Annotated[SizeWithUnit, Range(1000, 2**62)] = Size(1 * GB)
     segment_time: Period = 180.0
     max_size: Quota | None = None
     min_free: SizeWithUnit | None = DEFAULT_MIN_FREE
+    cyber: bool = field(default=False, metadata=NOT_A_KEY)  # whether Cyber records take the place of bags
+
+    def __post_init__(self) -> None:
+        if self.format == "mcap" and self.storage != "mcap":
+            raise InputError(f"the format is mcap, but the storage is {self.storage}")
 
 
 @dataclass(frozen=True)
@@ -217,6 +230,9 @@ class Config:
     stop_timeout: Seconds = 8.0
     namespace: str = ""
     remaps: tuple[tuple[str, str], ...] = field(default=(), metadata=NOT_A_KEY)  # those that have been applied
+    # Once the triggers have been fitted to a recording: what they were before, and what could not be fitted.
+    stated_triggers: tuple[TriggerSpec, ...] = field(default=(), metadata=NOT_A_KEY)
+    warnings: tuple[str, ...] = field(default=(), metadata=NOT_A_KEY)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "namespace", robot_namespace(self.namespace))
@@ -229,7 +245,8 @@ class Config:
     def has_default_triggers(self) -> bool:
         """Those watch topics that a robot may well not have, which is no fault."""
         resolve = partial(resolve_topic, namespace=self.namespace, remaps=dict(self.remaps))
-        return self.triggers == tuple(spec.with_topics(resolve) for spec in default_triggers())
+        stated = self.stated_triggers or self.triggers
+        return stated == tuple(spec.with_topics(resolve) for spec in default_triggers())
 
     @property
     def longest_backward_time(self) -> float:

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from smart_recorder.bags.storage import Storage
+from smart_recorder.bags.cyber_side_data import without_origin
+from smart_recorder.bags.storage import SideData, Storage
 from smart_recorder.clips.layout import CLIPS, CONTINUOUS
 from smart_recorder.clips.losses import Loss
 from smart_recorder.clips.plan import ClipPlan, SteadyEvent, plan_clips
 from smart_recorder.clips.selection import Cutter, Selection, visit_lead_ins
-from smart_recorder.clips.sinks import fill, open_bag, open_sink
+from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, open_sink
 from smart_recorder.clips.writer import ClipWriter, Recording, clip_name
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
@@ -24,8 +25,8 @@ from smart_recorder.sources.losses import known_losses
 class Layout(ABC):
     """Small topics throughout, and what the selection gives each clip. The methods' times may be a whole stretch."""
 
-    def __init__(self, source: Storage, scan: Scan, config: Config) -> None:
-        self._source, self._config = source, config
+    def __init__(self, source: Storage, scan: Scan, config: Config, side_data: SideData) -> None:
+        self._source, self._config, self._side_data = source, config, side_data
         self._selection = Selection(plan_clips(map(SteadyEvent, scan.events), nanoseconds(config.max_clip_time)))
         # For each recorded channel, whether it is kept throughout.
         self._channels = {
@@ -46,12 +47,22 @@ class Layout(ABC):
     @abstractmethod
     def write(self, folder: Path, messages: Iterable[Message]) -> None: ...
 
+    def _write_side_data(self, sink: Sink) -> None:
+        for line in keep_side_data(sink, self._side_data):
+            self._source.note_not_kept(line)
+
+    def _fill(self, sink: Sink, channels: Iterable[Channel], messages: Iterable[Message]) -> None:
+        with ExitStack() as cleanup:
+            cleanup.callback(sink.abort)
+            self._write_side_data(sink)
+            fill(sink, channels, messages)
+
 
 class MergedBag(Layout):
     """One bag has room for a lead-in at its original times. It also keeps the latched state at the source's end."""
 
-    def __init__(self, source: Storage, scan: Scan, config: Config) -> None:
-        super().__init__(source, scan, config)
+    def __init__(self, source: Storage, scan: Scan, config: Config, side_data: SideData) -> None:
+        super().__init__(source, scan, config, side_data)
         times: dict[str, set[int]] = {}
 
         def note(lead_in: Sequence[Message]) -> None:
@@ -70,7 +81,7 @@ class MergedBag(Layout):
         return number < len(times) and times[number] <= end
 
     def write(self, folder: Path, messages: Iterable[Message]) -> None:
-        fill(open_sink(folder, folder.name, self._config.output), self._channels, messages)
+        self._fill(open_sink(folder, folder.name, self._config.output), self._channels, messages)
 
 
 class ClipFolders(Layout):
@@ -89,7 +100,13 @@ class ClipFolders(Layout):
             yield from known
             yield Loss(-FOREVER, FOREVER, notes=[f"the source is damaged: {line}" for line in source.damage])
 
-        recording = Recording(begin=source.start, end=source.end, channels=self._channels, losses=losses)
+        recording = Recording(
+            begin=source.start,
+            end=source.end,
+            channels=self._channels,
+            losses=losses,
+            write_side_data=self._write_side_data,
+        )
         with ExitStack() as cleanup:
 
             def open_clip(plan: ClipPlan) -> ClipWriter:
@@ -109,9 +126,11 @@ class ClipFolders(Layout):
 
             if self._config.keeps_small_topics:
                 small = [channel for channel, is_continuous in self._channels.items() if is_continuous]
-                fill(open_bag(folder / CONTINUOUS, CONTINUOUS, output), small, small_messages())
+                self._fill(open_plain(folder / CONTINUOUS, CONTINUOUS, output), small, small_messages())
             else:
                 list(small_messages())
+                for name in () if self._selection.plans else without_origin(self._side_data).names():
+                    source.note_not_kept(f"{name} is not kept, since there is no clip and no continuous bag")
 
 
 LAYOUTS: dict[str, type[Layout]] = {"merged": MergedBag, "clips": ClipFolders}

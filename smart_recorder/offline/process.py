@@ -4,12 +4,13 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from smart_recorder.clips.events import append_events
 from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
+from smart_recorder.clips.sinks import output_for
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.names import resolve_names
@@ -87,10 +88,12 @@ def post_process(
     storage = open_source(source)
     storage.check_one_time_line()
     as_given, config = config, config_for(storage, config, namespace)
+    side_data = storage.side_data()
+    config = replace(config, output=output_for(side_data, config.output))
     found = scan(storage, config, by_time(storage, progress, 0, _FIRST_PASS))
     if not config.keeps_small_topics:
         found.warnings.append(SMALL_TOPICS_WARNING)
-    cut = LAYOUTS[layout](storage, found, config)
+    cut = LAYOUTS[layout](storage, found, config, side_data)
 
     def keep(topic: str, size: int) -> None:
         found.topics[topic].kept_messages += 1
@@ -123,4 +126,5 @@ def post_process(
         size = files.size_of(output)
     if progress:
         progress(1.0)
-    return Result(output, storage.start, found.events, found.topics, size, found.warnings, storage.damage)
+    warnings = [*found.warnings, *storage.not_kept]
+    return Result(output, storage.start, found.events, found.topics, size, warnings, storage.damage)

@@ -53,7 +53,7 @@ def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Sc
     wanted = {channel: absolute_topic(channel.topic) in decoded for channel in source.counts}
     streams = [source.messages(lambda channel, *_: wanted[channel]), *map(_arrivals, timed, timed.values())]
     events: list[Event] = []
-    warnings: list[str] = []
+    warnings = list(config.warnings)
     recorded = (
         list(read_events(source.path / EVENTS_FILE, source.damage.append)) if isinstance(source, RunFolder) else []
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 from smart_recorder.core.options import Seconds, Topic, relative_topic
 from smart_recorder.core.topics import DRIVE_EVENT_TOPIC
-from smart_recorder.core.units import stamp_time
+from smart_recorder.core.units import FOREVER, SECOND, nanoseconds, stamp_time
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Trigger
 from smart_recorder.triggers.fields import FieldPath
@@ -27,8 +27,14 @@ class DriveEvent(Trigger):
 
     def on_message(self, now: int, message: Any) -> Firing:
         text = " ".join(map(str, self._text.values(message))) if self._text else ""
-        stamp = getattr(getattr(message, "header", message), "stamp", None)
-        return Firing(text, stamp=stamp_time(stamp) if hasattr(stamp, "nanosec") else None)
+        return Firing(text, stamp=_stamp(getattr(message, "header", message)))
+
+
+def _stamp(header: Any) -> int | None:
+    if hasattr(stamp := getattr(header, "stamp", None), "nanosec"):
+        return stamp_time(stamp)
+    seconds = getattr(header, "timestamp_sec", None)  # Apollo's header
+    return nanoseconds(seconds) if isinstance(seconds, float) and 0 < seconds < FOREVER / SECOND else None
 
 
 def _is_plain(field: Any) -> bool:
