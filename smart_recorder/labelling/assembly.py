@@ -10,22 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.bags.storage import Storage
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.topics import absolute_topic
+from smart_recorder.labelling.ground import ground_segmenter
 from smart_recorder.labelling.records import CameraImage, Frame, RadarPoint
 from smart_recorder.labelling.sensors import Series, gps_pose, info_topic, intrinsics, radar_positions
 from smart_recorder.messages.clouds import CLOUD_TYPE, finite_points
 from smart_recorder.messages.images import IMAGE_TYPES
 from smart_recorder.sources import open_source
 from smart_recorder.sources.poses import Poses, stamp_of
-from smart_recorder.sources.reader import decode
+from smart_recorder.sources.sensors import sensor_content, sensor_messages, topics_of, unsupported_topics
 
 log = logging.getLogger(__name__)
 
 _POINT = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity", "is_ground")])
+_FIX_TYPES = ("sensor_msgs/msg/NavSatFix",)
 _RADAR_TYPES = "radar_msgs/msg/RadarScan", "radar_msgs/msg/RadarTracks"
-_LOWEST_MOUNT = 0.1  # metres; a lower value is not taken as the lidar's height above the ground
 
 
 def frames(path: str | os.PathLike[str], *, lidar: str | None = None) -> Iterator[Frame]:
@@ -36,24 +37,33 @@ def frames(path: str | os.PathLike[str], *, lidar: str | None = None) -> Iterato
         raise DamageError("; ".join(source.damage))
 
 
+def _pick_lidar(source: Storage, lidars: list[str], wanted: str | None) -> str:
+    """Unless one is named, a PointCloud2 goes before the clouds of other types."""
+    if not lidars:
+        raise InputError(f"{source.path} has no point clouds")
+    usual = {absolute_topic(c.topic) for c in source.counts if c.canonical_type == CLOUD_TYPE} & set(lidars)
+    choices = {absolute_topic(wanted)} & set(lidars) if wanted else usual or set(lidars)
+    if len(choices) != 1:
+        raise InputError(f"pick one lidar with --lidar; {source.path} has {', '.join(lidars)}")
+    return choices.pop()
+
+
 class Assembler:
     def __init__(self, source: Storage, lidar: str | None) -> None:
-        def topics(*types: str) -> list[str]:
-            return sorted({absolute_topic(c.topic) for c, count in source.counts.items() if count and c.type in types})
+        def series(*types: str) -> list[Series]:
+            return [Series(source, topic, types, self.warn) for topic in topics_of(source, *types)]
 
-        radar_clouds = [topic for topic in topics(CLOUD_TYPE) if "radar" in topic.lower()]
-        lidars = [topic for topic in topics(CLOUD_TYPE) if topic not in radar_clouds]
-        if not lidars:
-            raise InputError(f"{source.path} has no point clouds")
-        if absolute_topic(lidar) not in lidars if lidar else len(lidars) > 1:
-            raise InputError(f"pick one lidar with --lidar; {source.path} has {', '.join(lidars)}")
-        self._source, self._lidar, self._poses = source, lidar or lidars[0], Poses(source)
-        self._fixes = [Series(source, topic) for topic in topics("sensor_msgs/msg/NavSatFix")[:1]]
-        self._radars = [Series(source, topic) for topic in (*topics(*_RADAR_TYPES), *radar_clouds)]
-        infos = {topic: Series(source, topic) for topic in topics("sensor_msgs/msg/CameraInfo")}
-        self._cameras = [(Series(source, t), infos.get(info_topic(t, list(infos)) or "")) for t in topics(*IMAGE_TYPES)]
-        self._segmenter: Any = None
         self._warned: set[str] = set()
+        for text in unsupported_topics(source):
+            self.warn(text)
+        radar_clouds = [topic for topic in topics_of(source, CLOUD_TYPE) if "radar" in topic.lower()]
+        lidars = [topic for topic in topics_of(source, CLOUD_TYPE) if topic not in radar_clouds]
+        self._source, self._lidar, self._poses = source, _pick_lidar(source, lidars, lidar), Poses(source)
+        self._fixes = [Series(source, t, _FIX_TYPES, self.warn) for t in topics_of(source, *_FIX_TYPES)[:1]]
+        self._radars = series(*_RADAR_TYPES) + [Series(source, t, (CLOUD_TYPE,), self.warn) for t in radar_clouds]
+        infos = {info.topic: info for info in series("sensor_msgs/msg/CameraInfo")}
+        self._cameras = [(c, infos.get(info_topic(c.topic, list(infos)) or "")) for c in series(*IMAGE_TYPES)]
+        self._segmenter: Any = None
 
     def warn(self, text: str) -> None:
         if text not in self._warned:
@@ -61,11 +71,10 @@ class Assembler:
             log.warning("warning: %s", text)
 
     def frames(self) -> Iterator[Frame]:
-        sweeps = self._source.messages(selecting(self._source.channels_matching((self._lidar,))))
-        for sequence, sweep in enumerate(sweeps):
+        for sequence, sweep in enumerate(sensor_messages(self._source, self._lidar, (CLOUD_TYPE,))):
             time = sweep.time
             try:
-                cloud = decode(sweep)
+                cloud = sensor_content(sweep)
                 points = self._points(cloud)
             except InputError as error:
                 self._source.damage.append(f"sweep {sequence} of {self._lidar}, at {time}, is left out: {error}")
@@ -90,27 +99,16 @@ class Assembler:
             points[name] = stored[name]
         if "intensity" not in names:
             self.warn("the clouds have no intensity, which is NaN")
-        if segmenter := self._ground_segmenter(cloud.header.frame_id):
-            segmenter.estimateGround(
+        self._segmenter = self._segmenter or ground_segmenter(self._poses.mount(cloud.header.frame_id))
+        if self._segmenter:
+            self._segmenter.estimateGround(
                 np.column_stack([np.nan_to_num(points[name]) for name in ("x", "y", "z", "intensity")])
             )
             points["is_ground"] = 0
-            points["is_ground"][segmenter.getGroundIndices()] = 1
+            points["is_ground"][self._segmenter.getGroundIndices()] = 1
+        else:
+            self.warn("is_ground is NaN without Patchwork++: pip install pypatchworkpp")
         return points
-
-    def _ground_segmenter(self, frame: str) -> Any:
-        if self._segmenter is None:
-            try:
-                import pypatchworkpp
-            except ImportError:
-                self.warn("is_ground is NaN without Patchwork++: pip install pypatchworkpp")
-                return None
-            settings, mount = pypatchworkpp.Parameters(), self._poses.mount(frame)
-            settings.enable_RNR = False  # its noise filter assumes one vendor's scale of intensity
-            if mount and mount.position[2] > _LOWEST_MOUNT:  # Patchwork++ refines this first guess
-                settings.sensor_height = mount.position[2]
-            self._segmenter = pypatchworkpp.patchworkpp(settings)
-        return self._segmenter
 
     def _radar_points(self, stamp: int) -> list[RadarPoint] | None:
         scans = [(radar.topic, found[1]) for radar in self._radars if (found := radar.nearest(stamp))]
@@ -120,7 +118,10 @@ class Assembler:
             named = next((side for side in ("front", "rear") if side in topic.lower()), None)
             if not (side := ("front" if abs(mount.heading) <= math.pi / 2 else "rear") if mount else named):
                 self.warn(f"neither TF nor its name says whether {topic} faces front or rear")
-            points += [RadarPoint(topic, side, *place) for place in radar_positions(scan) if math.isfinite(sum(place))]
+            try:
+                points += [RadarPoint(topic, side, *at) for at in radar_positions(scan) if math.isfinite(sum(at))]
+            except InputError as error:
+                self.warn(f"some or all scans of {topic} are left out: {error}")
         return points if scans else None
 
     def _images(self, stamp: int) -> Iterator[CameraImage]:
@@ -133,3 +134,5 @@ class Assembler:
                 if not (pose := self._poses.in_world(image.header.frame_id, time)):
                     self.warn(f"some images of {camera.topic} have no pose, which is null there")
                 yield CameraImage(camera.topic, time, pose, image, **lens)
+            elif len(camera.stamps):
+                self.warn(f"{camera.topic} has no image near the stamps of some or all sweeps")

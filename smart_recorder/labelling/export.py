@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from smart_recorder.labelling.pictures import write_picture
 from smart_recorder.labelling.records import CameraImage, Frame
-from smart_recorder.messages.images import to_picture
 from smart_recorder.sources.poses import Pose
 
 _PCD_HEADER = """\
@@ -53,14 +53,7 @@ def _pose(pose: Pose | None) -> dict[str, Any] | None:
 
 def _write_image(folder: Path, stem: str, image: CameraImage, warn: Callable[[str], None]) -> str | None:
     try:
-        picture = to_picture(image.message)
+        return write_picture(folder, stem + re.sub(r"[^A-Za-z0-9]", "_", image.channel)[:100], image.message)
     except ValueError as error:
-        warn(f"{image.channel} has no picture files: {error}")
+        warn(f"some or all images of {image.channel} have no picture file: {error}")
         return None
-    kind = picture.format or ("TIFF" if picture.mode == "F" else "PNG")
-    path = folder / f"{stem}{re.sub(r'[^A-Za-z0-9]', '_', image.channel)[:100]}.{kind.lower()}"
-    if picture.format:  # it came compressed, and is not compressed again
-        path.write_bytes(image.message.data.tobytes())
-    else:
-        picture.save(path, kind, compress_level=1)
-    return path.name

@@ -2,7 +2,7 @@
 
 import math
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ import numpy as np
 from smart_recorder.bags.storage import Storage
 from smart_recorder.core.units import SECOND
 from smart_recorder.labelling.records import GpsPose
-from smart_recorder.messages.clouds import cloud_points
+from smart_recorder.messages.clouds import finite_points
 from smart_recorder.sources.poses import between, stamp_of
-from smart_recorder.sources.recorded import decoded
+from smart_recorder.sources.sensors import readable, sensor_messages
 
 _MAX_STAMP_DIFFERENCE = SECOND // 2
 
@@ -20,16 +20,17 @@ _MAX_STAMP_DIFFERENCE = SECOND // 2
 class Series:
     """Finds a topic's messages by stamp. It keeps only their times in memory, and reads a message on demand."""
 
-    def __init__(self, source: Storage, topic: str) -> None:
-        self.topic, self._source = topic, source
-        rows = sorted((stamp_of(content, time), time) for time, content in decoded(source, topic))
+    def __init__(self, source: Storage, topic: str, types: tuple[str, ...], warn: Callable[[str], None]) -> None:
+        self.topic, self._source, self._types, self._warn = topic, source, types, warn
+        rows = sorted((stamp_of(content, time), time) for time, content in self._read())
         self.stamps, self._times = np.array(rows, np.int64).reshape(-1, 2).T
+
+    def _read(self, *span: int) -> Iterator[tuple[int, Any]]:
+        return readable(sensor_messages(self._source, self.topic, self._types, *span), self._warn)
 
     def at(self, number: int) -> Any:
         time = int(self._times[number])
-        return next(
-            c for _, c in decoded(self._source, self.topic, time, time) if stamp_of(c, time) == self.stamps[number]
-        )
+        return next(content for _, content in self._read(time, time) if stamp_of(content, time) == self.stamps[number])
 
     def nearest(self, stamp: int, within: float = _MAX_STAMP_DIFFERENCE) -> tuple[int, Any] | None:
         after = int(np.searchsorted(self.stamps, stamp))
@@ -61,8 +62,8 @@ def radar_positions(radar: Any) -> Iterator[tuple[float, float, float]]:
             yield level * math.cos(echo.azimuth), level * math.sin(echo.azimuth), echo.range * math.sin(echo.elevation)
     elif hasattr(radar, "tracks"):
         yield from ((track.position.x, track.position.y, track.position.z) for track in radar.tracks)
-    elif {"x", "y", "z"} <= set((points := cloud_points(radar)).dtype.names or ()):
-        yield from points[["x", "y", "z"]].tolist()
+    else:
+        yield from finite_points(radar)[["x", "y", "z"]].tolist()
 
 
 def info_topic(image_topic: str, candidates: list[str]) -> str | None:
@@ -74,7 +75,7 @@ def info_topic(image_topic: str, candidates: list[str]) -> str | None:
 
 def intrinsics(info: Any) -> dict[str, Any]:
     """Empty if the camera is not calibrated. Only some distortion models have k1, k2, k3, p1 and p2."""
-    k, d = info.k.tolist(), info.d.tolist()
+    k, d = (array.tolist() for array in ((info.k, info.d) if hasattr(info, "k") else (info.K, info.D)))  # ROS 2 or 1
     if not k[0]:
         return {}
     names = ("k1", "k2", "p1", "p2", "k3") if info.distortion_model in ("plumb_bob", "rational_polynomial") else ()

@@ -1,6 +1,7 @@
 """Gathers the facts and fills the template, which escapes every one of them."""
 
 import contextlib
+import logging
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,9 +24,11 @@ from smart_recorder.offline.draft import drafted
 from smart_recorder.offline.scan import scan
 from smart_recorder.report import signals
 from smart_recorder.report.topics import topic_rows
-from smart_recorder.report.views import views
+from smart_recorder.report.views import unshown, views
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import clip_manifests, config_for, decoded, recorded_events, side_file
+
+log = logging.getLogger(__name__)
 
 MAX_PICTURED, MAX_LISTED = 60, 1000
 
@@ -57,6 +60,8 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
     start, end = source.span
     clip_notes = list(_clip_notes(source))
     rows = topic_rows(source, clips if is_cut else [], config.namespace)
+    for text in (not_shown := list(unshown(source))):
+        log.warning("warning: %s", text)
     return {
         "name": source.path.resolve().name,
         "started": formatting.moment(start),
@@ -71,6 +76,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
             for e in events[:MAX_LISTED]
         ],
         "clips": [(max(start, clip.begin), min(end, clip.end)) for clip in clips[:MAX_LISTED]],
+        "unshown": not_shown[:MAX_LISTED],
         "rows": rows,
         "seen": sum(row.seen or row.kept for row in rows) if any(row.seen for row in rows) else None,
         "kept": sum(row.kept for row in rows),

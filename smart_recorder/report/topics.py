@@ -46,7 +46,7 @@ def topic_rows(source: Storage, clips: Sequence[ClipPlan], namespace: str = "") 
     times: dict[str, TopicTimes] = {}
     for message in source.messages():
         if (name := message.channel.topic) not in rows:
-            rows[name] = TopicRow(name, Topics().is_large(name, message.channel.type, len(message.data)))
+            rows[name] = TopicRow(name, Topics().is_large(name, message.channel.canonical_type, len(message.data)))
             times[name] = TopicTimes()
         rows[name].count += 1
         rows[name].kept += len(message.data)

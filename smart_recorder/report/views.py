@@ -1,8 +1,8 @@
 """What the lidar and the camera saw at a moment, as small pictures."""
 
 import base64
-import contextlib
 import io
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +10,11 @@ from PIL import Image, ImageDraw
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Message
 from smart_recorder.core.units import SECOND
 from smart_recorder.messages.clouds import CLOUD_TYPE, finite_points
-from smart_recorder.messages.images import IMAGE_TYPES, to_picture
-from smart_recorder.sources.recorded import decoded
+from smart_recorder.messages.images import IMAGE_TYPES, preview, to_pixels
+from smart_recorder.sources.sensors import sensor_content, sensor_messages, topics_of, unsupported_topics
 
 _SIDE, _CAMERA_SIDE = 400, 480
 _REACHES = 2, 5, 10, 20, 30, 50, 80
@@ -30,22 +31,42 @@ _PALETTE = [
 
 
 class View(NamedTuple):
+    """Without an `address`, the caption says what is not shown, and why."""
+
     caption: str
-    address: str
+    address: str = ""
 
 
 def views(source: Storage, time: int) -> list[View]:
+    """One cloud and one image, and the name of each that was tried before them."""
     found = []
-    for types, draw in (((CLOUD_TYPE,), _from_above), (IMAGE_TYPES, _camera)):
-        topics = {channel.topic for channel in source.counts if channel.type in types}
-        for topic in sorted(topics, key=lambda name: ("radar" in name or "depth" in name, name)):
+    for types, draw in _DRAWERS.items():
+        for topic in sorted(topics_of(source, *types), key=lambda name: ("radar" in name or "depth" in name, name)):
             spans = ((time - reach, time + reach) for reach in (SECOND // 8, SECOND))
-            near = next(filter(None, (list(decoded(source, topic, *span)) for span in spans)), None)
-            with contextlib.suppress(InputError, ValueError):
-                if near:
-                    found.append(draw(topic, min(near, key=lambda item: abs(item[0] - time))[1]))
-                    break
+            if near := next(filter(None, (list(sensor_messages(source, topic, types, *span)) for span in spans)), None):
+                found.append(_view(topic, min(near, key=lambda message: abs(message.time - time)), draw))
+            else:
+                found.append(View(f"{topic} has no message within 1 s"))
+            if found[-1].address:
+                break
     return found
+
+
+def unshown(source: Storage) -> Iterator[str]:
+    """Names each topic of clouds or images whose first message cannot be drawn, whether or not an event needs it."""
+    yield from unsupported_topics(source)
+    for types, draw in _DRAWERS.items():
+        for topic in topics_of(source, *types):
+            first = next(sensor_messages(source, topic, types), None)
+            if first and not (view := _view(topic, first, draw)).address:
+                yield view.caption
+
+
+def _view(topic: str, message: Message, draw: Callable[[str, Any], View]) -> View:
+    try:
+        return draw(topic, sensor_content(message))
+    except (InputError, ValueError) as error:
+        return View(f"a message of {topic} cannot be shown: {error}")
 
 
 def _address(picture: Image.Image, kind: str) -> str:
@@ -79,10 +100,9 @@ def _from_above(topic: str, cloud: Any) -> View:
 
 
 def _camera(topic: str, image: Any) -> View:
-    picture = to_picture(image)
-    if picture.mode in ("I;16", "I", "F"):
-        depth = np.nan_to_num(np.asarray(picture, float), posinf=0, neginf=0)
-        picture = Image.fromarray((255 * depth / (depth.max() or 1)).clip(0, 255).astype(np.uint8))
-    picture = picture.convert("RGB")
+    picture = preview(to_pixels(image))
     picture.thumbnail((_CAMERA_SIDE, _CAMERA_SIDE))
     return View(topic, _address(picture, "jpeg"))
+
+
+_DRAWERS: dict[tuple[str, ...], Callable[[str, Any], View]] = {(CLOUD_TYPE,): _from_above, IMAGE_TYPES: _camera}

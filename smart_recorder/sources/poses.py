@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 from smart_recorder.bags.storage import Storage
 from smart_recorder.core.model import Channel
 from smart_recorder.core.units import SECOND, stamp_time
+from smart_recorder.messages.clouds import rotate
+from smart_recorder.messages.sensor_types import ros_type
 from smart_recorder.sources.recorded import decoded
 
 Vector = NDArray[np.float64]
 
 TF_TYPE = "tf2_msgs/msg/TFMessage"
+_OLD_TF_TYPE = "tf/msg/tfMessage"  # of ROS 1, with the same fields
 _MAX_GAP = 2 * SECOND
 _MAX_DEPTH = 64
 
@@ -46,11 +49,6 @@ def between(times: NDArray[np.int64], time: int) -> tuple[int, int, float] | Non
     return after - 1, after, float((time - times[after - 1]) / (times[after] - times[after - 1]))
 
 
-def _rotate(rotation: Vector, point: Vector) -> Vector:
-    twice = 2 * np.cross(rotation[:3], point)
-    return np.asarray(point + rotation[3] * twice + np.cross(rotation[:3], twice))
-
-
 def _slerp(first: Vector, second: Vector, share: float) -> Vector:
     second = second if first @ second >= 0 else -second
     turn = np.arccos(min(1.0, float(first @ second))) / np.pi
@@ -73,9 +71,9 @@ class Poses:
             return str(child)
 
         topics = sorted(
-            {(channel.type, channel.topic) for channel in (source.counts if channels is None else channels)}
+            {(ros_type(channel), channel.topic) for channel in (source.counts if channels is None else channels)}
         )
-        for topic in (topic for kind, topic in topics if kind == TF_TYPE):
+        for topic in (topic for kind, topic in topics if kind in (TF_TYPE, _OLD_TF_TYPE)):
             for time, message in decoded(source, topic):
                 children = [add(time, t, t.transform.translation, t.transform.rotation) for t in message.transforms]
                 self._static.update(children if topic.endswith("tf_static") else ())
@@ -123,7 +121,7 @@ class Poses:
                 return None
             first, second, share = values[found[0]], values[found[1]], found[2]
             turn = _slerp(first[3:], second[3:], share)
-            position = _rotate(turn, position) + first[:3] + share * (second[:3] - first[:3])
+            position = rotate(turn, position) + first[:3] + share * (second[:3] - first[:3])
             axis = turn[3] * rotation[:3] + rotation[3] * turn[:3] + np.cross(turn[:3], rotation[:3])
             rotation = np.append(axis, turn[3] * rotation[3] - turn[:3] @ rotation[:3])
         return Pose(chain[-1], tuple(position.tolist()), tuple(rotation.tolist()))
