@@ -1,4 +1,5 @@
 import argparse
+import logging
 import math
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from smart_recorder.playback.playlist import Playlist
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import own_namespace, recorded_events
 from smart_recorder.udp.replay import parse_target, send_packets
+
+log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +43,10 @@ def run(arguments: argparse.Namespace) -> int:
     )
     if arguments.event is not None:
         playlist.start = playlist.event_start(arguments.event)
+    for text in (omissions := [] if arguments.udp else playlist.omissions()):
+        log.warning("%s", text)
+    if omissions and not playlist.channels:
+        raise InputError(f"none of the chosen topics of {source.path} can be published in ROS 2")
     if arguments.save_view:
         from smart_recorder.playback.rviz_view import MARKERS_TOPIC, Scene
 

@@ -12,12 +12,14 @@ from rosgraph_msgs.msg import Clock
 from std_srvs.srv import SetBool
 
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Message
 from smart_recorder.core.topics import CLOCK_TOPIC, NAMESPACE
 from smart_recorder.core.units import LONGEST_SILENCE, SECOND
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node
 from smart_recorder.nodes.publishers import Publishers
 from smart_recorder.nodes.viewer import event_markers, rviz2
+from smart_recorder.playback.clock import reading
 from smart_recorder.playback.playlist import Playlist, ReadAhead
 from smart_recorder.playback.rviz_view import MARKERS_TOPIC, Scene
 from smart_recorder.srv import Seek
@@ -32,20 +34,36 @@ class _Player:
         self.publishers = Publishers(node)
         for channel in playlist.channels:
             self.publishers.publisher(channel)
-        self._clock = node.create_publisher(Clock, CLOCK_TOPIC, 10)
+        self.clock = node.create_publisher(Clock, CLOCK_TOPIC, 10)
         self.ahead = ReadAhead(playlist.messages(playlist.start))
         self._position, self._origin = playlist.start, math.nan
+        self._reading = playlist.clock.reading_at(playlist.start)
         node.create_service(SetBool, own_name(node, f"{NAMESPACE}/player/pause"), self._pause)
         node.create_service(Seek, own_name(node, f"{NAMESPACE}/player/seek"), self._seek)
 
     def move_to(self, time: int) -> None:
         self.ahead.close()
         self.ahead, self._position, self._origin = ReadAhead(self._playlist.messages(time)), time, math.nan
+        self._reading = self._playlist.clock.reading_at(time)
+
+    def _publish_clock(self, time: int | None) -> None:
+        if time is not None:
+            self.clock.publish(Clock(clock=conversions.stamp(time)))
+
+    def _publish(self, message: Message) -> None:
+        if message.channel in self._playlist.clock.channels:
+            self._reading = reading(message)
+            self._publish_clock(self._reading)
+        elif publisher := self.publishers.publisher(message.channel):
+            publisher.publish(message.data)
 
     def play_for(self, seconds: float) -> None:
         """`_origin` is the real time that stands for `_position`; NaN while time stands still."""
         until, ready = time.monotonic() + seconds, self.ahead.ready
-        self._clock.publish(Clock(clock=conversions.stamp(self._position)))
+        if not self._playlist.clock.channels:
+            self._publish_clock(self._position)
+        elif self._paused:  # so that a node which starts now learns the time
+            self._publish_clock(self._reading)
         while (now := time.monotonic()) < until:
             if self._paused or not ready:
                 self._origin = math.nan if self._paused else self._origin
@@ -64,8 +82,7 @@ class _Player:
                 time.sleep(max(0.0, due - now))
                 message = self.ahead.pop()
                 self._position, self._origin = message.time, due
-                if publisher := self.publishers.publisher(message.channel):
-                    publisher.publish(message.data)
+                self._publish(message)
 
     @property
     def is_done(self) -> bool:
@@ -123,6 +140,6 @@ def run(
             if player.is_done and loop:
                 player.move_to(playlist.start)
             elif player.is_done and not viewer:
-                for publisher in filter(None, player.publishers.by_topic.values()):
+                for publisher in filter(None, (player.clock, *player.publishers.by_topic.values())):
                     publisher.wait_for_all_acked(Duration(seconds=2))
                 return

@@ -9,7 +9,8 @@ from smart_recorder.clips.latched import is_carried
 from smart_recorder.clips.selection import lead_in_at
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event, Message
-from smart_recorder.core.topics import CLOCK_TOPIC, is_replayed
+from smart_recorder.core.topics import CLOCK_TOPIC, absolute_topic, is_replayed
+from smart_recorder.playback.clock import RecordedClock
 
 _AHEAD_BYTES = 256 << 20
 _MESSAGE_OVERHEAD = 10_000  # which also bounds how many small ones wait
@@ -23,8 +24,21 @@ class Playlist:
         self.start, self.end = max(start, source.span[0]), min(end, source.span[1])
         if self.start > self.end:
             raise InputError(f"{source.path} has nothing in that span")
-        chosen = source.channels_matching(topics)
-        self.channels = [c for c in chosen if is_replayed(c.topic, topics) and c.topic != CLOCK_TOPIC]
+        self.clock = RecordedClock(source)
+        chosen = [c for c in source.channels_matching(topics) if is_replayed(c.topic, topics)]
+        chosen = [channel for channel in chosen if channel not in self.clock.channels]
+        self.channels = [c for c in chosen if c.serialization == "cdr" and absolute_topic(c.topic) != CLOCK_TOPIC]
+        self._left_out = [channel for channel in chosen if channel not in self.channels and source.counts[channel]]
+
+    def omissions(self) -> list[str]:
+        """A sentence for each chosen topic that ROS 2 cannot carry."""
+        causes = {
+            c.topic: f"it is serialized as {c.serialization}, and only CDR can be published"
+            if c.serialization != "cdr"
+            else f"it is a {c.type}, not a clock"
+            for c in self._left_out
+        }
+        return [f"{topic} is left out: {cause}" for topic, cause in sorted(causes.items())]
 
     def event_start(self, number: int) -> int:
         if not 1 <= number <= len(self.events):
@@ -33,6 +47,8 @@ class Playlist:
 
     def messages(self, start: int) -> Iterator[Message]:
         """First the latched messages that hold at `start`. A topic that has none yet gives its first."""
+        if earlier := self.clock.last_before(start):
+            yield earlier._replace(time=start)
         yield from (lead_in := lead_in_at(self.source, self.channels, start))
         latched = [channel for channel in self.channels if is_carried(channel)]
         early = set()
@@ -41,7 +57,7 @@ class Playlist:
             if found := next(self.source.messages(selecting(channels, start, self.end)), None):
                 yield found._replace(time=start)
                 early.add(topic)
-        for message in self.source.messages(selecting(self.channels, start, self.end)):
+        for message in self.source.messages(selecting([*self.channels, *self.clock.channels], start, self.end)):
             if message.channel.topic in early:
                 early.remove(message.channel.topic)
             else:

@@ -60,17 +60,19 @@ class Scene:
 
     def __init__(self, playlist: Playlist) -> None:
         self._playlist, self.events = playlist, playlist.events
-        self._sensors: dict[str, Channel] = {c.topic: c for c in playlist.channels if c.type in _DISPLAYS}
+        self._sensors: dict[str, Channel] = {c.topic: c for c in playlist.channels if c.canonical_type in _DISPLAYS}
 
     @cached_property
     def _poses(self) -> Poses:
         """The poses from the TF topics that are played. Odometry is left out, because rviz cannot follow it."""
-        return Poses(self._playlist.source, [c for c in self._playlist.channels if c.type == TF_TYPE])
+        return Poses(self._playlist.source, [c for c in self._playlist.channels if c.canonical_type == TF_TYPE])
 
     @cached_property
     def _first_sensor_message(self) -> Any:
         """The first message of the main sensor. Clouds are preferred to scans and images, and radars come last."""
-        topics = sorted(self._sensors, key=lambda t: ("radar" in t, list(_DISPLAYS).index(self._sensors[t].type), t))
+        topics = sorted(
+            self._sensors, key=lambda t: ("radar" in t, list(_DISPLAYS).index(self._sensors[t].canonical_type), t)
+        )
         return next((content for topic in topics for _, content in decoded(self._playlist.source, topic)), None)
 
     @cached_property
@@ -105,10 +107,10 @@ class Scene:
         displays = [_display("Grid", "Grid", **grid), _display("TF", "TF")]
         for name, channel in self._sensors.items():
             # rviz picks the decoder by the topic's name, and gives up the whole view if that is not installed.
-            if channel.type == _COMPRESSED and not (name.endswith("/compressed") and _has_image_plug_in()):
+            if channel.canonical_type == _COMPRESSED and not (name.endswith("/compressed") and _has_image_plug_in()):
                 log.warning("%s is not shown: rviz needs %s, and a name that ends in /compressed", name, _IMAGE_PLUG_IN)
                 continue
-            kind, properties = _DISPLAYS[channel.type]
+            kind, properties = _DISPLAYS[channel.canonical_type]
             best_effort = bool(channel.qos) and all(offer.reliability == BEST_EFFORT for offer in channel.qos)
             topic = _topic(name, best_effort=best_effort, latched=channel.latched_publishers > 0)
             displays.append(_display(kind, name.replace("/", " ").strip(), Topic=topic, **properties))

@@ -112,3 +112,21 @@ def test_rviz_is_started_on_the_view_and_finds_a_marker_at_each_event(robot):
         "map",
         pytest.approx(1, abs=0.01),
     )
+
+
+def test_a_recorded_clock_is_played_in_place_of_the_recording_time(robot):
+    clock = samples.channel("/clock", "rosgraph_msgs/Clock")
+    writer = ArchiveWriter(robot.folder / "simulation")
+    writer.write(Message(Channel("/json", "Any", serialization="json"), samples.at(0), b"{}", 0))
+    for tick in range(10):
+        writer.write(samples.message(clock, tick / 10, clock=samples.stamp((100 + tick) * SECOND)))
+        writer.write(samples.message(COUNT, tick / 10))
+    writer.close()
+    clocks = robot.listen(Clock, "/clock")
+    player = robot.start(*COMMAND, "play", robot.folder / "simulation", "--start", 0.45, "--paused", "--delay", 0)
+    wait_for(lambda: clocks, "the clock while it is paused")
+    assert call(robot, SetBool, "pause", data=False).success
+    assert player.popen.wait(30) == 0
+    wait_for(lambda: clocks[-1].clock.sec == 109, "the last reading")
+    assert [second for second, _ in itertools.groupby(message.clock.sec for message in clocks)] == [*range(104, 110)]
+    assert "/json is left out: it is serialized as json" in player.output
