@@ -36,7 +36,7 @@ def export(
     result, tables, counts = Exported({}, [], []), [], source.topic_counts()
     for topic in sorted(channels):
         try:
-            tables.append(TopicTable(channels[topic]))
+            tables.append(TopicTable(source, channels[topic]))
         except InputError as error:
             (result.left_out if counts[topic] else result.warnings).append(f"{error}; it has no file")
     if not tables:

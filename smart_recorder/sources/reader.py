@@ -60,7 +60,7 @@ class Reader:
         from smart_recorder.tables.topic import TopicTable
 
         channels = self._channels_of(topic)
-        builder = TopicTable(channels)
+        builder = TopicTable(self._source, channels)
         table = builder.table(batched(self._messages(channels, start, end)))
         if self._strict and (problems := self.damage + builder.problems()):
             raise DamageError("; ".join(problems))  # not kept in `damage`, which would fail the other topics too

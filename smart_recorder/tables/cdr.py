@@ -19,7 +19,6 @@ Integers = NDArray[np.int64]
 Skip = Callable[[memoryview, int], int]
 
 _HEADER = 4
-_MAX_PADDING = 3
 
 
 def is_supported(shape: Shape) -> bool:
@@ -31,7 +30,10 @@ def is_supported(shape: Shape) -> bool:
 
 
 def decode_columns(shape: Struct, payloads: Sequence[bytes]) -> Any:
-    """A struct array. Raises ValueError unless all are plain, valid messages of one byte order."""
+    """A struct array. Raises ValueError unless all are plain, valid messages of one byte order.
+
+    Spare bytes after a message are ignored, as `decode` ignores them.
+    """
     data = b"".join(payloads)
     sizes = np.fromiter(map(len, payloads), np.int64, len(payloads))
     starts = np.cumsum(sizes) - sizes
@@ -44,8 +46,6 @@ def decode_columns(shape: Struct, payloads: Sequence[bytes]) -> Any:
         cursor.check()
     except (IndexError, OverflowError, struct.error) as error:
         raise ValueError("a message is too short") from error
-    if (cursor.limit - cursor.position > _MAX_PADDING).any():
-        raise ValueError("a message is too long")
     return array
 
 

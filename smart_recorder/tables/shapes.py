@@ -12,14 +12,14 @@ MAX_FIELDS = 50_000  # a short definition can name a type many times at each lev
 MAX_DEPTH = 32
 
 NUMBERS = {name: name for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()}  # noqa: SIM905
-NUMBERS |= {"byte": "uint8", "octet": "uint8", "char": "uint8"}
+NUMBERS |= {"byte": "int8", "char": "uint8"}  # as `decode` gives them
 JSON = "json"  # text, for a value that has no fixed shape
-_TEXTS = {"string": pa.string(), "wstring": pa.string(), "bytes": pa.binary(), JSON: pa.string()}
+_OTHERS = {"string": pa.string(), "wstring": pa.string(), "wchar": pa.uint16(), JSON: pa.string()}
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    kind: str  # a numpy type, or a key of _TEXTS
+    kind: str  # a numpy type, or a key of _OTHERS
     arrow: Any
 
 
@@ -59,7 +59,8 @@ def shape_of(topic: str, message_type: MessageType) -> tuple[Struct, int]:
         if kind.name == "NAME":
             # Arrow has no type that contains itself, and Parquet none without fields.
             return _value(JSON) if detail in parents or not message_type.fields(detail) else struct(detail, parents)
-        item = shape(detail[0], (*parents, ""))
+        is_bytes = detail[0][0].name == "BASE" and detail[0][1][0] == "byte"
+        item = _value("uint8") if is_bytes else shape(detail[0], (*parents, ""))
         arrow = pa.binary() if item.arrow == pa.uint8() else pa.list_(item.arrow)
         return List(item, detail[1] if kind.name == "ARRAY" else None, arrow)
 
@@ -69,5 +70,5 @@ def shape_of(topic: str, message_type: MessageType) -> tuple[Struct, int]:
 def _value(kind: str) -> Value:
     if kind in NUMBERS:
         return Value(NUMBERS[kind], pa.from_numpy_dtype(NUMBERS[kind]))
-    kind = kind if kind in _TEXTS else JSON
-    return Value(kind, _TEXTS[kind])
+    kind = kind if kind in _OTHERS else JSON
+    return Value(kind, _OTHERS[kind])

@@ -1,5 +1,6 @@
 """One topic's messages as the rows of one table, whatever types the topic has had."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -7,16 +8,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.core import formatting
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.tables import cdr
+from smart_recorder.tables.inference import with_inferred_schema
 from smart_recorder.tables.objects import to_array
 from smart_recorder.tables.shapes import Shape, Struct, shape_of
 
-TIME, PUBLISH_TIME, TYPE = "@time", "@publish_time", "@type"
+TIME, PUBLISH_TIME, TYPE, WHOLE = "@time", "@publish_time", "@type", "@json"
 _PLACEHOLDER = "structure_needs_at_least_one_member"  # what ROS puts into a message that has no fields
 _BATCH_BYTES = 4 << 20
 _OBJECT_BYTES = 256 << 10  # Python objects take many times the size of their message
@@ -28,6 +31,7 @@ class _Decoder:
 
     def __init__(self, channel: Channel) -> None:
         self.type_name = channel.type
+        self.is_json = channel.serialization == "json"
         self._type = MessageType(channel)
         self.shape, self.field_count = shape_of(channel.topic, self._type)
         self._by_columns = channel.serialization == "cdr" and bool(self.shape.fields) and cdr.is_supported(self.shape)
@@ -77,6 +81,15 @@ def _columns(shape: Struct, array: Any) -> Iterator[Any]:
             yield column
 
 
+def _definition(channel: Channel) -> tuple[str, ...]:
+    return channel.canonical_type, channel.serialization, channel.definition, channel.definition_encoding
+
+
+def _declares_fields(channel: Channel) -> bool:
+    message_type = MessageType(channel)
+    return bool(message_type.fields(message_type.name))
+
+
 def _payloads(batch: Batch) -> list[bytes]:
     blocks, rows = batch.blocks, batch.rows
     places = zip(rows["block"].tolist(), rows["offset"].tolist(), (rows["offset"] + rows["size"]).tolist(), strict=True)
@@ -93,16 +106,21 @@ def detached(batch: Batch) -> Batch:
 class TopicTable:
     """Raises InputError if none of the topic's channels can be decoded."""
 
-    def __init__(self, channels: Sequence[Channel]) -> None:
+    def __init__(self, source: Storage, channels: Sequence[Channel]) -> None:
         self.topic = channels[0].topic
         self._decoders: dict[Channel, _Decoder] = {}
         self._refusals: dict[Channel, str] = {}
         self._left_out: dict[Channel, tuple[int, int, str]] = {}  # the count, and the time and cause of the first
         known: dict[tuple[str, ...], _Decoder] = {}
         for channel in channels:
-            key = channel.type, channel.serialization, channel.definition, channel.definition_encoding
             try:
-                self._decoders[channel] = known[key] = known.get(key) or _Decoder(channel)
+                if (key := _definition(channel)) not in known:
+                    described = channel
+                    if channel.serialization == "json" and not _declares_fields(channel):
+                        alike = selecting(other for other in channels if _definition(other) == key)
+                        described = with_inferred_schema(channel, source.messages(alike))
+                    known[key] = _Decoder(described)
+                self._decoders[channel] = known[key]
             except InputError as error:
                 self._refusals[channel] = str(error)
         if not known:
@@ -116,13 +134,15 @@ class TopicTable:
         """Types share a column where its name and its Arrow type are the same."""
         types = {TIME: pa.int64(), PUBLISH_TIME: pa.int64()} | ({TYPE: pa.string()} if self._is_mixed else {})
         for decoder in decoders:
-            taken = {TIME, PUBLISH_TIME, TYPE}
+            taken = {TIME, PUBLISH_TIME, TYPE, WHOLE}
             for path, shape in _leaves(decoder.shape):
                 name, number = path, 1
                 while name in taken or types.setdefault(name, shape.arrow) != shape.arrow:
                     name = f"{path}@{(number := number + 1)}"
                 taken.add(name)
                 decoder.names.append(name)
+        if any(decoder.is_json for decoder in decoders):
+            types[WHOLE] = pa.string()  # a message may hold more than its schema declares
         type_names = ", ".join(dict.fromkeys(decoder.type_name for decoder in decoders))
         about = {"topic": self.topic, "type": type_names}
         return pa.schema(types, metadata={key: text.encode(errors="replace") for key, text in about.items()})
@@ -177,5 +197,10 @@ class TopicTable:
         columns[TIME], columns[PUBLISH_TIME] = pa.array(rows["time"].copy()), pa.array(rows["publish_time"].copy())
         if self._is_mixed:
             columns[TYPE] = pa.repeat(decoder.type_name, len(rows))
+        if decoder.is_json:
+            kept = (data.rstrip(b"\0") for index, data in enumerate(_payloads(batch)) if index not in failures)
+            columns[WHOLE] = pa.array(
+                [data.decode(json.detect_encoding(data), "replace") for data in kept], pa.string()
+            )
         arrays = [columns[f.name] if f.name in columns else pa.nulls(len(rows), f.type) for f in self.schema]
         return pa.Table.from_arrays(arrays, schema=self.schema), failed

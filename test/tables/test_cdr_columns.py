@@ -36,7 +36,8 @@ class RandomType:
         ).partition("\n")[2]
         self.store = get_typestore(Stores.EMPTY)
         self.store.register(get_types_from_msg(definition, ROOT))
-        self.shape, _ = shape_of("/t", MessageType(Channel("/t", ROOT, definition, "ros2msg")))
+        self.type = MessageType(Channel("/t", ROOT, definition, "ros2msg"))
+        self.shape, _ = shape_of("/t", self.type)
 
     def value(self, kind, suffix=""):
         rng = self.random
@@ -90,7 +91,7 @@ def test_columns_hold_what_rosbags_decodes(kind, count, little_endian):
         assert array.to_pylist() == plain(objects)
 
 
-def test_a_damaged_message_is_refused_or_read_as_rosbags_reads_it(kind):
+def test_a_damaged_message_is_refused_or_read_as_it_is_alone(kind):
     payloads, refused = kind.payloads(3, little_endian=True), 0
     for _ in range(20):
         index = kind.random.randrange(3)
@@ -106,5 +107,5 @@ def test_a_damaged_message_is_refused_or_read_as_rosbags_reads_it(kind):
         except ValueError:
             refused += 1
         else:
-            assert repr(array.to_pylist()) == repr(plain(kind.decode(damaged)))  # repr, since NaN equals nothing
+            assert repr(array.to_pylist()) == repr(plain(list(map(kind.type.decode, damaged))))  # NaN equals nothing
     assert refused
