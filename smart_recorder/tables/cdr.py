@@ -84,8 +84,11 @@ class _Cursor:
             return self._string()
         return _numbers(self._number(shape.kind), shape.kind)
 
+    def _dtype(self, kind: str) -> Any:
+        return np.dtype(self.order + np.dtype(kind).str[1:])
+
     def _number(self, kind: str) -> NDArray[Any]:
-        dtype = np.dtype(kind).newbyteorder(self.order)  # type: ignore[call-overload]
+        dtype = self._dtype(kind)
         start = (self.position + (dtype.itemsize - 1)) & -dtype.itemsize
         self.position = start + dtype.itemsize
         return _gather(self.data, dtype, self.origin + start)
@@ -118,7 +121,7 @@ class _Cursor:
             raise ValueError("a list has more items than its message has bytes")
         offsets = _offsets(counts)
         if isinstance(item, Value) and item.kind != "string":
-            dtype = np.dtype(item.kind).newbyteorder(self.order)  # type: ignore[call-overload]
+            dtype = self._dtype(item.kind)
             self.position = self.position + (-self.position % dtype.itemsize) * (counts > 0)
             raw = self._bytes(counts * dtype.itemsize)
             if shape.arrow == pa.binary():

@@ -81,11 +81,8 @@ def test_columns_hold_what_rosbags_decodes(kind, count, little_endian):
     payloads = kind.payloads(count, little_endian)
     objects = kind.decode(payloads)
     padded = [data + b"\xff" * (-len(data) % 4) for data in payloads]
-    for array in (
-        decode_columns(kind.shape, payloads),
-        decode_columns(kind.shape, padded),
-        to_array(kind.shape, objects),
-    ):
+    one_by_one = to_array(kind.shape, list(map(kind.type.decode, payloads)))
+    for array in decode_columns(kind.shape, payloads), decode_columns(kind.shape, padded), one_by_one:
         array.validate(full=True)
         assert array.type == kind.shape.arrow
         assert array.to_pylist() == plain(objects)
