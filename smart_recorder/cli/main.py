@@ -42,6 +42,7 @@ VERBS = {
     "unpacker": "an older name for `link receive`",
     "demo_vehicle": "node: the demo's simulated vehicle",
 }
+_READING_VERBS = ("post_process", "pack", "unpack", "verify", "info", "play", "report", "frames", "export")
 _ROBOT_NODES = ("recorder", "trigger", "restorer")
 
 
@@ -68,7 +69,20 @@ def _run(words: list[str]) -> int:
     module = importlib.import_module(f"smart_recorder.cli.{verb}")
     parser = _Parser(prog=f"smart_recorder {verb}", description=VERBS[verb], allow_abbrev=False)
     module.configure(parser)
-    return int(module.run(parser.parse_intermixed_args(words[1:], argparse.Namespace(ros_arguments=ros_arguments))))
+    if verb in _READING_VERBS:
+        parser.add_argument(
+            "--definitions",
+            metavar="DIR",
+            action="append",
+            help="a folder with the .msg or .idl files of types that the recording does not define; may be repeated",
+        )
+    arguments = parser.parse_intermixed_args(words[1:], argparse.Namespace(ros_arguments=ros_arguments))
+    if verb not in _READING_VERBS:
+        return int(module.run(arguments))
+    from smart_recorder.sources.search_path import using_definitions  # late, since the nodes need no file format
+
+    with using_definitions(arguments.definitions):
+        return int(module.run(arguments))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,7 +1,6 @@
 """Finds the class and the definition of an installed message type."""
 
 import importlib
-import os
 import re
 import sys
 from functools import cache
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from smart_recorder.messages.definitions import join_definition
+from smart_recorder.messages.interface_files import ament_prefixes
 
 _IDL_NAMES = {"double": "float64", "float": "float32", "boolean": "bool", "octet": "byte"}
 
@@ -37,16 +37,12 @@ def _parts(type_name: str) -> tuple[str, list[str]]:
     kind = message_class(type_name)
     items = (getattr(slot, "value_type", slot) for slot in kind.SLOT_TYPES)
     used = ["/".join(item.namespaced_name()) for item in items if hasattr(item, "namespaced_name")]
-    prefixes = [*Path(sys.modules[kind.__module__].__file__ or "").parents, *_ament_prefixes()]
+    prefixes = [*Path(sys.modules[kind.__module__].__file__ or "").parents, Path(sys.prefix), *ament_prefixes()]
     for path in (prefix / "share" / f"{type_name}.msg" for prefix in prefixes):
         if path.exists():
             return path.read_text(encoding="utf-8", errors="replace"), used
     # Types written in IDL, and the parts of actions, have no .msg file.
     return "".join(f"{_msg_spelling(idl)} {name}\n" for name, idl in kind.get_fields_and_field_types().items()), used
-
-
-def _ament_prefixes() -> list[Path]:
-    return [Path(sys.prefix), *map(Path, filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)))]
 
 
 def _msg_spelling(idl: str) -> str:

@@ -13,6 +13,7 @@ from smart_recorder.config.loader import parse_config
 from smart_recorder.core import files
 from smart_recorder.core.errors import Error, InputError
 from smart_recorder.offline.process import Layout, Result, default_output, post_process, receipt
+from smart_recorder.sources.search_path import definition_folders, using_definitions
 
 
 class Job(NamedTuple):
@@ -61,32 +62,38 @@ def _name_outputs(sources: Sequence[Path], folder: Path) -> dict[Path, Path]:
     return {source: folder / names[source] for source in sources}
 
 
-def run_job(job: Job) -> Outcome:
+def run_job(job: Job, definitions: Sequence[Path] = ()) -> Outcome:
     try:
-        config = parse_config(job.config.encode(), "the config")
-        if not job.dry_run and (stored := files.read_object(job.output / RECEIPT_FILE)):
-            if not receipt(job.source, config, job.layout, job.namespace).items() <= stored.items():
-                raise InputError(f"{job.output} was made from another source or config, and is never overwritten")
-            return Outcome(job, damage=stored["damage"])
-        result = post_process(
-            job.source, job.output, config=config, layout=job.layout, namespace=job.namespace, dry_run=job.dry_run
-        )
-        return Outcome(job, result, damage=result.damage)
+        with using_definitions(definitions):
+            return _run(job)
     except Exception as error:
         return _failed(job, error)
+
+
+def _run(job: Job) -> Outcome:
+    config = parse_config(job.config.encode(), "the config")
+    if not job.dry_run and (stored := files.read_object(job.output / RECEIPT_FILE)):
+        if not receipt(job.source, config, job.layout, job.namespace).items() <= stored.items():
+            raise InputError(f"{job.output} was made from another source or config, and is never overwritten")
+        return Outcome(job, damage=stored["damage"])
+    result = post_process(
+        job.source, job.output, config=config, layout=job.layout, namespace=job.namespace, dry_run=job.dry_run
+    )
+    return Outcome(job, result, damage=result.damage)
 
 
 def run_here(jobs: Sequence[Job], workers: int) -> Generator[Outcome, None, None]:
     """Each job has a process of its own, so one that is killed, say for its memory, takes no other with it."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
+    definitions = definition_folders()
 
     def isolated(job: Job) -> Outcome:
         try:
             with ProcessPoolExecutor(
                 1, context, signal.signal, (signal.SIGTERM, signal.default_int_handler)
             ) as process:
-                return process.submit(run_job, job).result()
+                return process.submit(run_job, job, definitions).result()
         except Exception as error:
             return _failed(job, error)
 
@@ -112,7 +119,7 @@ def run_on_cluster(jobs: Sequence[Job], address: str) -> Generator[Outcome, None
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach the Dask scheduler at {address}: {error}") from None
     with client:
-        futures = {client.submit(run_job, job, pure=False): job for job in jobs}
+        futures = {client.submit(run_job, job, definition_folders(), pure=False): job for job in jobs}
         for future in distributed.as_completed(futures):
             try:
                 yield future.result()

@@ -10,6 +10,7 @@ from smart_recorder.hyperframe.clocks import Clock, SensorClocks, stored_clocks
 from smart_recorder.hyperframe.layout import RECORD_MAGIC
 from smart_recorder.hyperframe.segment_names import list_segments
 from smart_recorder.sources.completeness import clip_problems, run_problems
+from smart_recorder.sources.defined import with_definitions
 from smart_recorder.sources.run_folder import RunFolder, is_run_folder
 from smart_recorder.sources.segments import Segments
 
@@ -39,15 +40,23 @@ def sensor_clocks(source: Storage) -> dict[str, list[Clock]]:
 def first_time(path: Path) -> int:
     """Of a folder of segments, only the first is opened."""
     segments = [] if (path / metadata.FILE_NAME).exists() else segment_files(path)
-    return open_source(segments[0] if segments else path).span[0]
+    return _open_container(segments[0] if segments else path).span[0]
 
 
 def open_source(path: Path, span: tuple[int, int] | None = None) -> Storage:
-    """With a `span` of time, a source may leave out what lies outside it."""
+    """With a `span` of time, a source may leave out what lies outside it.
+
+    Missing definitions are looked for, first in the folders of `using_definitions`, and ROS 1 messages become CDR.
+    """
+    source = _open_container(path, span)
+    return source if isinstance(source, RunFolder) else with_definitions(source)  # a run opens each of its bags here
+
+
+def _open_container(path: Path, span: tuple[int, int] | None = None) -> Storage:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if path.name == metadata.FILE_NAME:
-        return open_source(path.parent)
+        return _open_container(path.parent)
     if path.is_file():
         with path.open("rb") as file:
             is_segment = path.suffix == ".hyf" or file.read(4) == RECORD_MAGIC
@@ -67,10 +76,28 @@ def open_source(path: Path, span: tuple[int, int] | None = None) -> Storage:
         source = RunFolder(path, lambda folder: open_source(folder, None))
         source.damage += run_problems(path, source)
         return source
-    if ros1_bags := sorted(path.glob("[!.]*.bag")):
-        return Joined(path, [open_bare(bag) for bag in ros1_bags])
+    if ros1_bags := sorted([*path.glob("[!.]*.bag"), *path.glob("[!.]*.bag.active")]):
+        return _open_ros1_bags(path, ros1_bags)
     runs = [folder for folder in sorted(path.iterdir()) if is_run_folder(folder)]
     if len(runs) == 1:
-        return open_source(runs[0])
+        return _open_container(runs[0])
     hint = f"; pick one of its runs: {', '.join(run.name for run in runs[-_MAX_LISTED:])}" if runs else ""
     raise InputError(f"{path} is not a bag, a run or a folder of hyperframe segments{hint}")
+
+
+def _open_ros1_bags(folder: Path, paths: list[Path]) -> Storage:
+    """`rosbag reindex` leaves the damaged original beside its work, as `x.orig.bag`."""
+    originals = [p for p in paths if p.name.endswith(".orig.bag") and folder / f"{p.name[:-9]}.bag" in paths]
+    parts, unreadable = [], []
+    for path in (path for path in paths if path not in originals):
+        try:
+            parts.append(open_bare(path))
+        except InputError as error:
+            unreadable.append(str(error))
+    if not parts:
+        raise InputError(unreadable[0])
+    source = Joined(folder, parts)
+    source.damage += unreadable
+    for path in originals:
+        source.note_not_kept(f"{path} is not read, since it is the backup of the bag beside it")
+    return source

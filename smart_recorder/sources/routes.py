@@ -1,0 +1,177 @@
+"""Decides under which definition each stored channel is read. One that is guessed has to fit the channel's bytes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Channel
+from smart_recorder.messages.candidates import Search
+from smart_recorder.messages.definitions import MessageType
+from smart_recorder.messages.ros1_conversion import Conversion, conversion_for, ros2_name
+
+_MAX_SIZES = 1 << 16
+_MAX_SAMPLES, _MAX_SAMPLE_BYTES = 256, 1 << 22  # for each channel
+_MAX_TRIES = 16
+_MAX_PASSED_OVER = 1000
+_PADDING = 3  # CDR may round a message's size up to a multiple of 4
+
+
+class Route(NamedTuple):
+    """`convert` gives a message's bytes as they are on `channel`, or None if they do not fit it."""
+
+    channel: Channel
+    convert: Callable[[bytes], bytes | None] | None = None
+
+
+def find_routes(source: Storage, search: Search) -> dict[Channel, Route]:
+    """For the channels that are not read as they are stored. What that costs goes into the source's `not_kept`."""
+    ros1 = [channel for channel in source.counts if channel.serialization == "ros1"]
+    stored = _stored_conversions(source, ros1)
+    missing = [c for c in source.counts if c.serialization == "cdr" and not c.definition]
+    missing += [channel for channel in ros1 if channel not in stored]
+    options: dict[Channel, Iterator[str]] = {}
+    for channel in missing:
+        found = search.candidates(channel.type, ros1=channel in ros1)
+        if channel in ros1:
+            siblings = [c.definition for c in stored if c.type == channel.type and c.definition]
+            found = chain(siblings, found)
+        if first := next(found, None):
+            options[channel] = chain([first], found)
+    samples = _samples(source, options)
+    routes = {channel: _converted(source, channel, conversion) for channel, conversion in stored.items()}
+    for channel in missing:
+        candidates = options.get(channel, ())
+        if channel not in ros1:
+            if route := _guess_cdr(channel, candidates, samples[channel]):
+                routes[channel] = route
+                continue
+        elif conversion := _guess_ros1(channel, candidates, samples[channel]):
+            routes[channel] = _converted(source, channel, conversion)
+            continue
+        else:
+            bare = replace(channel, type=ros2_name(channel.type), definition="", definition_encoding="", type_hash="")
+            routes |= {channel: Route(bare)} if bare != channel else {}
+        if source.counts[channel]:
+            cause = "those that were found do not fit its messages" if channel in options else "none was found"
+            source.note_not_kept(_undefined(channel, search.problems.get(channel.type, cause)))
+    return routes
+
+
+def _undefined(channel: Channel, cause: str) -> str:
+    state = f"an unusable definition of {channel.type}, which is not kept" if channel.definition else None
+    kind = "ROS 1 bytes, which ROS 2 cannot play" if channel.serialization == "ros1" else "bytes"
+    return (
+        f"{channel.topic} has {state or f'no definition of {channel.type}'}, and {cause}; "
+        f"its messages are kept as {kind} (see --definitions)"
+    )
+
+
+def _converted(source: Storage, channel: Channel, conversion: Conversion) -> Route:
+    if conversion.drops_seq:
+        source.note_not_kept("ROS 1 messages are converted to CDR, without header.seq, which ROS 2 does not have")
+    if conversion.unlike_ros2:
+        source.note_not_kept(
+            f"{channel.topic} keeps the ROS 1 fields of {', '.join(conversion.unlike_ros2)}; "
+            "Jazzy's type of that name has other fields, so its nodes may not be able to read the topic"
+        )
+    converted = replace(
+        channel,
+        type=conversion.name,
+        definition=conversion.definition,
+        definition_encoding="ros2msg",
+        type_hash="",
+        serialization="cdr",
+    )
+    return Route(converted, conversion.convert)
+
+
+def _stored_conversions(source: Storage, channels: list[Channel]) -> dict[Channel, Conversion]:
+    """A ROS 1 definition is usable if it has the publisher's MD5 sum, or fits one of the first messages."""
+    parsed = {c: found for c in channels if (found := conversion_for(c.type, c.definition or "\n"))}
+    pending = {c for c, conversion in parsed.items() if conversion.md5sum != c.type_hash and source.counts[c]}
+    tries: Counter[Channel] = Counter()
+    while pending:
+        passed_over = 0
+        for channel, _, data, *_ in source.messages(selecting(pending)):
+            if channel not in pending:
+                passed_over += 1
+            elif parsed[channel].fits(data):
+                pending.remove(channel)
+            elif (tried := tries[channel] + 1) < min(_MAX_TRIES, source.counts[channel]):
+                tries[channel] = tried
+            else:
+                pending.remove(channel)
+                del parsed[channel]
+            if not pending or passed_over > _MAX_PASSED_OVER:  # start anew, so that the reader can skip
+                break
+        else:
+            return {c: conversion for c, conversion in parsed.items() if not (c in pending and tries[c])}
+    return {c: found for c, found in parsed.items() if c.definition or source.counts[c] or found.md5sum == c.type_hash}
+
+
+def _samples(source: Storage, channels: Iterable[Channel]) -> defaultdict[Channel, list[bytes]]:
+    """Messages of different sizes from the whole recording, since another layout nearly always has another size."""
+    samples: defaultdict[Channel, list[bytes]] = defaultdict(list)
+    firsts: dict[Channel, dict[int, int]] = {channel: {} for channel in channels if source.counts[channel]}
+    if not firsts:
+        return samples
+    for channel, time, size in source.sizes():
+        if (sizes := firsts.get(channel)) is not None and len(sizes) < _MAX_SIZES:
+            sizes.setdefault(size, time)
+    times: dict[Channel, list[int]] = {}
+    for channel, sizes in firsts.items():
+        count = max(2, min(_MAX_SAMPLES, _MAX_SAMPLE_BYTES // max(1, *sizes, 1)))
+        ordered = sorted(sizes.values())
+        times[channel] = [*ordered[:: len(ordered) // count + 1], *ordered[-1:]]
+    exact = {channel: set(wanted) for channel, wanted in times.items()}
+
+    def select(channel: Channel, start: int, end: int) -> bool:
+        if start == end:
+            return start in exact.get(channel, ())
+        return any(start <= time <= end for time in times.get(channel, ()))
+
+    for channel, _, data, *_ in source.messages(select):
+        if firsts[channel].pop(len(data), None) is not None or not samples[channel]:
+            samples[channel] += [data] if len(samples[channel]) <= _MAX_SAMPLES else []
+    return samples
+
+
+def _guess_ros1(channel: Channel, candidates: Iterable[str], samples: list[bytes]) -> Conversion | None:
+    conversions = (conversion_for(channel.type, text) for text in candidates)
+    fitting = [conversion for conversion in conversions if conversion and all(map(conversion.fits, samples))]
+    return min(fitting, key=lambda conversion: conversion.md5sum != channel.type_hash, default=None)
+
+
+def _guess_cdr(channel: Channel, candidates: Iterable[str], samples: list[bytes]) -> Route | None:
+    """Spare bytes at the end may be Fast DDS's, or a field that the definition lacks. So a fit without any wins."""
+    with_spare_bytes = None
+    for text in candidates:
+        defined = replace(channel, definition=text, definition_encoding="ros2msg")
+        try:
+            layout = MessageType(defined)
+        except InputError:
+            continue
+        if all(map(layout.fits, samples)):
+            route = Route(defined, _checker(layout, {len(data) for data in samples}))
+            if not any(layout.fits(data[: -_PADDING - 1]) for data in samples):
+                return route
+            with_spare_bytes = with_spare_bytes or route
+    return with_spare_bytes
+
+
+def _checker(layout: MessageType, sizes: set[int]) -> Callable[[bytes], bytes | None]:
+    """Decodes only the first message of each size."""
+
+    def check(data: bytes) -> bytes | None:
+        if len(data) not in sizes:
+            if not layout.fits(data):
+                return None
+            if len(sizes) < _MAX_SIZES:
+                sizes.add(len(data))
+        return data
+
+    return check
