@@ -1,83 +1,207 @@
-"""Reads a ROS 1 bag, converting its messages to CDR."""
+"""Reads a ROS 1 bag, with or without its index. The messages keep their ROS 1 encoding."""
 
+import io
+import itertools
+import struct
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
+from typing import IO
 
-from rosbags.interfaces import Connection
-from rosbags.rosbag1 import Reader
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-from rosbags.typesys.store import Typestore
-
-from smart_recorder.bags.storage import Select, Storage, everything
+from smart_recorder.bags import ros1_records as records
+from smart_recorder.bags.ros1_records import Record
+from smart_recorder.bags.storage import Select, Storage, everything, merge_batches
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import TRANSIENT_LOCAL, Channel, Message, Qos
-from smart_recorder.messages.definitions import standard_types
+from smart_recorder.core.units import FOREVER, SECOND
 
-_HEADER = "std_msgs/msg/Header"
-_RENAMED = {"tf/msg/tfMessage": "tf2_msgs/msg/TFMessage"}
+MAGIC = b"#ROSBAG V"
+_VERSION = MAGIC + b"2.0\n"
 _LATCHED = Qos(depth=1, durability=TRANSIENT_LOCAL)
+_TIME = struct.Struct("<II")
+_SPAN_BYTES = 1 << 20
+_MAX_CONNECTION = 1 << 24
 
 
-def _ros2_types(name: str, connection: Connection) -> Typestore:
-    """The bag's own definitions, with ROS 2's header, and ROS 2's field names where only their case differs."""
-    types = get_types_from_msg(connection.msgdef.data, connection.msgtype)
-    types[name] = types.pop(connection.msgtype)
-    for key, (_, fields) in types.items():
-        standard = standard_types().fielddefs.get(key)
-        if standard and (key == _HEADER or [(field.lower(), kind) for field, kind in fields] == standard[1]):
-            types[key] = standard
-    store = get_typestore(Stores.EMPTY)
-    store.register(types)
-    return store
+@dataclass
+class _Span:
+    """A stretch of the file that is read at once."""
+
+    position: int
+    limit: int
+    start: int = FOREVER
+    end: int = 0
+    counts: Counter[int] = field(default_factory=Counter)  # by connection
+
+    def add(self, connection: int, times: list[int]) -> None:
+        self.counts[connection] += len(times)
+        self.start, self.end = min(self.start, *times), max(self.end, *times)
+
+
+def _time(record: Record) -> int:
+    seconds, nanoseconds = _TIME.unpack(record.fields[b"time"])
+    return int(seconds * SECOND + nanoseconds)
 
 
 class Ros1Reader(Storage):
-    """rosbags fails on bad bytes in many ways, so every exception from it counts as damage."""
+    """A channel's `type_hash` is the MD5 sum that its publisher gave."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._routes: dict[int, tuple[Channel, Typestore | None]] = {}
-        try:
-            with Reader(path) as reader:
-                connections = list(reader.connections)
-                if reader.message_count:
-                    self._cover(reader.start_time, reader.end_time - 1)
-        except Exception as error:
-            raise InputError(
-                f"{path} cannot be read ({error}); after a crash, run `rosbag reindex` on a copy"
-            ) from None
-        latching = Counter(c.topic for c in connections if getattr(c.ext, "latching", 0))
-        for connection in connections:
-            channel, store = self._route(connection)
-            channel = replace(channel, qos=(_LATCHED,) * latching[connection.topic])
-            self._routes[connection.id] = channel, store
-            self.counts[channel] += connection.msgcount
+        self._size = path.stat().st_size
+        self._channels: dict[int, Channel] = {}
+        self._spans: list[_Span] = []
+        with path.open("rb") as file:
+            if (version := file.read(len(_VERSION))) != _VERSION and version.startswith(MAGIC + b"1."):
+                raise InputError(f"{path} is a ROS 1 bag of format 1, and only 2.0 is read; `rosbag fix` converts it")
+            header = records.record_at(file, len(_VERSION), self._size)
+            if header and header.op != records.BAG_HEADER:
+                header = None
+            if header and header.fields.get(b"encryptor", b"rosbag/NoEncryptor") not in (b"", b"rosbag/NoEncryptor"):
+                raise InputError(f"{path} is an encrypted ROS 1 bag; decrypt it with `rosbag decrypt`")
+            if not (header and self._read_index(file, header)):
+                self._survey(file, len(_VERSION), self._size)
+                self._note(self._size, "the index is missing or damaged, so the file may be cut off")
+                if not self._channels:
+                    raise InputError(f"{path} is a ROS 1 bag that is cut off or damaged before its first topic")
+        self._count()
 
     def messages(self, select: Select = everything) -> Iterator[Message]:
-        time = self.start
-        with Reader(self.path) as reader:
-            wanted = [c for c in reader.connections if select(self._routes[c.id][0], self.start, self.end)]
+        return merge_batches(
+            (span.start, partial(self._load, span, select))
+            for span in self._spans
+            if any(select(self._channels[n], span.start, span.end) for n in span.counts if n in self._channels)
+        )
+
+    def _note(self, position: int, cause: str) -> None:
+        self._report(f"byte {position} of {self._size}", cause)
+
+    def _count(self) -> None:
+        latching = Counter(channel.topic for channel in self._channels.values() if channel.qos)
+        shared: dict[Channel, Channel] = {}
+        for number, channel in self._channels.items():
+            channel = replace(channel, qos=(_LATCHED,) * latching[channel.topic])
+            self._channels[number] = shared.setdefault(channel, channel)
+            self.counts[channel] += 0
+        unknown: Counter[int] = Counter()
+        for span in self._spans:
+            self._cover(span.start, span.end)
+            for number, count in span.counts.items():
+                if number in self._channels:
+                    self.counts[self._channels[number]] += count
+                else:
+                    unknown[number] += count
+        for number, count in unknown.items():
+            self._report(f"connection {number}", f"its topic is not known, so its {count} messages are left out")
+
+    def _define(self, file: IO[bytes], record: Record) -> bool:
+        fields = records.parse_fields(record.data(file)) if record.end - record.start <= _MAX_CONNECTION else None
+        if not fields or b"type" not in fields:
+            return False
+        definition = fields.get(b"message_definition", b"").decode(errors="replace")
+        channel = Channel(
+            topic=record.fields[b"topic"].decode(errors="replace"),
+            type=fields[b"type"].decode(errors="replace"),
+            definition=definition,
+            definition_encoding="ros1msg" if definition else "",
+            type_hash=fields.get(b"md5sum", b"").decode(errors="replace"),
+            qos=(_LATCHED,) if fields.get(b"latching") == b"1" else (),
+            serialization="ros1",
+        )
+        self._channels.setdefault(record.number(b"conn"), channel)
+        return True
+
+    def _read_index(self, file: IO[bytes], header: Record) -> bool:
+        """False unless the end of the file lists every connection and chunk."""
+        index = header.number(b"index_pos")
+        if not header.end <= index <= self._size:
+            return False
+        chunks: dict[int, bytes] = {}
+        position = index
+        while position < self._size:
+            if not (record := records.record_at(file, position, self._size)) or record.end > self._size:
+                return False
+            if record.op == records.CHUNK_INFO and record.end - record.start <= 8 * len(self._channels):
+                chunks[record.number(b"chunk_pos")] = record.data(file)
+            elif record.op != records.CONNECTION or not self._define(file, record):
+                return False
+            position = record.end
+        places = [*sorted(chunks), index]
+        expected = header.number(b"conn_count"), header.number(b"chunk_count")
+        if (len(self._channels), len(chunks)) != expected or places[0] != header.end or max(places) > index:
+            return False
+        if not all(records.record_at(file, place, index) for place in places[:-1]):
+            return False
+        for position, limit in itertools.pairwise(places):
+            span = _indexed_span(file, position, limit)
+            listed = chunks[position]
+            if span and not len(listed) % 8 and span.counts == Counter(dict(struct.iter_unpack("<II", listed))):
+                self._spans += [span] if span.counts else []
+            else:
+                self._note(position, "a chunk and its index disagree")
+                self._survey(file, position, limit)
+        return True
+
+    def _survey(self, file: IO[bytes], position: int, limit: int) -> None:
+        """Finds the connections and the messages by reading every record."""
+        span = _Span(position, limit)
+        for outer in records.walk(file, position, limit, self._note):
+            if outer.op == records.CHUNK or outer.position - span.position > _SPAN_BYTES:
+                self._spans += [replace(span, limit=outer.position)] if span.counts else []
+                span = _Span(outer.position, limit)
+            for stream, record in self._contents(file, outer):
+                if record.op == records.MESSAGE:
+                    span.add(record.number(b"conn"), [_time(record)])
+                elif record.op == records.CONNECTION and not self._define(stream, record):
+                    self._note(outer.position, "a connection is unreadable")
+        self._spans += [span] if span.counts else []
+
+    def _contents(self, file: IO[bytes], outer: Record) -> Iterator[tuple[IO[bytes], Record]]:
+        """The record itself, or those in it if it is a compressed chunk."""
+        if outer.op != records.CHUNK:
+            yield file, outer
+        elif not outer.is_plain_chunk:
             try:
-                for connection, time, data in reader.messages(wanted) if wanted else ():
-                    channel, store = self._routes[connection.id]
-                    if select(channel, time, time) and (converted := self._convert(channel, store, data, time)):
-                        yield converted
-            except Exception as error:
-                self._report(f"after time {time}", f"the rest is unreadable ({error})")
+                data = records.expand(file, outer)
+            except ValueError as error:
+                self._note(outer.position, f"a chunk is unreadable ({error})")
+                return
+            if len(data) != outer.number(b"size"):
+                self._note(outer.position, "a chunk is cut off, or its length is wrong")
+            stream = io.BytesIO(data)
+            for record in records.walk(stream, 0, len(data), lambda _, cause: self._note(outer.position, cause)):
+                yield stream, record
 
-    def _route(self, connection: Connection) -> tuple[Channel, Typestore | None]:
-        name = _RENAMED.get(connection.msgtype, connection.msgtype)
-        try:
-            store = _ros2_types(name, connection)
-            return Channel(connection.topic, name, store.generate_msgdef(name, ros_version=2)[0], "ros2msg"), store
-        except Exception:
-            return Channel(connection.topic, connection.msgtype, serialization="ros1"), None
+    def _load(self, span: _Span, select: Select) -> list[Message]:
+        messages, found = [], Counter[int]()
+        with self.path.open("rb") as file:
+            for outer in records.walk(file, span.position, span.limit, self._note):
+                for stream, record in self._contents(file, outer):
+                    if record.op == records.MESSAGE and span.start <= (time := _time(record)) <= span.end:
+                        found[number := record.number(b"conn")] += 1
+                        if (channel := self._channels.get(number)) and select(channel, time, time):
+                            messages.append(Message(channel, time, record.data(stream), time))
+        if found != span.counts:
+            lost = (span.counts - found).total()
+            self._note(span.position, f"{lost} of the {span.counts.total()} messages of a chunk are lost")
+        messages.sort(key=attrgetter("time"))
+        return messages
 
-    def _convert(self, channel: Channel, store: Typestore | None, data: bytes, time: int) -> Message | None:
-        try:
-            return Message(channel, time, bytes(store.ros1_to_cdr(data, channel.type) if store else data), time)
-        except Exception:
-            self._report(f"time {time}", f"a message on {channel.topic} does not fit its definition")
+
+def _indexed_span(file: IO[bytes], position: int, limit: int) -> _Span | None:
+    """A chunk, as the index records behind it describe it."""
+    span, record = _Span(position, limit), records.record_at(file, position, limit)
+    if not record or record.op != records.CHUNK:
+        return None
+    while record.end != limit:
+        record = records.record_at(file, record.end, limit)
+        if not record or record.op != records.INDEX or record.end > limit:
             return None
+        if record.end - record.start != 12 * record.number(b"count"):
+            return None
+        if times := [seconds * SECOND + rest for seconds, rest, _ in struct.iter_unpack("<III", record.data(file))]:
+            span.add(record.number(b"conn"), times)
+    return span
