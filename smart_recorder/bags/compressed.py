@@ -1,11 +1,15 @@
 """rosbag2's own zstd compression, of whole files or of each message."""
 
+import math
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import zstandard
 
+from smart_recorder.bags import sqlite_reader
+from smart_recorder.bags.sqlite_pages import page_layout
 from smart_recorder.bags.storage import Select, Storage, Wrapper, everything
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
@@ -13,6 +17,8 @@ from smart_recorder.core.model import Channel, Message
 MAGIC = b"\x28\xb5\x2f\xfd"
 
 _READ_SIZE = 1 << 13  # small, as zstd can expand it 30,000 times
+_MAX_RATIO = 1000
+_MIN_HOLE = 16  # zeros, which no reader takes for a record
 
 
 class CompressedFile(Wrapper):
@@ -21,7 +27,7 @@ class CompressedFile(Wrapper):
     def __init__(self, path: Path, open_storage: Callable[[Path], Storage]) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="smart_recorder_")
         expanded = Path(self._scratch.name, path.stem)
-        problem = _expand(path, expanded)
+        problems = _expand(path, expanded)
         with expanded.open("rb") as file:
             if file.read(len(MAGIC)) == MAGIC:
                 raise InputError(f"{path} is compressed twice")
@@ -31,23 +37,65 @@ class CompressedFile(Wrapper):
             raise InputError(str(error).replace(str(expanded), str(path))) from None
         self._inner.name = f"{path} (expanded)"
         self.damage[:] = [line.replace(str(expanded), self._inner.name) for line in self.damage]
-        if problem:
+        for problem in problems:
             self._report(*problem)
 
 
-def _expand(path: Path, target: Path) -> tuple[str, str] | None:
+def _expand(path: Path, target: Path) -> list[tuple[str, str]]:
+    """Returns the damage. Within a frame each byte depends on those before it, so reading resumes at the next one."""
+    problems, first_loss = [], None
+    size, position = path.stat().st_size, 0
+    with path.open("rb") as source, target.open("w+b") as output:
+        while position < size:
+            start, written = position, output.tell()
+            position, cause = _expand_frame(source, start, output)
+            if not cause:
+                continue
+            first_loss = output.tell() if first_loss is None else first_loss
+            found = _next_frame(source, max(start + 1, position))
+            problems.append((f"byte {position}", cause if found < size else f"{cause}, and the rest is lost"))
+            if (position := found) < size:  # a hole of the right size keeps what follows at its place
+                source.seek(start)
+                lost = min(_content_size(source.read(18)), _MAX_RATIO * (found - start))
+                output.seek(written + lost if written + lost >= output.tell() and lost else output.tell() + _MIN_HOLE)
+        end = output.tell()
+        output.seek(0)
+        header = output.read(32)
+        if first_loss is not None and header.startswith(sqlite_reader.MAGIC) and math.prod(page_layout(header)) != end:
+            output.truncate(first_loss)  # pages are found by their position, and would be taken for others
+    return problems
+
+
+def _expand_frame(source: BinaryIO, position: int, output: BinaryIO) -> tuple[int, str]:
+    """Returns where the frame ends, or where it fails and why."""
     frame = zstandard.ZstdDecompressor().decompressobj()
-    with path.open("rb") as source, target.open("wb") as output:
+    source.seek(position)
+    while data := source.read(_READ_SIZE):
         try:
-            while data := source.read(_READ_SIZE):
-                while data:
-                    if frame.eof:
-                        frame = zstandard.ZstdDecompressor().decompressobj()
-                    output.write(frame.decompress(data))
-                    data = frame.unused_data
+            output.write(frame.decompress(data))
         except zstandard.ZstdError as error:
-            return f"byte {source.tell()}", str(error)
-        return None if frame.eof else (f"byte {source.tell()}", "the file is cut off")
+            return position, str(error)
+        position += len(data)
+        if frame.eof:
+            return position - len(frame.unused_data), ""
+    return position, "the file is cut off"
+
+
+def _next_frame(source: BinaryIO, position: int) -> int:
+    """The end of the file if there is none."""
+    while True:
+        source.seek(position)
+        data = source.read(_READ_SIZE)
+        if (found := data.find(MAGIC)) >= 0 or len(data) < _READ_SIZE:
+            return position + (found if found >= 0 else len(data))
+        position += _READ_SIZE - len(MAGIC)
+
+
+def _content_size(header: bytes) -> int:
+    try:
+        return max(0, zstandard.frame_content_size(header))
+    except zstandard.ZstdError:
+        return 0
 
 
 class CompressedMessages(Wrapper):

@@ -15,7 +15,7 @@ import numpy as np
 import zstandard
 from mcap.opcode import Opcode
 
-from smart_recorder.bags.mcap_reader import MAGIC
+from smart_recorder.bags.mcap_records import MAGIC, RECORD
 from smart_recorder.bags.metadata import FileInfo, topic_entry
 from smart_recorder.bags.qos import format_qos
 from smart_recorder.core import files
@@ -26,8 +26,7 @@ from smart_recorder.core.units import FOREVER
 
 _CHUNK_SIZE = 1 << 20
 _ZSTD_LEVEL = 1
-_RECORD = struct.Struct("<BQ")  # opcode, length
-_MESSAGE = struct.Struct("<BQHIQQ")  # the same, then channel, sequence, log time, publish time
+_MESSAGE = struct.Struct("<BQHIQQ")  # opcode, length, channel, sequence, log time, publish time
 _MESSAGE_ROW = np.dtype(
     {
         "names": ["opcode", "length", "channel", "sequence", "time", "publish_time"],
@@ -35,12 +34,12 @@ _MESSAGE_ROW = np.dtype(
     }
 )
 _MESSAGE_INDEX = struct.Struct("<BQHI")  # opcode, length, channel, size of the entries
-_MESSAGE_FIELDS_SIZE = _MESSAGE.size - _RECORD.size
+_MESSAGE_FIELDS_SIZE = _MESSAGE.size - RECORD.size
 _FOOTER_FIELDS_SIZE = 20
 
 
 def _record(opcode: Opcode, *fields: bytes) -> bytes:
-    return b"".join((_RECORD.pack(opcode, sum(map(len, fields))), *fields))
+    return b"".join((RECORD.pack(opcode, sum(map(len, fields))), *fields))
 
 
 def _sized(data: bytes) -> bytes:
@@ -118,7 +117,7 @@ class McapWriter:
         times = struct.pack("<QQ", attachment.log_time % 2**64, attachment.create_time % 2**64)
         names, size = _string(attachment.name) + _string(attachment.media_type), struct.pack("<Q", attachment.size)
         position, fields, crc = self.size, times + names + size, 0
-        self._file.write(_RECORD.pack(Opcode.ATTACHMENT, len(fields) + attachment.size + 4))
+        self._file.write(RECORD.pack(Opcode.ATTACHMENT, len(fields) + attachment.size + 4))
         for piece in itertools.chain([fields], attachment.read()):
             self._file.write(piece)
             crc = zlib.crc32(piece, crc)
@@ -227,13 +226,13 @@ class McapWriter:
         fields = struct.pack("<QQQI", start, end, len(records), zlib.crc32(records))
         fields += _string("zstd") + struct.pack("<Q", len(compressed))
         chunk_position = self.size
-        self._file.writelines((_RECORD.pack(Opcode.CHUNK, len(fields) + len(compressed)), fields, compressed))
+        self._file.writelines((RECORD.pack(Opcode.CHUNK, len(fields) + len(compressed)), fields, compressed))
 
         indexes_position, positions, index_records = self._file.tell(), {}, bytearray()
         for number, index in sorted(indexes.items()):
             positions[number] = indexes_position + len(index_records)
             entries = struct.pack(f"<{len(index)}Q", *index)
-            length = _MESSAGE_INDEX.size - _RECORD.size + len(entries)
+            length = _MESSAGE_INDEX.size - RECORD.size + len(entries)
             index_records += _MESSAGE_INDEX.pack(Opcode.MESSAGE_INDEX, length, number, len(entries)) + entries
             self._counts[number] += len(index) // 2
         self._file.write(index_records)

@@ -1,5 +1,7 @@
 """A bag's metadata.yaml."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,6 +50,41 @@ def load(folder: Path) -> dict[str, Any]:
         return dict(yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))[_ROOT])
     except (yaml.YAMLError, KeyError, TypeError, ValueError):
         raise DamageError(f"{path} is not rosbag2 metadata") from None
+
+
+def load_side_data(folder: Path) -> SideData:
+    path = folder / FILE_NAME
+    return parse_side_data(path.read_bytes()) if path.exists() else SideData()
+
+
+def parse_side_data(text: str | bytes) -> SideData:
+    """`custom_data` and `ros_distro`, of a metadata.yaml or of the copy that rosbag2 puts into a storage file."""
+
+    def entries(node: yaml.Node | None) -> dict[str, yaml.Node]:
+        pairs = node.value if isinstance(node, yaml.MappingNode) else ()
+        return {key.value: value for key, value in pairs if isinstance(key, yaml.ScalarNode)}
+
+    try:
+        top = entries(yaml.compose(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+    except (yaml.YAMLError, ValueError):
+        return SideData()
+    info = entries(top[_ROOT]) if _ROOT in top else top
+    distro = info.get("ros_distro")
+    return SideData(
+        custom_data={key: _as_written(node) for key, node in entries(info.get("custom_data")).items()},
+        ros_distro=distro.value if isinstance(distro, yaml.ScalarNode) and not distro.tag.endswith(":null") else "",
+    )
+
+
+def _as_written(node: yaml.Node) -> object:
+    """To rosbag2 every value is text, so `1.10` must not become 1.1, nor `007` 7. A list or a map becomes its YAML."""
+    if not isinstance(node, yaml.ScalarNode):
+        return yaml.serialize(node).strip()
+    if not node.tag.endswith(":str"):
+        with suppress(ValueError, RecursionError):
+            if json.dumps(value := json.loads(node.value)) == node.value:
+                return value
+    return node.value
 
 
 def load_files(folder: Path) -> list[FileInfo]:

@@ -10,11 +10,16 @@ from typing import Any
 
 from smart_recorder.bags import compressed, metadata
 from smart_recorder.bags.formats import open_storage
+from smart_recorder.bags.listed_qos import with_listed_qos
+from smart_recorder.bags.mcap_reader import McapReader
 from smart_recorder.bags.plugin import DRAFT_SUFFIX
 from smart_recorder.bags.storage import Joined, Storage
 from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.core.side_data import SideData, join_side_data
 
 _PATTERNS = "*.mcap", "*.db3", "*.mcap.zstd", "*.db3.zstd", f"*{DRAFT_SUFFIX}/*.db3"
+_CDR_STARTS = b"\0\1\0", b"\0\7\0"
+_PROBED_MESSAGES = 1000
 
 
 def storage_files(folder: Path) -> list[Path]:
@@ -27,10 +32,22 @@ def _natural(path: Path) -> list[str | int]:
 
 
 def open_bare(path: Path, storage: str = "", topics: list[dict[str, Any]] | None = None) -> Storage:
-    """Where no metadata says whether messages are compressed, the first one does: CDR never starts as zstd does."""
-    opened = open_storage(path, storage, topics)
-    first = next(opened.messages(lambda channel, *_: channel.serialization == "cdr"), None)
-    return compressed.CompressedMessages(opened) if first and first.data.startswith(compressed.MAGIC) else opened
+    """The first sound message tells whether they are all compressed, since CDR never starts as zstd does."""
+    try:
+        opened = open_storage(path, storage, topics)
+    except InputError:
+        if path.suffix != ".mcap" or not (opened := McapReader(path)).counts.total():  # its start may be damaged
+            raise
+    notes = list(opened.not_kept)
+    firsts = itertools.islice(opened.messages(lambda channel, *_: channel.serialization == "cdr"), _PROBED_MESSAGES)
+    telling = next((m.data for m in firsts if m.data.startswith((compressed.MAGIC, *_CDR_STARTS))), b"")
+    opened.not_kept[:] = notes  # these messages may never be copied
+    return compressed.CompressedMessages(opened) if telling.startswith(compressed.MAGIC) else opened
+
+
+class _Bag(Joined):
+    def side_data(self) -> SideData:
+        return join_side_data([metadata.load_side_data(self.path), super().side_data()], self.note_not_kept)
 
 
 def _members(folder: Path, listed: set[Path]) -> tuple[list[Path], list[Path]]:
@@ -76,12 +93,12 @@ def open_folder(folder: Path) -> Storage:
     parts, unreadable = {}, []
     for path in paths:
         try:
-            parts[path] = open_bare(path, storage, topics)
+            parts[path] = with_listed_qos(open_bare(path, storage, topics), topics)
         except InputError as error:
             unreadable.append(str(error))
     if not parts:
         raise InputError(unreadable[0] if unreadable else f"{folder} holds no storage files")
-    bag = Joined(folder, list(parts.values()))
+    bag = _Bag(folder, list(parts.values()))
     names = {path.name.removesuffix(".zstd") for path in listed}
     counted = [part for path, part in parts.items() if path.name.removesuffix(".zstd") in names]
     if listed and not counted and bag.counts.total() == total:  # the files were only renamed

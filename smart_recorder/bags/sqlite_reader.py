@@ -3,16 +3,20 @@
 import os
 import shutil
 import sqlite3
-import struct
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
+from smart_recorder.bags import metadata
 from smart_recorder.bags.qos import parse_qos
+from smart_recorder.bags.sqlite_pages import Pages, Row, page_layout
 from smart_recorder.bags.storage import Select, Storage, everything
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.side_data import SideData
+from smart_recorder.core.units import FOREVER
 from smart_recorder.messages.definitions import with_definition
 
 MAGIC = b"SQLite format 3\0"
@@ -23,8 +27,7 @@ class SqliteReader(Storage):
         super().__init__(path)
         self._database = path
         self._channels: dict[int, Channel] = {}
-        # The rows that can be reached in a damaged file, as (time, id, topic id).
-        self._salvaged: list[tuple[int, int, int]] | None = None
+        self._salvaged: list[Row] | None = None  # the rows that were found in a damaged file
         logs = [log for suffix in ("-wal", "-journal") if (log := path.with_name(path.name + suffix)).exists()]
         if any(log.stat().st_size for log in logs):
             self._replay(logs)
@@ -36,22 +39,27 @@ class SqliteReader(Storage):
                 raise InputError(f"{path} is not a readable rosbag2 database: {error}") from None
             try:
                 self._count(database)
-            except sqlite3.DatabaseError:
-                self._salvage(database)
+            except sqlite3.DatabaseError as error:
+                self._salvage(error)
 
     def messages(self, select: Select = everything) -> Iterator[Message]:
         wanted = {number for number, channel in self._channels.items() if select(channel, self.start, self.end)}
         if not wanted:
             return
+        if self._salvaged is not None:
+            yield from self._salvaged_messages(self._salvaged, select)
+            return
+        query = "SELECT data FROM messages WHERE id = ? AND timestamp = ? AND typeof(data) IN ('blob', 'text')"
         with closing(self._connect()) as database:
+            database.text_factory = bytes
             for time, row, number in self._rows(database):
                 if number in wanted and select(self._channels[number], time, time):
                     try:
-                        (data,) = database.execute("SELECT data FROM messages WHERE id = ?", (row,)).fetchone()
-                    except (sqlite3.DatabaseError, TypeError) as error:
-                        self._report(f"row {row}", error)
+                        (data,) = database.execute(query, (row, time)).fetchone()
+                    except (sqlite3.DatabaseError, TypeError):
+                        self._report(f"row {row}", "its message is unreadable")
                     else:
-                        yield Message(self._channels[number], time, bytes(data), time)
+                        yield Message(self._channels[number], time, data, time)
 
     def sizes(self) -> Iterator[tuple[Channel, int, int]]:
         if self._salvaged is not None:
@@ -60,7 +68,14 @@ class SqliteReader(Storage):
         with closing(self._connect()) as database:
             for number, time, size in database.execute("SELECT topic_id, timestamp, length(data) FROM messages"):
                 if number in self._channels:
-                    yield self._channels[number], time, size
+                    yield self._channels[number], time, size or 0
+
+    def side_data(self) -> SideData:
+        """Since Iron, the file has a copy of the bag's metadata."""
+        with closing(self._connect()) as database, suppress(sqlite3.DatabaseError, UnicodeDecodeError):
+            for (text,) in database.execute("SELECT metadata FROM metadata ORDER BY id DESC LIMIT 1"):
+                return metadata.parse_side_data(str(text))
+        return SideData()
 
     def _replay(self, logs: list[Path]) -> None:
         """A crash left rows in a log. Applying it writes, so that happens to a copy."""
@@ -75,8 +90,7 @@ class SqliteReader(Storage):
         """sqlite would fill the rest of a cut-off page with zeros, and so alter a message."""
         size = self._database.stat().st_size
         with self._database.open("rb") as file:
-            page_size, pages = struct.unpack(">16xH10xI", file.read(32).ljust(32, b"\0"))
-        page_size = page_size if page_size > 1 else 65536
+            page_size, pages = page_layout(file.read(32))
         if size < page_size * pages or size % page_size:
             self._report(f"byte {size} of {max(size, page_size * pages)}", "the file is cut off")
         if size % page_size:
@@ -99,7 +113,10 @@ class SqliteReader(Storage):
         definitions = {}
         if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'message_definitions'").fetchone():
             query = "SELECT topic_type, encoded_message_definition, encoding FROM message_definitions"
-            definitions = {name: (text, encoding) for name, text, encoding in database.execute(query) if text}
+            try:
+                definitions = {name: (text, encoding) for name, text, encoding in database.execute(query) if text}
+            except sqlite3.DatabaseError as error:
+                self._report("message definitions", error)
         topics = database.execute("SELECT * FROM topics")
         for values in topics.fetchall():
             row = dict(zip((column[0] for column in topics.description), values, strict=True))
@@ -117,7 +134,11 @@ class SqliteReader(Storage):
     def _count(self, database: sqlite3.Connection) -> None:
         query = "SELECT topic_id, count(*), min(timestamp), max(timestamp) FROM messages GROUP BY topic_id"
         groups = database.execute(query).fetchall()
-        database.execute("SELECT count(*) FROM (SELECT timestamp FROM messages ORDER BY timestamp)").fetchall()
+        (indexed,) = database.execute(
+            "SELECT count(*) FROM (SELECT id FROM messages ORDER BY timestamp LIMIT -1)"
+        ).fetchone()
+        if indexed != sum(group[1] for group in groups) or not all(isinstance(n, int) for g in groups for n in g):
+            raise sqlite3.DatabaseError("the messages and their index disagree")
         for group in groups:
             self._add(*group)
 
@@ -128,28 +149,32 @@ class SqliteReader(Storage):
         else:
             self._report(f"topic id {number}", "it has messages but no entry")
 
-    def _salvage(self, database: sqlite3.Connection) -> None:
-        self._salvaged = []
-        query = "SELECT timestamp, id, topic_id FROM messages WHERE id = ?"
-        row = 1
-        try:
-            while found := database.execute(query, (row,)).fetchone():
-                self._salvaged.append(found)
-                self._add(found[2], 1, found[0], found[0])
-                row += 1
-            cause = "the file is damaged"
-        except sqlite3.DatabaseError as error:
-            cause = str(error)
-        self._report(f"row {row}", f"{cause}; any rows from here on are lost")
-        self._salvaged.sort()
+    def _salvage(self, cause: Exception) -> None:
+        with Pages(self._database) as pages:
+            rows = {row.id: row for row in pages.rows()}
+        self._report("messages", f"{cause}; {len(rows)} rows were found page by page, and any others are lost")
+        self._salvaged = sorted(row for row in rows.values() if row.topic in self._channels)
+        for number, count in Counter(row.topic for row in rows.values()).items():
+            self._add(number, count, FOREVER, -FOREVER)
+        if self._salvaged:
+            self._cover(self._salvaged[0].time, self._salvaged[-1].time)
+
+    def _salvaged_messages(self, rows: list[Row], select: Select) -> Iterator[Message]:
+        with Pages(self._database) as pages:
+            for row in rows:
+                if select(channel := self._channels[row.topic], row.time, row.time):
+                    try:
+                        yield Message(channel, row.time, pages.data(row), row.time)
+                    except ValueError as error:
+                        self._report(f"row {row.id}", error)
 
     def _rows(self, database: sqlite3.Connection) -> Iterator[tuple[int, int, int]]:
-        if self._salvaged is not None:
-            yield from self._salvaged
-            return
         row = None
         try:
             for row in database.execute("SELECT timestamp, id, topic_id FROM messages ORDER BY timestamp, id"):
-                yield row
+                if isinstance(row[0], int):
+                    yield row
+                else:
+                    self._report(f"row {row[1]}", "its time is unreadable")
         except sqlite3.DatabaseError as error:
             self._report(f"after row {row[1] if row else 0}", error)

@@ -20,6 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     source = open_source(arguments.source)
     inventory, (start, end), stored = take_inventory(source), source.span, files.size_of(source.path)
     raw = sum(topic.bytes for topic in inventory.values())
+    side_data = source.side_data()
     facts: dict[str, Any] = {
         "path": str(source.path),
         "start": start,
@@ -33,6 +34,10 @@ def run(arguments: argparse.Namespace) -> int:
             name: {key: getattr(topic, key) for key in ("type", "count", "rate", "bytes", "stored_bytes", "ratio")}
             for name, topic in inventory.items()
         },
+        "metadata": [record._asdict() for record in side_data.metadata],
+        "attachments": [{"name": a.name, "media_type": a.media_type, "bytes": a.size} for a in side_data.attachments],
+        "custom_data": side_data.custom_data,
+        "ros_distro": side_data.ros_distro,
         "damage": source.damage,
     }
     clocks = sensor_clocks(source)
@@ -64,6 +69,17 @@ def _print(facts: dict[str, Any]) -> None:
         rate, ratio = ("" if topic[key] is None else f"{topic[key]:.2f}" for key in ("rate", "ratio"))
         rows.append((name, topic["type"], topic["count"], rate, formatting.size(topic["bytes"]), ratio))
     display.print_table(rows, "<<>>>>")
+    rows = [
+        *(
+            ("metadata", record["name"], formatting.counted(len(record["values"]), "key"))
+            for record in facts["metadata"]
+        ),
+        *(("attachment", entry["name"], formatting.size(entry["bytes"])) for entry in facts["attachments"]),
+        *(("custom_data", key, value) for key, value in facts["custom_data"].items()),
+    ]
+    if rows:
+        print()
+        display.print_table([("Side data", "Name", "Content"), *rows], "<<<")
     rows = [
         (
             name,

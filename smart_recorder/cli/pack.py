@@ -18,4 +18,5 @@ def run(arguments: argparse.Namespace) -> int:
         count, source = pack(arguments.source, arguments.output, arguments.codec, progress)
     before, after = (formatting.size(files.size_of(path)) for path in (arguments.source, arguments.output))
     print(f"Packed {count} messages from {before} into {after} in {display.printable(arguments.output)}")
+    display.complain("not kept", source.not_kept)
     return display.report_damage(source.damage)

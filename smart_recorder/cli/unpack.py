@@ -28,4 +28,5 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         count, source = export_pcap(path, output, span, selection.topics(arguments))
     print(f"Unpacked {count} {'messages' if arguments.pcap is None else 'packets'} into {display.printable(output)}")
+    display.complain("not kept", source.not_kept)
     return display.report_damage(source.damage)

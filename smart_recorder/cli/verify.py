@@ -46,6 +46,9 @@ def _compare(a: Storage, b: Storage, *, payloads: bool) -> int:
         print(f"{verdict.count} {'pairs of payloads' if payloads else 'messages'} are the same")
     for line in verdict.left_out:
         print(f"Left out: {display.printable(line)}")
+    for side, own, other in () if payloads else (("A", a, b), ("B", b, a)):
+        for name in own.side_data().without(other.side_data()).names():
+            print(f"Beside the messages, only {side} has {display.printable(name)} in this form")
     return int(not verdict.is_same)
 
 

@@ -41,6 +41,16 @@ class SideData:
     def __bool__(self) -> bool:
         return any(vars(self).values())
 
+    def without(self, other: "SideData") -> "SideData":
+        """What the other lacks, or has in another form."""
+        records, attachments = set(map(_key, other.metadata)), set(other.attachments)
+        return SideData(
+            [record for record in self.metadata if _key(record) not in records],
+            [attachment for attachment in self.attachments if attachment not in attachments],
+            {topic: v for topic, v in self.channel_metadata.items() if other.channel_metadata.get(topic) != v},
+            {key: v for key, v in self.custom_data.items() if (key, v) not in other.custom_data.items()},
+        )
+
     def names(self) -> list[str]:
         """A phrase for each thing that it holds, for an output that has no place for them."""
         return [
@@ -49,6 +59,10 @@ class SideData:
             *(f"the channel metadata of {topic}" for topic in self.channel_metadata),
             *(f"the custom_data key '{key}'" for key in self.custom_data),
         ]
+
+
+def _key(record: Metadata) -> object:
+    return record.name, frozenset(record.values.items())
 
 
 def join_side_data(parts: Iterable[SideData], on_conflict: Callable[[str], None]) -> SideData:
@@ -63,7 +77,7 @@ def join_side_data(parts: Iterable[SideData], on_conflict: Callable[[str], None]
                 on_conflict(f"{owner} has several values for '{key}', and only the first is kept")
 
     for part in parts:
-        keys = [(record.name, frozenset(record.values.items())) for record in part.metadata]
+        keys = list(map(_key, part.metadata))
         joined.metadata += [record for record, key in zip(part.metadata, keys, strict=True) if key not in records]
         joined.attachments += [attachment for attachment in part.attachments if attachment not in attachments]
         records.update(keys)

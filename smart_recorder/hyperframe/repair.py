@@ -12,6 +12,7 @@ from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import FOLLOWS, Record, RecordType
 from smart_recorder.hyperframe.segment_names import is_numbered, named_start
 from smart_recorder.hyperframe.segment_reader import SegmentReader
+from smart_recorder.hyperframe.segment_side_data import SIDE_DATA, load_side_data, store_side_data
 from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
 
 
@@ -44,6 +45,7 @@ def repair_segments(source: Path, paths: Sequence[Path], target: Path) -> tuple[
     is_archive = continuity.is_archive(readers)
     if is_archive:
         readers.sort(key=lambda reader: [frame.start + frame.offset for frame in reader.frames[:1]])
+    side_data = _copy_side_data(readers, target, problems)
     repairs, previous = {}, None
     for number, reader in enumerate(readers):
         name = reader.path.name
@@ -54,7 +56,7 @@ def repair_segments(source: Path, paths: Sequence[Path], target: Path) -> tuple[
             run=reader.run,
             session=str(reader.identity.get("session", "")),
             clock=str(reader.identity.get("clock", "log")),
-            extra={FOLLOWS: previous},
+            extra={FOLLOWS: previous, **side_data},
         )
         try:
             repairs[reader.path] = _copy(reader, writer)
@@ -65,6 +67,19 @@ def repair_segments(source: Path, paths: Sequence[Path], target: Path) -> tuple[
             writer.abort()
         previous = writer.stream
     return repairs, problems
+
+
+def _copy_side_data(readers: Sequence[SegmentReader], target: Path, problems: list[str]) -> dict[str, object]:
+    """Returns the key for the segment records."""
+    reader = next((reader for reader in readers if SIDE_DATA in reader.identity), None)
+    if reader is None:
+        return {}
+    folder = reader.path.parent
+    side_data = load_side_data(folder, reader.identity[SIDE_DATA], lambda *words: problems.append(": ".join(words)))
+    if not target.is_dir():
+        problems += [f"a single segment has no place for the attachment '{a.name}'" for a in side_data.attachments]
+        side_data.attachments = []
+    return {SIDE_DATA: store_side_data(target, side_data)}
 
 
 def _copy(indexed: SegmentReader, writer: SegmentWriter) -> Repair:

@@ -1,5 +1,6 @@
 """An archive's side data: a key of the segment record, and a file beside the segments for each attachment."""
 
+import json
 import zlib
 from collections.abc import Callable
 from functools import partial
@@ -7,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from smart_recorder.core import files
+from smart_recorder.core.errors import InputError
 from smart_recorder.core.side_data import Attachment, Metadata, SideData, read_pieces
+from smart_recorder.hyperframe.layout import MAX_RECORD
 
 SIDE_DATA = "side_data"  # the key in a segment record
 
+_MAX_SIZE = MAX_RECORD // 2
 _ATTACHMENT_KEYS = {"name": str, "media_type": str, "log_time": int, "create_time": int, "size": int, "crc": int}
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 
@@ -22,11 +26,18 @@ def _file_name(number: int) -> str:
 
 def store_side_data(folder: Path, side_data: SideData) -> dict[str, Any]:
     """Writes the attachments, and returns the value for the segment record."""
+    stored = _describe(side_data)
+    if (size := len(json.dumps(stored))) > _MAX_SIZE:
+        raise InputError(f"the metadata takes {size} bytes, which is over an archive's limit of {_MAX_SIZE}")
     for number, attachment in enumerate(side_data.attachments):
         with (folder / _file_name(number)).open("xb") as file:
             file.writelines(attachment.read())
             file.flush()
             files.sync_open(file)
+    return stored
+
+
+def _describe(side_data: SideData) -> dict[str, Any]:
     return {
         "metadata": [record._asdict() for record in side_data.metadata],
         "attachments": [{key: getattr(entry, key) for key in _ATTACHMENT_KEYS} for entry in side_data.attachments],

@@ -12,7 +12,7 @@ from smart_recorder.config.schema import Output
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Message
 from smart_recorder.core.topics import PACKETS_TYPE
-from smart_recorder.core.units import FOREVER
+from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.hyperframe.archive import ArchiveWriter
 from smart_recorder.hyperframe.codecs import CODECS
 from smart_recorder.offline.draft import check_output, drafted
@@ -58,7 +58,23 @@ def export_pcap(
     storage = open_source(source, span)
     with drafted(output, source, folder=False) as draft:
         count = write_pcap(draft, recorded_packets(storage, span, topics))
+        if not count and (span or topics is not None):
+            raise _nothing_selected(storage, "packet", span, topics)
     return count, storage
+
+
+def _nothing_selected(
+    storage: Storage, noun: str, span: tuple[int, int] | None, topics: Iterable[str] | None
+) -> InputError:
+    whole = open_source(storage.path) if span else storage  # a source opened for a span knows nothing outside it
+    start, end = whole.span
+    problem = f"{storage.path} has no {noun}" + (f" of {', '.join(topics)}" if topics else "")
+    if span:
+        problem += f" from {(span[0] - start) / SECOND:.3f} s" if span[0] > -FOREVER else ""
+        problem += f" up to {(span[1] - start) / SECOND:.3f} s" if span[1] < FOREVER else " on"
+        problem += f"; it lasts {(end - start) / SECOND:.3f} s from Unix time {start / SECOND:.3f}"
+    damage = f"; part of it is damaged ({storage.damage[0]})" if storage.damage else ""
+    return InputError(f"{problem}{damage}. Nothing was written")
 
 
 def _convert(
@@ -81,7 +97,12 @@ def _convert(
             yield message
 
     with drafted(output, storage.path) as draft:
-        count = fill(open_sink(draft), channels, messages())
+        sink = open_sink(draft)
+        for line in sink.write_side_data(storage.side_data()):
+            storage.note_not_kept(line)
+        count = fill(sink, channels, messages())
+        if not count and (span or topics is not None):
+            raise _nothing_selected(storage, "message", span, topics)
     if progress:
         progress(1.0)
     return count, storage

@@ -9,15 +9,18 @@ from pathlib import Path
 from smart_recorder.bags.storage import Select, Storage, everything, merge_batches
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.side_data import SideData
 from smart_recorder.hyperframe import continuity
 from smart_recorder.hyperframe.scanner import Frame
 from smart_recorder.hyperframe.segment_reader import SegmentReader
+from smart_recorder.hyperframe.segment_side_data import SIDE_DATA, load_side_data
 
 
 class Segments(Storage):
     def __init__(self, path: Path, files: Sequence[Path], span: tuple[int, int] | None = None) -> None:
         """With a `span`, only the hyperframes that the time index gives for it are known."""
         super().__init__(path)
+        self._side_data: SideData | None = None
         readers = [SegmentReader(f).scan_between(*span) if span else SegmentReader(f).scan() for f in files]
         self.readers, problems = continuity.without_copies(readers)
         if not any(reader.frames or reader.closed or reader.records for reader in self.readers):
@@ -54,6 +57,17 @@ class Segments(Storage):
 
     def sizes(self) -> Iterator[tuple[Channel, int, int]]:
         return (size for reader in self.readers for size in reader.sizes())
+
+    def side_data(self) -> SideData:
+        """Every segment of an archive repeats it, so any one that is sound will do."""
+        if self._side_data is None:
+            reader = next((reader for reader in self.readers if SIDE_DATA in reader.identity), None)
+            stored = reader and load_side_data(reader.path.parent, reader.identity[SIDE_DATA], self._report)
+            self._side_data = stored or SideData()
+        return self._side_data
+
+    def check_remaining_crcs(self) -> None:
+        self.side_data()
 
     def _load(self, reader: SegmentReader, frame: Frame, select: Select) -> list[Message]:
         known = len(reader.damage)

@@ -1,0 +1,88 @@
+"""The records of an MCAP file, as https://mcap.dev/spec lays them out."""
+
+import io
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import lz4.frame
+import zstandard
+from mcap.data_stream import ReadDataStream
+from mcap.exceptions import McapError
+
+MAGIC = b"\x89MCAP0\r\n"
+RECORD = struct.Struct("<BQ")  # opcode, length
+MESSAGE = struct.Struct("<HIQQ")  # channel, sequence, log time, publish time
+FOOTER = struct.Struct("<BQQQI")
+CHUNK_HEAD_SIZE = 80  # enough for a chunk's record header and fields
+UNREADABLE = (ValueError, KeyError, struct.error, McapError, zstandard.ZstdError, RuntimeError, OverflowError)
+
+_CHUNK = struct.Struct("<BQQQQII")
+_MAX_CHUNK = 1 << 30
+_SALVAGE_BYTES = 1 << 22
+
+
+class ChunkHead(NamedTuple):
+    """`offset` is where the stored bytes start, counted from the start of the record."""
+
+    raw_size: int
+    crc: int
+    compression: bytes
+    offset: int
+    stored_size: int
+
+
+def chunk_head(data: bytes) -> ChunkHead:
+    _, _, _, _, raw_size, crc, name_size = _CHUNK.unpack_from(data)
+    (stored_size,) = struct.unpack_from("<Q", data, _CHUNK.size + name_size)
+    return ChunkHead(raw_size, crc, data[_CHUNK.size :][:name_size], _CHUNK.size + name_size + 8, stored_size)
+
+
+def expand_chunk(head: ChunkHead, data: bytes) -> bytes:
+    if head.raw_size > _MAX_CHUNK:
+        raise ValueError(f"a chunk of {head.raw_size} bytes is over the limit of {_MAX_CHUNK}")
+    if head.compression == b"zstd":
+        if zstandard.frame_content_size(data) not in (head.raw_size, -1):
+            raise ValueError("the chunk's size and its zstd frame disagree")
+        data = zstandard.decompress(data, head.raw_size)
+    elif head.compression == b"lz4":
+        data = lz4.frame.LZ4FrameDecompressor().decompress(data, head.raw_size + 1)
+    elif head.compression:
+        raise ValueError(f"unknown compression {head.compression!r}")
+    if len(data) != head.raw_size:
+        raise ValueError("the chunk is not as long as it says")
+    if head.crc and zlib.crc32(data) != head.crc:
+        raise ValueError("the chunk fails its CRC")
+    return data
+
+
+def chunk_start(head: ChunkHead, data: bytes) -> bytes:
+    """The first bytes of a damaged chunk, unchecked."""
+    if not head.compression:
+        return data
+    start = bytearray()
+    with suppress(*UNREADABLE):
+        is_zstd = head.compression == b"zstd"
+        decoder = zstandard.ZstdDecompressor().decompressobj() if is_zstd else lz4.frame.LZ4FrameDecompressor()
+        for position in range(0, len(data), 1024):
+            start += decoder.decompress(data[position : position + 1024])
+            if len(start) > _SALVAGE_BYTES:
+                break
+    return bytes(start)
+
+
+def split(data: bytes) -> Iterator[tuple[int, memoryview]]:
+    """The opcode and the body of each record."""
+    position, view = 0, memoryview(data)
+    while position < len(data):
+        opcode, size = RECORD.unpack_from(data, position)
+        position += RECORD.size + size
+        if not opcode or position > len(data):
+            raise ValueError("a record runs past its chunk" if opcode else "a record has no type")
+        yield opcode, view[position - size : position]
+
+
+def stream(body: bytes | memoryview) -> ReadDataStream:
+    return ReadDataStream(io.BytesIO(body))
