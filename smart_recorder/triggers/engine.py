@@ -17,6 +17,7 @@ from smart_recorder.triggers.registry import BUILT_IN
 from smart_recorder.triggers.spec import TriggerSpec
 
 _SHORTEST_SECRET = 4  # hiding shorter values would garble the text around them
+_NO_FIELD = "no message so far has had the field"
 
 
 class TriggerEngine:
@@ -33,6 +34,7 @@ class TriggerEngine:
         self.topics: set[str] = {trigger.topic for trigger in self.triggers if trigger.topic}
         self.faults: dict[str, str] = {}
         self._working: set[str] = set()
+        self._awaited: dict[str, set[str]] = {}  # by trigger: the undeclared JSON fields that no message has had yet
         self._reach = nanoseconds(max_backward_time)
         self._bound: dict[str, tuple[Channel, MessageType | None, list[Trigger]]] = {}
         self._last_fired: dict[int, int] = {}
@@ -79,7 +81,8 @@ class TriggerEngine:
 
         def deliver(trigger: Trigger, now: int) -> list[Firing | None]:
             firing = trigger.on_message(now, content)
-            self._working.add(trigger.name)
+            if trigger.name not in self._awaited or self._has_its_fields(trigger, content) or firing:
+                self._working.add(trigger.name)
             return [firing]
 
         for trigger in triggers:
@@ -97,7 +100,11 @@ class TriggerEngine:
                 try:
                     if trigger.needs_content:
                         message_type = message_type or MessageType(channel)
+                        message_type.assumed = set()
                         trigger.bind(message_type)
+                        self._awaited.pop(trigger.name, None)
+                        if message_type.assumed:
+                            self._awaited[trigger.name] = message_type.assumed
                     if bound and trigger not in bound[2]:  # it did not fit before, as when a definition comes late
                         self.faults.pop(trigger.name, None)
                     triggers.append(trigger)
@@ -105,6 +112,20 @@ class TriggerEngine:
                     self.faults[trigger.name] = _describe(error, trigger)
             bound = self._bound[topic] = channel, message_type, triggers
         return bound[1:]
+
+    def _has_its_fields(self, trigger: Trigger, content: object) -> bool:
+        """Without a schema, only the messages can show that a field's name is misspelled."""
+        from smart_recorder.messages.decoders.json import keys_in
+
+        awaited = self._awaited[trigger.name]
+        awaited.difference_update(keys_in(content))
+        if awaited:
+            self.faults[trigger.name] = f"{_NO_FIELD} '{min(awaited)}' on {trigger.topic}"
+            return False
+        del self._awaited[trigger.name]
+        if self.faults.get(trigger.name, "").startswith(_NO_FIELD):
+            del self.faults[trigger.name]
+        return True
 
     def _run(
         self, trigger: Trigger, now: int, offset: int, call: Callable[[Trigger, int], Iterable[Firing | None]]
@@ -135,8 +156,8 @@ class TriggerEngine:
         return Event(digest(self._origin, self._checksum, self._fired, content), *content)
 
 
-def _layout(channel: Channel) -> tuple[str, str]:
-    return channel.type, channel.definition
+def _layout(channel: Channel) -> tuple[str, str, str]:
+    return channel.canonical_type, channel.serialization, channel.definition
 
 
 def _is_timed(trigger: Trigger) -> bool:

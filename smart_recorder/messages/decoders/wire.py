@@ -16,7 +16,8 @@ from smart_recorder.messages.decoders.msg import NUMBERS
 
 # What the length before a wide string counts. Fast DDS and Cyclone give each UTF-16 unit four bytes. DDS-XTypes, which
 # newer Cyclone follows, counts the bytes of UTF-16. Fast CDR 2 on its own counts units of two bytes.
-WIDE_FORMS = "words", "bytes", "units"
+# Of two that fit, the earlier is taken: read as units, the zeros that pad a shorter string only end it.
+WIDE_FORMS = "words", "units", "bytes"
 _MAX_EMPTY_ITEMS = 1024  # in ROS 1 these take no bytes, so the size of a message does not bound their number
 
 # Takes the data, a position, and a list of one number. A strict reader keeps in that number by how many bytes Fast DDS

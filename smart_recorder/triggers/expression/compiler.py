@@ -4,47 +4,35 @@ Every name, field and operand is settled here, so the closures can reach nothing
 """
 
 import ast
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import singledispatchmethod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.spelling import nearest, suggestion
-from smart_recorder.messages.definitions import MessageType, nested_type
+from smart_recorder.messages.decoders.base import nested_type, read_field
+from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.expression import operations
 from smart_recorder.triggers.expression.operations import ARITHMETIC, BITWISE, COMPARISONS, FUNCTIONS
-from smart_recorder.triggers.fields import field_of, is_array, is_text, primitive
+from smart_recorder.triggers.expression.values import (
+    ITEMS_A_STEP,
+    NUMBER,
+    TEXT,
+    UNTYPED,
+    AbsentError,
+    Scope,
+    UnsetError,
+    Value,
+    conformed,
+    present,
+)
+from smart_recorder.triggers.fields import field_name, field_of, is_array, is_text, is_untyped, primitive
 
-MAX_STEPS = 200_000
-_ITEMS_A_STEP = 200  # what numpy does in about the time of one step in Python
-
-_NUMBER, _TEXT = "number", "text"
 _WORDS = {"true": True, "false": False, "inf": float("inf"), "pi": float(np.pi)}
-
-
-@dataclass
-class _Scope:
-    names: dict[str, Any]
-    steps: int = 0
-
-    def spend(self, steps: int) -> None:
-        self.steps += steps
-        if self.steps > MAX_STEPS:
-            raise InputError(f"'when' needs more than {MAX_STEPS} steps for one message; use whole arrays, not loops")
-
-
-class _Value(NamedTuple):
-    kind: str  # a number, text, or the name of a message type
-    is_array: bool
-    get: Callable[[_Scope], Any]
-    is_single: bool = False  # it holds a float32 field's value, and is compared at that precision
-
-
-class _AbsentError(Exception):
-    """There is no previous message, or no such item."""
 
 
 def compile_condition(tree: ast.expr, message_type: MessageType) -> Callable[[Any, Any], bool]:
@@ -54,8 +42,8 @@ def compile_condition(tree: ast.expr, message_type: MessageType) -> Callable[[An
     def holds(message: Any, previous: Any) -> bool:
         try:
             with np.errstate(all="ignore"):
-                return bool(root(_Scope({"msg": message, "prev": previous})))
-        except _AbsentError:
+                return bool(root(Scope({"msg": message, "prev": previous})))
+        except AbsentError:
             return False
 
     return holds
@@ -68,19 +56,19 @@ def compile_number(tree: ast.expr, message_type: MessageType) -> tuple[Callable[
     def evaluate(message: Any, previous: Any) -> Any:
         try:
             with np.errstate(all="ignore"):
-                return root.get(_Scope({"msg": message, "prev": previous}))
-        except _AbsentError:
+                return root.get(Scope({"msg": message, "prev": previous}))
+        except AbsentError:
             return np.nan
 
     return evaluate, root.is_array
 
 
 def _kind_of(constant: object) -> str:
-    return _TEXT if isinstance(constant, str) else _NUMBER
+    return TEXT if isinstance(constant, str) else NUMBER
 
 
-def _constant(value: Any) -> _Value:
-    return _Value(_kind_of(value), False, lambda _: value)
+def _constant(value: Any) -> Value:
+    return Value(_kind_of(value), False, lambda _: value)
 
 
 def _wrong(node: ast.AST, cause: str) -> InputError:
@@ -91,63 +79,87 @@ class _Compiler:
     def __init__(self, message_type: MessageType) -> None:
         self._type = message_type
         self._constants = _WORDS | message_type.constants()
-        self._variables = {"msg": message_type.name, "prev": message_type.name}
-        self._singles: set[str] = set()
+        is_undescribed = not message_type.decoder.is_typed and not message_type.fields(message_type.name)
+        self._variables = dict.fromkeys(("msg", "prev"), UNTYPED if is_undescribed else message_type.name)
+        self._items: dict[str, Value] = {}  # for each loop variable, what it runs through
+        self._unshaped = 0  # how many numbers so far may turn out to be arrays
 
-    def value(self, node: ast.expr) -> _Value:
+    def value(self, node: ast.expr) -> Value:
         value = self._compile(node)
 
-        def metered(scope: _Scope) -> Any:
+        def metered(scope: Scope) -> Any:
             result = value.get(scope)
             scope.spend(1)
             return result
 
         return value._replace(get=metered)
 
-    def truth(self, node: ast.expr) -> Callable[[_Scope], Any]:
+    def truth(self, node: ast.expr) -> Callable[[Scope], Any]:
         value = self.value(node)
         if value.is_array:
             raise _wrong(node, "is an array; wrap it in any() or all()")
-        return self._plain(node, value).get
+        if value.kind == UNTYPED:
+            return lambda scope: bool(value.get(scope))
+        get = self._plain(node, value).get
 
-    def _plain(self, node: ast.expr, value: _Value, *kinds: str) -> _Value:
-        if value.kind not in (_NUMBER, _TEXT):
+        def single(scope: Scope) -> Any:
+            if isinstance(result := get(scope), np.ndarray) and result.ndim:
+                raise _wrong(node, "is an array; wrap it in any() or all()")
+            return result
+
+        return single if self._unshaped else get
+
+    def _as_array(self, node: ast.expr, value: Value) -> Value:
+        if value.kind == UNTYPED and not value.is_array:
+            return conformed(value, UNTYPED, ast.unparse(node), is_array=True)
+        if not value.is_array:
+            raise _wrong(node, "is no array")
+        return value
+
+    def _plain(self, node: ast.expr, value: Value, *kinds: str) -> Value:
+        if value.kind == UNTYPED:
+            kind = kinds[0] if kinds else NUMBER
+            self._unshaped += (is_open := kind == NUMBER and not value.is_array)
+            value = conformed(value, kind, ast.unparse(node), is_array=None if is_open else value.is_array)
+        if value.kind not in (NUMBER, TEXT):
             raise _wrong(node, f"is a {value.kind}; pick one of {', '.join(self._type.fields(value.kind))}")
         if kinds and value.kind not in kinds:
             raise _wrong(node, f"is {value.kind}, where {kinds[0]} is needed")
 
-        def weighed(scope: _Scope) -> Any:
+        def weighed(scope: Scope) -> Any:
             """Whoever works through an array or a text pays for its length."""
             result = value.get(scope)
-            if value.is_array and value.kind == _TEXT:
-                scope.spend(len(result) + sum(map(len, result)) // _ITEMS_A_STEP)
+            if value.is_array and value.kind == TEXT:
+                scope.spend(len(result) + sum(map(len, result)) // ITEMS_A_STEP)
                 return np.array(result, object)
-            scope.spend(len(result) // _ITEMS_A_STEP)
+            scope.spend(len(result) // ITEMS_A_STEP)
             return result
 
-        return value._replace(get=weighed) if value.is_array or value.kind == _TEXT else value
+        return value._replace(get=weighed) if value.is_array or value.kind == TEXT else value
 
-    def number(self, node: ast.expr) -> _Value:
-        return self._plain(node, self.value(node), _NUMBER)
+    def number(self, node: ast.expr) -> Value:
+        return self._plain(node, self.value(node), NUMBER)
 
     @singledispatchmethod
-    def _compile(self, node: ast.expr) -> _Value:
+    def _compile(self, node: ast.expr) -> Value:
         raise _wrong(node, "cannot stand here")
 
     @_compile.register
-    def _literal(self, node: ast.Constant) -> _Value:
+    def _literal(self, node: ast.Constant) -> Value:
         return _constant(node.value)
 
     @_compile.register
-    def _name(self, node: ast.Name) -> _Value:
+    def _name(self, node: ast.Name) -> Value:
         if node.id in self._variables:
 
-            def get(scope: _Scope) -> Any:
+            def get(scope: Scope) -> Any:
                 if scope.names[node.id] is None:
-                    raise _AbsentError
+                    raise AbsentError
                 return scope.names[node.id]
 
-            return _Value(self._variables[node.id], False, get, node.id in self._singles)
+            if node.id in self._items:
+                return self._items[node.id]._replace(is_array=False, get=lambda scope: present(scope.names[node.id]))
+            return Value(self._variables[node.id], False, get)
         if node.id not in self._constants:
             fields = [f"msg.{name}" for name in self._type.fields(self._type.name)]
             known = [*self._variables, *self._constants, *fields]
@@ -156,47 +168,79 @@ class _Compiler:
         return _constant(self._constants[node.id])
 
     @_compile.register
-    def _attribute(self, node: ast.Attribute) -> _Value:
+    def _attribute(self, node: ast.Attribute) -> Value:
         if ast.unparse(node) in self._constants:
             return _constant(self._constants[ast.unparse(node)])
         owner, name = self.value(node.value), node.attr
         if owner.is_array:
             raise _wrong(node.value, f"is an array; index it, or write any(item.{name} ... for item in ...)")
-        if owner.kind in (_NUMBER, _TEXT):
+        if owner.kind in (NUMBER, TEXT):
             raise _wrong(node.value, "has no fields")
-        if (constant := f"{owner.kind.rpartition('/')[2]}.{name}") in self._constants:
+        constant = f"{re.split('[/.]', owner.kind)[-1]}.{name}"
+        if constant in self._constants and name not in self._type.decoder.types.get(owner.kind, ()):
             return _constant(self._constants[constant])
-        field = field_of(self._type, owner.kind, name)
-        kind = nested_type(field) or (_TEXT if is_text(field) else _NUMBER)
-        return _Value(
-            kind, is_array(field), lambda scope: getattr(owner.get(scope), name), primitive(field) == "float32"
+        return self._field(node, owner, field_name(self._type, owner.kind, name))
+
+    def _field(self, node: ast.expr, owner: Value, name: str) -> Value:
+        field, decoder = field_of(self._type, owner.kind, name), self._type.decoder
+        kind = nested_type(field) or (TEXT if is_text(field) else UNTYPED if is_untyped(field) else NUMBER)
+        value = Value(
+            kind,
+            is_array(field),
+            lambda scope: present(read_field(owner.get(scope), name)),
+            primitive(field) == "float32",
+            decoder.enums.get((owner.kind, name)),
         )
+        return value if decoder.is_typed else conformed(value, kind, ast.unparse(node), is_array=value.is_array)
+
+    def _is_map(self, value: Value) -> bool:
+        return value.is_array and value.kind in self._type.decoder.map_entries
+
+    def _keys(self, entries: Value) -> Value:
+        kind = TEXT if is_text(self._type.fields(entries.kind)["key"]) else NUMBER
+        return _array(kind, lambda scope: [entry.key for entry in entries.get(scope)])
+
+    def _lookup(self, node: ast.Subscript, entries: Value) -> Value:
+        key = self._plain(node.slice, self.value(node.slice), self._keys(entries).kind)
+        if key.is_array:
+            raise _wrong(node.slice, "is an array, where a key is needed")
+
+        def entry(scope: Scope) -> Any:
+            found, wanted = entries.get(scope), key.get(scope)
+            scope.spend(len(found))
+            return present(next((entry for entry in found if entry.key == wanted), None))
+
+        return self._field(node, Value(entries.kind, False, entry), "value")
 
     @_compile.register
-    def _subscript(self, node: ast.Subscript) -> _Value:
+    def _subscript(self, node: ast.Subscript) -> Value:
         array = self.value(node.value)
-        if not array.is_array:
-            raise _wrong(node.value, "is no array")
+        if self._is_map(array):
+            return self._lookup(node, array)
+        is_object = not array.is_array and array.kind not in (NUMBER, TEXT)
+        if is_object and isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str):
+            return self._field(node, array, node.slice.value)
+        array = self._as_array(node.value, array)
         if isinstance(node.slice, ast.Slice):
             bounds = [part and self._index(part) for part in (node.slice.lower, node.slice.upper, node.slice.step)]
 
-            def part_of(scope: _Scope) -> Any:
+            def part_of(scope: Scope) -> Any:
                 items = array.get(scope)[slice(*(bound and bound(scope) for bound in bounds))]
-                scope.spend(len(items) // _ITEMS_A_STEP if isinstance(items, list) else 0)
+                scope.spend(len(items) // ITEMS_A_STEP if isinstance(items, list) else 0)
                 return items
 
             return array._replace(get=part_of)
         index = self._index(node.slice)
 
-        def item(scope: _Scope) -> Any:
+        def item(scope: Scope) -> Any:
             items, position = array.get(scope), index(scope)
             if not -len(items) <= position < len(items):
-                raise _AbsentError
-            return items[position]
+                raise AbsentError
+            return present(items[position])
 
-        return _Value(array.kind, False, item, array.is_single)
+        return array._replace(is_array=False, get=item)
 
-    def _index(self, node: ast.expr) -> Callable[[_Scope], int]:
+    def _index(self, node: ast.expr) -> Callable[[Scope], int]:
         number = self.number(node)
         if number.is_array:
             raise _wrong(node, "is an array, where an index is needed")
@@ -204,7 +248,7 @@ class _Compiler:
 
     @_compile.register(ast.Tuple)
     @_compile.register(ast.List)
-    def _sequence(self, node: Any) -> _Value:
+    def _sequence(self, node: Any) -> Value:
         items = [self._plain(item, self.value(item)) for item in node.elts]
         if len({item.kind for item in items}) != 1 or any(item.is_array for item in items):
             raise _wrong(node, "must hold only numbers or only text")
@@ -212,91 +256,119 @@ class _Compiler:
 
     @_compile.register(ast.GeneratorExp)
     @_compile.register(ast.ListComp)
-    def _loop(self, node: Any) -> _Value:
+    def _loop(self, node: Any) -> Value:
         outer, loops = dict(self._variables), []
         for loop in node.generators:
-            source = self.value(loop.iter)
-            if not source.is_array:
-                raise _wrong(loop.iter, "is no array")
+            source = self._as_array(loop.iter, self.value(loop.iter))
             if loop.target.id in self._variables:
                 raise _wrong(loop.target, "is already in use; pick another name")
             self._variables[loop.target.id] = source.kind
-            (self._singles.add if source.is_single else self._singles.discard)(loop.target.id)
+            self._items[loop.target.id] = source
             loops.append((loop.target.id, source.get, [self.truth(test) for test in loop.ifs]))
         element = self.value(node.elt)
         self._variables = outer
         if element.is_array:
             raise _wrong(node.elt, "is an array; wrap it in any() or all()")
 
-        def collect(scope: _Scope, depth: int = 0) -> list[Any]:
+        def collect(scope: Scope, depth: int = 0) -> list[Any]:
             if depth == len(loops):
                 return [element.get(scope)]
             name, source, tests = loops[depth]
             results = []
             for item in source(scope):
                 scope.names[name] = item
-                if all(test(scope) for test in tests):
-                    results += collect(scope, depth + 1)
+                try:
+                    if all(test(scope) for test in tests):
+                        results += collect(scope, depth + 1)
+                except UnsetError:
+                    continue
             return results
 
         return _array(element.kind, collect)._replace(is_single=element.is_single)
 
     @_compile.register
-    def _unary(self, node: ast.UnaryOp) -> _Value:
+    def _unary(self, node: ast.UnaryOp) -> Value:
         if isinstance(node.op, ast.Not):
             test = self.truth(node.operand)
-            return _Value(_NUMBER, False, lambda scope: not test(scope))
+            return Value(NUMBER, False, lambda scope: not test(scope))
         operand, sign = self.number(node.operand), -1 if isinstance(node.op, ast.USub) else 1
         if isinstance(node.operand, ast.Constant):
-            return _constant(sign * operand.get(_Scope({})))
+            return _constant(sign * operand.get(Scope({})))
         return operand._replace(get=lambda scope: sign * operations.floats(operand.get(scope)))
 
     @_compile.register
-    def _binary(self, node: ast.BinOp) -> _Value:
+    def _binary(self, node: ast.BinOp) -> Value:
         left, right, kind = self.number(node.left), self.number(node.right), type(node.op)
         apply, cast = (ARITHMETIC[kind], operations.floats) if kind in ARITHMETIC else (BITWISE[kind], operations.bits)
         return _pairwise(left, right, lambda a, b: apply(cast(a), cast(b)))
 
     @_compile.register
-    def _logic(self, node: ast.BoolOp) -> _Value:
-        tests, combine = [self.truth(value) for value in node.values], all if isinstance(node.op, ast.And) else any
-        return _Value(_NUMBER, False, lambda scope: combine(test(scope) for test in tests))
+    def _logic(self, node: ast.BoolOp) -> Value:
+        tests = [self.truth(value) for value in node.values]
+        if isinstance(node.op, ast.And):
+            return Value(NUMBER, False, lambda scope: all(test(scope) for test in tests))
+
+        def either(scope: Scope) -> bool:
+            for test in tests:
+                with suppress(UnsetError):
+                    if test(scope):
+                        return True
+            return False
+
+        return Value(NUMBER, False, either)
 
     @_compile.register
-    def _choice(self, node: ast.IfExp) -> _Value:
+    def _choice(self, node: ast.IfExp) -> Value:
         test, chosen, other = self.truth(node.test), self.value(node.body), self.value(node.orelse)
         if chosen[:2] != other[:2]:
             raise _wrong(node, "must give the same kind of value either way")
         return chosen._replace(get=lambda scope: (chosen if test(scope) else other).get(scope))
 
     @_compile.register
-    def _compare(self, node: ast.Compare) -> _Value:
+    def _compare(self, node: ast.Compare) -> Value:
         operands = [node.left, *node.comparators]
         first, *others = (self._link(*link) for link in zip(operands, node.ops, operands[1:], strict=False))
         for other in others:
             first = _pairwise(first, other, np.logical_and)
         return first
 
-    def _link(self, left_node: ast.expr, operator: ast.cmpop, right_node: ast.expr) -> _Value:
-        left = self._plain(left_node, self.value(left_node))
-        right = self._plain(right_node, self.value(right_node), left.kind)
+    def _link(self, left_node: ast.expr, operator: ast.cmpop, right_node: ast.expr) -> Value:
+        left, right = self.value(left_node), self.value(right_node)
+        left, right = self._beside(left_node, left, right), self._beside(right_node, right, left)
+        if type(operator) not in COMPARISONS:
+            right = self._keys(right) if self._is_map(right) else right
+            if right.kind == UNTYPED and not left.is_array:
+                return _contains(left, right, negate=isinstance(operator, ast.NotIn))
+        elif left[:2] == right[:2] == (UNTYPED, False) and isinstance(operator, ast.Eq | ast.NotEq):
+            return _pairwise(left, right, COMPARISONS[type(operator)])
+        left = self._plain(left_node, left, *([TEXT] if (left.kind, right.kind) == (UNTYPED, TEXT) else []))
+        right = self._plain(right_node, right, left.kind)
         if left.is_single or right.is_single:
             left, right = _as_single(left), _as_single(right)
         if type(operator) in COMPARISONS:
             return _pairwise(left, right, COMPARISONS[type(operator)])
-        if not right.is_array and (left.is_array or right.kind != _TEXT):
+        if not right.is_array and (left.is_array or right.kind != TEXT):
             raise _wrong(right_node, "is no array")
         negate = isinstance(operator, ast.NotIn)
-        if left.is_array and left.kind == _NUMBER:
-            return _Value(_NUMBER, True, lambda scope: np.isin(left.get(scope), right.get(scope), invert=negate))
+        if left.kind == NUMBER and (left.is_array or self._unshaped):
+            return Value(NUMBER, left.is_array, lambda scope: np.isin(left.get(scope), right.get(scope), invert=negate))
         if left.is_array:
             raise _wrong(left_node, "is an array of text; loop over it")
-        return _Value(_NUMBER, False, lambda scope: (left.get(scope) in right.get(scope)) != negate)
+        return Value(NUMBER, False, lambda scope: (left.get(scope) in right.get(scope)) != negate)
+
+    def _beside(self, node: ast.expr, value: Value, other: Value) -> Value:
+        """A constant that is compared with an enum is that enum's, if it has one of that name."""
+        if not other.enum or not isinstance(node, ast.Name | ast.Tuple | ast.List):
+            return value
+        outer, self._constants = self._constants, {**self._constants, **other.enum}
+        value, self._constants = self.value(node), outer
+        return value
 
     @_compile.register
-    def _call(self, node: ast.Call) -> _Value:
+    def _call(self, node: ast.Call) -> Value:
         name = ast.unparse(node.func)
         function, reduces = FUNCTIONS[name]
+        unshaped = self._unshaped
         values = [self.value(argument) if name == "len" else self.number(argument) for argument in node.args]
         if name in ("min", "max") and len(values) > 1:
             result = values[0]
@@ -305,26 +377,46 @@ class _Compiler:
             return result._replace(is_single=any(value.is_single for value in values))
         if len(values) != 1:
             raise _wrong(node, "needs one argument")
-        if reduces and not values[0].is_array and values[0].kind != _TEXT:
-            raise _wrong(node.args[0], "is no array")
         (value,) = values
+        if value.kind == UNTYPED:
+            return Value(NUMBER, False, lambda scope: len(_sized(node, value.get(scope))))
+        if reduces and not value.is_array and value.kind != TEXT and unshaped == self._unshaped:
+            raise _wrong(node.args[0], "is no array")
         is_single = value.is_single and name in ("abs", "min", "max")
-        return _Value(_NUMBER, value.is_array and not reduces, lambda scope: function(value.get(scope)), is_single)
+        return Value(NUMBER, value.is_array and not reduces, lambda scope: function(value.get(scope)), is_single)
 
 
-def _as_single(value: _Value) -> _Value:
+def _sized(node: ast.expr, found: Any) -> Any:
+    if not isinstance(found, list | dict | str):
+        raise _wrong(node, f"needs an array, an object or text, and has {found!r}")
+    return found
+
+
+def _contains(item: Value, container: Value, *, negate: bool) -> Value:
+    """In a JSON array, among the keys of an object, or in a text."""
+
+    def get(scope: Scope) -> bool:
+        wanted, found = item.get(scope), container.get(scope)
+        can_hold = isinstance(found, list) or (isinstance(found, dict | str) and isinstance(wanted, str))
+        scope.spend(len(found) // ITEMS_A_STEP if can_hold else 0)
+        return (can_hold and wanted in found) != negate
+
+    return Value(NUMBER, False, get)
+
+
+def _as_single(value: Value) -> Value:
     return value._replace(get=lambda scope: np.asarray(value.get(scope), np.float32))
 
 
-def _array(kind: str, items: Callable[[_Scope], list[Any]]) -> _Value:
-    return _Value(kind, True, (lambda scope: np.array(items(scope))) if kind == _NUMBER else items)
+def _array(kind: str, items: Callable[[Scope], list[Any]]) -> Value:
+    return Value(kind, True, (lambda scope: np.array(items(scope))) if kind == NUMBER else items)
 
 
-def _pairwise(left: _Value, right: _Value, apply: Callable[[Any, Any], Any]) -> _Value:
-    def get(scope: _Scope) -> Any:
+def _pairwise(left: Value, right: Value, apply: Callable[[Any, Any], Any]) -> Value:
+    def get(scope: Scope) -> Any:
         first, second = left.get(scope), right.get(scope)
         if left.is_array and right.is_array and len(first) != len(second):
-            raise _AbsentError
+            raise AbsentError
         return apply(first, second)
 
-    return _Value(_NUMBER, left.is_array or right.is_array, get)
+    return Value(NUMBER, left.is_array or right.is_array, get)
