@@ -39,7 +39,7 @@ class SqliteReader(Storage):
                 raise InputError(f"{path} is not a readable rosbag2 database: {error}") from None
             try:
                 self._count(database)
-            except sqlite3.DatabaseError as error:
+            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
                 self._salvage(error)
 
     def messages(self, select: Select = everything) -> Iterator[Message]:
@@ -66,9 +66,12 @@ class SqliteReader(Storage):
             yield from super().sizes()
             return
         with closing(self._connect()) as database:
-            for number, time, size in database.execute("SELECT topic_id, timestamp, length(data) FROM messages"):
-                if number in self._channels:
-                    yield self._channels[number], time, size or 0
+            try:
+                for number, time, size in database.execute("SELECT topic_id, timestamp, length(data) FROM messages"):
+                    if number in self._channels and isinstance(time, int):
+                        yield self._channels[number], time, size or 0
+            except sqlite3.DatabaseError as error:
+                self._report("sizes", error)
 
     def side_data(self) -> SideData:
         """Since Iron, the file has a copy of the bag's metadata."""
@@ -134,6 +137,7 @@ class SqliteReader(Storage):
     def _count(self, database: sqlite3.Connection) -> None:
         query = "SELECT topic_id, count(*), min(timestamp), max(timestamp) FROM messages GROUP BY topic_id"
         groups = database.execute(query).fetchall()
+        database.execute("SELECT sum(length(data)) FROM messages").fetchall()  # so that a bad row shows now
         (indexed,) = database.execute(
             "SELECT count(*) FROM (SELECT id FROM messages ORDER BY timestamp LIMIT -1)"
         ).fetchone()
