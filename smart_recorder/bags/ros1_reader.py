@@ -20,7 +20,7 @@ from smart_recorder.core.units import FOREVER, SECOND
 
 MAGIC = b"#ROSBAG V"
 _VERSION = MAGIC + b"2.0\n"
-_LATCHED = Qos(depth=1, durability=TRANSIENT_LOCAL)
+LATCHED = Qos(depth=1, durability=TRANSIENT_LOCAL)
 _TIME = struct.Struct("<II")
 _SPAN_BYTES = 1 << 20
 _MAX_CONNECTION = 1 << 24
@@ -83,7 +83,7 @@ class Ros1Reader(Storage):
         latching = Counter(channel.topic for channel in self._channels.values() if channel.qos)
         shared: dict[Channel, Channel] = {}
         for number, channel in self._channels.items():
-            channel = replace(channel, qos=(_LATCHED,) * latching[channel.topic])
+            channel = replace(channel, qos=(LATCHED,) * latching[channel.topic])
             self._channels[number] = shared.setdefault(channel, channel)
             self.counts[channel] += 0
         unknown: Counter[int] = Counter()
@@ -108,7 +108,7 @@ class Ros1Reader(Storage):
             definition=definition,
             definition_encoding="ros1msg" if definition else "",
             type_hash=fields.get(b"md5sum", b"").decode(errors="replace"),
-            qos=(_LATCHED,) if fields.get(b"latching") == b"1" else (),
+            qos=(LATCHED,) if fields.get(b"latching") == b"1" else (),
             serialization="ros1",
         )
         self._channels.setdefault(record.number(b"conn"), channel)
