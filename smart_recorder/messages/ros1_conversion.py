@@ -47,7 +47,6 @@ class Conversion:
                 self.unlike_ros2.append(key)
         self._store = get_typestore(Stores.EMPTY)
         self._store.register({key: types[key] for key in (*_TIMES, name, *used)})
-        self._store.get_msgdef(name)
         self.definition = self._store.generate_msgdef(name, ros_version=2)[0] or "\n"
 
     def convert(self, data: bytes) -> bytes | None:
