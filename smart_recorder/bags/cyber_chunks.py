@@ -1,6 +1,7 @@
 """The body of a Cyber record's chunk: its compression, and the messages in it."""
 
 import bz2
+from contextlib import suppress
 from typing import NamedTuple
 
 import lz4.block
@@ -15,7 +16,7 @@ MAX_NAME = 1024
 
 _BZ2_MAGIC, _LZ4_MAGIC = b"BZh", b"\x04\x22\x4d\x18"
 _LZ4_MAX_RATIO = 255
-_STEP = 1 << 20
+_STEP = 1 << 16
 _MESSAGE_TAG = 0x0A
 _MAX_FIELDS_SIZE = 4 * MAX_NAME  # all of a message's fields but its content
 
@@ -55,19 +56,25 @@ def is_stream(start: bytes) -> bool:
     return start.startswith((_BZ2_MAGIC, _LZ4_MAGIC))
 
 
-def expand(body: bytes) -> tuple[bytes, bool]:
+def expand(data: Buffer, place: slice) -> tuple[bytes, bool]:
     """What a compressed body holds, and whether that is all of it. It is bzip2, an LZ4 frame or a bare LZ4 block."""
     try:
-        return _expand_stream(body) if is_stream(body) else (_expand_block(body), True)
+        if is_stream(data[place.start : place.start + 4]):
+            return _expand_stream(data, place)
+        return _expand_block(data[place]), True
     except (OSError, RuntimeError, ValueError, lz4.block.LZ4BlockError) as error:
         raise DamageError(f"a chunk cannot be decompressed ({error})") from None
 
 
-def _expand_stream(body: bytes) -> tuple[bytes, bool]:
-    stream = bz2.BZ2Decompressor() if body.startswith(_BZ2_MAGIC) else lz4.frame.LZ4FrameDecompressor()
+def _expand_stream(data: Buffer, place: slice) -> tuple[bytes, bool]:
+    """In steps, so that a damaged size costs no more than the stream itself."""
+    is_bz2 = data[place.start] == _BZ2_MAGIC[0]
+    stream = bz2.BZ2Decompressor() if is_bz2 else lz4.frame.LZ4FrameDecompressor()
     parts, size = [], 0
-    for start in range(0, len(body), _STEP):
-        pending = body[start : start + _STEP]
+    for start in range(place.start, place.stop, _STEP):
+        if stream.eof:
+            break
+        pending = data[start : min(start + _STEP, place.stop)]
         while not stream.eof:
             parts.append(stream.decompress(pending, _STEP))
             pending = b""
@@ -81,9 +88,7 @@ def _expand_stream(body: bytes) -> tuple[bytes, bool]:
 def _expand_block(body: bytes) -> bytes:
     """Some writers put the expanded size before the block."""
     room = min(MAX_EXPANDED, _LZ4_MAX_RATIO * len(body))
-    try:
-        return bytes(lz4.block.decompress(body, uncompressed_size=room))
-    except lz4.block.LZ4BlockError:
-        if int.from_bytes(body[:4], "little") > room:
-            raise
-        return bytes(lz4.block.decompress(body))
+    if int.from_bytes(body[:4], "little") <= room:
+        with suppress(lz4.block.LZ4BlockError):
+            return bytes(lz4.block.decompress(body))
+    return bytes(lz4.block.decompress(body, uncompressed_size=room))

@@ -51,8 +51,8 @@ def tree_of(channel: Channel) -> bytes:
         total += len(file) + sum(map(len, children))
         if total > 8 * MAX_TREE_SIZE or len(file) + sum(map(len, children)) > MAX_TREE_SIZE:
             raise InputError(
-                f"the descriptor of {channel.topic} would be over the limit of {MAX_TREE_SIZE} bytes in a Cyber record; "
-                "use --format mcap"
+                f"the descriptor of {channel.topic} would be over the limit of {MAX_TREE_SIZE} bytes "
+                "in a Cyber record; use --format mcap"
             )
         tree = trees[name] = field(_FILE, file) + b"".join(field(_IMPORTS, child) for child in children)
     return tree

@@ -23,7 +23,7 @@ class CyberReader(Storage):
             scanner = Scanner(data, self._report)
             scanner.scan()
         if not scanner.channels and not scanner.header.found:
-            raise InputError(f"{path} is named like a Cyber record, but holds nothing of one")
+            raise InputError(f"{path} is not a readable Cyber record: it has no header and no channel")
         self._channels, self._side_data = scanner.channels, SideData(metadata=[ORIGIN])
         try:
             self._side_data = side_data_of(scanner.header)
@@ -55,7 +55,8 @@ class CyberReader(Storage):
                 body = None
                 if place := chunk.compressed:
                     file.seek(place.start)
-                    body = expand(file.read(place.stop - place.start))[0]
+                    stored = file.read(place.stop - place.start)
+                    body = expand(stored, slice(0, len(stored)))[0]
                 for number, time, offset, size in sorted(rows, key=itemgetter(1)):
                     data = os.pread(file.fileno(), size, offset) if body is None else body[offset : offset + size]
                     if len(data) < size:

@@ -54,7 +54,7 @@ class _Promise(NamedTuple):
 
     begin: int = 0
     end: int = FOREVER
-    count: int | None = None
+    messages: int | None = None
 
 
 class Scanner:
@@ -127,7 +127,7 @@ class Scanner:
                 return self._read_body(place)
             with suppress(DamageError):
                 self._read_section(kind, place)
-                return place.stop
+                return int(place.stop)
         before, after = self._data[position - 4 : position], self._data[position : position + 4]
         if before == after:  # one filler on both sides, so the damage began in the message before
             self._drop_message_before(position)
@@ -144,7 +144,7 @@ class Scanner:
             self._define(content, 1, place.start - SECTION.size)
         else:
             begin, end, count = map(content.number, (1, 2, 3))
-            self._promise = _Promise(begin, end, count) if 0 < end >= begin else _Promise(count=count or None)
+            self._promise = _Promise(begin, end, count) if 0 < end >= begin else _Promise(messages=count or None)
 
     def _read_index(self, place: slice) -> None:
         if place.stop > len(self._data):
@@ -205,13 +205,15 @@ class Scanner:
                 self._drop_message_before(reached)
             return self._recover(reached)
         found = sum(len(chunk.rows) // 4 for chunk in self.chunks[first_chunk:])
-        if promise.count not in (None, found):
-            self._report(start - SECTION.size, f"a chunk should hold {promise.count} messages, but {found} were read")
+        if promise.messages not in (None, found):
+            self._report(
+                start - SECTION.size, f"a chunk should hold {promise.messages} messages, but {found} were read"
+            )
         self._promise = _Promise()
         return end
 
     def _read_compressed(self, place: slice) -> None:
-        body, is_whole = expand(self._data[place])
+        body, is_whole = expand(self._data, place)
         if self._read_messages(body, 0, len(body), Chunk(place)) < len(body) or not is_whole:
             raise DamageError("a compressed chunk is cut off or malformed")
 
