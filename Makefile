@@ -21,6 +21,8 @@ $(VENV)/.installed: pyproject.toml smart_recorder/requirements.txt setup.py CMak
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --reinstall-package smart_recorder --editable '.[test]'
 	@# The golden files are also decoded with numpy 1, where Python has it.
 	-$(BIN)/uv pip install --quiet --python $(BIN)/python --only-binary :all: --target $(VENV)/numpy1 'numpy<2'
+	@# The independent reader of Cyber records needs an older protobuf, so it gets a folder of its own.
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(VENV)/cyber_record cyber_record==0.1.13
 	@$(BIN)/python -c 'import smart_recorder._udp' 2> /dev/null || \
 	  { echo "The nodes were not built. They need Linux x86-64, a C++ compiler and Python's headers."; exit 1; }
 	touch $@

@@ -4,7 +4,7 @@ import os
 import struct
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,6 +15,8 @@ from mcap import records
 from mcap.opcode import Opcode
 
 from smart_recorder.bags import mcap_side_data
+from smart_recorder.bags.batching import follow_one_another
+from smart_recorder.bags.mcap_batches import batch_in
 from smart_recorder.bags.mcap_records import (
     CHUNK_HEAD_SIZE,
     FOOTER,
@@ -31,11 +33,12 @@ from smart_recorder.bags.mcap_records import (
 from smart_recorder.bags.mcap_records import MAGIC as MAGIC
 from smart_recorder.bags.mcap_scanner import GAP, Place, Scanner
 from smart_recorder.bags.qos import parse_qos
-from smart_recorder.bags.storage import Select, Storage, everything, merge_batches
+from smart_recorder.bags.ros1_reader import LATCHED
+from smart_recorder.bags.storage import Select, Storage, everything, merge_batches, selecting
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import TRANSIENT_LOCAL, Channel, Message, Qos
 from smart_recorder.core.side_data import SideData
 from smart_recorder.core.units import FOREVER
-from smart_recorder.messages.definitions import with_definition
 
 _MESSAGE_OVERHEAD = RECORD.size + MESSAGE.size
 _LOOSE_BYTES = 1 << 20
@@ -107,6 +110,32 @@ class McapReader(Storage):
             if any(select(self._channels[number], span.start, span.end) for number in span.channels)
         )
 
+    def batches(self, channels: Sequence[Channel], start: int = -FOREVER, end: int = FOREVER) -> Iterator[Batch]:
+        select, wanted = selecting(channels, start, end), set(channels)
+        spans = [s for s in self._spans if any(select(self._channels[n], s.start, s.end) for n in s.channels)]
+        if not follow_one_another([(span.start, span.end) for span in spans]):
+            yield from super().batches(channels, start, end)
+            return
+        for span in spans:
+            try:
+                batch = batch_in(self._plain_records(span), self._channels)
+            except UNREADABLE:
+                batch = Batch.of(self._load(span, select))
+            times = batch.rows["time"]
+            if batch := batch[batch.mask(wanted.__contains__) & (start <= times) & (times <= end)]:
+                yield batch
+
+    def _plain_records(self, span: _Span) -> bytes:
+        """Raises ValueError for what `_load` reads better: damage, and large messages that it can skip on disk."""
+        if not span.is_chunk:
+            return self._read(span.position, span.size)
+        head = self._head(span)
+        if span.ends_in_doubt or span.records_size not in (0, head.raw_size):
+            raise ValueError("the chunk may be damaged")
+        if not head.compression and not head.crc and 0 < span.index_size < head.raw_size // 256:
+            raise ValueError("its messages are large")
+        return expand_chunk(head, self._stored(span, head))
+
     def sizes(self) -> Iterator[tuple[Channel, int, int]]:
         """An index cannot tell a message from a definition behind it, so it serves only where none can stand.
 
@@ -166,7 +195,11 @@ class McapReader(Storage):
         schema = schemas.get(entry.schema_id) or records.Schema(0, b"", "", "")
         known = schema.encoding != "unknown"
         try:
-            qos = parse_qos(entry.metadata.get("offered_qos_profiles"))
+            qos = (
+                (LATCHED,)
+                if entry.metadata.get("latching") in ("1", "true")
+                else parse_qos(entry.metadata.get("offered_qos_profiles"))
+            )
         except ValueError:
             self.note_not_kept(f"the QoS of {entry.topic} is not in rosbag2's form, and is left out")
             qos = ()
@@ -177,11 +210,11 @@ class McapReader(Storage):
             type=schema.name,
             definition=schema.data.decode(errors="surrogateescape") if known else "",
             definition_encoding=schema.encoding if known else "",
-            type_hash=entry.metadata.get("topic_type_hash", ""),
+            type_hash=entry.metadata.get("md5sum" if entry.message_encoding == "ros1" else "topic_type_hash", ""),
             qos=qos,
             serialization=entry.message_encoding,
         )
-        self._channels[entry.id] = with_definition(channel)
+        self._channels[entry.id] = channel
         self.counts[self._channels[entry.id]] += 0
         for key, value in entry.metadata.items():
             if (

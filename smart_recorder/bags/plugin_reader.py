@@ -9,7 +9,6 @@ from smart_recorder.bags.qos import parse_qos
 from smart_recorder.bags.storage import Select, Storage, everything
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
-from smart_recorder.messages.definitions import with_definition
 
 
 class PluginReader(Storage):
@@ -25,7 +24,7 @@ class PluginReader(Storage):
         }
         offers = {topic["name"]: parse_qos(topic.get("offered_qos_profiles")) for topic in topics}
         self._channels = {
-            topic.name: with_definition(
+            topic.name: (
                 Channel(
                     topic.name,
                     topic.type,

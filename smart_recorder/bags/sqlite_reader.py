@@ -5,19 +5,22 @@ import shutil
 import sqlite3
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 
 from smart_recorder.bags import metadata
+from smart_recorder.bags.batching import batched
 from smart_recorder.bags.qos import parse_qos
+from smart_recorder.bags.sqlite_batches import batches_in
 from smart_recorder.bags.sqlite_pages import Pages, Row, page_layout
-from smart_recorder.bags.storage import Select, Storage, everything
+from smart_recorder.bags.storage import Select, Storage, everything, selecting
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData
 from smart_recorder.core.units import FOREVER
-from smart_recorder.messages.definitions import with_definition
 
 MAGIC = b"SQLite format 3\0"
 
@@ -60,6 +63,17 @@ class SqliteReader(Storage):
                         self._report(f"row {row}", "its message is unreadable")
                     else:
                         yield Message(self._channels[number], time, data, time)
+
+    def batches(self, channels: Sequence[Channel], start: int = -FOREVER, end: int = FOREVER) -> Iterator[Batch]:
+        select, given = selecting(channels, start, end), 0
+        wanted = {n: channel for n, channel in self._channels.items() if select(channel, self.start, self.end)}
+        if wanted and self._salvaged is None:
+            with closing(self._connect()) as database, suppress(sqlite3.DatabaseError, TypeError):
+                for batch in batches_in(database, wanted, max(start, self.start), min(end, self.end)):
+                    given += len(batch)
+                    yield batch
+                return
+        yield from batched(islice(self.messages(select), given, None))  # which reports damage, and reads past it
 
     def sizes(self) -> Iterator[tuple[Channel, int, int]]:
         if self._salvaged is not None:
@@ -131,7 +145,7 @@ class SqliteReader(Storage):
                 qos=parse_qos(row.get("offered_qos_profiles")),
                 serialization=row["serialization_format"],
             )
-            self._channels[row["id"]] = with_definition(channel)
+            self._channels[row["id"]] = channel
             self.counts[self._channels[row["id"]]] += 0
 
     def _count(self, database: sqlite3.Connection) -> None:

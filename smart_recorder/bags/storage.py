@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from smart_recorder.bags.batching import batched
+from smart_recorder.core import batch
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData as SideData
@@ -62,6 +64,10 @@ class Storage(ABC):
     @abstractmethod
     def messages(self, select: Select = everything) -> Iterator[Message]:
         """In time order, and as stored where times are equal."""
+
+    def batches(self, channels: Sequence[Channel], start: int = -FOREVER, end: int = FOREVER) -> Iterator[batch.Batch]:
+        """The same messages in the same order, many at a time. No batch is empty."""
+        return batched(self.messages(selecting(channels, start, end)))
 
     def sizes(self) -> Iterator[tuple[Channel, int, int]]:
         """The channel, time and size of every message; from an index where there is one."""

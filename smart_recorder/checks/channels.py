@@ -27,7 +27,7 @@ def _describe(channels: Iterable[Channel]) -> dict[tuple[str, str], set[str]]:
     """By topic and aspect. Older bags store no hash or definition, and what is unknown is left out."""
     found = defaultdict(set)
     for channel in channels:
-        found[channel.topic, "type"].add(channel.type)
+        found[channel.topic, "type"].add(channel.canonical_type)
         found[channel.topic, "serialization"].add(channel.serialization)
         if channel.type_hash:
             found[channel.topic, "type hash"].add(channel.type_hash)

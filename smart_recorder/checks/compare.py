@@ -39,7 +39,7 @@ def first_difference(a: Iterable[Message], b: Iterable[Message]) -> tuple[int, s
             return count, f"{topic} at {time}: only {side} has this message"
         assert left and right
         place = f"{left.channel.topic} at {left.time}"
-        if left.channel.type != right.channel.type:
+        if left.channel.canonical_type != right.channel.canonical_type:
             return count, f"{place}: the type is {left.channel.type} in A and {right.channel.type} in B"
         if left.data != right.data:
             shared = min(len(left.data), len(right.data))

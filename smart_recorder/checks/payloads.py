@@ -113,7 +113,7 @@ class _Comparison:
         self._shared = {c.topic for c in channels if len(c.qos) > 1}  # each recorder interleaves publishers its own way
         self._static_tf = {c.topic for c in channels if c.is_static_tf}
         self._latched = {c.topic for c in channels if c.latched_publishers} | self._static_tf
-        self._volatile = {c.topic for c in channels if c.qos} - self._latched
+        self._volatile = {c.topic for c in channels if c.qos or c.serialization == "protobuf"} - self._latched
         self._pairs: Counter[str] = Counter()
         self._differences: list[tuple[int, str]] = []
         self._doubts: dict[str, str] = {}

@@ -32,6 +32,7 @@ VERBS = {
     "play": "publish a recording as its original topics, or send its UDP packets",
     "report": "write one HTML page about a recording",
     "frames": "export a frame for each lidar sweep, for labelling",
+    "export": "write a Parquet table for each topic",
     "link": "send topics to another machine as hyperframes, or receive them",
     "doctor": "check this machine against a config",
     "demo": "drive a simulated vehicle through the recorder",

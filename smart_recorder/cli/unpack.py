@@ -13,6 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--pcap", metavar="F", nargs="?", const="", help="write the UDP packets as a capture, to F or -o"
     )
+    parser.add_argument("--format", choices=("mcap",), help="write a bag even if the source was Cyber records")
     selection.add_options(parser)
 
 
@@ -24,7 +25,8 @@ def run(arguments: argparse.Namespace) -> int:
     span = selection.span(arguments, lambda: first_time(path))
     if arguments.pcap is None:
         with display.progress_bar(path.name) as progress:
-            count, source = unpack(path, output, span, selection.topics(arguments), progress)
+            as_mcap = arguments.format == "mcap"
+            count, source = unpack(path, output, span, selection.topics(arguments), progress, as_mcap=as_mcap)
     else:
         count, source = export_pcap(path, output, span, selection.topics(arguments))
     print(f"Unpacked {count} {'messages' if arguments.pcap is None else 'packets'} into {display.printable(output)}")

@@ -58,7 +58,9 @@ class LatchedStore:
         state = []
         for message in self.messages():
             newest = self._channels[message.channel.topic]
-            state.append(message._replace(channel=newest) if newest.type == message.channel.type else message)
+            state.append(
+                message._replace(channel=newest) if newest.canonical_type == message.channel.canonical_type else message
+            )
         return state
 
     def copies(self, time: int) -> list[Message]:

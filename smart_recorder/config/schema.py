@@ -21,6 +21,7 @@ from smart_recorder.core.topics import (
     matches,
     robot_namespace,
 )
+from smart_recorder.core.type_names import canonical_type
 from smart_recorder.triggers.spec import TriggerSpec
 
 CodecName = Literal["none", "zstd", "fast", "best"]
@@ -53,7 +54,7 @@ _BULKY_TYPES = (
 
 
 def is_bulky(type_name: str) -> bool:
-    return any(fnmatchcase(type_name, pattern) for pattern in _BULKY_TYPES)
+    return any(fnmatchcase(canonical_type(type_name), pattern) for pattern in _BULKY_TYPES)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from smart_recorder.messages.clouds import CLOUD_TYPE, finite_points
 from smart_recorder.messages.images import IMAGE_TYPES
 from smart_recorder.sources import open_source
 from smart_recorder.sources.poses import Poses, stamp_of
+from smart_recorder.sources.search_path import Definitions, using_definitions
 from smart_recorder.sources.sensors import sensor_content, sensor_messages, topics_of, unsupported_topics
 
 log = logging.getLogger(__name__)
@@ -29,9 +30,12 @@ _FIX_TYPES = ("sensor_msgs/msg/NavSatFix",)
 _RADAR_TYPES = "radar_msgs/msg/RadarScan", "radar_msgs/msg/RadarTracks"
 
 
-def frames(path: str | os.PathLike[str], *, lidar: str | None = None) -> Iterator[Frame]:
+def frames(
+    path: str | os.PathLike[str], *, lidar: str | None = None, definitions: Definitions = None
+) -> Iterator[Frame]:
     """A frame for each sweep of the topic `lidar`. Each thing that the recording lacks is logged once as a warning."""
-    source = open_source(Path(path))
+    with using_definitions(definitions):
+        source = open_source(Path(path))
     yield from Assembler(source, lidar).frames()
     if source.damage:
         raise DamageError("; ".join(source.damage))

@@ -72,12 +72,12 @@ class Publishers:
     def _create(self, channel: Channel) -> _Checked:
         if channel.serialization != "cdr":
             raise InputError(f"it is serialized as {channel.serialization}")
-        kind = message_class(channel.type)
-        installed = MessageType(Channel(channel.topic, channel.type, definition(channel.type), "ros2msg"))
+        kind = message_class(channel.canonical_type)
+        installed = MessageType(Channel(channel.topic, channel.type, definition(channel.canonical_type), "ros2msg"))
         recorded = _recorded_layout(channel)
         if recorded and not same_layout(recorded, installed):
             raise InputError(f"it was recorded with other fields than the installed {channel.type} has")
-        if (key := (channel.topic, channel.type)) not in self.by_topic:
+        if (key := (channel.topic, channel.canonical_type)) not in self.by_topic:
             topic = self._prefix + absolute_topic(channel.topic)
             self.by_topic[key] = self._node.create_publisher(kind, topic, _profile(channel))
         return _Checked(self.by_topic[key], channel, installed, is_defined=recorded is not None)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.selection import lead_in_at, needs_lead_in
-from smart_recorder.clips.sinks import Sink, fill, open_bag
+from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, output_for
 from smart_recorder.config.schema import Output
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Message
@@ -36,16 +36,19 @@ def unpack(
     span: tuple[int, int] | None = None,
     topics: Iterable[str] | None = None,
     progress: Progress | None = None,
+    *,
+    as_mcap: bool = False,
 ) -> tuple[int, Storage]:
     check_output(output, source)
     storage = open_source(source, span)
     if span and any(map(needs_lead_in, storage.counts)):  # which may lie anywhere before the span
         storage = open_source(source)
-    return _convert(storage, output, lambda draft: open_bag(draft, draft.name, Output()), progress, span, topics)
+    kind = output_for(storage.side_data(), Output(format="mcap" if as_mcap else "rosbag2"))
+    return _convert(storage, output, lambda draft: open_plain(draft, draft.name, kind), progress, span, topics)
 
 
 def recorded_packets(source: Storage, span: tuple[int, int] | None, topics: tuple[str, ...] | None) -> Iterator[Packet]:
-    channels = [channel for channel in source.channels_matching(topics) if channel.type == PACKETS_TYPE]
+    channels = [channel for channel in source.channels_matching(topics) if channel.canonical_type == PACKETS_TYPE]
     if not channels:
         raise InputError(f"{source.path} holds no UDP packets; they are recorded by `udp` in the config")
     streams = (source.messages(selecting([channel], *(span or (-FOREVER, FOREVER)))) for channel in channels)
@@ -98,7 +101,7 @@ def _convert(
 
     with drafted(output, storage.path) as draft:
         sink = open_sink(draft)
-        for line in sink.write_side_data(storage.side_data()):
+        for line in keep_side_data(sink, storage.side_data()):
             storage.note_not_kept(line)
         count = fill(sink, channels, messages())
         if not count and (span or topics is not None):

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from smart_recorder.bags.batching import batched
-from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.bags.storage import Storage
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel
@@ -46,9 +45,9 @@ def export(
     with drafted(output, source.path) as draft:
         for first in range(0, len(tables), MAX_OPEN_FILES):
             group = tables[first : first + MAX_OPEN_FILES]
-            select = selecting((c for table in group for c in channels[table.topic]), *(span or (-FOREVER, FOREVER)))
+            chosen = [channel for table in group for channel in channels[table.topic]]
             reach = by_time(source, progress, first / len(tables), (first + len(group)) / len(tables))
-            batches = _reaching(batched(source.messages(select)), reach)
+            batches = _reaching(source.batches(chosen, *(span or (-FOREVER, FOREVER))), reach)
             for topic, rows in write_tables({draft / names[table.topic]: table for table in group}, batches).items():
                 result.files[topic] = names[topic], rows
     result.left_out.extend(problem for table in tables for problem in table.problems())

@@ -27,6 +27,7 @@ from smart_recorder.offline.scan import TopicSummary, scan
 from smart_recorder.recorder.startup import check_storage
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import config_for
+from smart_recorder.sources.search_path import Definitions, definition_folders, using_definitions
 
 Layout = Literal["merged", "clips"]
 PathLike = str | os.PathLike[str]
@@ -56,7 +57,8 @@ def default_output(source: Path) -> Path:
 
 def receipt(source: Path, config: Config, layout: Layout, namespace: str | None) -> dict[str, str | int]:
     """What an output was made from."""
-    settings = hashlib.sha256(f"{layout}\n{dump_config(resolve_names(config, namespace))}".encode()).hexdigest()
+    text = "\n".join([layout, dump_config(resolve_names(config, namespace)), *map(str, definition_folders())])
+    settings = hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
     return {"source": str(source.resolve()), "source_size": files.size_of(source), "settings": settings}
 
 
@@ -67,6 +69,7 @@ def post_process(
     config: Config | PathLike | None = None,
     layout: Layout = "merged",
     namespace: str | None = None,
+    definitions: Definitions = None,
     dry_run: bool = False,
     progress: Callable[[float], None] | None = None,
 ) -> Result:
@@ -74,6 +77,7 @@ def post_process(
 
     `config` is a Config, a file or the name of a preset. `progress` is given the fraction done.
     `namespace` is the robot's, for relative topic names; by default, the config's or else the recording's own.
+    `definitions` is a folder, or several, with the .msg or .idl files of types that the recording does not define.
     Raises InputError if the job cannot be done; a source that is damaged in part gives a Result with `damage`.
     """
     if layout not in LAYOUTS:
@@ -85,9 +89,11 @@ def post_process(
     check_storage(config)
     if not dry_run:
         check_output(output, source)
-    storage = open_source(source)
+    with using_definitions(definitions):
+        storage = open_source(source)
+        made_from = receipt(source, config, layout, namespace)
     storage.check_one_time_line()
-    as_given, config = config, config_for(storage, config, namespace)
+    config = config_for(storage, config, namespace)
     side_data = storage.side_data()
     config = replace(config, output=output_for(side_data, config.output))
     found = scan(storage, config, by_time(storage, progress, 0, _FIRST_PASS))
@@ -116,7 +122,7 @@ def post_process(
         with drafted(output, source) as draft:
             cut.write(draft, kept_messages())
             append_events(draft / EVENTS_FILE, found.events)
-            facts = receipt(source, as_given, layout, namespace) | {
+            facts = made_from | {
                 "damage": storage.damage,
                 "triggers": public_triggers(config),
                 "bytes_seen": {name: topic.bytes for name, topic in found.topics.items()},

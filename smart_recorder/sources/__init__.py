@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from smart_recorder.bags import metadata
+from smart_recorder.bags.cyber_folder import open_records, record_files
 from smart_recorder.bags.reader import open_bare, open_folder, storage_files
 from smart_recorder.bags.storage import Joined, Storage, selecting
 from smart_recorder.core.errors import InputError
@@ -72,6 +73,10 @@ def _open_container(path: Path, span: tuple[int, int] | None = None) -> Storage:
         source = Segments(path, segments, span)
         source.damage += clip_problems(path, source, is_partial=span is not None)
         return source
+    if record_files(path):
+        source = open_records(path)
+        source.damage += clip_problems(path, source)
+        return source
     if is_run_folder(path):
         source = RunFolder(path, lambda folder: open_source(folder, None))
         source.damage += run_problems(path, source)
@@ -82,7 +87,7 @@ def _open_container(path: Path, span: tuple[int, int] | None = None) -> Storage:
     if len(runs) == 1:
         return _open_container(runs[0])
     hint = f"; pick one of its runs: {', '.join(run.name for run in runs[-_MAX_LISTED:])}" if runs else ""
-    raise InputError(f"{path} is not a bag, a run or a folder of hyperframe segments{hint}")
+    raise InputError(f"{path} is not a bag, a run, or a folder of Cyber records or hyperframe segments{hint}")
 
 
 def _open_ros1_bags(folder: Path, paths: list[Path]) -> Storage:

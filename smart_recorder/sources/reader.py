@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from smart_recorder.bags.batching import batched
 from smart_recorder.bags.storage import selecting
 from smart_recorder.core import extras
 from smart_recorder.core.errors import DamageError, InputError
@@ -20,7 +19,10 @@ from smart_recorder.hyperframe.cdr import sensor_time
 from smart_recorder.hyperframe.clocks import Clock, corrected_time
 from smart_recorder.messages.clouds import CLOUD_TYPE, cloud_points
 from smart_recorder.messages.definitions import MessageType
+from smart_recorder.messages.sensor_types import ros_type
 from smart_recorder.sources import open_source, sensor_clocks
+from smart_recorder.sources.search_path import Definitions, using_definitions
+from smart_recorder.sources.sensors import sensor_content
 
 
 class Times(NamedTuple):
@@ -31,6 +33,10 @@ class Times(NamedTuple):
     corrected: int
 
 
+def _span(start: int | None, end: int | None) -> tuple[int, int]:
+    return -FOREVER if start is None else start, FOREVER if end is None else end
+
+
 class Reader:
     """Reads hyperframe segments, a clip, a run or any bag. It keeps no file open.
 
@@ -38,8 +44,9 @@ class Reader:
     only adds to `damage`.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, strict: bool = True) -> None:
-        self._source = open_source(Path(path))
+    def __init__(self, path: str | os.PathLike[str], *, strict: bool = True, definitions: Definitions = None) -> None:
+        with using_definitions(definitions):
+            self._source = open_source(Path(path))
         self._strict = strict
         self.channels: list[Channel] = list(self._source.counts)
         self.start, self.end = self._source.span
@@ -50,7 +57,7 @@ class Reader:
     ) -> Iterator[Message]:
         """In time order, ends included. `topics` are names or glob patterns."""
         patterns = None if topics is None else (topics,) if isinstance(topics, str) else tuple(topics)
-        yield from self._messages(self._source.channels_matching(patterns), start, end)
+        yield from self._source.messages(selecting(self._source.channels_matching(patterns), *_span(start, end)))
         if self._strict and self.damage:
             raise DamageError("; ".join(self.damage))
 
@@ -61,7 +68,7 @@ class Reader:
 
         channels = self._channels_of(topic)
         builder = TopicTable(self._source, channels)
-        table = builder.table(batched(self._messages(channels, start, end)))
+        table = builder.table(self._source.batches(channels, *_span(start, end)))
         if self._strict and (problems := self.damage + builder.problems()):
             raise DamageError("; ".join(problems))  # not kept in `damage`, which would fail the other topics too
         self.damage.extend(line for line in builder.problems() if line not in self.damage)
@@ -76,10 +83,6 @@ class Reader:
         if len(topics := sorted({channel.topic for channel in channels})) > 1:
             raise InputError(f"a table holds one topic, but {topic} matches {', '.join(topics)}")
         return channels
-
-    def _messages(self, channels: list[Channel], start: int | None, end: int | None) -> Iterator[Message]:
-        span = -FOREVER if start is None else start, FOREVER if end is None else end
-        return self._source.messages(selecting(channels, *span))
 
     @cached_property
     def clocks(self) -> dict[str, list[Clock]]:
@@ -102,7 +105,7 @@ def decode(message: Message) -> Any:
 
 
 def points(message: Message) -> NDArray[np.void]:
-    """A PointCloud2 as a structured array."""
-    if message.channel.type != CLOUD_TYPE:
+    """A PointCloud2, or a cloud of Apollo or Foxglove, as a structured array."""
+    if ros_type(message.channel) != CLOUD_TYPE:
         raise InputError(f"{message.channel.topic} is a {message.channel.type}, not a point cloud")
-    return cloud_points(decode(message))
+    return cloud_points(sensor_content(message))

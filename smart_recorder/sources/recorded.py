@@ -10,6 +10,7 @@ from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.events import events_in, read_events
 from smart_recorder.clips.layout import EVENTS_FILE
 from smart_recorder.clips.manifest import Manifest, read_manifest
+from smart_recorder.config.apollo_triggers import for_apollo
 from smart_recorder.config.names import resolve_names
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
@@ -44,7 +45,7 @@ def config_for(source: Storage, config: Config, namespace: str | None = None) ->
         if len(found) > 1:
             raise InputError(f"{source.path} holds the robots {', '.join(found)}; choose one with --namespace")
         namespace = own_namespace(source)
-    return resolve_names(config, namespace)
+    return for_apollo(resolve_names(config, namespace), source.counts)
 
 
 def side_file(source: Storage, name: str) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def find_routes(source: Storage, search: Search) -> dict[Channel, Route]:
     for channel in missing:
         found = search.candidates(channel.type, ros1=channel in ros1)
         if channel in ros1:
-            siblings = [c.definition for c in stored if c.type == channel.type and c.definition]
+            siblings = [c.definition for c in stored if c.canonical_type == channel.canonical_type and c.definition]
             found = chain(siblings, found)
         if first := next(found, None):
             options[channel] = chain([first], found)

@@ -19,7 +19,7 @@ class Packet(NamedTuple):
 
 
 def packets_in(messages: Iterable[Message]) -> Iterator[Packet]:
-    for message in (message for message in messages if message.channel.type == PACKETS_TYPE):
+    for message in (message for message in messages if message.channel.canonical_type == PACKETS_TYPE):
         try:
             batch = MessageType(message.channel).decode(message.data)
             data, position = batch.data.tobytes(), 0

@@ -107,6 +107,7 @@ def sensors_of(package, encoding):
 def test_they_are_shown_as_ros_messages_are(tmp_path, package, encoding):
     (tmp_path / "in").mkdir()
     source = write(tmp_path / "in/all.mcap", encoding, sensors_of(package, encoding))
+    assert smart_recorder.points(next(smart_recorder.Reader(source).messages("/lidar")))["intensity"][0] == 200
     (frame,) = smart_recorder.frames(source)
     assert (frame.time, frame.points[["x", "y", "z", "intensity"]].tolist()) == (TIME, [(1, 2, 3, 200)])
     assert run("frames", source, "-o", tmp_path / "out").returncode == 0

@@ -1,21 +1,29 @@
 """What the fuzzer and its short seeded version both run. A target returns whether its input was sound."""
 
+import bz2
 import contextlib
+import dataclasses
 import json
 import tempfile
 from pathlib import Path
 
+import lz4.frame
 import numpy as np
 
 from smart_recorder import Error, StreamParser
+from smart_recorder.bags.cyber_descriptors import tree_of
+from smart_recorder.bags.cyber_writer import CyberWriter
 from smart_recorder.bags.reader import open_bare
 from smart_recorder.bags.writer import BagWriter
+from smart_recorder.clips.sinks import fill
+from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe.cdr import Kind, find_raster
 from smart_recorder.hyperframe.chunks import Input, Payloads
 from smart_recorder.hyperframe.codecs import best
+from smart_recorder.messages.definitions import MessageType
 from smart_recorder.sources import open_source
 
-from support import samples, segments, sensors
+from support import encodings, ros1, samples, segments, sensors
 from support.bags import write_bag
 from support.make_golden import GOLDEN
 from support.triggers import engine
@@ -69,12 +77,46 @@ def mcap(data):
         return read_all(open_bare(path))
 
 
+def cyber(data):
+    with contextlib.suppress(Error), as_file(data, "a.record.00000") as path:
+        source = open_bare(path)
+        assert len(list(source.messages())) == source.counts.total()
+        list(map(tree_of, source.counts))
+        return read_all(source)
+
+
 def expression(data):
     with contextlib.suppress(Error):
         triggers = engine(f"{{type: condition, topic: /a, when: {json.dumps(data.decode('latin-1'))}}}")
         triggers.feed(samples.message(samples.channel("/a", "sensor_msgs/Joy"), 0, axes=np.ones(3, "f4")))
         assert not any(fault.startswith("raised") for fault in triggers.faults.values()), triggers.faults
         return not triggers.faults
+
+
+_EXAMPLES = encodings.examples()
+
+
+def definition(data):
+    """The kind of channel, the size of a message, that message, and its definition."""
+    channel, _ = _EXAMPLES[sum(data[:1]) % len(_EXAMPLES)]
+    end = 2 + sum(data[1:2])
+    try:
+        message_type = MessageType(dataclasses.replace(channel, definition=data[end:].decode(errors="surrogateescape")))
+    except Error:
+        return False
+    fits = message_type.fits(data[2:end])
+    try:
+        message_type.decode(data[2:end])
+    except ValueError:
+        assert not fits
+    return fits
+
+
+def definitions():
+    return [
+        bytes([number, len(data)]) + data + channel.definition.encode(errors="surrogateescape")
+        for number, (channel, data) in enumerate(_EXAMPLES)
+    ]
 
 
 def rasters():
@@ -104,11 +146,27 @@ def bags():
         return [path.read_bytes() for path in (Path(folder, "a_0.mcap"), plain / "plain.mcap")]
 
 
+def cyber_records():
+    """A plain one, and the same with its chunk in each compression."""
+    definition = b"\n\x03\n\x01a\n\x06\n\x01b\x1a\x01a".decode()
+    channel = Channel("/apollo/a", "A", definition, "protobuf", serialization="protobuf")
+    with tempfile.TemporaryDirectory() as folder:
+        fill(CyberWriter(Path(folder), "a"), [], [Message(channel, n, b"payload %d" % n, n) for n in range(1, 30)])
+        plain = Path(folder, "a.record.00000").read_bytes()
+    start = plain.index(b"\x02" + bytes(7), 2064) + 16
+    end = start + int.from_bytes(plain[start - 8 : start], "little")
+    bodies = (compress(plain[start:end]) for compress in (bz2.compress, lz4.frame.compress))
+    return [plain, *(plain[: start - 8] + len(body).to_bytes(8, "little") + body + plain[end:] for body in bodies)]
+
+
 TARGETS = {
+    "definition": (definition, definitions),
     "segment": (segment, lambda: [(GOLDEN / f"v1.0_{codec}.hyf").read_bytes() for codec in ("zstd", "best")]),
     "decoder": (decoder, coded),
     "encoder": (encoder, lambda: [data for data, _ in rasters()]),
     "mcap": (mcap, bags),
+    "cyber": (cyber, cyber_records),
+    "ros1": (ros1.fuzz_target, ros1.fuzz_seeds),
     "expression": (
         expression,
         lambda: [b"any(a > 1 for a in msg.axes[1:2]) or -min(msg.axes) * 2 in (1, 2) and msg.axes[0] & 1"],
