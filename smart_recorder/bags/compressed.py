@@ -102,7 +102,7 @@ class CompressedMessages(Wrapper):
     def __init__(self, inner: Storage) -> None:
         super().__init__(inner.path, inner)
 
-    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         return Storage.sizes(self)
 
     def messages(self, select: Select = everything) -> Iterator[Message]:

@@ -36,7 +36,7 @@ from smart_recorder.bags.qos import parse_qos
 from smart_recorder.bags.ros1_reader import LATCHED
 from smart_recorder.bags.storage import Select, Storage, everything, merge_batches, selecting
 from smart_recorder.core.batch import Batch
-from smart_recorder.core.model import TRANSIENT_LOCAL, Channel, Message, Qos
+from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData
 from smart_recorder.core.units import FOREVER
 
@@ -136,15 +136,19 @@ class McapReader(Storage):
             raise ValueError("its messages are large")
         return expand_chunk(head, self._stored(span, head))
 
-    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         """An index cannot tell a message from a definition behind it, so it serves only where none can stand.
 
         libmcap defines a channel once, just before its first message. We define it once, at any point before that.
         """
         is_libmcap, is_ours = self._library.startswith("libmcap"), self._library.startswith("smart_recorder")
-        undefined = set(self._channels)
+        undefined, unseen = set(self._channels), set(self._channels)
         for span in self._spans:
-            may_define = bool(span.channels & undefined) if is_libmcap else bool(undefined) or not is_ours
+            if exact:
+                may_define = bool(span.channels & undefined) if is_libmcap else bool(undefined) or not is_ours
+            else:  # a topic's first size decides its class
+                may_define = bool(span.channels & unseen)
+                unseen -= span.channels
             if not may_define and (located := self._locate(span)):
                 yield from ((channel, time, size) for _, channel, time, size in located)
                 continue
@@ -195,16 +199,12 @@ class McapReader(Storage):
         schema = schemas.get(entry.schema_id) or records.Schema(0, b"", "", "")
         known = schema.encoding != "unknown"
         try:
-            qos = (
-                (LATCHED,)
-                if entry.metadata.get("latching") in ("1", "true")
-                else parse_qos(entry.metadata.get("offered_qos_profiles"))
-            )
+            qos = parse_qos(entry.metadata.get("offered_qos_profiles"))
         except ValueError:
             self.note_not_kept(f"the QoS of {entry.topic} is not in rosbag2's form, and is left out")
             qos = ()
         if not qos and entry.metadata.get("latching", "").lower() in ("1", "true"):  # as the ros1 profile says it
-            qos = (Qos(depth=1, durability=TRANSIENT_LOCAL),)
+            qos = (LATCHED,)
         channel = Channel(
             topic=entry.topic,
             type=schema.name,

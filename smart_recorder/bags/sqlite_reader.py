@@ -75,7 +75,7 @@ class SqliteReader(Storage):
                 return
         yield from batched(islice(self.messages(select), given, None))  # which reports damage, and reads past it
 
-    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         if self._salvaged is not None:
             yield from super().sizes()
             return

@@ -69,8 +69,11 @@ class Storage(ABC):
         """The same messages in the same order, many at a time. No batch is empty."""
         return batched(self.messages(selecting(channels, start, end)))
 
-    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
-        """The channel, time and size of every message; from an index where there is one."""
+    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+        """The channel, time and size of every message; from an index where there is one.
+
+        Unless `exact`, a size may include a definition that is stored behind the message, which spares reading it.
+        """
         return ((message.channel, message.time, len(message.data)) for message in self.messages())
 
     def side_data(self) -> SideData:
@@ -116,8 +119,8 @@ class Wrapper(Storage):
     def messages(self, select: Select = everything) -> Iterator[Message]:
         yield from self._inner.messages(select)  # as a generator, it keeps a wrapper's temporary files alive
 
-    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
-        yield from self._inner.sizes()
+    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+        yield from self._inner.sizes(exact=exact)
 
     def side_data(self) -> SideData:
         return self._inner.side_data()
@@ -191,5 +194,5 @@ class Joined(Storage):
         for part in self.parts:
             part.check_remaining_crcs()
 
-    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
-        return (size for part in self.parts for size in part.sizes())
+    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+        return (size for part in self.parts for size in part.sizes(exact=exact))

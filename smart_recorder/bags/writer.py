@@ -52,7 +52,7 @@ class BagWriter:
         self._side_data = SideData()
 
     def write_side_data(self, side_data: SideData) -> list[str]:
-        """Call it once, before any channel is added. Returns a line for each thing that the storage has no place for."""
+        """Call it once, before any channel is added. Returns a line for each thing that the storage cannot hold."""
         self._side_data = side_data
         if self._storage != "mcap":
             return [f"{name} has no place in {self._storage}" for name in replace(side_data, custom_data={}).names()]

@@ -153,7 +153,7 @@ class SegmentReader:
                         messages,
                     )
 
-    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         """The channel, time and size of each message that has a sound header. Large ones are not decoded."""
         with self._open() as source:
             for entry in (entry for frame in self.frames for entry in frame.entries):

@@ -31,7 +31,7 @@ def definition_from(description: Any, sources: Iterable[Any]) -> str:
         used = [field.type.nested_type_name for field in fields[type_name] if field.type.nested_type_name]
         if text := texts.get((type_name, "msg")):  # only the source has the constants and comments
             return text, used
-        lines = _idl_constants(texts.get((type_name, "idl"), ""), type_name)
+        lines = idl_constants(texts.get((type_name, "idl"), ""), type_name)
         lines += [f"{_spelling(field.type)} {field.name}" for field in fields[type_name]]
         return "\n".join(lines), used
 
@@ -48,7 +48,7 @@ def _spelling(field_type: Any) -> str:
     return (_PLAIN.get(item) or f"{_BOUNDED[item]}<={field_type.string_capacity}") + suffixes[kind]
 
 
-def _idl_constants(source: str, type_name: str) -> list[str]:
+def idl_constants(source: str, type_name: str) -> list[str]:
     name = re.escape(type_name.rpartition("/")[2])
     module = re.search(rf"(?s)module\s+{name}_Constants\s*{{(.*?)}}\s*;", source)
     lines = []

@@ -11,7 +11,7 @@ from typing import Any
 from smart_recorder.core.errors import InputError
 from smart_recorder.messages.decoders.idl import parse_idl
 from smart_recorder.messages.definitions import short_name
-from smart_recorder.messages.descriptions import _idl_constants
+from smart_recorder.messages.descriptions import idl_constants
 
 MAX_FILE_SIZE = 1 << 20
 _MAX_ENTRIES = 1_000_000
@@ -130,7 +130,7 @@ def text_in(path: Path, type_name: str) -> str | None:
 def _from_idl(source: str, type_name: str) -> str | None:
     for name, struct in parse_idl(source, type_name).items():
         if short_name(name) == type_name:
-            constants = "".join(f"{line}\n" for line in _idl_constants(source, name))
+            constants = "".join(f"{line}\n" for line in idl_constants(source, name))
             return constants + msg_text((), struct.fields.items())
     return None
 

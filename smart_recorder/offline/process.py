@@ -114,7 +114,7 @@ def post_process(
             yield message
 
     if dry_run:
-        for channel, time, size in storage.sizes():
+        for channel, time, size in storage.sizes(exact=False):
             if cut.keeps(channel, time, time):
                 keep(channel.topic, size)
         size = expected_size(storage, found.topics, config.output)

@@ -98,7 +98,7 @@ def _count_topics(source: Storage, config: Config, timed: "dict[Channel, array[i
     """Also notes the times of the `timed` channels, whose triggers need no content."""
     topics = {channel.topic: TopicSummary() for channel in sorted(source.counts, key=attrgetter("topic"))}
     firsts = {channel.topic: (FOREVER, 0, channel.type) for channel in source.counts}
-    for channel, time, size in source.sizes():
+    for channel, time, size in source.sizes(exact=False):
         summary = topics[channel.topic]
         summary.messages += 1
         summary.bytes += size

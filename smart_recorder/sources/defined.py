@@ -48,10 +48,10 @@ class Defined(Wrapper):
             else:
                 yield Message(channel, time, converted, publish_time, order)
 
-    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         if self._changes_sizes:
             return Storage.sizes(self)
-        return ((self._route(channel).channel, time, size) for channel, time, size in self._inner.sizes())
+        return ((self._route(channel).channel, time, size) for channel, time, size in self._inner.sizes(exact=exact))
 
     def _route(self, channel: Channel) -> Route:
         return self._routes.get(channel) or Route(channel)

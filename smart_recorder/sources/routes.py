@@ -119,7 +119,7 @@ def _samples(source: Storage, channels: Iterable[Channel]) -> defaultdict[Channe
     firsts: dict[Channel, dict[int, int]] = {channel: {} for channel in channels if source.counts[channel]}
     if not firsts:
         return samples
-    for channel, time, size in source.sizes():
+    for channel, time, size in source.sizes(exact=False):
         if (sizes := firsts.get(channel)) is not None and len(sizes) < _MAX_SIZES:
             sizes.setdefault(size, time)
     times: dict[Channel, list[int]] = {}

@@ -66,7 +66,7 @@ class RunFolder(Joined):
                 given[key] += 1
                 yield message
 
-    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         return Storage.sizes(self)
 
     def _read_manifest(self, clip: Path) -> list[str]:

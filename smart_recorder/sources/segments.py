@@ -55,7 +55,7 @@ class Segments(Storage):
             for frame in reader.frames
         )
 
-    def sizes(self) -> Iterator[tuple[Channel, int, int]]:
+    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         return (size for reader in self.readers for size in reader.sizes())
 
     def side_data(self) -> SideData:
