@@ -73,7 +73,7 @@ class Folders:
 
     @cached_property
     def _index(self) -> dict[str, list[tuple[str, Path]]]:
-        index = defaultdict(list)
+        index: dict[str, list[tuple[str, Path]]] = defaultdict(list)
         for top in self._folders:
             for folder, names in _walk(top):
                 home = folder.parent if folder.name in _KINDS else folder
