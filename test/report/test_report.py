@@ -53,7 +53,7 @@ def test_in_a_browser_it_shows_everything_keeps_text_as_text_and_fits_a_phone(re
     browser, driver = shutil.which("chromium"), shutil.which("chromedriver")
     if not (browser and driver):
         pytest.skip("needs chromium and chromedriver")
-    from selenium import webdriver
+    webdriver = pytest.importorskip("selenium.webdriver")
 
     options = webdriver.ChromeOptions()
     options.binary_location = browser
