@@ -1,6 +1,7 @@
 """What the restorer has promised and done for one run. Each entry is durable before it takes effect."""
 
 import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -14,6 +15,7 @@ from smart_recorder.core.typed_json import from_json
 from smart_recorder.triggers.ids import unscoped_id
 
 _MAX_EVICTIONS = 1000
+_CRC = "crc"
 
 
 @dataclass(frozen=True)
@@ -119,11 +121,36 @@ class Draft(NamedTuple):
     complete: bool
 
 
+def _crc(content: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
+
+
+def _line(entry: Entry) -> str:
+    content = asdict(entry)
+    return json.dumps({**content, _CRC: _crc(content)})
+
+
+def _known_part(content: Any, known: Any) -> Any:
+    if not (isinstance(content, dict) and isinstance(known, dict)):
+        return content
+    return {key: _known_part(value, known[key]) for key, value in content.items() if key in known}
+
+
 def _parse(line: bytes) -> Entry | None:
     """None for a kind of entry that a later version wrote."""
     content: Any = json.loads(line)
     if not isinstance(content, dict):
         raise DamageError("it is not a JSON object")
+    stored = content.pop(_CRC, None)  # release 0.1.0 wrote none
+    entry = _entry(content)
+    if stored is None or stored == _crc(content):
+        return entry
+    if entry and stored == _crc(_known_part(content, asdict(entry))):  # keys that were added later are ignored
+        return entry
+    raise DamageError("it fails its CRC")
+
+
+def _entry(content: dict[str, Any]) -> Entry | None:
     key = next((key for key in content if key in _KINDS), None)
     if key == "evicted":
         match content[key]:
@@ -159,7 +186,7 @@ class Journal:
         if not entries:
             return
         self.rewrite_if_removed()
-        lines = [json.dumps(asdict(entry)) for entry in entries]
+        lines = list(map(_line, entries))
         files.make_folder(self.path.parent)
         files.append_lines(self.path, lines)
         self._lines += lines

@@ -14,7 +14,7 @@ from smart_recorder.hyperframe.segment_writer import SegmentWriter
 from smart_recorder.recorder.startup import Launch, Overrides
 from smart_recorder.restorer import clip_queue, restorer
 from smart_recorder.restorer.continuous import Continuous
-from smart_recorder.restorer.journal import EventAdded, EventPublished, Journal
+from smart_recorder.restorer.journal import EventAdded, EventPublished, Evicted, Journal
 from smart_recorder.restorer.run_events import Arrival, is_redelivery
 
 from support import independent, run, samples, wait_for
@@ -232,3 +232,23 @@ def test_in_simulation_the_publish_time_tells_a_rerun_from_a_redelivery(tmp_path
     event, journal = Event("same", "test", "", 5, 4, 6), Journal(tmp_path / "journal.jsonl")
     journal.add(EventAdded(event, 0), EventPublished("same", 1000))
     assert [is_redelivery(Arrival(event, 5, 0, sent), Journal(journal.path)) for sent in (1000, 2000)] == [True, False]
+
+
+def test_a_flipped_bit_in_a_journal_is_noticed_or_changes_nothing(tmp_path):
+    journal = Journal(tmp_path / "journal.jsonl")
+    journal.add(EventAdded(Event("id", "test", "café", 50, 40, 60, 7), 123), Evicted((1, 2, "full")))
+    content = journal.path.read_bytes()
+    for position in range(len(content) - 1):  # without its last byte, a line counts as cut off by a crash
+        journal.path.write_bytes(content[:position] + bytes([content[position] ^ 1]) + content[position + 1 :])
+        read = Journal(journal.path)
+        assert read.damage or (read.pending, read.evictions) == (journal.pending, journal.evictions)
+
+
+def test_a_key_that_is_added_to_a_line_with_a_crc_is_ignored(tmp_path):
+    journal = Journal(tmp_path / "journal.jsonl")
+    journal.add(EventAdded(Event("id", "test", "", 5, 4, 6), 0))
+    entry = json.loads(journal.path.read_text())
+    entry["later"] = entry["event"]["later"] = 1
+    journal.path.write_text(json.dumps(entry, sort_keys=True) + "\n")
+    read = Journal(journal.path)
+    assert (read.damage, read.pending) == ([], journal.pending)
