@@ -1,5 +1,6 @@
 """The part of a config that may go into bags and reports. Only keys that are known to hold no secret are kept."""
 
+import re
 from pathlib import PurePath
 from typing import Any
 
@@ -45,6 +46,22 @@ def public_recorded_config(text: str) -> str:
         return _public_yaml(yaml.safe_load(text))
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, RecursionError):
         return ""
+
+
+def without_recorded_secrets(text: str) -> str:
+    """A recording's `recorder_config` as it is, unless it has something to hide."""
+    if not (public := public_recorded_config(text)):
+        return text
+    values = yaml.safe_load(text)
+    hides_something = any(values.get(key) != value for key, value in yaml.safe_load(public).items())
+    return public if hides_something else text
+
+
+def public_file(text: str) -> str:
+    """The content of one of the `config_files`. A config that lists itself would bring its secrets along."""
+    keys = set(re.findall(r"^\ufeff?(\w+) *:", text, re.MULTILINE))
+    is_own_config = "static_info" in keys and keys <= options.option_names(Config).keys()
+    return "# See software.recorder_config.\n" if is_own_config else text
 
 
 def public_triggers(config: Config) -> list[dict[str, Any]]:

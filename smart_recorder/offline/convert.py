@@ -6,6 +6,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.clips.old_secrets import without_old_secrets
 from smart_recorder.clips.selection import lead_in_at, needs_lead_in
 from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, output_for
 from smart_recorder.config.schema import Output
@@ -103,7 +104,7 @@ def _convert(
         sink = open_sink(draft)
         for line in keep_side_data(sink, storage.side_data()):
             storage.note_not_kept(line)
-        count = fill(sink, channels, messages())
+        count = fill(sink, channels, without_old_secrets(messages(), storage.note_not_kept) if span else messages())
         if not count and (span or topics is not None):
             raise _nothing_selected(storage, "message", span, topics)
     if progress:

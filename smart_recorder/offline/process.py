@@ -10,6 +10,7 @@ from typing import Literal
 
 from smart_recorder.clips.events import append_events
 from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
+from smart_recorder.clips.old_secrets import without_old_secrets
 from smart_recorder.clips.sinks import output_for
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.loader import dump_config, load_config
@@ -120,7 +121,7 @@ def post_process(
         size = expected_size(storage, found.topics, config.output)
     else:
         with drafted(output, source) as draft:
-            cut.write(draft, kept_messages())
+            cut.write(draft, without_old_secrets(kept_messages(), found.warnings.append))
             append_events(draft / EVENTS_FILE, found.events)
             facts = made_from | {
                 "damage": storage.damage,

@@ -3,15 +3,14 @@
 import math
 import os
 import platform
-import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from smart_recorder import __version__
-from smart_recorder.config.public import public_config, without_credentials
+from smart_recorder.config.public import public_config, public_file, without_credentials
 from smart_recorder.config.schema import Config, StaticInfo
-from smart_recorder.core import files, options
+from smart_recorder.core import files
 
 
 def read_config_files(info: StaticInfo) -> dict[str, list[dict[str, str]]]:
@@ -23,13 +22,7 @@ def _read(path: str) -> dict[str, str]:
     content = files.read_small(Path(path), "the static_info file")
     # A ROS string is UTF-8 and ends at a NUL.
     text = content.decode(errors="backslashreplace").replace("\0", "\\x00")
-    return {"path": path, "content": "# See software.recorder_config.\n" if _is_recorder_config(text) else text}
-
-
-def _is_recorder_config(text: str) -> bool:
-    """A config that lists itself would bring its secrets along."""
-    keys = set(re.findall(r"^\ufeff?(\w+) *:", text, re.MULTILINE))
-    return "static_info" in keys and keys <= options.option_names(Config).keys()
+    return {"path": path, "content": public_file(text)}
 
 
 def gather(config: Config, *, ros_distro: str, rmw: str) -> dict[str, dict[str, Any]]:

@@ -4,15 +4,20 @@ import pytest
 import yaml
 
 from smart_recorder import load_config, post_process
+from smart_recorder.bags.writer import BagWriter
+from smart_recorder.clips.sinks import fill
 from smart_recorder.config.loader import dump_config
 from smart_recorder.config.public import public_recorded_config
+from smart_recorder.core.model import Message
 from smart_recorder.recorder import static_info
 from smart_recorder.recorder.startup import SavedConfig, prepare_output
 from smart_recorder.report.page import write_report
 
+from support import independent, run, samples
 from support.bags import braking_drive
 from support.bench import write_config
 
+INFO = "/smart_recorder/static_info"
 MODULE = """
 from dataclasses import dataclass
 from smart_recorder import Firing, Trigger
@@ -65,3 +70,29 @@ def test_only_its_owner_can_read_the_saved_config(config, tmp_path):
     output = prepare_output(config, tmp_path / "out")
     assert SavedConfig(config, output).save()
     assert output.saved_config.stat().st_mode & 0o077 == 0
+
+
+def old_bag(folder, config, **values):
+    """Release 0.1.0 recorded the whole config."""
+    values |= {"vehicle__name": "car-7", "software__recorder_config": dump_config(config)}
+    info = samples.channel(INFO, "smart_recorder/StaticInfo", qos=(samples.LATCHED,))
+    messages = [samples.message(info, 0, **values), Message(samples.channel("/a"), samples.at(2), b"a", 0)]
+    fill(BagWriter(folder, "old"), [], messages)
+    return folder
+
+
+@pytest.mark.parametrize("words", [["post_process"], ["post_process", "--layout", "clips"], ["unpack", "--start", "1"]])
+def test_a_cut_of_a_bag_from_0_1_0_hides_its_secrets(config, tmp_path, words):
+    listed = [samples.new("smart_recorder/ConfigFile", path="config.yaml", content=CONFIG)]
+    image = config.static_info.software.image
+    bag = old_bag(tmp_path / "old", config, software__image=image, software__config_files=listed)
+    result = run(*words, bag, "-o", tmp_path / "cut")
+    assert (result.returncode, "are hidden" in result.stderr) == (0, True)
+    (data,) = independent.payloads(tmp_path / "cut" / ("continuous" if "clips" in words else ""))[INFO]
+    assert b"s3cret" not in data
+    assert samples.STORE.deserialize_cdr(data, "smart_recorder/msg/StaticInfo").vehicle.name == "car-7"
+
+
+def test_static_info_without_a_secret_is_cut_unaltered(tmp_path):
+    bag = old_bag(tmp_path / "old", load_config())
+    assert independent.payloads(post_process(bag).output) == independent.payloads(bag)
