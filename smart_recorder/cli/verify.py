@@ -2,6 +2,7 @@ import argparse
 from pathlib import Path
 
 from smart_recorder.bags.storage import Storage
+from smart_recorder.checks.absences import find_absences
 from smart_recorder.checks.compare import compare_messages
 from smart_recorder.checks.payloads import compare_payloads
 from smart_recorder.checks.timing import collect_times
@@ -56,6 +57,7 @@ def _check(source: Storage, *, strict: bool) -> int:
     topics = collect_times(source.messages())
     source.check_remaining_crcs()
     source.damage += unread_segments(source.path)
+    absences = find_absences(source)
     has_doubts = False
 
     def listed(places: list[str]) -> str:
@@ -75,8 +77,10 @@ def _check(source: Storage, *, strict: bool) -> int:
         has_doubts = has_doubts or any(doubts)
         findings = "".join(f"\n  {doubt}" for doubt in doubts if doubt) or ", ok"
         print(f"{display.printable(name)}: {formatting.counted(len(times.times), 'message')}{findings}")
-    for line in source.damage:
-        print(f"Damaged: {display.printable(line)}")
-    if not source.damage:
+    for label, lines in (("Note", absences.expected), ("Missing", absences.missing), ("Damaged", source.damage)):
+        for line in lines:
+            print(f"{label}: {display.printable(line)}")
+    is_whole = not (source.damage or absences.missing)
+    if is_whole:
         print("Every message was read, and no CRC fails")
-    return int(bool(source.damage) or (strict and has_doubts))
+    return int(not is_whole or (strict and has_doubts))

@@ -64,6 +64,17 @@ def _archive_ends(readers: Sequence[SegmentReader]) -> Iterator[str]:
             yield f"{reader.path.name}: it does not start at the time in its name"
 
 
+def spool_ends(readers: Sequence[SegmentReader]) -> list[str]:
+    """A recorder closes a segment only to open the next, or after its end record. `repair` closes every segment."""
+    first, last = readers[0], readers[-1]
+    problems = []
+    if first.identity.get(FOLLOWS) is not None:
+        problems.append(f"before {first.path.name}: the first segment is missing")
+    if last.closed and not (last.damage or last.ends_run or FOLLOWS in last.identity):
+        problems.append(f"after {last.path.name}: the next segment is missing, or has not been written")
+    return problems
+
+
 def _break_between(before: SegmentReader, after: SegmentReader) -> str:
     step = sequence_of(after.path) - sequence_of(before.path)
     if step == 0:

@@ -45,6 +45,8 @@ def repair_segments(source: Path, paths: Sequence[Path], target: Path) -> tuple[
     is_archive = continuity.is_archive(readers)
     if is_archive:
         readers.sort(key=lambda reader: [frame.start + frame.offset for frame in reader.frames[:1]])
+    elif source.is_dir():
+        problems += continuity.spool_ends(readers)
     side_data = _copy_side_data(readers, target, problems)
     repairs, previous = {}, None
     for number, reader in enumerate(readers):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from smart_recorder.bags import metadata
-from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, EVENTS_FILE
+from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE
 from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.core.errors import Error
 from smart_recorder.restorer.age import Ages
@@ -101,7 +101,7 @@ class Inventory:
         folder = f"{self._root}/{run}"  # text, since making a Path costs more than the system call
         if not os.path.exists(f"{folder}/{EVENTS_FILE}"):  # noqa: PTH110
             return 0, []
-        size, items = file_size(f"{folder}/{EVENTS_FILE}"), []
+        size, items = file_size(f"{folder}/{EVENTS_FILE}") + file_size(f"{folder}/{DELETED_FILE}"), []
         for name in _names(f"{folder}/{CONTINUOUS}"):
             if name.startswith(f"{CONTINUOUS}_") or name == metadata.FILE_NAME:
                 size += file_size(f"{folder}/{CONTINUOUS}/{name}")

@@ -9,6 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from smart_recorder.bags import metadata
+from smart_recorder.clips.events import append_events
+from smart_recorder.clips.layout import DELETED_FILE
+from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.config.limits import usable_min_free
 from smart_recorder.config.schema import Output
 from smart_recorder.core import files
@@ -95,12 +98,18 @@ class Retention:
 
     def _delete_clip(self, item: Item, limit: str) -> None:
         members = [item.path / name for name in item.members]
-        size = sum(map(file_size, members))
+        record, events = item.path.parents[1] / DELETED_FILE, []
+        size = sum(map(file_size, members)) + file_size(record)
+        with contextlib.suppress(OSError, Error):  # an uploader may have taken it
+            events = manifest.events if (manifest := read_manifest(item.path)) else []
         for member in members:
             member.unlink(missing_ok=True)
         with contextlib.suppress(OSError):  # someone's notes may be in it
             item.path.rmdir()
-        self._deleted(item, item.path, size, limit)
+        if events:
+            with contextlib.suppress(OSError):  # written last, since a full disk has no room for it before
+                append_events(record, events)
+        self._deleted(item, item.path, size - file_size(record), limit)
 
     def _shorten_continuous(self, item: Item, *, is_active: bool) -> None:
         folder = item.path

@@ -195,3 +195,21 @@ def test_a_run_must_have_its_files_and_counts(tmp_path, fault):
     else:
         next(path for path in folder.rglob("*") if re.search(fault, str(path.relative_to(folder)))).unlink()
     assert status("verify", folder) == 1
+
+
+@pytest.mark.parametrize("content", ["", "{\n"], ids=["emptied", "damaged"])
+def test_a_run_must_list_the_events_of_its_clips(tmp_path, content):
+    bench = Bench(tmp_path)
+    bench.event(0, 1)
+    bench.advance(2)
+    bench.stop()
+    (folder,) = independent.runs(bench.root)
+    (folder / "events.jsonl").write_text(content)
+    assert status("verify", folder) == 1
+
+
+def test_a_spool_without_its_last_segment_is_noticed(spool):
+    list_segments(spool)[-1].unlink()
+    check_noticed_and_repaired(spool)
+    list_segments(repaired := spool.with_name("repaired"))[0].unlink()
+    assert status("verify", repaired) == 1

@@ -9,6 +9,7 @@ from smart_recorder.restorer.age import Ages
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.restorer.retention import Growing, Retention
 
+import support
 from support import independent, samples
 from support.bench import Bench, span, ticks
 
@@ -67,7 +68,7 @@ def test_only_our_own_files_are_deleted(bench):
     assert "cannot be held" in squeeze(bench, DISK).warning
     assert sorted(
         path for path in bench.root.rglob("*") if path.is_file() and (run in path.parents or path.suffix == ".mcap")
-    ) == sorted([*theirs, run / "events.jsonl"])
+    ) == sorted([*theirs, run / "events.jsonl", run / "deleted.jsonl"])
 
 
 def test_spool_max_size_beats_the_pins_of_the_lowest_priority_and_the_clip_says_so(tmp_path):
@@ -129,3 +130,14 @@ def test_a_check_does_not_visit_old_runs(bench, monkeypatch):
     monkeypatch.setattr(os, "listdir", visited.append)
     assert retention.enforce()
     assert visited == []
+
+
+def test_verify_tells_a_clip_that_retention_deleted_from_one_that_is_lost(bench):
+    (folder,) = independent.runs(bench.root)
+    while len(independent.clips(bench.root)) == 4:
+        squeeze(bench, 1)
+    result = support.run("verify", folder)
+    assert (result.returncode, "retention deleted the clip of the 'old' event" in result.stdout) == (0, True)
+    shutil.rmtree(independent.clips(bench.root)[0])
+    result = support.run("verify", folder)
+    assert (result.returncode, "has no clip of the 'bumper' event" in result.stdout) == (1, True)

@@ -1,0 +1,61 @@
+"""What is gone from a run or a spool as a whole. The rest of it reads as usual, so only `verify` asks."""
+
+from dataclasses import dataclass, field
+
+from smart_recorder.bags.storage import Storage
+from smart_recorder.clips.events import read_events
+from smart_recorder.clips.layout import CLIPS, DELETED_FILE, EVENTS_FILE
+from smart_recorder.core import formatting
+from smart_recorder.core.model import Event
+from smart_recorder.hyperframe import continuity
+from smart_recorder.hyperframe.segment_names import is_numbered, sequence_of
+from smart_recorder.sources.run_folder import RunFolder
+from smart_recorder.sources.segments import Segments
+
+
+@dataclass
+class Absences:
+    """`expected` is what retention or pruning accounts for."""
+
+    missing: list[str] = field(default_factory=list)
+    expected: list[str] = field(default_factory=list)
+
+
+def find_absences(source: Storage) -> Absences:
+    if isinstance(source, RunFolder):
+        return _of_run(source)
+    if isinstance(source, Segments) and source.path.is_dir() and not continuity.is_archive(source.readers):
+        return _of_spool(source)
+    return Absences()
+
+
+def _of_run(run: RunFolder) -> Absences:
+    found = Absences()
+    listed = {event.id: event for event in read_events(run.path / EVENTS_FILE, found.missing.append)}
+    # A line that is lost from this file leaves a clip unaccounted for, and that is reported.
+    deleted = {event.id for event in read_events(run.path / DELETED_FILE, lambda _: None)}
+    clipped = {event.id: event for manifest in run.manifests.values() for event in manifest.events}
+    for event in (event for event in listed.values() if event.id not in clipped):
+        if event.id in deleted:
+            found.expected.append(f"retention deleted the clip of {_named(event)}")
+        else:
+            found.missing.append(
+                f"{run.path / CLIPS} has no clip of {_named(event)}; it was removed, or has not been written"
+            )
+    if (run.path / EVENTS_FILE).exists():  # or that is damage already
+        unlisted = (event for event in clipped.values() if event.id not in listed)
+        found.missing += [f"{run.path / EVENTS_FILE} lacks {_named(event)}, which has a clip" for event in unlisted]
+    return found
+
+
+def _named(event: Event) -> str:
+    return f"the {event.trigger!r} event at {formatting.moment(event.time)}"
+
+
+def _of_spool(spool: Segments) -> Absences:
+    first = spool.readers[0].path
+    is_pruned = is_numbered(first) and sequence_of(first) > 0
+    return Absences(
+        [f"{spool.path}: {line}" for line in continuity.spool_ends(spool.readers)],
+        [f"the segments before {first.name} are gone, as they are after pruning"] if is_pruned else [],
+    )
