@@ -1,7 +1,7 @@
 """Suggests the name that was probably meant."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 _MIN_SIMILARITY = 0.8
 
@@ -11,7 +11,8 @@ def nearest(word: str, valid: Iterable[str]) -> str | None:
     names = {_normalized(name): name for name in valid}
     word = _normalized(word)
     close = difflib.get_close_matches(word, names, n=1, cutoff=_MIN_SIMILARITY)
-    transposed = [name for name in names if sorted(name) == sorted(word)]  # short words are never that similar
+    # Short words are never that similar.
+    transposed = [name for name in names if len(name) == len(word) and name in _with_neighbours_swapped(word)]
     return next((names[name] for name in close + transposed), None)
 
 
@@ -20,6 +21,10 @@ def suggestion(word: str, valid: Iterable[str]) -> str:
     names = list(valid)
     near = nearest(word, names)
     return f"the nearest is '{near}'" if near else f"choose from {', '.join(names)}"
+
+
+def _with_neighbours_swapped(word: str) -> Iterator[str]:
+    return (word[:n] + word[n + 1] + word[n] + word[n + 2 :] for n in range(len(word) - 1))
 
 
 def _normalized(name: str) -> str:

@@ -23,6 +23,8 @@ def test_a_preset_can_record_and_survives_being_written_out(tmp_path, preset):
     ("text", "complaint"),
     [
         ("spool:\n  codec: fast\n  windw: 1", "line 3: unknown key 'windw' in 'spool'; the nearest is 'window'"),
+        ("loops: 1", "unknown key 'loops' in the config; choose from"),
+        ("upd: []", "unknown key 'upd' in the config; the nearest is 'udp'"),
         ("trigers: []", "line 1: unknown key 'trigers' in the config; the nearest is 'triggers'"),
         ("triggers:\n- type: hard_break", "line 2: unknown trigger type 'hard_break'; the nearest is 'hard_brake'"),
         ("triggers:\n- type: swerve\n  treshold: 1", "line 3: unknown key 'treshold' .* the nearest is 'threshold'"),

@@ -38,6 +38,7 @@ CONFIG = """
 triggers: [{type: hard_brake}, {type: "pager:Pager", topic: /odom, key: s3cret1}]
 on_clip: [echo, --token, s3cret2]
 static_info:
+  environment: {map_name: "https://example.org/map#access_token=s3cret5"}
   software: {image: "https://me:s3cret3@example.org/a?token=s3cret4", config_files: config.yaml}
 """
 
