@@ -15,7 +15,7 @@ from smart_recorder.core.model import Event, Message
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import SECOND, nanoseconds, stamp_time
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.ids import with_id
+from smart_recorder.triggers.ids import digest, with_id
 
 _MAX_NAME, _MAX_DESCRIPTION = 200, 4096
 
@@ -24,7 +24,7 @@ def event_from_interval(interval: Any) -> Event:
     """From an Interval message, as rclpy or rosbags gives it."""
     return with_id(
         Event(
-            id=interval.id[:_MAX_NAME],
+            id=_bounded_id(interval.id),
             trigger=interval.trigger[:_MAX_NAME] or "external",
             description=interval.description[:_MAX_DESCRIPTION],
             time=stamp_time(interval.time),
@@ -33,6 +33,11 @@ def event_from_interval(interval: Any) -> Event:
             priority=int(interval.priority),
         )
     )
+
+
+def _bounded_id(text: str) -> str:
+    """Two long ids may differ only at their ends."""
+    return text if len(text) <= _MAX_NAME else (text[:_MAX_NAME] + digest(text))
 
 
 def events_in(messages: Iterable[Message], warn: Callable[[str], None]) -> Iterator[tuple[Event, Message]]:

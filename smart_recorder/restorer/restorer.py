@@ -228,7 +228,7 @@ class Restorer:
                 except DamageError as error:
                     self._problems.report(f"{segment.path}: a record of losses cannot be read: {error}")
             segment.checked_records = len(segment.records)
-            if segment.closed and segment.scan_damage:
+            if segment.is_damaged:
                 self._problems.report(f"{segment.path}, {segment.scan_damage}")
         for segment in self._spool.unreadable:
             if not segment.is_reported:

@@ -4,6 +4,8 @@ import itertools
 import logging
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +22,7 @@ from smart_recorder.restorer.journal import Begun, Entry, EventAdded, EventPubli
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.spool.index import Position, Segment, frames_from
 from smart_recorder.spool.resets import fired_before_reset
-from smart_recorder.triggers.ids import has_content_id, scoped
+from smart_recorder.triggers.ids import has_content_id, scoped, unscoped_id
 
 log = logging.getLogger(__name__)
 
@@ -137,10 +139,21 @@ class RunEvents:
         files.append_lines(self._path, [])
         return {event.id for event in read_events(self._path, self._problems.report)}
 
+    def _with_stored_id(self, event: Event) -> Event:
+        """An event whose line the journal has lost keeps the id under which it is listed."""
+        if self._journal.damage and event.id in self._listed_ids:
+            return replace(event, id=self._listed_ids[event.id])
+        return scoped(event, secrets.token_hex(8))
+
+    @cached_property
+    def _listed_ids(self) -> dict[str, str]:
+        events = read_events(self._path, self._problems.report) if self._path.is_file() else ()
+        return {unscoped_id(event.id): event.id for event in events}
+
     def _admit(self, arrival: Arrival) -> Event | None:
         event = arrival.event
         try:
-            admitted = admit(scoped(event, secrets.token_hex(8)), arrival.received, self._config)
+            admitted = admit(self._with_stored_id(event), arrival.received, self._config)
         except InputError as error:
             log.warning("refused the interval from %r: %s", event.trigger, error)
             if len(self.refused) >= _MAX_REFUSED:

@@ -15,6 +15,7 @@ from smart_recorder.spool.folders import RUN_NAME, OutputFolder
 
 Position = tuple[int, int]  # a segment's sequence, and the number of a frame in it
 
+_BLOCK_SIZE = 4096  # more than the record that opens a segment
 _PASSING_FAULTS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # of the host, and not of the file
 
 
@@ -71,6 +72,15 @@ class Segment(SegmentReader):
         if not self.frames:
             return None
         return self.frames[0].start + self.frames[0].offset, self.frames[-1].end + self.frames[-1].offset
+
+    @property
+    def is_damaged(self) -> bool:
+        """Beyond the half-written end that a crash leaves."""
+        if self.scan_damage is None or not self.is_final:
+            return False
+        if self.frames:
+            return self.closed or self.scan_damage.position < self.frames[-1].position
+        return self.closed or (not self.records and self.size > _BLOCK_SIZE)
 
     def overlaps(self, begin: int, end: int) -> bool:
         span = self.span

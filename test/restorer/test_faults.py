@@ -252,3 +252,34 @@ def test_a_key_that_is_added_to_a_line_with_a_crc_is_ignored(tmp_path):
     journal.path.write_text(json.dumps(entry, sort_keys=True) + "\n")
     read = Journal(journal.path)
     assert (read.damage, read.pending) == ([], journal.pending)
+
+
+def test_an_event_without_an_id_is_listed_once_after_its_line_is_lost(tmp_path):
+    bench = Bench(tmp_path)
+    bench.event(0, 9)
+    bench.advance(1)
+    assert bench.session.close(10)
+    (bench.root / JOURNAL).write_bytes((bench.root / JOURNAL).read_bytes().replace(b'"test"', b'"tesu"'))
+    assert run("finish", bench.root).returncode == 1
+    (clip,) = independent.clips(bench.root)
+    assert independent.events(bench.root) == independent.clip_json(clip)["events"]
+
+
+def test_long_ids_that_differ_at_their_ends_are_two_events(tmp_path):
+    bench = Bench(tmp_path)
+    for end in "aba":
+        bench.event(0, 1, id="x" * 300 + end)
+    bench.advance(2)
+    bench.stop()
+    assert len(independent.events(bench.root)) == 2
+
+
+@pytest.mark.parametrize("size", [100, None], ids=["in part", "wholly"])
+def test_damage_to_the_segment_that_a_crash_left_open_is_reported(stored, size):
+    (path,) = (stored / "spool").iterdir()
+    content = path.read_bytes()
+    start = content.index(b"FPYH", len(content) // 2) if size else 0
+    size = size or len(content)
+    path.write_bytes(content[:start] + b"x" * size + content[start + size :])
+    assert run("finish", stored).returncode == 1
+    assert path.name in (stored / "problems.log").read_text()
