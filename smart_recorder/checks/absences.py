@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.events import read_events
-from smart_recorder.clips.layout import CLIPS, DELETED_FILE, EVENTS_FILE
+from smart_recorder.clips.layout import CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE
 from smart_recorder.core import formatting
 from smart_recorder.core.model import Event
+from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.hyperframe import continuity
 from smart_recorder.hyperframe.segment_names import is_numbered, sequence_of
+from smart_recorder.sources.recorded import decoded, own_namespace, recorded_triggers
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.sources.segments import Segments
 
@@ -26,7 +28,9 @@ def find_absences(source: Storage) -> Absences:
         return _of_run(source)
     if isinstance(source, Segments) and source.path.is_dir() and not continuity.is_archive(source.readers):
         return _of_spool(source)
-    return Absences()
+    found = Absences()
+    list(read_events(source.path / EVENTS_FILE, found.missing.append))  # a merged bag has one too
+    return found
 
 
 def _of_run(run: RunFolder) -> Absences:
@@ -45,7 +49,20 @@ def _of_run(run: RunFolder) -> Absences:
     if (run.path / EVENTS_FILE).exists():  # or that is damage already
         unlisted = (event for event in clipped.values() if event.id not in listed)
         found.missing += [f"{run.path / EVENTS_FILE} lacks {_named(event)}, which has a clip" for event in unlisted]
+    if not (run.path / CONTINUOUS).exists() and _kept_small_topics(run):
+        found.missing.append(f"{run.path / CONTINUOUS} is gone, although small topics were kept")
+    elif (run.path / CONTINUOUS).exists() and not run.continuous_topics:
+        found.expected.append("the continuous bag is empty, as it is once retention has deleted all its files")
     return found
+
+
+def _kept_small_topics(run: RunFolder) -> bool:
+    """False if the run does not say. Retention never removes the folder of the continuous bag itself."""
+    info = next((content for _, content in decoded(run, own_namespace(run) + STATIC_INFO_TOPIC)), None)
+    try:
+        return all(entry["enabled"] for entry in recorded_triggers(run, info) if entry["type"] == "small_topics")
+    except (KeyError, TypeError, AttributeError):
+        return False
 
 
 def _named(event: Event) -> str:

@@ -1,6 +1,5 @@
 """Gathers the facts and fills the template, which escapes every one of them."""
 
-import contextlib
 import logging
 import math
 from collections.abc import Iterator
@@ -8,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import yaml
 
 from smart_recorder import __version__
 from smart_recorder.bags.storage import Storage
-from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
+from smart_recorder.clips.layout import EVENTS_FILE
 from smart_recorder.clips.plan import SteadyEvent, plan_clips
 from smart_recorder.config.public import public_recorded_config
 from smart_recorder.config.schema import Config
@@ -26,7 +24,7 @@ from smart_recorder.report import signals
 from smart_recorder.report.topics import topic_rows
 from smart_recorder.report.views import unshown, views
 from smart_recorder.sources import open_source
-from smart_recorder.sources.recorded import clip_manifests, config_for, decoded, recorded_events, side_file
+from smart_recorder.sources.recorded import clip_manifests, config_for, decoded, recorded_events, recorded_triggers
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +51,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
     is_cut = bool(events) or (source.path / EVENTS_FILE).exists()
     if not is_cut:
         events = scan(source, config, lambda _: None).events
-    entries = (not given and _recorded_triggers(source, info)) or options.plain(config.triggers)
+    entries = (not given and recorded_triggers(source, info)) or options.plain(config.triggers)
     triggers = {entry["name"]: entry for entry in entries}
     clips = plan_clips(map(SteadyEvent, events))
     pictured = set(sorted(events, key=lambda event: -event.priority)[:MAX_PICTURED])
@@ -88,14 +86,6 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
         "version": __version__,
         "box": (signals.WIDTH, signals.HEIGHT),
     }
-
-
-def _recorded_triggers(source: Storage, info: Any) -> Any:
-    """As plain values: loading a recording's config would import whatever trigger classes it names."""
-    entries = side_file(source, RECEIPT_FILE).get("triggers")
-    with contextlib.suppress(yaml.YAMLError, KeyError, TypeError):
-        entries = entries or (info and yaml.safe_load(info.software.recorder_config)["triggers"])
-    return entries
 
 
 def _clip_notes(source: Storage) -> Iterator[str]:

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
+import yaml
+
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.events import events_in, read_events
-from smart_recorder.clips.layout import EVENTS_FILE
+from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.manifest import Manifest, read_manifest
 from smart_recorder.config.apollo_triggers import for_apollo
 from smart_recorder.config.names import resolve_names
@@ -50,6 +52,14 @@ def config_for(source: Storage, config: Config, namespace: str | None = None) ->
 
 def side_file(source: Storage, name: str) -> dict[str, Any]:
     return files.read_object(source.path / name)
+
+
+def recorded_triggers(source: Storage, info: Any) -> Any:
+    """As plain values: loading a recording's config would import whatever trigger classes it names."""
+    entries = side_file(source, RECEIPT_FILE).get("triggers")
+    with contextlib.suppress(yaml.YAMLError, KeyError, TypeError):
+        entries = entries or (info and yaml.safe_load(info.software.recorder_config)["triggers"])
+    return entries
 
 
 def clip_manifests(source: Storage) -> list[Manifest]:

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from smart_recorder import Reader
+from smart_recorder import Reader, post_process
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.sinks import fill
 from smart_recorder.core.model import Message
@@ -17,7 +17,8 @@ from smart_recorder.hyperframe.segment_writer import SegmentWriter
 from smart_recorder.sources import open_source
 
 from support import ROOT, SECOND, independent, run, samples
-from support.bench import Bench
+from support.bags import braking_drive
+from support.bench import Bench, write_config
 
 CHANNELS = samples.channel("/a"), samples.channel("/b"), samples.channel("/c")
 
@@ -213,3 +214,14 @@ def test_a_spool_without_its_last_segment_is_noticed(spool):
     check_noticed_and_repaired(spool)
     list_segments(repaired := spool.with_name("repaired"))[0].unlink()
     assert status("verify", repaired) == 1
+
+
+@pytest.mark.parametrize("keeps_small_topics", [True, False])
+def test_a_run_must_have_its_continuous_bag_if_it_kept_one(tmp_path, keeps_small_topics):
+    config = write_config(
+        tmp_path, f"triggers: [{{type: hard_brake}}, {{type: small_topics, enabled: {keeps_small_topics}}}]"
+    )
+    folder = post_process(braking_drive(tmp_path / "drive"), config=config, layout="clips").output
+    assert status("verify", folder) == 0
+    shutil.rmtree(folder / "continuous", ignore_errors=True)
+    assert status("verify", folder) == keeps_small_topics
