@@ -1,6 +1,7 @@
 """Reads one sqlite3 storage file, and leaves it and its folder untouched."""
 
 import os
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -137,10 +138,12 @@ class SqliteReader(Storage):
         topics = database.execute("SELECT * FROM topics")
         for values in topics.fetchall():
             row = dict(zip((column[0] for column in topics.description), values, strict=True))
+            # The .srv or .action file stands under its own name, for each type that is made from it.
+            source_file = re.sub(r"(/(?:srv|action)/[^\W_]+)_\w+$", r"\1", str(row["type"]))
             channel = Channel(
                 row["name"],
                 row["type"],
-                *definitions.get(row["type"], ("", "")),
+                *definitions.get(row["type"]) or definitions.get(source_file, ("", "")),
                 type_hash=row.get("type_description_hash", ""),
                 qos=parse_qos(row.get("offered_qos_profiles")),
                 serialization=row["serialization_format"],

@@ -10,6 +10,7 @@ from typing import Any
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.messages.decoders.idl import parse_idl
+from smart_recorder.messages.decoders.services import PARTS, SECTION_END
 from smart_recorder.messages.definitions import short_name
 from smart_recorder.messages.descriptions import idl_constants
 
@@ -17,24 +18,6 @@ MAX_FILE_SIZE = 1 << 20
 _MAX_ENTRIES = 1_000_000
 _KINDS = "msg", "srv", "action"
 _SUFFIXES = ".msg", ".srv", ".action", ".idl"  # the IDL is generated from the others, and has lost their defaults
-_GOAL_ID = "unique_identifier_msgs/UUID goal_id\n"
-_EVENT = "service_msgs/ServiceEventInfo info\n{0}_Request[<=1] request\n{0}_Response[<=1] response\n"
-# The types that ROS 2 makes of a service or an action: a section of its file, or a text to fill in with its name.
-_PARTS: dict[str, dict[str, int | str]] = {
-    ".srv": {"Request": 0, "Response": 1, "Event": _EVENT},
-    ".action": {
-        "Goal": 0,
-        "Result": 1,
-        "Feedback": 2,
-        "FeedbackMessage": _GOAL_ID + "{0}_Feedback feedback\n",
-        "SendGoal_Request": _GOAL_ID + "{0}_Goal goal\n",
-        "SendGoal_Response": "bool accepted\nbuiltin_interfaces/Time stamp\n",
-        "SendGoal_Event": _EVENT.replace("{0}", "{0}_SendGoal"),
-        "GetResult_Request": _GOAL_ID,
-        "GetResult_Response": "int8 status\n{0}_Result result\n",
-        "GetResult_Event": _EVENT.replace("{0}", "{0}_GetResult"),
-    },
-}
 
 
 def ament_prefixes() -> list[Path]:
@@ -119,11 +102,10 @@ def text_in(path: Path, type_name: str) -> str | None:
         return None if part else _read(path)
     if path.suffix == ".idl" and (text := _from_idl(_read(path), type_name)) is not None:
         return text
-    suffix = f".{path.parent.name}" if path.suffix == ".idl" else path.suffix
-    recipe = _PARTS.get(suffix, {}).get(part)
+    recipe = PARTS.get(path.parent.name if path.suffix == ".idl" else path.suffix[1:], {}).get(part)
     if isinstance(recipe, str):
         return recipe.format(f"{package}/{path.stem}")
-    sections = re.split(r"(?m)^[ \t]*---+[ \t]*$\n?", _read(path))
+    sections = SECTION_END.split(_read(path))
     return sections[recipe] if recipe is not None and recipe < len(sections) and path.suffix != ".idl" else None
 
 

@@ -129,6 +129,7 @@ def examples():
     return [
         (wide, b"\0\1\0\0" + struct.pack("<3I2?2xI", 1, 1, 0xE9, 1, 0, 0)),
         (IDL_CHANNEL, IDL_DATA),
+        (Channel("/a", "demo/srv/Ask_Event", "SRV: demo/srv/Ask\nint8 a\n---\n", "ros2msg"), b"\0\1" + bytes(50)),
         (ROS1_CHANNEL, ROS1_DATA),
         (protobuf_channel(), car('ranges: 1 counts {key: "a" value: 1} volts: 2 trailers {raw: "x"}')),
         (json_channel(SCHEMA), b'{"mode": "AUTO", "values": [1, 2.5], "parts": [{"level": 1}]}'),

@@ -35,7 +35,8 @@ def _load(encoding: str, schema: Schema) -> Decoder | str:
         return f"its encoding is {encoding!r}, and there are decoders only for {', '.join(DECODERS)}"
     module, schema_encodings = DECODERS[encoding]
     if not schema.text and encoding != "json":
-        return f"{schema.name} has no known {'CDR' if encoding == 'cdr' else encoding} definition"
+        hint = "" if encoding == "protobuf" else " (see --definitions)"
+        return f"{schema.name} has no known {'CDR' if encoding == 'cdr' else encoding} definition{hint}"
     if schema.text and schema.encoding not in schema_encodings:
         return f"a {schema.encoding!r} definition cannot describe {encoding} messages"
     try:

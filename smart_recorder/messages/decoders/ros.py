@@ -21,6 +21,7 @@ from smart_recorder.messages.decoders.base import (
 )
 from smart_recorder.messages.decoders.idl import parse_idl
 from smart_recorder.messages.decoders.msg import Struct, message_name, parse_msg
+from smart_recorder.messages.decoders.services import as_msg, generated_types
 from smart_recorder.messages.decoders.wire import WIDE_FORMS, Form, Read, compile_reader
 
 _PLACEHOLDER = {"structure_needs_at_least_one_member": base("uint8")}  # DDS has no empty types
@@ -31,9 +32,13 @@ def load(encoding: str, schema: Schema) -> Decoder:
     if schema.encoding in ("ros2idl", "omgidl"):
         name = canonical_type(schema.name)
         structs = parse_idl(schema.text, name)
+        if name not in structs and (generated := generated_types(name, [])):
+            made = parse_msg(generated, message_name(name), is_ros1=False)
+            structs = made | {message_name(key): entry for key, entry in structs.items()} | structs
+            name = message_name(name)
     else:
-        name = message_name(schema.name)
-        structs = parse_msg(schema.text, name, is_ros1=encoding == "ros1" or schema.encoding == "ros1msg")
+        name, text = message_name(schema.name), as_msg(schema.name, schema.text)
+        structs = parse_msg(text, name, is_ros1=encoding == "ros1" or schema.encoding == "ros1msg")
     return _RosDecoder(name, structs, is_cdr=encoding == "cdr")
 
 
