@@ -3,6 +3,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from smart_recorder.bags.cyber_side_data import without_origin
+from smart_recorder.checks.decoding import undecodable_topics
 from smart_recorder.checks.inventory import take_inventory
 from smart_recorder.cli import display
 from smart_recorder.core import files, formatting
@@ -20,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     source = open_source(arguments.source)
     inventory, (start, end), stored = take_inventory(source), source.span, files.size_of(source.path)
     raw = sum(topic.bytes for topic in inventory.values())
-    side_data = source.side_data()
+    side_data = without_origin(source.side_data())
     facts: dict[str, Any] = {
         "path": str(source.path),
         "start": start,
@@ -38,6 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         "attachments": [{"name": a.name, "media_type": a.media_type, "bytes": a.size} for a in side_data.attachments],
         "custom_data": side_data.custom_data,
         "ros_distro": side_data.ros_distro,
+        "undecodable": undecodable_topics(source),
         "damage": source.damage,
     }
     clocks = sensor_clocks(source)
@@ -47,6 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(json.dumps(facts, indent=2))
     else:
         _print(facts)
+        display.complain("warning", list(facts["undecodable"].values()))
     return display.report_damage(source.damage)
 
 

@@ -1,9 +1,11 @@
 import argparse
 from pathlib import Path
 
+from smart_recorder.bags.cyber_side_data import without_origin
 from smart_recorder.bags.storage import Storage
 from smart_recorder.checks.absences import find_absences
 from smart_recorder.checks.compare import compare_messages
+from smart_recorder.checks.decoding import trying_to_decode
 from smart_recorder.checks.payloads import compare_payloads
 from smart_recorder.checks.timing import collect_times
 from smart_recorder.cli import display
@@ -48,13 +50,14 @@ def _compare(a: Storage, b: Storage, *, payloads: bool) -> int:
     for line in verdict.left_out:
         print(f"Left out: {display.printable(line)}")
     for side, own, other in () if payloads else (("A", a, b), ("B", b, a)):
-        for name in own.side_data().without(other.side_data()).names():
+        for name in without_origin(own.side_data()).without(other.side_data()).names():
             print(f"Beside the messages, only {side} has {display.printable(name)} in this form")
     return int(not verdict.is_same)
 
 
 def _check(source: Storage, *, strict: bool) -> int:
-    topics = collect_times(source.messages())
+    undecodable: dict[str, str] = {}
+    topics = collect_times(trying_to_decode(source.messages(), undecodable))
     source.check_remaining_crcs()
     source.damage += unread_segments(source.path)
     absences = find_absences(source)
@@ -77,6 +80,7 @@ def _check(source: Storage, *, strict: bool) -> int:
         has_doubts = has_doubts or any(doubts)
         findings = "".join(f"\n  {doubt}" for doubt in doubts if doubt) or ", ok"
         print(f"{display.printable(name)}: {formatting.counted(len(times.times), 'message')}{findings}")
+    display.complain("warning", list(undecodable.values()))
     for label, lines in (("Note", absences.expected), ("Missing", absences.missing), ("Damaged", source.damage)):
         for line in lines:
             print(f"{label}: {display.printable(line)}")

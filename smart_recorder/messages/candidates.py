@@ -19,6 +19,10 @@ _NOETIC = "NOETIC"
 _FIELD = re.compile(r"(?m)^[ \t]*(\w+/)?(?:\w+/)?([A-Z]\w*)(?:\[[^\]\n]*\])?[ \t]+\w")
 _MAX_FILES = 16
 _MAX_TYPES = 1000
+# The standard types, other than ROS 2's internal ones, whose fields differ between distros.
+_CHANGED = re.compile(
+    r"sensor_msgs/Range|shape_msgs/SolidPrimitive|lifecycle_msgs/TransitionEvent|visualization_msgs/\w*Marker\w*"
+)
 
 
 class _Lacking(Exception):
@@ -54,6 +58,12 @@ class Search:
     def __init__(self, folders: Sequence[Path]) -> None:
         self._folders = Folders(folders)
         self.problems: dict[str, str] = {}  # by type, why a file for it could not be used
+
+    def may_know_better(self, type_name: str) -> bool:
+        """Whether a stored definition is worth checking: `ros2 bag convert` stores its own distro's, fitting or not."""
+        if "/" not in canonical_type(type_name):
+            return False
+        return bool(_CHANGED.fullmatch(name := short_name(type_name)) or self._folders.files(name))
 
     def candidates(self, type_name: str, *, ros1: bool = False) -> Iterator[str]:
         if not re.fullmatch(r"\w{1,200}/\w+/\w{1,200}", canonical_type(type_name), re.ASCII):

@@ -105,3 +105,16 @@ class MessageType:
     def constants(self) -> dict[str, Any]:
         """The constants of this type and its nested types, as `NAME` and `Type.NAME`. In a clash, this type wins."""
         return dict(self.decoder.constants)
+
+
+def why_undecodable(channel: Channel, data: bytes | None = None) -> str:
+    """A sentence if the channel, or this message of it, cannot be decoded. Otherwise it is empty."""
+    try:
+        message_type = MessageType(channel)
+        if data is not None:
+            message_type.decode(data)
+    except InputError as error:
+        return str(error)
+    except ValueError as error:
+        return f"a message on {channel.topic} is {error}"
+    return ""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from smart_recorder.bags.storage import Storage
+from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.events import events_in, read_events
 from smart_recorder.clips.layout import EVENTS_FILE
 from smart_recorder.config.schema import Config
@@ -14,6 +14,7 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Event, Message
 from smart_recorder.core.topics import INTERVALS_TOPIC, absolute_topic
 from smart_recorder.core.units import FOREVER
+from smart_recorder.messages.definitions import why_undecodable
 from smart_recorder.sources.identity import source_identity
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.triggers.engine import TriggerEngine
@@ -81,6 +82,9 @@ def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Sc
         else:
             warnings.append(f"ignored the interval from {event.trigger!r}: it is reversed, or outside the recording")
     warnings += [f"trigger {name}: {fault}" for name, fault in engine.faults.items()]
+    if blind := _undecodable_topics(source, engine):
+        warnings.append(f"no topic is cut, since events on {', '.join(blind)} cannot be seen (see --config)")
+        topics = {name: replace(summary, large=False) for name, summary in topics.items()}
     present = {absolute_topic(topic) for topic, summary in topics.items() if summary.messages}
     absent = [trigger for trigger in engine.triggers if trigger.topic and trigger.topic not in present]
     if not config.has_default_triggers:
@@ -92,6 +96,15 @@ def _refuse_broken(engine: TriggerEngine, config: Config) -> None:
     """Going on would throw away what such a trigger was meant to keep."""
     if (names := engine.broken()) and not config.has_default_triggers:
         raise InputError(f"trigger {names[0]}: {engine.faults[names[0]]}")
+
+
+def _undecodable_topics(source: Storage, engine: TriggerEngine) -> list[str]:
+    """Those that a trigger could never read. Unlike a topic of some other type, they may well hold an event."""
+    broken = engine.broken()
+    watched = {trigger.topic for trigger in engine.triggers if trigger.name in broken}
+    channels = (c for c, count in source.counts.items() if count and absolute_topic(c.topic) in watched)
+    firsts = (next(source.messages(selecting([channel])), None) for channel in channels)
+    return sorted({first.channel.topic for first in firsts if first and why_undecodable(first.channel, first.data)})
 
 
 def _count_topics(source: Storage, config: Config, timed: "dict[Channel, array[int]]") -> dict[str, TopicSummary]:

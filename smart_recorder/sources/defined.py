@@ -12,17 +12,16 @@ from smart_recorder.sources.segments import Segments
 
 
 def with_definitions(source: Storage) -> Storage:
-    """A source that needs neither is returned as it is, and none of its messages is read."""
-    if not any(c.serialization == "ros1" or (c.serialization == "cdr" and not c.definition) for c in source.counts):
+    """A source that needs neither is returned as it is."""
+    if not (routes := find_routes(source, Search(definition_folders()))):
         return source
-    routes = find_routes(source, Search(definition_folders()))
     if isinstance(source, Segments) and all(channel.serialization == "cdr" for channel in routes):
         # Not wrapped, since a spool's clocks and losses are read from its segments.
         source.counts = _routed_counts(source, routes)
         for reader in source.readers:
             reader.channels.update({n: routes[c].channel for n, c in reader.channels.items() if c in routes})
         return source
-    return Defined(source, routes) if routes else source
+    return Defined(source, routes)
 
 
 def _routed_counts(source: Storage, routes: dict[Channel, Route]) -> Counter[Channel]:

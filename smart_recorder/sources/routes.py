@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel
 from smart_recorder.messages.candidates import Search
-from smart_recorder.messages.definitions import MessageType
+from smart_recorder.messages.definitions import MessageType, why_undecodable
 from smart_recorder.messages.ros1_conversion import Conversion, conversion_for, ros2_name
 
 _MAX_SIZES = 1 << 16
@@ -33,6 +33,7 @@ def find_routes(source: Storage, search: Search) -> dict[Channel, Route]:
     stored = _stored_conversions(source, ros1)
     missing = [c for c in source.counts if c.serialization == "cdr" and not c.definition]
     missing += [channel for channel in ros1 if channel not in stored]
+    missing += [channel for channel in source.counts if _is_wrongly_defined(source, channel, search)]
     options: dict[Channel, Iterator[str]] = {}
     for channel in missing:
         found = search.candidates(channel.type, ros1=channel in ros1)
@@ -48,6 +49,10 @@ def find_routes(source: Storage, search: Search) -> dict[Channel, Route]:
         if channel not in ros1:
             if route := _guess_cdr(channel, candidates, samples[channel]):
                 routes[channel] = route
+            if channel.definition:
+                outcome = "one that does is used in its place" if route else "no other that does was found"
+                source.note_not_kept(f"the stored definition of {channel.topic} does not fit its messages; {outcome}")
+            if route or channel.definition:
                 continue
         elif conversion := _guess_ros1(channel, candidates, samples[channel]):
             routes[channel] = _converted(source, channel, conversion)
@@ -59,6 +64,14 @@ def find_routes(source: Storage, search: Search) -> dict[Channel, Route]:
             cause = "those that were found do not fit its messages" if channel in options else "none was found"
             source.note_not_kept(_undefined(channel, search.problems.get(channel.type, cause)))
     return routes
+
+
+def _is_wrongly_defined(source: Storage, channel: Channel, search: Search) -> bool:
+    is_stored = channel.serialization == "cdr" and channel.definition and source.counts[channel]
+    if not (is_stored and search.may_know_better(channel.type)):
+        return False
+    firsts = islice(source.messages(selecting([channel])), _MAX_TRIES)
+    return any(why_undecodable(channel, message.data) for message in firsts)
 
 
 def _undefined(channel: Channel, cause: str) -> str:
@@ -149,8 +162,9 @@ def _guess_ros1(channel: Channel, candidates: Iterable[str], samples: list[bytes
 def _guess_cdr(channel: Channel, candidates: Iterable[str], samples: list[bytes]) -> Route | None:
     """Spare bytes at the end may be Fast DDS's, or a field that the definition lacks. So a fit without any wins."""
     with_spare_bytes = None
+    type_hash = "" if channel.definition else channel.type_hash  # which belongs to the definition that is replaced
     for text in candidates:
-        defined = replace(channel, definition=text, definition_encoding="ros2msg")
+        defined = replace(channel, definition=text, definition_encoding="ros2msg", type_hash=type_hash)
         try:
             layout = MessageType(defined)
         except InputError:

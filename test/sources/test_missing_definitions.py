@@ -1,13 +1,17 @@
 """Bags that store no definitions."""
 
+import json
 import sqlite3
 import struct
 from contextlib import closing
 
 import pytest
+from mcap.writer import Writer as McapWriter
 from rosbags.typesys import Stores, get_typestore
 
-from smart_recorder import Channel, InputError, decode, post_process
+from smart_recorder import Channel, InputError, Message, Reader, decode, post_process
+from smart_recorder.bags.writer import BagWriter
+from smart_recorder.clips.sinks import fill
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.messages.layouts import same_layout
 from smart_recorder.sources import open_source
@@ -116,3 +120,103 @@ def test_layouts_are_the_same_if_the_bytes_mean_the_same(text, is_same):
         MessageType(Channel("/t", "a/msg/B", t, "ros2msg")) for t in ("float32 x\nfloat32 y\nstring[] z", text)
     )
     assert same_layout(one, other) == is_same
+
+
+def stored_under(path, type_name, definition, payloads):
+    """An MCAP file with one topic, /t, whatever its definition is worth."""
+    with path.open("wb") as file:
+        writer = McapWriter(file)
+        writer.start("ros2")
+        channel = writer.register_channel(
+            "/t", "cdr", writer.register_schema(type_name, "ros2msg", definition.encode())
+        )
+        for second, data in enumerate(payloads):
+            writer.add_message(channel, samples.at(second), data, samples.at(second))
+        writer.finish()
+    return path
+
+
+def test_humbles_bytes_are_not_copied_under_the_definition_that_a_newer_converter_stored(tmp_path):
+    humbles = CDR + struct.pack("<iII4s4f", 1, 2, 1, b"", 0.5, 0.1, 9, 2.5)
+    jazzys = get_typestore(Stores.ROS2_JAZZY).generate_msgdef(RANGE, ros_version=2)[0]
+    result = post_process(stored_under(tmp_path / "a.mcap", RANGE, jazzys, [humbles]))
+    assert "does not fit its messages; one that does is used" in result.warnings[0]
+    assert independent.decoded(result.output, "/t")[0].range == 2.5
+    assert not post_process(stored_under(tmp_path / "b.mcap", RANGE, jazzys, [humbles + bytes(4)])).warnings
+
+
+@pytest.mark.parametrize("stored", ["??", "acme/Missing part", "float64[9] too_many"])
+def test_a_useless_stored_definition_is_named_and_gives_way_to_the_users(tmp_path, stored):
+    path = stored_under(tmp_path / "a.mcap", "acme/msg/Speed", stored, [SPEED])
+    done = run("verify", path)
+    assert done.returncode == 0 and done.stderr.startswith("warning: ") and "/t " in done.stderr
+    (message,) = Reader(path, definitions=put(tmp_path / "types", {"Speed.msg": TEXT})).messages()
+    assert decode(message).speed == 7.5
+
+
+def test_info_names_a_topic_that_cannot_be_decoded(tmp_path):
+    path = humble_bag(tmp_path / "a.db3", "acme/msg/Speed", [SPEED])
+    done = run("info", path)
+    assert done.returncode == 0 and "/t cannot be decoded: acme/msg/Speed has no known CDR definition" in done.stderr
+    assert list(json.loads(run("info", path, "--json").stdout)["undecodable"]) == ["/t"]
+    assert not run("info", path, "--definitions", put(tmp_path / "types", {"Speed.msg": TEXT})).stderr
+
+
+def test_the_folders_reach_the_python_api_and_a_dask_cluster(tmp_path):
+    path, types = humble_bag(tmp_path / "a.db3", "acme/msg/Speed", [SPEED]), put(tmp_path / "t", {"Speed.msg": TEXT})
+    assert independent.decoded(post_process(path, definitions=[str(types)]).output, "/t")[0].speed == 7.5
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        flags = "--scheduler", cluster.scheduler_address, "--definitions", types
+        assert run("post_process", path, "-o", tmp_path / "out", *flags).returncode == 0
+    assert independent.decoded(tmp_path / "out/a.db3", "/t")[0].speed == 7.5
+
+
+@pytest.mark.parametrize("name", ["v8_mcap_service_events", "v8_sqlite_service_events"])
+def test_real_service_events_are_decoded(data, name):
+    events = [decode(message) for message in Reader(data / "bags" / name).messages("/test_service1/_service_event")]
+    assert [(event.info.event_type, len(event.request), len(event.response)) for event in events] == [
+        (0, 1, 0),
+        (3, 0, 1),
+    ] * 2
+
+
+LINE = "=" * 80
+ASK = "Part a\n---\nfloat64 speed\n"
+ASK_IDL = "module acme { module srv { struct Ask_Request { int8 a; }; struct Ask_Response { double speed; }; }; };"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (f"{ASK}\n{LINE}\nMSG: acme/Part\nint8 b\n", "ros2msg"),
+        (f"{LINE}\nSRV: acme/srv/Ask\n{ASK}\n{LINE}\nMSG: acme/Part\nint8 b\n".replace("\n", "\r\n"), "ros2msg"),
+        ("---\nfloat64 speed", "ros2msg"),
+        (f"{LINE}\nIDL: acme/srv/Ask\n{ASK_IDL}", "ros2idl"),
+    ],
+)
+def test_a_service_event_is_decoded_from_the_file_that_rosbag2_stores(text, encoding):
+    layout = MessageType(Channel("/ask/_service_event", "acme/srv/Ask_Event", text, encoding))
+    event = layout.decode(data := CDR + struct.pack("<B31xqIId", 2, 41, 0, 1, 7.5))
+    assert layout.fits(data) and (event.info.sequence_number, event.response[0].speed) == (41, 7.5)
+    assert layout.constants()["RESPONSE_SENT"] == event.info.event_type
+
+
+def test_feedback_is_decoded_from_the_action_file_that_rosbag2_stores():
+    text = f"{LINE}\nACTION: acme/action/Go\nint8 a\n---\n---\nfloat64 speed\n"
+    layout = MessageType(Channel("/go/_action/feedback", "acme/action/Go_FeedbackMessage", text, "ros2msg"))
+    assert layout.decode(CDR + struct.pack("<16xd", 7.5)).feedback.speed == 7.5
+
+
+@pytest.mark.parametrize(
+    ("type_name", "definition", "is_cut"),
+    [("acme/msg/Odom", "", False), ("acme/msg/Odom", "??", False), ("acme/msg/Odom", "float64 other", True)],
+)
+def test_nothing_is_cut_if_a_default_trigger_cannot_decode_its_topic(tmp_path, type_name, definition, is_cut):
+    writer = BagWriter(tmp_path / "bag", "bag")
+    odom, large = Channel("/odom", type_name, definition, "ros2msg"), Channel("/blob", "acme/msg/Blob")
+    fill(writer, [odom, large], [Message(odom, 1, SPEED, 1), Message(large, 2, CDR + bytes(50_000), 2)])
+    result = post_process(tmp_path / "bag")
+    assert result.topics["/blob"].kept_messages == (0 if is_cut else 1)
+    assert any("events on /odom cannot be seen" in line for line in result.warnings) != is_cut
