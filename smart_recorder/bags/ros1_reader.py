@@ -111,6 +111,8 @@ class Ros1Reader(Storage):
             qos=(LATCHED,) if fields.get(b"latching") == b"1" else (),
             serialization="ros1",
         )
+        if fields.get(b"callerid"):
+            self.note_not_kept("the caller ids of ROS 1 publishers are left out")
         self._channels.setdefault(record.number(b"conn"), channel)
         return True
 

@@ -70,6 +70,10 @@ def test_a_type_unlike_its_ros2_namesake_keeps_its_own_fields(tmp_path):
     assert any("ROS 1 fields of sensor_msgs/msg/Range" in line for line in open_source(path).not_kept)
 
 
+def test_caller_ids_are_named_as_not_kept(data):
+    assert any("caller ids" in line for line in open_source(data / "small_topics/laser_scan.bag").not_kept)
+
+
 def test_a_damaged_array_length_is_refused_at_once(tmp_path):
     source = open_source(ros1.write_bag(tmp_path / "in", [bytes(4), b"\xff" * 4], "geometry_msgs/msg/Polygon"))
     assert len(list(source.messages())) == len(source.damage) == 1
