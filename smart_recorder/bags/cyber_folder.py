@@ -6,8 +6,7 @@ from pathlib import Path
 
 from smart_recorder.bags.cyber_layout import RECORD_NAME, SECTION, is_record
 from smart_recorder.bags.formats import open_storage
-from smart_recorder.bags.storage import Joined, Storage
-from smart_recorder.core.errors import InputError
+from smart_recorder.bags.storage import Joined, Storage, open_each
 
 
 def record_files(folder: Path) -> list[Path]:
@@ -16,15 +15,8 @@ def record_files(folder: Path) -> list[Path]:
 
 def open_records(folder: Path) -> Storage:
     paths = record_files(folder)
-    parts, unreadable = [], []
-    for path in paths:
-        try:
-            parts.append(open_storage(path))
-        except InputError as error:
-            unreadable.append(str(error))
-    if not parts:
-        raise InputError(unreadable[0])
-    records = Joined(folder, parts)
+    parts, unreadable = open_each(paths, open_storage)
+    records = Joined(folder, list(parts.values()))
     records.damage += [*unreadable, *_missing(paths), *_passed_over(folder, paths)]
     return records
 

@@ -14,7 +14,7 @@ from smart_recorder.bags.formats import open_storage
 from smart_recorder.bags.listed_qos import with_listed_qos
 from smart_recorder.bags.mcap_reader import McapReader
 from smart_recorder.bags.plugin import DRAFT_SUFFIX
-from smart_recorder.bags.storage import Joined, Storage
+from smart_recorder.bags.storage import Joined, Storage, open_each
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Channel, Message
@@ -106,14 +106,9 @@ def open_folder(folder: Path) -> Storage:
         notes.append(f"{folder / metadata.FILE_NAME}: it is not rosbag2 metadata, and was ignored")
         listed, topics, storage, total, expected = set(), [], "", 0, Counter()
     paths, missing = _members(folder, listed)
-    parts, unreadable = {}, []
-    for path in paths:
-        try:
-            parts[path] = with_listed_qos(open_bare(path, storage, topics), topics)
-        except InputError as error:
-            unreadable.append(str(error))
+    parts, unreadable = open_each(paths, lambda path: with_listed_qos(open_bare(path, storage, topics), topics))
     if not parts:
-        raise InputError(unreadable[0] if unreadable else f"{folder} holds no storage files")
+        raise InputError(f"{folder} holds no storage files")
     bag = _Bag(folder, list(parts.values()))
     names = {path.name.removesuffix(".zstd") for path in listed}
     counted = [part for path, part in parts.items() if path.name.removesuffix(".zstd") in names]

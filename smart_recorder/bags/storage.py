@@ -196,3 +196,16 @@ class Joined(Storage):
 
     def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         return (size for part in self.parts for size in part.sizes(exact=exact))
+
+
+def open_each(paths: Iterable[Path], open_file: Callable[[Path], Storage]) -> tuple[dict[Path, Storage], list[str]]:
+    """The files that open, and a line for each of the others. Raises InputError if there are only those."""
+    parts, unreadable = {}, []
+    for path in paths:
+        try:
+            parts[path] = open_file(path)
+        except InputError as error:
+            unreadable.append(str(error))
+    if unreadable and not parts:
+        raise InputError(unreadable[0])
+    return parts, unreadable

@@ -5,7 +5,7 @@ from pathlib import Path
 from smart_recorder.bags import metadata
 from smart_recorder.bags.cyber_folder import open_records, record_files
 from smart_recorder.bags.reader import open_bare, open_folder, storage_files
-from smart_recorder.bags.storage import Joined, Storage, selecting
+from smart_recorder.bags.storage import Joined, Storage, open_each, selecting
 from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.clocks import Clock, SensorClocks, stored_clocks
 from smart_recorder.hyperframe.layout import RECORD_MAGIC
@@ -93,15 +93,8 @@ def _open_container(path: Path, span: tuple[int, int] | None = None) -> Storage:
 def _open_ros1_bags(folder: Path, paths: list[Path]) -> Storage:
     """`rosbag reindex` leaves the damaged original beside its work, as `x.orig.bag`."""
     originals = [p for p in paths if p.name.endswith(".orig.bag") and folder / f"{p.name[:-9]}.bag" in paths]
-    parts, unreadable = [], []
-    for path in (path for path in paths if path not in originals):
-        try:
-            parts.append(open_bare(path))
-        except InputError as error:
-            unreadable.append(str(error))
-    if not parts:
-        raise InputError(unreadable[0])
-    source = Joined(folder, parts)
+    parts, unreadable = open_each((path for path in paths if path not in originals), open_bare)
+    source = Joined(folder, list(parts.values()))
     source.damage += unreadable
     for path in originals:
         source.note_not_kept(f"{path} is not read, since it is the backup of the bag beside it")
