@@ -4,7 +4,7 @@ import itertools
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from rclpy.node import Node
@@ -18,7 +18,7 @@ from smart_recorder.nodes.context import own_name, ros_node, wants_sim_time
 from smart_recorder.nodes.polling import LONGEST_WAIT, poll, spinning
 from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.recorder.arrivals import waiting_times
-from smart_recorder.recorder.stalls import StallDetector
+from smart_recorder.recorder.stalls import CLOCK_CATCH_UP, StallDetector
 from smart_recorder.spool.timeline import SimTimeline, WallTimeline, read_clocks
 from smart_recorder.triggers.engine import TriggerEngine
 
@@ -34,7 +34,7 @@ class _TriggerHost:
         self._node, self._config = node, config
         self._engine = self._new_engine()
         self._timeline = SimTimeline() if use_sim_time else WallTimeline()
-        self._epoch, self._stalls = 0, StallDetector()
+        self._epoch, self._stalls, self._stalled_until = 0, StallDetector(), -1
         topics = self._engine.topics | ({CLOCK_TOPIC} if use_sim_time else set())
         self.subscriptions = Subscriptions(node, topics.__contains__)
         self._intervals = node.create_publisher(msg.Interval, own_name(node, INTERVALS_TOPIC), conversions.latched(100))
@@ -54,15 +54,18 @@ class _TriggerHost:
     def drain(self) -> None:
         reading = read_clocks()
         messages, lost, _ = self.subscriptions.drain()
-        for topic in self._engine.topics if self._stalls.check(reading, messages) else {gap.topic for gap in lost}:
-            self._engine.note_gap(topic)
+        if self._stalls.check(reading, messages):
+            self._stalled_until = reading.steady + (CLOCK_CATCH_UP if self._timeline.clock == "sim" else 0)
+        gaps = self._engine.topics if reading.steady <= self._stalled_until else {gap.topic for gap in lost}
         for stretch in self._timeline.stamp(messages, reading):
             if stretch.epoch != self._epoch and self._timeline.clock == "sim":
                 self._engine, self._epoch = self._new_engine(), stretch.epoch
             messages = list(stretch.messages)
             waits = waiting_times(messages) if self._timeline.clock == "wall" else itertools.repeat(0)
             for message, waited in zip(messages, waits, strict=False):
+                self._note_gaps(gaps)
                 self._held += self._engine.feed(message, stretch.offset, waited)
+            self._note_gaps(gaps)
             self._held += self._engine.advance(stretch.end, stretch.offset)
         while self._held and self._intervals.get_subscription_count():
             self._intervals.publish(conversions.interval(self._held.popleft()))
@@ -85,6 +88,11 @@ class _TriggerHost:
         values += [KeyValue(key="note", value=text) for text in notes.values()]
         level = DiagnosticStatus.STALE if stopped else DiagnosticStatus.WARN if values else DiagnosticStatus.OK
         self._status.publish(DiagnosticStatus(name=self._node.get_name(), level=level, values=values))
+
+    def _note_gaps(self, topics: Iterable[str]) -> None:
+        """Needed before each step in time, since a gap may lie between any two of the messages that were taken."""
+        for topic in topics:
+            self._engine.note_gap(topic)
 
     def _new_engine(self) -> TriggerEngine:
         return TriggerEngine(self._config.triggers, max_backward_time=self._config.max_backward_time)

@@ -19,7 +19,7 @@ from smart_recorder.hyperframe.windows import Windower
 from smart_recorder.recorder.arrivals import Intake, Shortfall
 from smart_recorder.recorder.counters import Counters
 from smart_recorder.recorder.packer import Packer
-from smart_recorder.recorder.stalls import StallDetector
+from smart_recorder.recorder.stalls import CLOCK_CATCH_UP, StallDetector
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Segment, Spool
 from smart_recorder.spool.timeline import Reading, SimTimeline, WallTimeline
@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 
 # Under a light load, the cost is that of each window and not of its bytes, so windows are made longer.
 _LIGHT_BYTES, _LIGHT_PERIOD = 500_000, 0.5
-_CLOCK_CATCH_UP = SECOND  # after a stall, sim time jumps as the delayed /clock messages come in
 
 
 class Graph(NamedTuple):
@@ -116,7 +115,7 @@ class Session:
             self.counters.missed(lost.topic, span, lost=lost.messages)
         if stall := self.stalls.check(reading, taken):
             self._stall_note = f"the recorder stood still for {stall / SECOND:.1f} s, so messages are missing or late"
-            self._stalled_until = reading.steady + (_CLOCK_CATCH_UP if self.timeline.clock == "sim" else 0)
+            self._stalled_until = reading.steady + (CLOCK_CATCH_UP if self.timeline.clock == "sim" else 0)
             log.warning(self._stall_note)
         for stretch in self.timeline.stamp(taken, reading):
             self._add_stretch(stretch, reading)

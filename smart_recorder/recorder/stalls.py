@@ -7,6 +7,8 @@ from smart_recorder.core.model import Message
 from smart_recorder.core.units import SECOND
 from smart_recorder.spool.timeline import Reading
 
+CLOCK_CATCH_UP = SECOND  # after a stall, sim time jumps as the delayed /clock messages come in
+
 _SHORTEST_STALL = SECOND // 2
 
 

@@ -1,15 +1,19 @@
 import os
 import signal
+import time
 
 import pytest
 
-from support import SECOND, independent, wait_for
+from support import COMMAND, SECOND, independent, wait_for
 
 pytest.importorskip("rclpy")
 
 from sensor_msgs.msg import Image
 from std_msgs.msg import Int32
 
+from smart_recorder.msg import Interval
+
+from support.bench import write_config
 from support.robot import BEST_EFFORT, LATCHED, RELIABLE, Robot, text, texts
 
 
@@ -104,6 +108,22 @@ def test_what_never_arrived_is_counted_as_lost(robot):
     lost = robot.counts("/image").lost
     recorder.stop()
     assert independent.clip_json(*independent.clips(robot.output))["topics"]["/image"]["lost"] == lost > 0
+
+
+def test_a_trigger_node_that_stood_still_does_not_take_that_for_silence(robot):
+    config = write_config(robot.folder, "triggers: [{type: silence, topic: /count, timeout: 1}]")
+    trigger = robot.start(*COMMAND, "trigger", "--config", config)
+    intervals = robot.listen(Interval, "/smart_recorder/intervals")
+    sent, stop = robot.count_up("/count", period=0.005)  # so that some are waiting to be taken when it stops
+    wait_for(lambda: len(sent) > 110, "the trigger to see the topic")
+    trigger.popen.send_signal(signal.SIGSTOP)
+    stopped = time.time_ns()
+    wait_for(lambda: sent[-1] > stopped + 3 * SECOND // 2, "the timeout to pass")
+    trigger.popen.send_signal(signal.SIGCONT)
+    wait_for(lambda: sent[-1] > stopped + 2 * SECOND, "more messages")
+    stop()
+    wait_for(lambda: intervals, "the true silence")
+    assert intervals[0].time.sec * SECOND + intervals[0].time.nanosec >= sent[-1] + SECOND
 
 
 def test_nonsense_intervals_are_refused_or_bounded_and_close_events_keep_their_pre_roll(robot):
