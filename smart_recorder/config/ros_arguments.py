@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import yaml
 
 from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.spelling import nearest
 from smart_recorder.core.topics import ABSOLUTE_NAME, ESSENTIAL_TOPICS, NAMESPACE, robot_namespace
 
 PARAMETERS = ("config", "output", "spool_dir", "use_sim_time")
@@ -62,22 +63,46 @@ class RosArguments:
 
     def parameters(self, *nodes: str) -> dict[str, str]:
         """Ours, as text. They hold for the whole recording, so one that is set for any of these nodes counts."""
-        renamed = [rule.value for rule in self._rules if rule.name in _NODE_NAME_RULES]
-        names = [*nodes, *renamed]
-        robot = self.namespace or ""
-        group = robot + NAMESPACE
-        paths = [group, *(f"{namespace}/{name}" for namespace in (group, robot) for name in names)]
-        values: dict[str, Any] = {}
-        for flag, text in self._options:
-            if flag == "--params-file":
-                values |= _read_parameters(Path(text), paths)
-            elif flag == "--param" and (rule := _rule(text)).name in PARAMETERS and rule.node in (None, *names):
-                values[rule.name] = _parse(rule.value, f"the parameter {rule.name}")
+        values, _ = self._given(nodes)
         ours = {name: values[name] for name in PARAMETERS if name in values}
         for name, value in ours.items():
             if not isinstance(value, str):
                 raise InputError(f"the parameter {name} must be a single value, not a list or mapping")
         return ours
+
+    def unused_parameters(self, nodes: Sequence[str], config_keys: Collection[str]) -> list[str]:
+        """A sentence for each that seems meant for us. Others pass in silence, as a launch gives some to all nodes."""
+        values, elsewhere = self._given(nodes)
+        node = f"{self.namespace or ''}{NAMESPACE}/{nodes[0]}"
+        causes = {name: f"it is set for another node than {node}" for name in PARAMETERS if name in elsewhere}
+        for name in values:
+            if name in PARAMETERS:
+                causes.pop(name, None)
+            elif name.partition(".")[0] in config_keys:
+                causes[name] = "set it in the config"
+            elif near := nearest(name, PARAMETERS):
+                causes[name] = f"the nearest is '{near}'"
+        return [f"the parameter '{name}' is not used; {cause}" for name, cause in causes.items()]
+
+    def _given(self, nodes: Sequence[str]) -> tuple[dict[str, Any], set[str]]:
+        """Every parameter for these nodes, and the names of those for other nodes of smart_recorder."""
+        names = [*nodes, *(rule.value for rule in self._rules if rule.name in _NODE_NAME_RULES)]
+        robot = self.namespace or ""
+        group = robot + NAMESPACE
+        paths = [group, *(f"{namespace}/{name}" for namespace in (group, robot) for name in names)]
+        values: dict[str, Any] = {}
+        elsewhere: set[str] = set()
+        for flag, text in self._options:
+            if flag == "--params-file":
+                for pattern, section in _read_sections(Path(text)):
+                    if any(re.fullmatch(pattern, path) for path in paths):
+                        values |= section
+                    elif NAMESPACE in pattern:
+                        elsewhere.update(section)
+            elif flag == "--param" and (rule := _rule(text)).node in (None, *names):
+                is_ours = rule.name in PARAMETERS
+                values[rule.name] = _parse(rule.value, f"the parameter {rule.name}") if is_ours else rule.value
+        return values, elsewhere
 
 
 def namespace_arguments(namespace: str) -> list[str]:
@@ -138,13 +163,8 @@ def _parse(content: str | bytes, what: str) -> Any:
         raise InputError(f"{what} is not valid YAML: {' '.join(str(error).split())}") from None
 
 
-def _read_parameters(path: Path, node_paths: Sequence[str]) -> dict[str, Any]:
-    document = _parse(files.read_small(path, "the parameter file"), str(path))
-    values: dict[str, Any] = {}
-    for pattern, section in _sections(document, "", path):
-        if any(re.fullmatch(pattern, node_path) for node_path in node_paths):
-            values |= section
-    return values
+def _read_sections(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    return _sections(_parse(files.read_small(path, "the parameter file"), str(path)), "", path)
 
 
 def _sections(tree: Any, pattern: str, path: Path, depth: int = 0) -> Iterator[tuple[str, dict[str, Any]]]:

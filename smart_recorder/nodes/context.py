@@ -47,7 +47,8 @@ def ros_node(name: str, ros_arguments: Sequence[str] = ()) -> Iterator[tuple[Nod
         try:
             rclpy.init(args=[name, *ros_arguments], signal_handler_options=SignalHandlerOptions.NO)
         except RuntimeError as error:
-            raise InputError(f"ROS cannot start: {error}") from None
+            is_unknown = type(error).__name__ == "UnknownROSArgsError"  # rclpy does not export it
+            raise InputError(f"ROS cannot start: {'it does not know the arguments ' * is_unknown}{error}") from None
         # A node's own rules come before those of the process.
         node = Node(name, cli_args=["--ros-args", *(word for rule in own_rules for word in ("-r", rule))])
     _declare_read_only(node, parameters)

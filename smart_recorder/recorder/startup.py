@@ -1,5 +1,6 @@
 """What happens before anything is recorded, the same under both launchers."""
 
+import logging
 import os
 import secrets
 import shutil
@@ -22,6 +23,8 @@ from smart_recorder.recorder.restarts import NODES
 from smart_recorder.recorder.static_info import read_config_files
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.udp.sockets import open_socket
+
+log = logging.getLogger(__name__)
 
 DEFAULT_OUTPUT = "recordings"
 
@@ -123,6 +126,8 @@ class Launch:
     ) -> None:
         self.config = overrides.apply(load_config(config_source))
         recording_remaps(ros_arguments, self.config)  # each node applies them to the saved config
+        for warning in RosArguments(ros_arguments).unused_parameters(NODES, options.option_names(Config)):
+            log.warning(warning)
         self.output = prepare_output(self.config, root)
         self.output.lock("launcher", "recorder", "restorer").close()
         for source_socket in [open_socket(entry) for entry in self.config.udp]:

@@ -4,6 +4,8 @@ from smart_recorder import InputError, load_config
 from smart_recorder.config.loader import dump_config, parse_config
 from smart_recorder.config.names import resolve_names
 from smart_recorder.config.ros_arguments import RosArguments, group_arguments, parameter_arguments
+from smart_recorder.config.schema import Config
+from smart_recorder.core.options import option_names
 from smart_recorder.recorder.restarts import NODES
 from smart_recorder.recorder.startup import Overrides, Request
 
@@ -85,6 +87,27 @@ def test_a_launch_group_and_its_parameter_file_make_the_request(tmp_path, node, 
     request = Request.of("autoware", None, Overrides(), RosArguments(group_arguments(group)))
     assert (request.config_source, request.output.name) == ("autoware", "010" if counts else "recordings")
     assert request.overrides == Overrides(use_sim_time=True, namespace="/a")
+
+
+@pytest.mark.parametrize(
+    ("words", "warning"),
+    [
+        ("-p outpt:=/data", "'outpt' is not used; the nearest is 'output'"),
+        ("-p spool.max_size:=1GB", "'spool.max_size' is not used; set it in the config"),
+        ("--params-file {}", "'output' is not used; it is set for another node than /smart_recorder/recorder"),
+        ("--params-file {} -r __ns:=/a", "'max_backward_time' is not used; set it in the config"),
+        ("--params-file {} -r __ns:=/b", ""),
+        ("-p wheel_base:=[2 -p use_sim_time:=true -p planner:triggers:=3", ""),
+    ],
+)
+def test_a_parameter_that_seems_meant_for_us_but_is_not_used_is_named(tmp_path, words, warning):
+    (path := tmp_path / "params.yaml").write_text(
+        "/a/smart_recorder/recorder: {ros__parameters: {output: a, max_backward_time: 5}}\n"
+        "/b/smart_recorder/recorder: {ros__parameters: {output: b}}\n"
+        "/planner: {ros__parameters: {config: c}}"
+    )
+    unused = ros(words.format(path)).unused_parameters(NODES, option_names(Config))
+    assert unused == [f"the parameter {warning}"] * bool(warning)
 
 
 def test_a_config_given_as_a_parameter_file_is_named_as_the_mistake(tmp_path):

@@ -45,6 +45,7 @@ def test_two_robots_in_one_domain_share_no_event(robot, tmp_path):
     config, a, b = write_config(tmp_path, CONFIG), tmp_path / "a", tmp_path / "b"
     (parameters := tmp_path / "params.yaml").write_text(f"/b/**:\n  ros__parameters: {{config: {config}}}")
     words = "-r", "__ns:=/b", "-p", f"output:={b}", "--params-file", parameters, "-r", "button:=/red", "-r", "/x:=/y"
+    words += "-p", "spol_dir:=x"
     recorders = [
         robot.start(*COMMAND, "record", "--namespace", "a", "--config", config, "-o", a),
         robot.start(*COMMAND, "record", "--ros-args", *words),
@@ -69,6 +70,7 @@ def test_two_robots_in_one_domain_share_no_event(robot, tmp_path):
         recorder.stop()
 
     assert robot.statuses == []
+    assert recorders[1].output.count("the parameter 'spol_dir' is not used") == 1
     assert (descriptions(a), descriptions(b)) == (["/a/button"], ["/red", "by hand"])
     (run_a,), (run_b,) = independent.runs(a), independent.runs(b)
     assert texts(run_b / "continuous", "/x") == ["/x"]
