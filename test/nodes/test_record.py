@@ -12,6 +12,7 @@ pytest.importorskip("rclpy")
 
 from nav_msgs.msg import Odometry
 from rclpy.duration import Duration
+from rclpy.utilities import get_rmw_implementation_identifier
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
 
@@ -109,7 +110,8 @@ def test_a_mark_is_answered_once_it_is_on_disk_and_its_clip_has_the_static_info(
         (info,) = independent.decoded(bag, "/smart_recorder/static_info")
         assert (info.vehicle.name, info.environment.temperature) == ("car-7", 21.5)
         assert (info.hardware.host_name, info.hardware.config_files[0].content) == (platform.node(), "rpm: 600")
-        assert (info.software.recorder_version, info.software.rmw) == (smart_recorder.__version__, "rmw_fastrtps_cpp")
+        assert info.software.recorder_version == smart_recorder.__version__
+        assert info.software.rmw == get_rmw_implementation_identifier()
         assert info.software.ros_distro in ("humble", "jazzy", "kilted")
         assert yaml.safe_load(info.software.recorder_config)["max_backward_time"] == 100
 

@@ -10,6 +10,7 @@ pytest.importorskip("rclpy")
 import namespaces
 from diagnostic_msgs.msg import DiagnosticStatus
 from link_cost import measure
+from rclpy.utilities import get_rmw_implementation_identifier
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 
@@ -18,7 +19,11 @@ from support.launchers import LAUNCHERS
 from support.robot import BEST_EFFORT, LATCHED, text
 from support.udp import free_port, send
 
-needs_namespaces = pytest.mark.skipif(not namespaces.are_available(), reason="network namespaces cannot be made here")
+IS_FAST_DDS = "fastrtps" in get_rmw_implementation_identifier()
+needs_namespaces = pytest.mark.skipif(
+    not (IS_FAST_DDS and namespaces.are_available()),
+    reason="needs network namespaces, and Fast DDS, by whose profile the two ends find each other",
+)
 
 
 def test_udp_packets_are_a_large_topic_like_any_other(robot):
@@ -114,7 +119,7 @@ def test_doctor_names_each_fix_and_changes_nothing(robot):
     for line in (
         "FIX  triggers: hard_brake watches /speed, which nobody publishes",
         "ok   triggers: silence watches /image",
-        "_DEFAULT_PROFILES_FILE=",
+        "_DEFAULT_PROFILES_FILE=" if IS_FAST_DDS else "ok   DDS profile:",
         "FIX  pre-roll: spool.max_size holds",
         "FIX  disk room:",
         "disk speed:",
