@@ -41,6 +41,7 @@ _SHORT_PAUSE, _LONG_PAUSE, _IDLE_PAUSE = 0.2, 1.0, 2.0
 _RETRY_PERIOD = 1.0
 _SPOOL_TIMEOUT = SECOND  # the spool's copy of an event is better, since it says which epoch the event belongs to
 _RETENTION_PERIOD = 1.0
+_CATCH_UP_TIME = 1.0
 _HOOK_TIMEOUT = 0.1
 _MAX_SUBMITTED = 10_000
 _PRESSURE_MEMORY = 15.0
@@ -106,7 +107,7 @@ class Restorer:
             self._attempt(f"list the events in {run.folder}", run.list_events, run)
         self._attempt("copy pre-roll from the RAM disk", lambda: self._secure_events(runs))
         for run in runs:
-            busy |= self._attempt(f"write {run.folder}/continuous", run.copy_small_topics, run)
+            busy |= self._attempt(f"write {run.folder}/continuous", partial(self._copy_small_topics, run), run)
         for run in runs:
             if self._attempt(f"write a clip in {run.folder}", partial(run.work_on_clips, self._deliver), run):
                 busy = True
@@ -309,6 +310,15 @@ class Restorer:
                 needs = (plan.priority for plan in plans if segment.overlaps(plan.begin, plan.end))
                 growing.append(Growing(max(needs, default=0), segment.size, "spool"))
         return growing
+
+    def _copy_small_topics(self, run: Run) -> bool:
+        """One batch, or more for a short while if pruning would otherwise remove what is still to be copied."""
+        deadline, limit = time.monotonic() + _CATCH_UP_TIME, self._config.spool.max_size or FOREVER
+        while run.copy_small_topics():
+            waiting = sum(segment.size for segment in run.segments if not run.is_restored(segment))
+            if waiting <= limit or time.monotonic() > deadline:
+                return True
+        return False
 
     def _prune(self) -> None:
         if cause := self._pruner.prune(self._runs):

@@ -85,6 +85,15 @@ def test_spool_max_size_beats_the_pins_of_the_lowest_priority_and_the_clip_says_
     assert "spool.max_size removed part of the span" in chatty["notes"]
 
 
+def test_small_topics_are_copied_before_spool_max_size_removes_them(tmp_path):
+    bench = Bench(tmp_path, "spool: {codec: none, segment_size: 20kB, max_size: 100kB}", large_size=2000)
+    bench.advance(10, restore=False)
+    bench.restorer.step()
+    assert files.size_of(bench.output.spool) <= 100_000
+    bench.stop()
+    assert ticks(independent.runs(bench.root)[0] / "continuous", "/small") == span(0.1, 10)
+
+
 def test_clips_that_an_uploader_has_emptied_no_longer_count(bench):
     retention = retention_of(bench, Output(max_size=DISK))
     retention.enforce()
