@@ -1,7 +1,7 @@
 """Channels, messages and events, as every layer knows them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -99,7 +99,7 @@ class Message(NamedTuple):
 
 @dataclass(frozen=True)
 class Event:
-    """A reason to keep every topic from `begin` to `end`, ends included."""
+    """A reason to keep the topics from `begin` to `end`, ends included."""
 
     id: str
     trigger: str
@@ -108,3 +108,6 @@ class Event:
     begin: int
     end: int
     priority: int = 0
+    # Stored ids are digests of the repr, so the fields from here on stay out of it.
+    value: float | None = field(default=None, repr=False)  # what the trigger measured
+    keep: tuple[str, ...] | None = field(default=None, repr=False)  # patterns of large topics; None keeps all

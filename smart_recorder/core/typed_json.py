@@ -20,8 +20,8 @@ def _convert(hint: Any, value: Any, name: str) -> Any:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):  # only `X | None`
         return None if value is None else _convert(arguments[0], value, name)
-    if origin is list and isinstance(value, list):
-        return [_convert(arguments[0], item, f"an item of {name}") for item in value]
+    if origin in (list, tuple) and isinstance(value, list):  # only `tuple[X, ...]`
+        return origin(_convert(arguments[0], item, f"an item of {name}") for item in value)
     if origin is dict and isinstance(value, dict):
         return {key: _convert(arguments[1], item, f"'{key}'") for key, item in value.items()}
     if dataclasses.is_dataclass(hint) and isinstance(value, dict):

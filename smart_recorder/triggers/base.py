@@ -16,6 +16,7 @@ class Firing(NamedTuple):
     description: str = ""
     time: int | None = None
     stamp: int | None = None
+    value: float | None = None  # a number to store with the event
 
 
 class Signal(NamedTuple):

@@ -1,5 +1,6 @@
 """Feeds messages and time to a set of triggers, and turns what fires into events."""
 
+import math
 import secrets
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -153,7 +154,8 @@ class TriggerEngine:
         description = trigger.description or str(firing.description)
         self._fired += 1
         content = trigger.name, description, time, begin, end, trigger.priority
-        return Event(digest(self._origin, self._checksum, self._fired, content), *content)
+        value = float(firing.value) if firing.value is not None and math.isfinite(firing.value) else None
+        return Event(digest(self._origin, self._checksum, self._fired, content), *content, value=value)
 
 
 def _layout(channel: Channel) -> tuple[str, str, str]:
