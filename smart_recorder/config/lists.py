@@ -12,39 +12,8 @@ from smart_recorder.core import options
 from smart_recorder.core.options import ReadBy, error_at
 
 _MAX_CPU = 8191
-_PATTERN_WORD = re.compile(r"(?:\[[^\[\]]*\]|[^\s,;])+")  # a comma within [] belongs to the glob
-_GLOB = re.compile(r"(?:[\w/*?.@-]|\[!?[\w,-]+\])+")
-_REGULAR_EXPRESSION = re.compile(r"\.[*?]|[\^$()|\\+{}]")
-_QUOTES = "\"'`\u2018\u2019\u201c\u201d"
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
 _SHELL_SYNTAX = re.compile(r"[|&;<>`$]")
-
-
-def _read_patterns(node: yaml.Node, what: str) -> list[str]:
-    patterns = []
-    for item in options.items(node, what):
-        if item.tag.startswith("!"):
-            raise error_at(item, f"{what} has '{item.tag}', but a pattern cannot be negated with '!'")
-        for word in _PATTERN_WORD.findall(options.convert(str, item, what)):
-            pattern = word.strip(_QUOTES)
-            if fix := _pattern_mistake(pattern):
-                raise error_at(item, f"{what} has {word!r}, which can match no topic; {fix}")
-            patterns.append(pattern)
-    return patterns
-
-
-def _pattern_mistake(pattern: str) -> str:
-    if _REGULAR_EXPRESSION.search(pattern):
-        return "write a glob such as /camera/*, not a regular expression"
-    if pattern.startswith("-"):
-        return "put a space after each dash of a list, and line the dashes up"
-    if ":" in pattern:
-        return "put each key on a line of its own, with a space after the colon"
-    if not _GLOB.fullmatch(pattern) or "//" in pattern or pattern.startswith(".") or pattern.endswith("."):
-        return "write a name such as /odom or a glob such as /camera/*"
-    if pattern.endswith("/"):
-        return f"write {pattern}* for the topics under it, or leave out the last slash for one topic"
-    return ""
 
 
 def _read_cpus(node: yaml.Node, what: str) -> list[int]:
@@ -102,7 +71,6 @@ def _exists(path: str, node: yaml.Node) -> bool:
     return os.path.exists(folder / os.path.expanduser(path))  # noqa: PTH110, PTH111 - these raise on no text
 
 
-Patterns = Annotated[tuple[str, ...], ReadBy(_read_patterns)]
 CpuList = Annotated[tuple[int, ...], ReadBy(_read_cpus)]
 Paths = Annotated[tuple[str, ...], ReadBy(_read_paths)]
 Command = Annotated[tuple[str, ...], ReadBy(_read_command)]

@@ -89,7 +89,7 @@ def _sections_with(key: str, section: Any, path: str) -> Iterator[str]:
     for name, field in options.option_names(section).items():
         if name == key:
             yield path
-        if dataclasses.is_dataclass(value := getattr(section, field.name)):
+        if dataclasses.is_dataclass(value := getattr(section, field.name)) and not hasattr(value, "from_yaml"):
             yield from _sections_with(key, value, f"{path}.{name}".lstrip("."))
 
 
@@ -111,6 +111,8 @@ def config_values(config: Config) -> dict[str, Any]:
         del values["namespace"]
     if not config.topics.include:
         del values["topics"]["include"]
+    if not config.topics.sample:
+        del values["topics"]["sample"]
     return values
 
 

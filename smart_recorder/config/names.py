@@ -36,8 +36,9 @@ def resolve_names(config: Config, namespace: str | None = None, remaps: Mapping[
             exclude=patterns(topics.exclude),
             small=patterns(topics.small),
             large=patterns(topics.large),
+            sample=topics.sample.with_patterns(pattern),
         ),
-        triggers=tuple(spec.with_topics(topic) for spec in config.triggers),
+        triggers=tuple(spec.with_topics(topic).with_kept(pattern) for spec in config.triggers),
         udp=tuple(
             replace(entry, topic=topic(entry.topic_name)) if entry.topic or prefix or rules else entry
             for entry in config.udp

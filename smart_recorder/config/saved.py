@@ -7,12 +7,12 @@ from typing import Any
 import yaml
 
 from smart_recorder.config.limits import Quota, check_min_free
-from smart_recorder.config.lists import Patterns
 from smart_recorder.config.loader import parse_config
 from smart_recorder.config.names import resolve_names
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files, options
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.patterns import Patterns
 
 log = logging.getLogger(__name__)
 

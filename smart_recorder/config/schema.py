@@ -8,9 +8,11 @@ from typing import Annotated, Literal
 
 from smart_recorder.config.apollo_channels import apollo_is_large
 from smart_recorder.config.limits import DEFAULT_MIN_FREE, Quota, SizeWithUnit
-from smart_recorder.config.lists import Command, CpuList, Paths, Patterns
+from smart_recorder.config.lists import Command, CpuList, Paths
+from smart_recorder.config.sample import SamplePeriods
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.options import NOT_A_KEY, Period, Range, Seconds, Size, Topic, relative_topic, resolve_topic
+from smart_recorder.core.patterns import Patterns
 from smart_recorder.core.topics import (
     ESSENTIAL_TOPICS,
     HYPERFRAMES_TOPIC,
@@ -63,6 +65,7 @@ class Topics:
     small: Patterns = ()
     large: Patterns = ()
     include: Patterns = ()
+    sample: SamplePeriods = field(default_factory=SamplePeriods)
     namespace: str = field(default="", metadata=NOT_A_KEY)
 
     def records(self, topic: str) -> bool:

@@ -1,10 +1,11 @@
 """What a trigger is."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-from smart_recorder.core.options import Range, Seconds, Topic
+from smart_recorder.core.options import ADDED_KEY, Range, Seconds, Topic
+from smart_recorder.core.patterns import KeptPatterns
 from smart_recorder.messages.definitions import MessageType
 
 Priority = Annotated[int, Range(-(2**31), 2**31 - 1)]
@@ -42,6 +43,7 @@ class Trigger:
     forward_time: Seconds = 10.0
     priority: Priority = 0
     cooldown: Seconds = 0.0
+    large_topics_kept: KeptPatterns | None = field(default=None, metadata={ADDED_KEY: "keep"})
 
     def __post_init__(self) -> None:
         """The place to check options and set up state."""

@@ -155,7 +155,8 @@ class TriggerEngine:
         self._fired += 1
         content = trigger.name, description, time, begin, end, trigger.priority
         value = float(firing.value) if firing.value is not None and math.isfinite(firing.value) else None
-        return Event(digest(self._origin, self._checksum, self._fired, content), *content, value=value)
+        event_id = digest(self._origin, self._checksum, self._fired, content)
+        return Event(event_id, *content, value=value, keep=trigger.large_topics_kept)
 
 
 def _layout(channel: Channel) -> tuple[str, str, str]:
@@ -171,8 +172,8 @@ def _describe(error: Exception, trigger: Trigger) -> str:
     text = str(error) if isinstance(error, InputError) else f"raised {type(error).__name__}: {error}"
     if type(trigger) in BUILT_IN.values():
         return text
-    for key, field in options.option_names(trigger).items():
-        value = None if key in options.option_names(Trigger) else getattr(trigger, field.name, None)
+    for field in options.option_names(trigger).values():
+        value = None if field.name in Trigger.__dataclass_fields__ else getattr(trigger, field.name, None)
         for item in value if isinstance(value, list | tuple) else [value]:
             if isinstance(item, str) and len(item) >= _SHORTEST_SECRET:
                 text = text.replace(item, HIDDEN)

@@ -54,6 +54,12 @@ class TriggerSpec(NamedTuple):
         values["topic"] = self.settings.topic and resolve(self.settings.topic)
         return self._replace(settings=replace(self.settings, **values))
 
+    def with_kept(self, resolve: Callable[[str], str]) -> "TriggerSpec":
+        """Resolves the patterns of `keep`."""
+        if not (kept := self.settings.large_topics_kept):
+            return self
+        return self._replace(settings=replace(self.settings, large_topics_kept=tuple(map(resolve, kept))))
+
     def build(self) -> Trigger:
         return replace(self.settings)
 
