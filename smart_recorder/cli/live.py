@@ -1,6 +1,7 @@
 """What the verbs that run nodes share."""
 
 import argparse
+import atexit
 import importlib
 import importlib.util
 import os
@@ -77,6 +78,7 @@ def stop_condition(launcher: str = "") -> Callable[[], bool]:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda number, _: received.append(number))
+            atexit.register(signal.signal, number, signal.SIG_IGN)  # Python drops its handlers before it exits
     parent = int(launcher.partition(".")[0]) if launcher else None
     return lambda: bool(received) or parent not in (None, os.getppid())
 
