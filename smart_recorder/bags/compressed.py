@@ -102,8 +102,8 @@ class CompressedMessages(Wrapper):
     def __init__(self, inner: Storage) -> None:
         super().__init__(inner.path, inner)
 
-    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        return Storage.sizes(self)
+    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+        return Storage.sizes(self, select)
 
     def messages(self, select: Select = everything) -> Iterator[Message]:
         decompressor = zstandard.ZstdDecompressor()

@@ -41,7 +41,7 @@ class CyberReader(Storage):
     def side_data(self) -> SideData:
         return self._side_data
 
-    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         return ((self._channels[n], time, size) for *_, chunk in self._chunks for n, time, _, size in _rows(chunk))
 
     def _load(self, chunk: Chunk, start: int, end: int, select: Select) -> Iterator[Message]:

@@ -36,5 +36,6 @@ class _ListedQos(Wrapper):
         for message in self._inner.messages(lambda channel, start, end: select(channels[channel], start, end)):
             yield message._replace(channel=channels[message.channel])
 
-    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        return ((self._channels[channel], time, size) for channel, time, size in self._inner.sizes(exact=exact))
+    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+        sizes = self._inner.sizes(lambda channel, start, end: select(self._channels[channel], start, end), exact=exact)
+        return ((self._channels[channel], time, size) for channel, time, size in sizes)

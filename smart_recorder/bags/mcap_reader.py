@@ -136,7 +136,7 @@ class McapReader(Storage):
             raise ValueError("its messages are large")
         return expand_chunk(head, self._stored(span, head))
 
-    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         """An index cannot tell a message from a definition behind it, so it serves only where none can stand.
 
         libmcap defines a channel once, just before its first message. We define it once, at any point before that.
@@ -144,6 +144,9 @@ class McapReader(Storage):
         is_libmcap, is_ours = self._library.startswith("libmcap"), self._library.startswith("smart_recorder")
         undefined, unseen = set(self._channels), set(self._channels)
         for span in self._spans:
+            if not any(select(self._channels[number], span.start, span.end) for number in span.channels):
+                unseen -= span.channels
+                continue
             if exact:
                 may_define = bool(span.channels & undefined) if is_libmcap else bool(undefined) or not is_ours
             else:  # a topic's first size decides its class

@@ -76,9 +76,9 @@ class SqliteReader(Storage):
                 return
         yield from batched(islice(self.messages(select), given, None))  # which reports damage, and reads past it
 
-    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         if self._salvaged is not None:
-            yield from super().sizes()
+            yield from super().sizes(select)
             return
         with closing(self._connect()) as database:
             try:

@@ -69,12 +69,13 @@ class Storage(ABC):
         """The same messages in the same order, many at a time. No batch is empty."""
         return batched(self.messages(selecting(channels, start, end)))
 
-    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         """The channel, time and size of every message; from an index where there is one.
 
         Unless `exact`, a size may include a definition that is stored behind the message, which spares reading it.
+        What `select` does not want is left out only where that saves work.
         """
-        return ((message.channel, message.time, len(message.data)) for message in self.messages())
+        return ((message.channel, message.time, len(message.data)) for message in self.messages(select))
 
     def side_data(self) -> SideData:
         """What lies beside the messages. Attachments can be read for as long as this object lives."""
@@ -119,8 +120,8 @@ class Wrapper(Storage):
     def messages(self, select: Select = everything) -> Iterator[Message]:
         yield from self._inner.messages(select)  # as a generator, it keeps a wrapper's temporary files alive
 
-    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        yield from self._inner.sizes(exact=exact)
+    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+        yield from self._inner.sizes(select, exact=exact)
 
     def side_data(self) -> SideData:
         return self._inner.side_data()
@@ -194,8 +195,8 @@ class Joined(Storage):
         for part in self.parts:
             part.check_remaining_crcs()
 
-    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        return (size for part in self.parts for size in part.sizes(exact=exact))
+    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+        return (size for part in self.parts for size in part.sizes(select, exact=exact))
 
 
 def open_each(paths: Iterable[Path], open_file: Callable[[Path], Storage]) -> tuple[dict[Path, Storage], list[str]]:

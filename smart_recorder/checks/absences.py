@@ -51,7 +51,9 @@ def _of_run(run: RunFolder) -> Absences:
         found.missing += [f"{run.path / EVENTS_FILE} lacks {_named(event)}, which has a clip" for event in unlisted]
     if not (run.path / CONTINUOUS).exists() and _kept_small_topics(run):
         found.missing.append(f"{run.path / CONTINUOUS} is gone, although small topics were kept")
-    elif (run.path / CONTINUOUS).exists() and not run.continuous_topics:
+    elif (run.path / CONTINUOUS).exists() and not any(
+        part.counts for part in run.parts if part.path.name == CONTINUOUS
+    ):
         found.expected.append("the continuous bag is empty, as it is once retention has deleted all its files")
     return found
 

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 from array import array
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +16,14 @@ from smart_recorder.checks.alignment import Series
 from smart_recorder.checks.channels import description_difference
 from smart_recorder.checks.verdict import Verdict
 from smart_recorder.clips.layout import CONTINUOUS
+from smart_recorder.clips.losses import ANY_LARGE_TOPIC
 from smart_recorder.config.schema import Topics
 from smart_recorder.core.formatting import counted
 from smart_recorder.core.model import Channel
+from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import matches
 from smart_recorder.core.units import SECOND
+from smart_recorder.sources.coverage import held_spans
 from smart_recorder.sources.run_folder import RunFolder
 
 # How long after its start a recorder may still be finding a topic, and how long before its end it may let go of one.
@@ -37,19 +41,40 @@ _NOTHING = Series(*(np.zeros(0, np.int64) for _ in Series._fields))
 
 
 class _Recording(NamedTuple):
-    """One bag. A run folder has several."""
+    """One bag, or a topic that a bag holds only in part. A run folder has several bags."""
 
     series: dict[str, Series]
     start: int
     end: int
     is_continuous: bool
+    apart: frozenset[str] = frozenset()  # the topics that are left out, or are recordings of their own
+    only: str = ""
+    is_sampled: bool = False
 
     def shifted(self, shift: int) -> "_Recording":
         series = {name: old._replace(times=old.times + shift) for name, old in self.series.items()}
-        return _Recording(series, self.start + shift, self.end + shift, self.is_continuous)
+        return self._replace(series=series, start=self.start + shift, end=self.end + shift)
+
+    def speaks_for(self, topic: str) -> bool:
+        return topic == self.only if self.only else topic not in self.apart
+
+    def split(self, held: Mapping[str, Spans]) -> Iterator["_Recording"]:
+        """Into the topics that it holds throughout, each span of each other topic, and that topic's samples."""
+        yield self._replace(series={t: s for t, s in self.series.items() if t not in held}, apart=frozenset(held))
+        for topic, spans in held.items():
+            series = self.series.get(topic, _NOTHING)
+            is_sample = np.ones(len(series.times), np.bool_)
+            for begin, end in spans:
+                is_inside = (begin <= series.times) & (series.times <= end)
+                is_sample &= ~is_inside
+                part = {topic: Series(*(column[is_inside] for column in series))}
+                yield _Recording(part, max(begin, self.start), min(end, self.end), False, only=topic)
+            if is_sample.any():
+                part = {topic: Series(*(column[is_sample] for column in series))}
+                yield _Recording(part, self.start, self.end, False, only=topic, is_sampled=True)
 
     def must_have(self, times: NDArray[np.int64]) -> NDArray[np.bool_]:
-        return (self.start + _FINDING <= times) & (times <= self.end - _LEAVING)
+        return (self.start + _FINDING <= times) & (times <= self.end - _LEAVING) & (not self.is_sampled)
 
 
 class _Side:
@@ -59,7 +84,10 @@ class _Side:
         self.name = name
         self.large: set[str] = set()
         self.foreign_diagnostics = False
-        self.recordings = [self._digest(part) for part in (source.parts if isinstance(source, RunFolder) else [source])]
+        self.recordings: list[_Recording] = []
+        for bag in source.parts if isinstance(source, RunFolder) else [source]:
+            held = held_spans(bag)
+            self.recordings += self._digest(bag).split({} if ANY_LARGE_TOPIC in held else held)
         self.totals: Counter[str] = Counter()
         for recording in self.recordings:
             self.totals.update({topic: len(series.times) for topic, series in recording.series.items()})
@@ -126,6 +154,8 @@ class _Comparison:
             if max(a.start, b.start) > min(a.end, b.end):
                 continue
             for topic in sorted((a.series.keys() | b.series.keys()).difference(ignored)):
+                if not (a.speaks_for(topic) and b.speaks_for(topic)):
+                    continue
                 is_large = topic in self._a.large or topic in self._b.large
                 if is_large and any(bag.is_continuous and topic not in bag.series for bag in (a, b)):
                     continue
@@ -167,7 +197,7 @@ class _Comparison:
         required = b.must_have(left.times), a.must_have(right.times)
         if alignment.differ_in_trailing_zeros(left, right):
             self._differ(topic, int(left.times[0]), "payloads differ in their trailing zeros, and not by padding")
-        if topic in self._shared:
+        if topic in self._shared or a.is_sampled or b.is_sampled:
             paired = alignment.found_in(left, right, required[0]), alignment.found_in(right, left, required[1])
         else:
             in_a, in_b, length, agreeing = overlap = alignment.align(left, right)
@@ -183,7 +213,7 @@ class _Comparison:
         for name, series, found, needed in zip("AB", (left, right), paired, required, strict=True):
             if (needed & ~found).any():
                 self._differ(topic, int(series.times[needed & ~found][0]), f"only {name} has this message")
-            else:
+            elif not (a.is_sampled or b.is_sampled):
                 self._judge_unpaired(topic, name, series.times[~found], int(found.sum()), span)
         return paired
 

@@ -13,6 +13,7 @@ from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.units import SECOND
 from smart_recorder.sources import open_source, unread_segments
+from smart_recorder.sources.coverage import held_spans
 
 _MAX_LISTED = 5
 
@@ -61,7 +62,7 @@ def _check(source: Storage, *, strict: bool) -> int:
     source.check_remaining_crcs()
     source.damage += unread_segments(source.path)
     absences = find_absences(source)
-    has_doubts = False
+    has_doubts, held = False, held_spans(source)
 
     def listed(places: list[str]) -> str:
         return ", ".join(places[:_MAX_LISTED]) + (", ..." if len(places) > _MAX_LISTED else "")
@@ -70,6 +71,7 @@ def _check(source: Storage, *, strict: bool) -> int:
         gaps = [
             f"{(begin - source.start) / SECOND:.3f} to {(end - source.start) / SECOND:.3f} s"
             for begin, end in times.gaps()
+            if name not in held or held[name].covers(begin, end)  # or the gap was meant
         ]
         backwards = [f"{(time - source.start) / SECOND:.3f} s" for time in times.backward_stamps()]
         doubts = [

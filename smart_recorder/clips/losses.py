@@ -1,13 +1,16 @@
 """What a recording is known to lack, and where. A clip that touches any of it is not complete."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from smart_recorder.core.errors import DamageError
+from smart_recorder.core.spans import Spans
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.records import RecordType
 from smart_recorder.hyperframe.segment_reader import SegmentReader
+
+ANY_LARGE_TOPIC = "*"
 
 _GAP = SECOND // 1000
 
@@ -27,14 +30,20 @@ class Loss:
     topics: dict[str, TopicLoss] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     held_back: dict[str, int] = field(default_factory=dict)  # messages that were sent in this time, and came at its end
+    about: dict[str, list[str]] = field(default_factory=dict)  # for a note that concerns only some topics, which ones
 
     def touches(self, begin: int, end: int) -> bool:
         return self.begin <= end and begin <= self.end
 
-    def notes_for(self, end: int) -> list[str]:
-        """For a clip that ends at `end`. Late messages are missing only if they came after that."""
-        late = sorted(self.held_back) if end < self.end else []
-        return self.notes + [f"DDS held back messages of {topic} until after the span's end" for topic in late]
+    def notes_for(self, kept: Callable[[str], Spans]) -> list[str]:
+        """For a clip that keeps each topic in these spans. Late messages are missing only if they came after one."""
+
+        def concerns(topic: str) -> bool:
+            return kept(topic).touches(self.begin, self.end)
+
+        notes = [note for note in self.notes if note not in self.about or any(map(concerns, self.about[note]))]
+        late = [t for t in sorted(self.held_back) if any(self.begin <= end < self.end for _, end in kept(t))]
+        return notes + [f"DDS held back messages of {topic} until after the span's end" for topic in late]
 
 
 def spool_losses(segments: Sequence[SegmentReader]) -> Iterator[Loss]:

@@ -17,6 +17,11 @@ class Span:
     end: int
 
 
+@dataclass
+class KeptSpan(Span):
+    latched_copies: int = 0  # at its begin
+
+
 @dataclass(kw_only=True)
 class TopicReport:
     received: int = 0
@@ -43,6 +48,8 @@ class Manifest:
     priority: int
     events: list[Event]
     topics: dict[str, TopicReport]
+    left_out: list[str] = field(default_factory=list)
+    kept_spans: dict[str, list[KeptSpan]] = field(default_factory=dict)
     files: list[str]
 
 

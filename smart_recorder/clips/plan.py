@@ -36,6 +36,10 @@ class ClipPlan:
         return [steady.event for steady in self.steady_events]
 
     @property
+    def keeps_all(self) -> bool:
+        return all(steady.event.keep is None for steady in self.steady_events)
+
+    @property
     def priority(self) -> int:
         return max(event.priority for event in self.events)
 

@@ -1,17 +1,21 @@
 """Writes one clip, live or offline: its messages, and the manifest that says what it holds."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from operator import attrgetter
 from pathlib import Path
 
-from smart_recorder.clips.losses import Loss
-from smart_recorder.clips.manifest import Manifest, Span, TopicReport, write_manifest
+from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss
+from smart_recorder.clips.manifest import KeptSpan, Manifest, Span, TopicReport, write_manifest
 from smart_recorder.clips.plan import ClipPlan
-from smart_recorder.clips.selection import retimed
+from smart_recorder.clips.selection import Selection, retimed
 from smart_recorder.clips.sinks import Sink, open_sink
 from smart_recorder.config.schema import Output
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.spans import Spans
 from smart_recorder.core.units import SECOND
 from smart_recorder.spool.folders import unused_name, utc_name
 
@@ -26,6 +30,7 @@ class Recording:
     losses: Callable[[], Iterable[Loss]]  # asked last, since reading can find more
     offsets: tuple[int, int] = (0, 0)  # of steady time, at the clip's start and at its end
     write_side_data: Callable[[Sink], None] | None = None
+    absent_large_topics: Collection[str] = ()  # those that an earlier cut has left without a channel
 
 
 def clip_name(plan: ClipPlan, is_taken: Callable[[str], bool]) -> str:
@@ -37,20 +42,28 @@ def clip_name(plan: ClipPlan, is_taken: Callable[[str], bool]) -> str:
 class ClipWriter:
     """The clip takes its name from its folder."""
 
-    def __init__(self, folder: Path, plan: ClipPlan, recording: Recording, output: Output) -> None:
+    def __init__(
+        self, folder: Path, plan: ClipPlan, selection: Selection, recording: Recording, output: Output
+    ) -> None:
         self.is_complete = False
         self._folder, self._plan, self._recording = folder, plan, recording
         self._sink = open_sink(folder, folder.name, output)
+        self._selection = selection
         self._topics: dict[str, TopicReport] = {}
+        self._channels: dict[str, Channel] = {}
+        self._copies: Counter[tuple[str, int]] = Counter()  # by topic, and by the steady time that they lead in to
+        self._copy_times: dict[int, int] = {}
         begin, end = max(plan.begin, recording.begin), min(plan.end, recording.end)
         self._covered = Span(begin - recording.offsets[0], end - recording.offsets[1]) if begin <= end else None
 
     def start(self, lead_in: Sequence[Message]) -> None:
         if self._recording.write_side_data:
             self._recording.write_side_data(self._sink)
-        for message in retimed(lead_in, self._covered.begin if self._covered else self._plan.events[0].begin):
-            self._sink.write(message)
-            self._report(message.channel).latched_copies += 1
+        self._copy(lead_in, self._plan.begin, self._covered.begin if self._covered else self._plan.events[0].begin)
+
+    def resume(self, lead_in: Sequence[Message], time: int, offset: int) -> None:
+        if self._covered and time <= self._recording.end:
+            self._copy(lead_in, time, time - offset if time > self._recording.begin else self._covered.begin)
 
     def write(self, message: Message) -> None:
         self._sink.write(message)
@@ -63,16 +76,21 @@ class ClipWriter:
 
     def finish(self) -> None:
         plan = self._plan
-        for channel in self._recording.channels:
-            if channel.topic not in self._topics:  # it was silent, which is not the same as absent
+        # Live, a topic passes for small until its first message.
+        for channel in sorted(self._recording.channels, key=attrgetter("large"), reverse=True):
+            self._channels.setdefault(channel.topic, channel)
+        limits = {topic: self._selection.limits(plan, channel) for topic, channel in self._channels.items()}
+        limited = {topic: spans for topic, spans in sorted(limits.items()) if spans is not None}
+        left_out = [topic for topic, spans in limited.items() if not spans]
+        for topic, channel in self._channels.items():
+            if topic not in self._topics and topic not in left_out:  # it was silent, which is not the same as absent
                 self._sink.add_channel(channel)
                 self._report(channel)
         self._sink.close()
         losses = [loss for loss in self._recording.losses() if loss.touches(plan.begin, plan.end)]
-        self._count(losses)
-        notes = list(
-            dict.fromkeys([*self._shortfall(), *(note for loss in losses for note in loss.notes_for(plan.end))])
-        )
+        kept = cache(self._kept)
+        self._count(losses, kept)
+        notes = list(dict.fromkeys([*self._shortfall(), *(note for loss in losses for note in loss.notes_for(kept))]))
         self.is_complete = not notes and not any(report.dropped or report.lost for report in self._topics.values())
         offset = plan.steady_events[0].offset
         manifest = Manifest(
@@ -86,6 +104,8 @@ class ClipWriter:
             priority=plan.priority,
             events=plan.events,
             topics=dict(sorted(self._topics.items())),
+            left_out=left_out,
+            kept_spans={topic: self._listed(topic, spans, offset) for topic, spans in limited.items() if spans},
             files=sorted(path.name for path in self._folder.iterdir()),
         )
         write_manifest(self._folder, manifest)
@@ -93,17 +113,45 @@ class ClipWriter:
     def abort(self) -> None:
         self._sink.abort()
 
+    def _copy(self, lead_in: Sequence[Message], begin: int, time: int) -> None:
+        self._copy_times[begin] = time
+        for message in retimed(lead_in, time):
+            self._sink.write(message)
+            self._report(message.channel).latched_copies += 1
+            self._copies[message.channel.topic, begin] += 1
+
+    def _listed(self, topic: str, spans: Spans, offset: int) -> list[KeptSpan]:
+        """A span with latched copies begins at their time, by which a reader tells them from originals."""
+        listed = []
+        for begin, end in spans:
+            copies = self._copies[topic, begin]
+            listed.append(KeptSpan(self._copy_times[begin] if copies else begin - offset, end - offset, copies))
+        return listed
+
+    def _kept(self, topic: str) -> Spans:
+        """When a loss on this topic is a loss to the clip. One of unknown class may be small."""
+        plan, limits = self._plan, None
+        if topic == ANY_LARGE_TOPIC:
+            limits = Spans((steady.begin, steady.end) for steady in plan.steady_events if steady.event.keep != ())
+        elif topic in self._channels:
+            limits = self._selection.limits(plan, self._channels[topic])
+        elif topic in self._recording.absent_large_topics:
+            limits = self._selection.limits_of_large(plan, topic)
+        return Spans([(plan.begin, plan.end)]) if limits is None else limits
+
     def _report(self, channel: Channel) -> TopicReport:
         if channel.topic not in self._topics:
             self._topics[channel.topic] = TopicReport(type=channel.type)
+            self._channels.setdefault(channel.topic, channel)
         return self._topics[channel.topic]
 
-    def _count(self, losses: Iterable[Loss]) -> None:
+    def _count(self, losses: Iterable[Loss], kept: Callable[[str], Spans]) -> None:
         for loss in losses:
             for topic, counts in loss.topics.items():
-                report = self._topics.setdefault(topic, TopicReport())
-                report.dropped += counts.dropped
-                report.lost += counts.lost
+                if kept(topic).touches(loss.begin, loss.end):
+                    report = self._topics.setdefault(topic, TopicReport())
+                    report.dropped += counts.dropped
+                    report.lost += counts.lost
         for report in self._topics.values():
             report.received = report.kept + report.dropped
 

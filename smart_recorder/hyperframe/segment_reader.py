@@ -153,10 +153,14 @@ class SegmentReader:
                         messages,
                     )
 
-    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+    def sizes(
+        self, select: Callable[[Channel, int, int], bool] = lambda *_: True
+    ) -> Iterator[tuple[Channel, int, int]]:
         """The channel, time and size of each message that has a sound header. Large ones are not decoded."""
         with self._open() as source:
-            for entry in (entry for frame in self.frames for entry in frame.entries):
+            for frame, entry in ((f, entry) for f in self.frames for entry in f.entries):
+                if entry.channel in self.channels and not select(self.channels[entry.channel], frame.start, frame.end):
+                    continue
                 with suppress(DamageError):
                     if entry.messages == 1:
                         header = self._scanner.peek(source, entry)

@@ -1,51 +1,79 @@
 """The second pass: writes the kept messages as one bag, or as a run folder."""
 
 from abc import ABC, abstractmethod
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from smart_recorder.bags.cyber_side_data import without_origin
 from smart_recorder.bags.storage import SideData, Storage
 from smart_recorder.clips.layout import CLIPS, CONTINUOUS
-from smart_recorder.clips.losses import Loss
+from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss
 from smart_recorder.clips.plan import ClipPlan, SteadyEvent, plan_clips
+from smart_recorder.clips.sampling import Sampler, note_sampled, sample_times
 from smart_recorder.clips.selection import Cutter, Selection, visit_lead_ins
 from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, open_sink
 from smart_recorder.clips.writer import ClipWriter, Recording, clip_name
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.spans import Spans
 from smart_recorder.core.units import FOREVER, nanoseconds
 from smart_recorder.offline.scan import Scan
+from smart_recorder.sources.coverage import held_spans
 from smart_recorder.sources.losses import known_losses
 
 
 class Layout(ABC):
-    """Small topics throughout, and what the selection gives each clip. The methods' times may be a whole stretch."""
+    """Small topics throughout, samples, and what the selection gives each clip. The methods' times may be a stretch."""
 
     def __init__(self, source: Storage, scan: Scan, config: Config, side_data: SideData) -> None:
         self._source, self._config, self._side_data = source, config, side_data
-        self._selection = Selection(plan_clips(map(SteadyEvent, scan.events), nanoseconds(config.max_clip_time)))
+        self._large = {name for name, topic in scan.topics.items() if topic.large}
+        plans = plan_clips(map(SteadyEvent, scan.events), nanoseconds(config.max_clip_time))
+        self._selection = Selection(plans, self._is_large)
         # For each recorded channel, whether it is kept throughout.
         self._channels = {
             channel: config.keeps_small_topics and not scan.topics[channel.topic].large
             for channel in source.counts
             if config.topics.records(channel.topic)
         }
+        sampler = Sampler(config, self._is_large)
+        self._sample_times = sample_times(source, self._channels, sampler)
+        self._samples = {topic: _moments(times) for topic, times in self._sample_times.items()}
+        self._sampled = {c.topic: sampler.seconds(c) for c in self._channels if self._sample_times.get(c.topic)}
 
     def keeps(self, channel: Channel, start: int, end: int) -> bool:
-        """Whether the output holds such a message at its own time."""
+        """Whether the output holds such a message at its own time, other than as a sample."""
         is_continuous = self._channels.get(channel)
         return is_continuous is not None and (is_continuous or self._selection.keeps(channel, start, end))
 
     def reads(self, channel: Channel, start: int, end: int) -> bool:
         """Whether `write` has to be given such a message."""
-        return self.keeps(channel, start, end)
+        samples = self._samples.get(channel.topic)
+        return self.keeps(channel, start, end) or (samples is not None and samples.touches(start, end))
+
+    def sieve(self) -> Callable[[Channel, int], bool]:
+        """Says of each message in turn whether the output holds it."""
+        is_sample = self._sample_sieve()
+        return lambda channel, time: is_sample(channel, time) or self.keeps(channel, time, time)
 
     @abstractmethod
     def write(self, folder: Path, messages: Iterable[Message]) -> None: ...
+
+    def _is_large(self, channel: Channel) -> bool:
+        return channel.topic in self._large
+
+    def _sample_sieve(self) -> Callable[[Channel, int], bool]:
+        """Of several messages at the time of a sample, only the first is one."""
+        waiting = {topic: set(times) for topic, times in self._sample_times.items()}
+
+        def is_sample(channel: Channel, time: int) -> bool:
+            if is_waiting := time in waiting.get(channel.topic, ()):
+                waiting[channel.topic].remove(time)
+            return is_waiting
+
+        return is_sample
 
     def _write_side_data(self, sink: Sink) -> None:
         for line in keep_side_data(sink, self._side_data):
@@ -70,31 +98,37 @@ class MergedBag(Layout):
                 times.setdefault(message.channel.topic, set()).add(message.time)
 
         cut = [channel for channel, is_continuous in self._channels.items() if not is_continuous]
-        visit_lead_ins(source, cut, [*(plan.begin for plan in self._selection.plans), FOREVER], note)
-        self._lead_in_times = {topic: sorted(found) for topic, found in times.items()}
+        with_end = Selection([*self._selection.plans, ClipPlan(FOREVER, FOREVER, [])], self._is_large)
+        visit_lead_ins(source, cut, with_end, note)
+        self._lead_in_times = {topic: _moments(found) for topic, found in times.items()}
 
     def keeps(self, channel: Channel, start: int, end: int) -> bool:
         if super().keeps(channel, start, end):
             return True
-        times = self._lead_in_times.get(channel.topic, ())
-        number = bisect_left(times, start)
-        return number < len(times) and times[number] <= end
+        return channel.topic in self._lead_in_times and self._lead_in_times[channel.topic].touches(start, end)
 
     def write(self, folder: Path, messages: Iterable[Message]) -> None:
+        if self._sampled:
+            holds = self.sieve()
+            messages = (message for message in messages if holds(message.channel, message.time))
         self._fill(open_sink(folder, folder.name, self._config.output), self._channels, messages)
+        note_sampled(folder, self._sampled)
 
 
 class ClipFolders(Layout):
     """A run folder, as the live recorder writes it."""
 
     def reads(self, channel: Channel, start: int, end: int) -> bool:
-        is_continuous = self._channels.get(channel)
-        return is_continuous is not None and (is_continuous or self._selection.reads(channel, start, end))
+        return super().reads(channel, start, end) or (
+            channel in self._channels and self._selection.reads(channel, start, end)
+        )
 
     def write(self, folder: Path, messages: Iterable[Message]) -> None:
         source, output, clips = self._source, self._config.output, folder / CLIPS
         files.make_folder(clips)
-        known = known_losses(source)
+        held = held_spans(source, self._large)
+        held = {t: spans for t, spans in held.items() if t == ANY_LARGE_TOPIC or self._config.topics.records(t)}
+        known = known_losses(source, held)
 
         def losses() -> Iterator[Loss]:
             yield from known
@@ -106,31 +140,37 @@ class ClipFolders(Layout):
             channels=self._channels,
             losses=losses,
             write_side_data=self._write_side_data,
+            absent_large_topics=held.keys(),
         )
         with ExitStack() as cleanup:
 
             def open_clip(plan: ClipPlan) -> ClipWriter:
                 name = clip_name(plan, lambda name: (clips / name).exists())
-                writer = ClipWriter(clips / name, plan, recording, output)
+                writer = ClipWriter(clips / name, plan, self._selection, recording, output)
                 cleanup.callback(writer.abort)
                 return writer
 
-            cutter = Cutter(self._selection, open_clip)
+            cutter, is_sample = Cutter(self._selection, open_clip), self._sample_sieve()
 
             def small_messages() -> Iterator[Message]:
                 for message in messages:
                     cutter.add(message)
-                    if self._channels[message.channel]:
+                    if self._channels[message.channel] or is_sample(message.channel, message.time):
                         yield message
                 cutter.finish()
 
-            if self._config.keeps_small_topics:
-                small = [channel for channel, is_continuous in self._channels.items() if is_continuous]
+            if self._config.keeps_small_topics or self._sampled:
+                small = [c for c, is_continuous in self._channels.items() if is_continuous or c.topic in self._sampled]
                 self._fill(open_plain(folder / CONTINUOUS, CONTINUOUS, output), small, small_messages())
+                note_sampled(folder / CONTINUOUS, self._sampled)
             else:
                 list(small_messages())
                 for name in () if self._selection.plans else without_origin(self._side_data).names():
                     source.note_not_kept(f"{name} is not kept, since there is no clip and no continuous bag")
+
+
+def _moments(times: Iterable[int]) -> Spans:
+    return Spans((time, time) for time in times)
 
 
 LAYOUTS: dict[str, type[Layout]] = {"merged": MergedBag, "clips": ClipFolders}

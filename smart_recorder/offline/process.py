@@ -17,6 +17,7 @@ from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.names import resolve_names
 from smart_recorder.config.public import public_triggers
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
+from smart_recorder.config.unmatched import unmatched_patterns
 from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event, Message
@@ -100,7 +101,10 @@ def post_process(
     found = scan(storage, config, by_time(storage, progress, 0, _FIRST_PASS))
     if not config.keeps_small_topics:
         found.warnings.append(SMALL_TOPICS_WARNING)
+    recorded = {name: topic.large for name, topic in found.topics.items() if config.topics.records(name)}
+    found.warnings += unmatched_patterns(config, recorded)
     cut = LAYOUTS[layout](storage, found, config, side_data)
+    holds = cut.sieve()
 
     def keep(topic: str, size: int) -> None:
         found.topics[topic].kept_messages += 1
@@ -109,14 +113,14 @@ def post_process(
     def kept_messages() -> Iterator[Message]:
         reach = by_time(storage, progress, _FIRST_PASS, 1)
         for message in storage.messages(cut.reads):
-            if layout == "merged" or cut.keeps(message.channel, message.time, message.time):
+            if holds(message.channel, message.time):
                 keep(message.channel.topic, len(message.data))
             reach(message.time)
             yield message
 
     if dry_run:
         for channel, time, size in storage.sizes(exact=False):
-            if cut.keeps(channel, time, time):
+            if holds(channel, time):
                 keep(channel.topic, size)
         size = expected_size(storage, found.topics, config.output)
     else:

@@ -15,6 +15,7 @@ from smart_recorder.core.model import Channel, Event, Message
 from smart_recorder.core.topics import INTERVALS_TOPIC, absolute_topic
 from smart_recorder.core.units import FOREVER
 from smart_recorder.messages.definitions import why_undecodable
+from smart_recorder.sources.coverage import held_spans
 from smart_recorder.sources.identity import source_identity
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.triggers.engine import TriggerEngine
@@ -67,11 +68,10 @@ def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Sc
                 recorded += [event for event, _ in events_in([message], warnings.append)]
         events += engine.advance(source.end)
     _refuse_broken(engine, config)
-    if isinstance(source, RunFolder):  # between its clips, a large topic is not silent but discarded
-        unreliable = {
-            t.name for t in engine.triggers if not t.needs_content and t.topic not in source.continuous_topics
-        }
-        events = [event for event in events if event.trigger not in unreliable or source.has_clip_at(event.time)]
+    held = held_spans(source, (name for name, topic in topics.items() if topic.large))
+    # Outside those spans, a topic is not silent but discarded.
+    cut = {t.name: held[t.topic] for t in engine.triggers if not t.needs_content and t.topic in held}
+    events = [e for e in events if e.trigger not in cut or cut[e.trigger].touches(e.time, e.time)]
 
     configured = {spec.settings.name for spec in config.triggers}
     for event in {

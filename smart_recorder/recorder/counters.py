@@ -68,11 +68,13 @@ class Counters:
                 entry.dropped += dropped
                 entry.lost += lost
 
-    def uncounted(self, span: tuple[int, int], note: str) -> None:
+    def uncounted(self, span: tuple[int, int], note: str, topic: str = "") -> None:
         """Says that messages may be missing in this span of steady time, and why their number is not known."""
         with self._lock:
-            if note not in (notes := self._loss_in(span).notes):
-                notes.append(note)
+            if note not in (loss := self._loss_in(span)).notes:
+                loss.notes.append(note)
+                if topic:
+                    loss.about[note] = [topic]
 
     def held_back(self, topic: str, span: tuple[int, int], count: int) -> None:
         """Says that messages which were sent in this span of steady time arrived only at its end."""

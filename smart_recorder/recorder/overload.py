@@ -46,8 +46,9 @@ class LatchedDrops:
     def __init__(self) -> None:
         self._stale: set[str] = set()
 
-    def notes(self, newly_stale: set[str]) -> list[str]:
-        return [f"the newest latched message of {topic} was dropped" for topic in sorted(self._stale | newly_stale)]
+    def notes(self, newly_stale: set[str]) -> dict[str, str]:
+        """By topic."""
+        return {t: f"the newest latched message of {t} was dropped" for t in sorted(self._stale | newly_stale)}
 
     def update(self, written: Iterable[SubFrame], newly_stale: set[str]) -> None:
         if self._stale:

@@ -165,8 +165,8 @@ class Packer:
     def _write(self, job: _Job) -> None:
         """Gives up a window's large messages at the first failure, and its small ones only when stopping."""
         while True:
-            for note in self._latched_drops.notes(job.stale):
-                self._counters.uncounted(job.span, note)
+            for topic, note in self._latched_drops.notes(job.stale).items():
+                self._counters.uncounted(job.span, note, topic)
             job.window.records += self._counters.take_losses()
             try:
                 self._spool.write(job.run, job.window, job.subframes)

@@ -29,12 +29,13 @@ def write_clip(
         if frame.start + frame.offset <= plan.end and plan.begin <= frame.end + frame.offset
     ]
     history = spool.with_latched_cache(run)
+    selection = Selection([plan])
     unread: list[str] = []
 
     def losses() -> Iterator[Loss]:
         yield from (Loss(begin, end, notes=[f"{cause} removed part of the span"]) for begin, end, cause in evictions)
         yield from spool_losses(segments)
-        yield Loss(plan.begin, plan.end, notes=[*unread, *_damage_between(frames)])
+        yield Loss(plan.begin, plan.end, notes=[*unread, *_damage_between(frames, selection)])
 
     first, last = (frames[0][1], frames[-1][1]) if frames else (None, None)
     recording = Recording(
@@ -44,15 +45,15 @@ def write_clip(
         channels=[channel for segment in reversed(segments) for channel in segment.channels.values()],
         losses=losses,
     )
-    selection, writer = Selection([plan]), ClipWriter(draft, plan, recording, output)
+    writer = ClipWriter(draft, plan, selection, recording, output)
     cutter = Cutter(selection, lambda _: writer)
     try:
         unread += [f"{cached.path.name} of the latched cache is damaged" for cached in _damaged(history, segments)]
         for earlier, frame, wanted in frames_with_state(history, plan.begin):
-            for message in _read(earlier, frame, wanted, unread):
+            for message in _read(earlier, frame, _selected(selection, frame, wanted), unread):
                 cutter.add(message, frame.offset)
         for segment, frame in frames:
-            for message in _read(segment, frame, None, unread):
+            for message in _read(segment, frame, _selected(selection, frame), unread):
                 cutter.add(message, frame.offset)
             yield
         cutter.finish()
@@ -63,33 +64,44 @@ def write_clip(
     return writer.is_complete
 
 
-def _read(segment: SegmentReader, frame: Frame, wanted: ChannelFilter | None, unread: list[str]) -> list[Message]:
+def _selected(selection: Selection, frame: Frame, among: ChannelFilter = lambda _: True) -> ChannelFilter:
+    start, end = frame.start + frame.offset, frame.end + frame.offset
+    return lambda channel: among(channel) and selection.reads(channel, start, end)
+
+
+def _read(segment: SegmentReader, frame: Frame, wanted: ChannelFilter, unread: list[str]) -> list[Message]:
     """Adds a line to `unread` for what it cannot give, even if another reader has met that damage before."""
     try:
         messages = segment.read(frame, wanted)
     except FileNotFoundError:  # spool.max_size took it meanwhile
         unread.append(f"{segment.path.name} left the spool before it was copied")
         return []
-    channels = segment.channels
-    positions = {
-        entry.position
-        for entry in frame.entries
-        if wanted is None or entry.channel not in channels or wanted(channels[entry.channel])
-    }
+    positions = _positions(segment, frame, wanted)
     unread += [f"{segment.path.name}, byte {d.position}: {d.cause}" for d in segment.damage if d.position in positions]
     return messages
+
+
+def _positions(segment: SegmentReader, frame: Frame, wanted: ChannelFilter) -> set[int]:
+    """Of the sub-frames that are wanted, or may be."""
+    channels = segment.channels
+    return {e.position for e in frame.entries if e.channel not in channels or wanted(channels[e.channel])}
 
 
 def _damaged(history: Sequence[Segment], segments: Sequence[Segment]) -> list[Segment]:
     return [cached for cached in history if cached.damage and cached not in segments]
 
 
-def _damage_between(frames: Sequence[tuple[Segment, Frame]]) -> Iterator[str]:
+def _damage_between(frames: Sequence[tuple[Segment, Frame]], selection: Selection) -> Iterator[str]:
     """Bytes among the clip's hyperframes that could not be made sense of. They may have been a record of losses."""
     positions: dict[Segment, list[int]] = {}
+    left_out: set[tuple[Segment, int, int]] = set()
     for segment, frame in frames:
         positions.setdefault(segment, []).extend(entry.position for entry in frame.entries)
+        if segment.damage:
+            read = _positions(segment, frame, _selected(selection, frame))
+            left_out |= {(segment, entry.position, entry.size) for entry in frame.entries if entry.position not in read}
     for segment, known in positions.items():
         for damage in segment.damage:
-            if known and known[0] <= damage.position <= known[-1]:
+            is_left_out = (segment, damage.position, damage.size) in left_out
+            if known and known[0] <= damage.position <= known[-1] and not is_left_out:
                 yield f"{segment.path.name}, byte {damage.position}: {damage.cause}"

@@ -30,7 +30,7 @@ from smart_recorder.restorer.ram_backup import RamBackup
 from smart_recorder.restorer.retention import Growing, Retention
 from smart_recorder.restorer.run import Run
 from smart_recorder.restorer.run_events import Arrival, BeforeReset, is_redelivery
-from smart_recorder.restorer.snapshot import Snapshot, pre_roll_held, pre_roll_warning
+from smart_recorder.restorer.snapshot import Snapshot, pattern_notes, pre_roll_held, pre_roll_warning
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder
 from smart_recorder.spool.index import Spool
 from smart_recorder.spool.resets import LATE_EVENT_WAIT, is_reset_between
@@ -340,7 +340,11 @@ class Restorer:
         segments, (cause, when) = run.segments if run else [], self._pressure
         pressure = cause if time.monotonic() - when < _PRESSURE_MEMORY else ""
         warnings = pre_roll_warning(segments, self._config, pressure), self._retention.warning, *self._problems.recent()
+        notes = pattern_notes(segments, self._config)
+        for note in (note for note in notes if note not in self.snapshot.notes):
+            log.warning("%s", note)
         return Snapshot(
+            notes=tuple(notes),
             run=str(run.folder) if run else "",
             sim_time=self._sim_time(),
             pre_roll=pre_roll_held(segments),

@@ -1,16 +1,20 @@
-"""Copies a run's small topics from the spool to its continuous bag, a batch at a time."""
+"""Copies a run's small topics and samples from the spool to its continuous bag, a batch at a time."""
 
 import itertools
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from smart_recorder.config.schema import Config
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.units import SECOND, nanoseconds
 from smart_recorder.hyperframe.scanner import Frame
 from smart_recorder.restorer.continuous import Continuous
 from smart_recorder.restorer.journal import Journal
 from smart_recorder.restorer.problems import Problems
+from smart_recorder.restorer.samples import Samples
 from smart_recorder.spool.index import Position, Segment, frames_from
 
 _SYNC_PERIOD = 0.5
@@ -24,13 +28,14 @@ class SmallTopics:
         self._config, self._problems = config, problems
         self._copied = self._synced = (-1, 0)
         self._synced_at = 0.0
+        self._samples = self._saved_samples()
 
     def has_reached(self, position: Position) -> bool:
-        return not self._config.keeps_small_topics or self._synced >= position
+        return not (self._config.keeps_small_topics or self._config.topics.sample) or self._synced >= position
 
     def copy(self, segments: Sequence[Segment], *, has_ended: bool) -> bool:
         """Does one batch. Returns whether there is more."""
-        if not self._config.keeps_small_topics and not self._journal.continuous:
+        if not (self._config.keeps_small_topics or self._config.topics.sample or self._journal.continuous):
             return False
         try:
             return self._copy_batch(segments, has_ended)
@@ -52,7 +57,7 @@ class SmallTopics:
         for (segment, epoch), group in itertools.groupby(pending, lambda item: (item[0], item[1].epoch)):
             _, frames, positions = zip(*group, strict=True)
             known = len(segment.damage)
-            self.bag.write(segment.read_batch(frames, lambda channel: not channel.large), epoch)
+            self.bag.write(self._read(segment, frames), epoch)
             for damage in segment.damage[known:]:
                 if segment.path.is_file() and not segment.fault:  # otherwise the whole file is reported, once
                     self._problems.report(f"{segment.path}, byte {damage.position}: {damage.cause}")
@@ -61,8 +66,21 @@ class SmallTopics:
         is_due = has_ended or max(copied_time / SECOND, time.monotonic() - self._synced_at) >= _SYNC_PERIOD
         if is_due and self._synced != self._copied:
             self.bag.sync()
+            self._samples.save()
             self._synced, self._synced_at = self._copied, time.monotonic()
         return more
+
+    def _read(self, segment: Segment, frames: Sequence[Frame]) -> Batch:
+        config = self._config
+        copies_small = config.keeps_small_topics or not config.topics.sample  # a run that began with them goes on
+        batch = segment.read_batch(frames, lambda channel: copies_small and not channel.large)
+        if config.topics.sample and (samples := self._samples.take(segment, frames, config)):
+            batch = Batch.join(batch, samples)
+            batch = batch[np.argsort(batch.rows["order"], kind="stable")]
+        return batch
+
+    def _saved_samples(self) -> Samples:
+        return Samples(self._folder, self._journal.path.with_name("samples.json"))
 
     def _next_frames(self, segments: Sequence[Segment]) -> tuple[list[tuple[Segment, Frame, Position]], bool]:
         """The frames of one batch, and whether more follow."""
@@ -77,5 +95,6 @@ class SmallTopics:
 
     def _drop_bag(self) -> None:
         bag, self.bag, self._copied = self.bag, None, (-1, 0)
+        self._samples = self._saved_samples()
         if bag:
             bag.abort()

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from smart_recorder.config.schema import Config
+from smart_recorder.config.unmatched import unmatched_patterns
 from smart_recorder.core.units import SECOND
 from smart_recorder.spool.index import Segment
 
 _MIN_MEASURED = 2.0
+_DISCOVERY_TIME = 10.0  # by then, a robot's topics should have appeared
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Snapshot:
     problems: int = 0
     error: str = ""
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     taken_at: float = 0.0
 
     def now(self) -> int:
@@ -45,6 +48,15 @@ def pre_roll_held(segments: Sequence[Segment]) -> float:
             break
         begin = earlier_begin
     return (end - begin) / SECOND
+
+
+def pattern_notes(segments: Sequence[Segment], config: Config) -> list[str]:
+    """The patterns of the config that match nothing in a run's segments."""
+    if not unmatched_patterns(config, {}) or pre_roll_held(segments) < _DISCOVERY_TIME:
+        return []
+    channels = {channel for segment in segments for channel in segment.channels.values()}
+    large = {c.topic for c in channels if c.large or config.topics.is_large(c.topic, c.type, 0)}
+    return unmatched_patterns(config, {channel.topic: channel.topic in large for channel in channels})
 
 
 def pre_roll_warning(segments: Sequence[Segment], config: Config, pressure: str) -> str:

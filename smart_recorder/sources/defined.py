@@ -39,18 +39,21 @@ class Defined(Wrapper):
         self.counts = _routed_counts(inner, routes)
 
     def messages(self, select: Select = everything) -> Iterator[Message]:
-        stored = self._inner.messages(lambda channel, start, end: select(self._route(channel).channel, start, end))
-        for original, time, data, publish_time, order in stored:
+        for original, time, data, publish_time, order in self._inner.messages(self._stored(select)):
             channel, convert = self._route(original)
             if (converted := convert(data) if convert else data) is None:
                 self._report(f"time {time}", f"a message on {channel.topic} does not fit its definition")
             else:
                 yield Message(channel, time, converted, publish_time, order)
 
-    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         if self._changes_sizes:
-            return Storage.sizes(self)
-        return ((self._route(channel).channel, time, size) for channel, time, size in self._inner.sizes(exact=exact))
+            return Storage.sizes(self, select)
+        sizes = self._inner.sizes(self._stored(select), exact=exact)
+        return ((self._route(channel).channel, time, size) for channel, time, size in sizes)
+
+    def _stored(self, select: Select) -> Select:
+        return lambda channel, start, end: select(self._route(channel).channel, start, end)
 
     def _route(self, channel: Channel) -> Route:
         return self._routes.get(channel) or Route(channel)

@@ -1,28 +1,25 @@
 """What a source says that it lacks. A clip cut from it lacks the same."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from smart_recorder.bags.storage import Storage
-from smart_recorder.clips.events import read_events
-from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
-from smart_recorder.clips.losses import Loss, spool_losses
+from smart_recorder.clips.layout import RECEIPT_FILE
+from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss, spool_losses
 from smart_recorder.clips.manifest import Manifest
 from smart_recorder.core import files
+from smart_recorder.core.spans import Spans
 from smart_recorder.core.units import FOREVER
 from smart_recorder.sources.recorded import clip_manifests
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.sources.segments import Segments
 
 
-def known_losses(source: Storage) -> list[Loss]:
-    """In the source's own times."""
+def known_losses(source: Storage, held: Mapping[str, Spans]) -> list[Loss]:
+    """In the source's own times. `held` is what `held_spans` says of the topics that matter."""
     manifests = clip_manifests(source)
     losses = [_incomplete_clip(manifest) for manifest in manifests if not manifest.complete]
-    if isinstance(source, RunFolder):
-        losses += _between((manifest.begin, manifest.end) for manifest in manifests)
-    elif (source.path / EVENTS_FILE).is_file():
-        losses += _between((event.begin, event.end) for event in read_events(source.path / EVENTS_FILE, lambda _: None))
+    losses += _cuts(source, held)
     if files.read_object(source.path / RECEIPT_FILE).get("damage"):
         losses.append(Loss(-FOREVER, FOREVER, notes=["the source was itself cut from a damaged recording"]))
     if isinstance(source, Segments):
@@ -34,13 +31,18 @@ def _incomplete_clip(manifest: Manifest) -> Loss:
     return Loss(manifest.begin, manifest.end, notes=[f"the source's clip {manifest.name} is not complete"])
 
 
-def _between(spans: Iterable[tuple[int, int]]) -> Iterator[Loss]:
+def _cuts(source: Storage, held: Mapping[str, Spans]) -> Iterator[Loss]:
     note = "the source had been cut already, and holds no large topics in part of this span"
-    reached = -FOREVER
-    for begin, end in [*sorted(spans), (FOREVER, FOREVER)]:
-        if begin > reached + 1:
-            yield Loss(reached + 1, begin - 1, notes=[note])
-        reached = max(reached, end)
+    clips = held.get(ANY_LARGE_TOPIC)
+    if clips is not None:
+        # Only a continuous bag shows that the small topics were kept, and which they are.
+        is_known = isinstance(source, RunFolder) and source.continuous_topics
+        about = {note: [topic for topic, spans in held.items() if list(spans) == list(clips)]} if is_known else {}
+        yield from (Loss(begin, end, notes=[note], about=about) for begin, end in clips.gaps())
+    for topic, spans in held.items():
+        if clips is None or list(spans) != list(clips):
+            note = f"the source had been cut already, and lacks messages of {topic} in part of this span"
+            yield from (Loss(begin, end, notes=[note], about={note: [topic]}) for begin, end in spans.gaps())
 
 
 def _of_spool(source: Segments) -> Iterator[Loss]:

@@ -9,12 +9,13 @@ from pathlib import Path
 from smart_recorder.bags.storage import Joined, Select, Storage, everything, merge_batches
 from smart_recorder.clips.latched import LatchedStore
 from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, EVENTS_FILE
-from smart_recorder.clips.manifest import Manifest, read_manifest
+from smart_recorder.clips.manifest import KeptSpan, Manifest, read_manifest
+from smart_recorder.clips.sampling import sampled_topics
 from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import FOREVER
 
-_Copy = tuple[int, str, int]  # the number of its bag, its topic, and its number among that topic's copies
+_Copy = tuple[int, str, int, int]  # the number of its bag, its topic, its time, and its number among such copies
 
 
 def is_run_folder(path: Path) -> bool:
@@ -42,9 +43,7 @@ class RunFolder(Joined):
         super().__init__(path, parts)
         self.damage += notes
         self.continuous_topics = {c.topic for part in parts if part.path.name == CONTINUOUS for c in part.counts}
-
-    def has_clip_at(self, time: int) -> bool:
-        return any(part.start <= time <= part.end for part in self.parts if part.path.name != CONTINUOUS)
+        self.continuous_topics.difference_update(sampled_topics(path / CONTINUOUS))
 
     def messages(self, select: Select = everything) -> Iterator[Message]:
         """Equal messages at one time count as often as the bag that has the most of them."""
@@ -66,8 +65,8 @@ class RunFolder(Joined):
                 given[key] += 1
                 yield message
 
-    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        return Storage.sizes(self)
+    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+        return Storage.sizes(self, select)
 
     def _read_manifest(self, clip: Path) -> list[str]:
         """Returns the damage. The clip's messages can be read all the same."""
@@ -89,12 +88,12 @@ class RunFolder(Joined):
         """A bag's messages, and for a latched copy which one it is."""
         part = self.parts[number]
         manifest = self.manifests.get(part.path)
-        start = manifest.covered.begin if manifest and manifest.covered else part.start
-        left = Counter({topic: report.latched_copies for topic, report in manifest.topics.items()} if manifest else ())
+        left = _copies_in(manifest, part.start) if manifest else Counter()
+        times = {time for _, time in left}
         for message in part.messages(select):
-            if message.time == start and left[topic := message.channel.topic] > 0:
-                left[topic] -= 1
-                yield message, (number, topic, left[topic])
+            if message.time in times and left[key := (message.channel.topic, message.time)] > 0:
+                left[key] -= 1
+                yield message, (number, *key, left[key])
             else:
                 yield message, None
 
@@ -121,6 +120,15 @@ class RunFolder(Joined):
             if copy:
                 self._needed_copies.add(copy)
             state.add(message)
+
+
+def _copies_in(manifest: Manifest, first_time: int) -> Counter[tuple[str, int]]:
+    """How many latched copies a clip has of each topic at each time."""
+    start, copies = manifest.covered.begin if manifest.covered else first_time, Counter[tuple[str, int]]()
+    for topic, report in manifest.topics.items():
+        for span in manifest.kept_spans.get(topic) or [KeptSpan(start, start, report.latched_copies)]:
+            copies[topic, span.begin] += span.latched_copies
+    return +copies
 
 
 def _is_clip(folder: Path) -> bool:

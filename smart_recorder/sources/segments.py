@@ -55,8 +55,8 @@ class Segments(Storage):
             for frame in reader.frames
         )
 
-    def sizes(self, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        return (size for reader in self.readers for size in reader.sizes())
+    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+        return (size for reader in self.readers for size in reader.sizes(select))
 
     def side_data(self) -> SideData:
         """Every segment of an archive repeats it, so any one that is sound will do."""

@@ -27,7 +27,9 @@ def with_new_keys(value):
         return list(map(with_new_keys, value))
     if not isinstance(value, dict):
         return value
-    return {key: with_new_keys(item) for key, item in value.items()} | ({} if "/odom" in value else {"new": [1]})
+    return {key: with_new_keys(item) for key, item in value.items()} | (
+        {} if not value or "/odom" in value else {"new": [1]}
+    )
 
 
 def test_keys_of_a_later_version_are_ignored(run, tmp_path):

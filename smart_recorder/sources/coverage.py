@@ -1,0 +1,48 @@
+"""Which topics a source that was cut holds only in part, and when it holds them."""
+
+from collections.abc import Iterable
+
+from smart_recorder.bags.storage import Storage
+from smart_recorder.clips.events import read_events
+from smart_recorder.clips.layout import CONTINUOUS, EVENTS_FILE
+from smart_recorder.clips.losses import ANY_LARGE_TOPIC
+from smart_recorder.clips.manifest import KeptSpan, Manifest
+from smart_recorder.clips.plan import SteadyEvent, plan_clips
+from smart_recorder.clips.sampling import sampled_topics
+from smart_recorder.clips.selection import asked_spans
+from smart_recorder.core.spans import Spans
+from smart_recorder.sources.recorded import clip_manifests
+from smart_recorder.sources.run_folder import RunFolder
+
+
+def held_spans(source: Storage, large: Iterable[str] = ()) -> dict[str, Spans]:
+    """For each such topic, the spans in which all its messages were to be kept. Outside them, it has at most samples.
+
+    ANY_LARGE_TOPIC stands for those that may be gone without trace. A merged bag does not say which of its
+    topics were cut, so those in `large` are taken to be.
+    """
+    manifests = clip_manifests(source)
+    limited = {topic for manifest in manifests for topic in (*manifest.left_out, *manifest.kept_spans)}
+    if isinstance(source, RunFolder):
+        spoken = {channel.topic for channel, count in source.counts.items() if count}
+        topics = {*spoken, *limited, *sampled_topics(source.path / CONTINUOUS)} - source.continuous_topics
+        topics.add(ANY_LARGE_TOPIC)
+        return {topic: _in_clips(manifests, topic) for topic in topics}
+    if manifests:
+        return {topic: _in_clips(manifests, topic) for topic in limited}
+    if (source.path / EVENTS_FILE).is_file():
+        plans = plan_clips(map(SteadyEvent, read_events(source.path / EVENTS_FILE, lambda _: None)))
+        events = [steady for plan in plans for steady in plan.steady_events]
+        return {topic: asked_spans(events, topic) for topic in {*large, *sampled_topics(source.path)}} | {
+            ANY_LARGE_TOPIC: Spans((plan.begin, plan.end) for plan in plans)
+        }
+    return {topic: Spans() for topic in sampled_topics(source.path if source.path.is_dir() else source.path.parent)}
+
+
+def _in_clips(manifests: Iterable[Manifest], topic: str) -> Spans:
+    return Spans(
+        (span.begin, span.end)
+        for manifest in manifests
+        if topic not in manifest.left_out
+        for span in manifest.kept_spans.get(topic) or [KeptSpan(manifest.begin, manifest.end)]
+    )

@@ -1,0 +1,145 @@
+"""The trigger key `keep`: which large topics a clip holds, and what its clip.json says of the others."""
+
+from dataclasses import dataclass
+
+import pytest
+
+from smart_recorder import Firing, InputError, Reader, Trigger, post_process
+from smart_recorder.config.loader import dump_config, parse_config
+from smart_recorder.config.names import resolve_names
+from smart_recorder.config.public import public_config
+from smart_recorder.core.model import Message
+from smart_recorder.triggers.engine import TriggerEngine
+
+import support
+from support import independent, samples
+from support.bags import IMAGE, write_bag
+from support.bench import Bench, span, ticks, write_config
+
+CUE = samples.channel("/cue", "std_msgs/String")
+FRONT, REAR = (samples.channel(f"/cam/{name}", IMAGE.type) for name in ("front", "rear"))
+POINTS = samples.channel("/points", "sensor_msgs/PointCloud2")
+MAP = samples.channel("/map", IMAGE.type, qos=(samples.LATCHED,))
+
+
+def config_text(**keeps):
+    """A trigger for each word on /cue, with a span of 2 s to either side."""
+    return "triggers:\n" + "".join(
+        f"""  - {{type: condition, name: {name}, topic: /cue, when: 'msg.data == "{name}"', keep: {keep},"""
+        " backward_time: 2, forward_time: 2}\n"
+        for name, keep in keeps.items()
+    )
+
+
+def drive(path, cues, maps=(0,)):
+    """20 s at 10 Hz. Each large message says its tick."""
+    messages = []
+    for tick in range(200):
+        messages.append(samples.message(CUE, tick / 10, data=cues.get(tick, "")))
+        large = [FRONT, REAR, POINTS, *([MAP] if tick in maps else [])]
+        messages += [Message(channel, samples.at(tick / 10), b"%d" % tick, 0) for channel in large]
+    return write_bag(path, messages)
+
+
+def cut(folder, bag, text, layout="clips", name="cut"):
+    return post_process(bag, folder / name, config=write_config(folder, text), layout=layout)
+
+
+@pytest.fixture
+def bag(tmp_path):
+    return drive(tmp_path / "bag", {50: "a", 70: "b", 150: "c"}, maps=(0, 40))
+
+
+OVERLAPPING = config_text(a="[/points]", b='["/cam/f*", /map]', c="[]")
+
+
+def test_overlapping_events_keep_what_each_asks_for_in_its_own_span(tmp_path, bag):
+    run = cut(tmp_path, bag, OVERLAPPING).output
+    both, bare = independent.clips(run)
+    assert (ticks(both, "/points"), ticks(both, "/cam/front")) == (span(3, 7), span(5, 9))
+    assert len(independent.payloads(both)["/cue"]) == 61
+    assert [m for m in independent.read_bag(both) if m[0] == "/map"] == [("/map", samples.at(5), b"40")]
+    assert set(independent.payloads(bare)) == {"/cue"}
+    manifest = independent.clip_json(both)
+    assert (manifest["complete"], manifest["left_out"]) == (True, ["/cam/rear"])
+    assert manifest["kept_spans"]["/map"] == [{"begin": samples.at(5), "end": samples.at(9), "latched_copies": 1}]
+    assert independent.clip_json(bare)["complete"]
+    assert [support.run("verify", "--strict", path).returncode for path in (both, bare)] == [0, 0]
+    assert support.run("verify", run).returncode == 0
+
+
+def test_a_merged_bag_and_a_dry_run_keep_the_same(tmp_path, bag):
+    result = cut(tmp_path, bag, OVERLAPPING, "merged")
+    kept = {topic: ticks(result.output, topic) for topic in ("/points", "/cam/front", "/cam/rear", "/map")}
+    assert kept == {"/points": span(3, 7), "/cam/front": span(5, 9), "/cam/rear": [], "/map": [40]}
+    assert post_process(bag, config=tmp_path / "config.yaml", dry_run=True).topics["/points"].kept_messages == 41
+
+
+def test_a_later_copy_of_a_map_is_no_message_of_the_run(tmp_path):
+    bag = drive(tmp_path / "bag", {30: "b", 120: "a", 140: "b"}, maps=(20,))
+    run = cut(tmp_path, bag, OVERLAPPING).output
+    assert [ticks(clip, "/map") for clip in independent.clips(run)] == [[20], [20]]
+    assert [message.time for message in Reader(run).messages("/map")] == [samples.at(2)]
+
+
+@pytest.mark.parametrize("layout", ["clips", "merged"])
+@pytest.mark.parametrize(("keep", "complete"), [("[/points]", True), ("[]", True), ("[/cam/rear]", False), ("", False)])
+def test_a_second_cut_is_complete_only_if_the_first_kept_its_topics(tmp_path, bag, layout, keep, complete):
+    first = cut(tmp_path, bag, config_text(a="[/points]"), layout).output
+    (clip,) = independent.clips(cut(tmp_path, first, config_text(a=keep), name="again").output)
+    assert independent.clip_json(clip)["complete"] == complete
+
+
+def test_a_pattern_that_matches_nothing_gets_a_warning(tmp_path, bag):
+    text = config_text(a="[/ponts, /cam, /points]")
+    expected = [
+        "'keep' of trigger a has /ponts, which matches no recorded topic (nearest: /points)",
+        "'keep' of trigger a has /cam, which matches no recorded topic; write /cam/* for the topics under it",
+    ]
+    assert cut(tmp_path, bag, text).warnings == expected
+    bench = Bench(tmp_path, text)
+    bench.replay(bag)
+    assert list(bench.restorer.snapshot.notes) == expected
+    bench.stop()
+
+
+def kept_by(text, namespace=""):
+    config = resolve_names(parse_config(text.encode(), "the config"), namespace)
+    engine = TriggerEngine(parse_config(dump_config(config).encode(), "").triggers, max_backward_time=100)
+    events = engine.feed(samples.message(CUE, 0, data="a")) + engine.advance(samples.at(1))
+    return events[0].keep
+
+
+@pytest.mark.parametrize(
+    ("typed", "kept"),
+    [
+        ("", None),
+        ("[]", ()),
+        ("none", ()),
+        ("all", ("*",)),
+        ('"/a, /b/*"', ("/a", "/b/*")),
+        ("[cam/*, /points, '*/raw']", ("/r1/cam/*", "/points", "*/raw")),
+    ],
+)
+def test_keep_as_people_type_it(typed, kept):
+    assert kept_by(config_text(a=typed), "/r1") == kept
+
+
+def test_a_regular_expression_is_refused():
+    with pytest.raises(InputError, match=r"line 2: 'keep' has .* write a glob"):
+        kept_by(config_text(a="[/cam/.*]"))
+
+
+@dataclass(kw_only=True)
+class OwnKeep(Trigger):
+    keep: str = ""
+
+    def on_message(self, now, message):
+        return Firing(self.keep)
+
+
+def test_a_class_with_its_own_key_of_that_name_keeps_it():
+    text = f"triggers: [{{type: '{__name__}:OwnKeep', topic: /cue, keep: a secret}}]"
+    config = parse_config(text.encode(), "the config")
+    assert (kept_by(text, "/r1"), config.triggers[0].build().keep) == (None, "a secret")
+    assert "secret" not in public_config(config)
