@@ -39,6 +39,12 @@ def pytest_runtest_setup(item):
         os.nice(max(0, 4 - os.nice(0)))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def ros_home(tmp_path_factory):
+    """A pause leaves a file there."""
+    os.environ["ROS_HOME"] = str(tmp_path_factory.mktemp("ros_home"))
+
+
 @pytest.fixture(scope="session")
 def data():
     if not (DATA / "lidar").is_dir():

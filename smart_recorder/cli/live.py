@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import contextlib
 import importlib
 import importlib.util
 import os
@@ -17,6 +18,7 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
 from smart_recorder.recorder.startup import DEFAULT_OUTPUT, Overrides, Request, recording_remaps
 
+_LONGEST_TIMEOUT = 10**9
 _NEEDS_ROS = (
     "this needs ROS 2 and the built messages; source the workspace, or on Linux x86-64 "
     "install again with pip once a C++ compiler and Python's headers are there"
@@ -40,6 +42,26 @@ class _NamespaceAction(argparse.Action):
 
 def add_namespace_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--namespace", metavar="NS", action=_NamespaceAction, help="the robot's ROS namespace")
+
+
+def add_client_options(parser: argparse.ArgumentParser) -> None:
+    """For the verbs that call a running recorder."""
+    parser.add_argument("--timeout", metavar="S", type=_timeout, default=10, help="how long to look for a recorder")
+    add_namespace_option(parser)
+
+
+def _timeout(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) <= _LONGEST_TIMEOUT:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"it is {text!r}, but must be from 0 to {_LONGEST_TIMEOUT} seconds")
+
+
+def print_answer(answer: Any) -> int:
+    if not answer.success:
+        raise InputError(answer.message)
+    print(answer.message)
+    return 0
 
 
 def add_node_options(parser: argparse.ArgumentParser) -> None:

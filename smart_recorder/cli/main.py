@@ -22,6 +22,8 @@ VERBS = {
     "record": "record small topics always, and large ones around events",
     "status": "say whether the running recorder is recording well",
     "mark": "add a manual event to the running recording",
+    "pause": "keep topics out of every file until `resume`",
+    "resume": "end what `pause` began",
     "finish": "complete the clips that a stop or a crash left pending",
     "post_process": "cut finished recordings with the same triggers",
     "pack": "convert a bag to hyperframe segments",

@@ -31,6 +31,8 @@ class Loss:
     notes: list[str] = field(default_factory=list)
     held_back: dict[str, int] = field(default_factory=dict)  # messages that were sent in this time, and came at its end
     about: dict[str, list[str]] = field(default_factory=dict)  # for a note that concerns only some topics, which ones
+    paused: tuple[str, ...] = ()  # patterns of topics that were kept out on purpose, for this `reason`
+    reason: str = ""
 
     def touches(self, begin: int, end: int) -> bool:
         return self.begin <= end and begin <= self.end

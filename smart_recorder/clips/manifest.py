@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from smart_recorder.clips.layout import CLIP_FILE
+from smart_recorder.clips.pauses import Pause
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Event
@@ -45,6 +46,7 @@ class Manifest:
     complete: bool
     cut_short: bool = False
     notes: list[str] = field(default_factory=list)
+    pauses: list[Pause] = field(default_factory=list)
     priority: int
     events: list[Event]
     topics: dict[str, TopicReport]

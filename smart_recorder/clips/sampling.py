@@ -56,12 +56,14 @@ class Sampler:
         return True
 
 
-def sample_times(source: Storage, channels: Iterable[Channel], sampler: Sampler) -> dict[str, list[int]]:
+def sample_times(
+    source: Storage, channels: Iterable[Channel], sampler: Sampler, is_paused: Callable[[Channel, int], bool]
+) -> dict[str, list[int]]:
     """For each topic that is sampled, when its samples were received."""
     sampled = {channel for channel in channels if sampler.seconds(channel)}
     arrivals: dict[str, list[int]] = defaultdict(list)
     for channel, time, _ in source.sizes(selecting(sampled), exact=False) if sampled else ():
-        if channel in sampled:
+        if channel in sampled and not is_paused(channel, time):
             arrivals[channel.topic].append(time)
     by_topic = {channel.topic: channel for channel in sampled}
     return {

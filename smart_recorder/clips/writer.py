@@ -10,6 +10,7 @@ from pathlib import Path
 
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss
 from smart_recorder.clips.manifest import KeptSpan, Manifest, Span, TopicReport, write_manifest
+from smart_recorder.clips.pauses import pauses_in
 from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.clips.selection import Selection, retimed
 from smart_recorder.clips.sinks import Sink, open_sink
@@ -101,6 +102,7 @@ class ClipWriter:
             complete=self.is_complete,
             cut_short=self._recording.end < plan.end,
             notes=notes,
+            pauses=pauses_in(losses, plan.begin, plan.end, offset),
             priority=plan.priority,
             events=plan.events,
             topics=dict(sorted(self._topics.items())),

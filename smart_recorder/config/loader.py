@@ -107,6 +107,8 @@ def config_values(config: Config) -> dict[str, Any]:
     finished outputs by a digest of them.
     """
     values: dict[str, Any] = options.plain(config)
+    if not config.privacy:
+        del values["privacy"]
     if not config.namespace:
         del values["namespace"]
     if not config.topics.include:

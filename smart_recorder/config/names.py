@@ -8,14 +8,18 @@ from smart_recorder.core.options import Topic, resolve_topic
 from smart_recorder.core.topics import absolute_topic, robot_namespace
 
 
+def resolve_pattern(text: str, namespace: str, remaps: Mapping[str, str]) -> str:
+    name = text if text.startswith(("/", "*")) or not namespace else f"{namespace}/{text}"
+    return remaps.get(absolute_topic(name), name)
+
+
 def resolve_names(config: Config, namespace: str | None = None, remaps: Mapping[str, str] | None = None) -> Config:
     """Puts relative names into the namespace, which is by default the config's own. Then it applies the remaps."""
     prefix = robot_namespace(config.namespace if namespace is None else namespace)
     rules = dict(remaps or {})
 
     def pattern(text: str) -> str:
-        name = text if text.startswith(("/", "*")) or not prefix else f"{prefix}/{text}"
-        return rules.get(absolute_topic(name), name)
+        return resolve_pattern(text, prefix, rules)
 
     def patterns(texts: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(map(pattern, texts))
@@ -23,7 +27,7 @@ def resolve_names(config: Config, namespace: str | None = None, remaps: Mapping[
     def topic(name: str) -> Topic:
         return resolve_topic(name, prefix, rules)
 
-    topics = config.topics
+    topics, privacy = config.topics, config.privacy
     link_prefix = config.link.prefix and resolve_topic(config.link.prefix, "", {})  # it names another robot
     return replace(
         config,
@@ -43,5 +47,6 @@ def resolve_names(config: Config, namespace: str | None = None, remaps: Mapping[
             replace(entry, topic=topic(entry.topic_name)) if entry.topic or prefix or rules else entry
             for entry in config.udp
         ),
+        privacy=privacy and replace(privacy, topic=topic(privacy.topic), topics=patterns(privacy.topics)),
         link=replace(config.link, topics=patterns(config.link.topics), prefix=link_prefix),
     )

@@ -21,6 +21,7 @@ _PUBLIC_KEYS = {
     "output",
     "udp",
     "link",
+    "privacy",
     "cpus",
     "static_info",
     "unclean_shutdown",

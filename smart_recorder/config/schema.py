@@ -24,6 +24,7 @@ from smart_recorder.core.topics import (
     robot_namespace,
 )
 from smart_recorder.core.type_names import canonical_type
+from smart_recorder.triggers.expression.syntax import parse
 from smart_recorder.triggers.spec import TriggerSpec
 
 CodecName = Literal["none", "zstd", "fast", "best"]
@@ -159,6 +160,18 @@ class Link:
 
 
 @dataclass(frozen=True)
+class Privacy:
+    topic: Topic
+    when: str
+    topics: Patterns = ("*",)
+
+    def __post_init__(self) -> None:
+        parse(self.when)
+        if not self.topics:
+            raise InputError("privacy has no 'topics'; list some, or leave the key out to pause them all")
+
+
+@dataclass(frozen=True)
 class Vehicle:
     name: str = ""
     brand: str = ""
@@ -221,6 +234,7 @@ class Config:
     output: Output = Output()
     udp: tuple[Udp, ...] = ()
     link: Link = Link()
+    privacy: Privacy | None = None
     cpus: Cpus = Cpus()
     static_info: StaticInfo = StaticInfo()
     unclean_shutdown: UncleanShutdown = UncleanShutdown()

@@ -21,9 +21,11 @@ DRIVE_EVENT_TOPIC = f"{NAMESPACE}/drive_event"
 HYPERFRAMES_TOPIC = f"{NAMESPACE}/hyperframes"
 LINK_STATUS_TOPIC = f"{NAMESPACE}/link_status"
 MARK_SERVICE = f"{NAMESPACE}/mark"
+PAUSE_SERVICE, RESUME_SERVICE = f"{NAMESPACE}/pause", f"{NAMESPACE}/resume"
 CLOCK_TOPIC = "/clock"  # one for all robots
 DIAGNOSTICS_TOPIC = "/diagnostics"  # likewise
 PACKETS_TYPE = "smart_recorder/msg/Packets"
+HYPERFRAME_TYPE = "smart_recorder/msg/Hyperframe"
 
 ESSENTIAL_TOPICS = INTERVALS_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC  # always recorded, and found again by their names
 HEARTBEAT_TOPICS = STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC, DIAGNOSTICS_TOPIC  # ours speak once a second

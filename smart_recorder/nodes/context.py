@@ -93,6 +93,15 @@ def without_remaps(node: Node) -> Node:
     return plain
 
 
+def separate_executor(node: Node) -> SingleThreadedExecutor:
+    """For a second node of the process. Both end with the first."""
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    close_before_node(executor.shutdown)
+    close_before_node(node.destroy_node)
+    return executor
+
+
 def close_before_node(close: Callable[[], None]) -> None:
     """For what the process's node must outlive."""
     _closers.append(close)

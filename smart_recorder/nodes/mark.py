@@ -14,12 +14,12 @@ from rclpy.task import Future
 from smart_recorder import msg
 from smart_recorder.clips.events import event_from_interval
 from smart_recorder.config.schema import Config
-from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import PRIORITY_CRITICAL, Event
 from smart_recorder.core.topics import INTERVALS_TOPIC, MARK_SERVICE
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.nodes import conversions
-from smart_recorder.nodes.context import own_name, ros_node
+from smart_recorder.nodes.context import own_name
+from smart_recorder.nodes.service_client import service_client
 from smart_recorder.restorer.restorer import Restorer
 from smart_recorder.srv import Mark
 
@@ -74,15 +74,5 @@ class MarkService:
 
 
 def request_mark(label: str, span: dict[str, float], timeout: float, ros_arguments: Sequence[str] = ()) -> Any:
-    with ros_node(f"mark_{secrets.token_hex(4)}", ros_arguments) as (node, executor):
-        service = own_name(node, MARK_SERVICE)
-        client = node.create_client(Mark, service)
-        if not client.wait_for_service(timeout):
-            raise InputError(
-                f"no recorder offers {service} after {timeout:g} s; is one running in this ROS_DOMAIN_ID and namespace?"
-            )
-        answer = client.call_async(Mark.Request(label=label, **span))
-        executor.spin_until_future_complete(answer, _DURABLE_WITHIN + timeout)
-        if not answer.done():
-            raise InputError(f"{service} did not answer")
-        return answer.result()
+    with service_client("mark", timeout, ros_arguments) as client:
+        return client.call(Mark, MARK_SERVICE, work_time=_DURABLE_WITHIN, label=label, **span)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -12,6 +13,28 @@ LONGEST_WAIT = 0.25  # signals are noticed only between waits
 _REPORT_PERIOD = 1.0
 _CALLBACK_PERIOD = 0.02
 _MARGIN = 0.001  # so that a window as long as the period is over at the next turn
+
+
+class Tasks:
+    """Work that other threads hand to the loop, which does it after a drain."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[Callable[[], None], threading.Event]] = deque()
+
+    @property
+    def are_waiting(self) -> bool:
+        return bool(self._waiting)
+
+    def submit(self, task: Callable[[], None]) -> threading.Event:
+        """The result is set once the task is done."""
+        self._waiting.append((task, done := threading.Event()))
+        return done
+
+    def run(self) -> None:
+        while self._waiting:
+            task, done = self._waiting.popleft()
+            task()
+            done.set()
 
 
 def poll(

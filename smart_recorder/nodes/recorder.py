@@ -14,11 +14,13 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.topics import CLOCK_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC
 from smart_recorder.nodes import conversions
-from smart_recorder.nodes.context import own_name, ros_distro, ros_node, wants_sim_time
-from smart_recorder.nodes.polling import poll, spinning
+from smart_recorder.nodes.context import own_name, ros_distro, ros_node, separate_executor, wants_sim_time
+from smart_recorder.nodes.pause import PauseServices
+from smart_recorder.nodes.polling import Tasks, poll, spinning
 from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.recorder import static_info
 from smart_recorder.recorder.arrivals import Intake, Shortfall
+from smart_recorder.recorder.pause_file import PauseFile
 from smart_recorder.recorder.session import Graph, Session
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.timeline import read_clocks
@@ -32,13 +34,19 @@ _IDLE_PERIOD = 1.0
 
 
 class _Recorder:
-    def __init__(self, node: Node, packer: Node, config: Config, output: OutputFolder, launch: str) -> None:
-        self.subscriptions = Subscriptions(
-            node, lambda t: config.topics.records(t) or (config.use_sim_time and t == CLOCK_TOPIC)
-        )
+    def __init__(
+        self, node: Node, packer: Node, config: Config, output: OutputFolder, launch: str, pauses: PauseFile
+    ) -> None:
+        self._config = config
+        self.subscriptions = Subscriptions(node, self._takes)
         self.captures = [Capture(entry) for entry in config.udp]
         self.session = Session(
-            config, output, launch=launch, is_published=self.subscriptions.has_publisher, graph=self._graph
+            config,
+            output,
+            launch=launch,
+            is_published=self.subscriptions.has_publisher,
+            graph=self._graph,
+            pauses=pauses,
         )
         self._drained, self._is_idle = time.time_ns(), False
         self._stats = packer.create_publisher(msg.RecorderStats, own_name(node, STATS_TOPIC), 10)
@@ -47,13 +55,15 @@ class _Recorder:
         )
         facts = static_info.gather(config, ros_distro=ros_distro(), rmw=get_rmw_implementation_identifier())
         self._static_info.publish(conversions.static_info(facts, 0 if config.use_sim_time else time.time_ns()))
+        self.tasks = Tasks()
+        PauseServices(packer, config, self.session, lambda: self.tasks.submit(self.publish_stats))
 
     def period(self) -> float:
         return _IDLE_PERIOD if self._is_idle else self.session.period
 
     def wait(self, seconds: float) -> bool:
         self.session.stalls.note_awake(time.monotonic_ns())
-        return self.subscriptions.wait(seconds, for_news=self._is_idle)
+        return self.tasks.are_waiting or self.subscriptions.wait(seconds, for_news=self._is_idle)
 
     def drain(self) -> None:
         reading = read_clocks()
@@ -66,9 +76,18 @@ class _Recorder:
         self.session.add(intake, reading)
         is_silent = self.subscriptions.are_heartbeats(Batch.of(intake.messages)) and not self.captures
         self._is_idle = is_silent and self.session.is_light
+        self.tasks.run()
+
+    def _takes(self, topic: str) -> bool:
+        config = self._config
+        is_watched = config.privacy is not None and topic == config.privacy.topic
+        return config.topics.records(topic) or is_watched or (config.use_sim_time and topic == CLOCK_TOPIC)
 
     def _graph(self) -> Graph:
-        return Graph(self.subscriptions.channels, list(self.subscriptions.warnings.values()))
+        channels, privacy = self.subscriptions.channels, self._config.privacy
+        if privacy and not self._config.topics.records(privacy.topic):
+            channels = [channel for channel in channels if channel.topic != privacy.topic]
+        return Graph(channels, list(self.subscriptions.warnings.values()))
 
     def publish_stats(self) -> None:
         session = self.session
@@ -79,7 +98,7 @@ class _Recorder:
                 run=session.run,
                 session=session.id,
                 error=session.packer.error,
-                warnings=[*session.warnings(), *self.subscriptions.warnings.values()],
+                warnings=[*session.warnings(), *self.subscriptions.warnings.values(), *map(str, session.gate.in_force)],
                 queued_bytes=session.packer.queued_bytes,
                 topics=[msg.TopicStats(**vars(counts)) for counts in topics],
             )
@@ -87,20 +106,25 @@ class _Recorder:
 
 
 def run(
-    config: Config, output: OutputFolder, launch: str, ros_arguments: Sequence[str], should_stop: Callable[[], bool]
+    config: Config,
+    output: OutputFolder,
+    launch: str,
+    pauses: PauseFile,
+    ros_arguments: Sequence[str],
+    should_stop: Callable[[], bool],
 ) -> int:
     with ros_node("recorder", ros_arguments) as (node, executor):
         config = replace(config, use_sim_time=config.use_sim_time or wants_sim_time(node))
         packer = Node(
             "packer", namespace=node.get_namespace(), use_global_arguments=False, start_parameter_services=False
         )
-        executor.add_node(packer)
-        recorder = _Recorder(node, packer, config, output, launch)
+        packer_executor = separate_executor(packer)  # so that no other callback can hold up a pause
+        recorder = _Recorder(node, packer, config, output, launch, pauses)
         session = recorder.session
         if config.cpus.recorder:
             os.sched_setaffinity(0, config.cpus.recorder)  # of this thread alone
         log.info("recording to %s", output.root)
-        with spinning(executor):
+        with spinning(executor), spinning(packer_executor):
             poll(
                 wait=recorder.wait,
                 drain=recorder.drain,

@@ -12,6 +12,7 @@ from rclpy.node import Node
 from rclpy.serialization import deserialize_message, serialize_message
 
 from smart_recorder import msg
+from smart_recorder.clips.pauses import PAUSE_PREFIX
 from smart_recorder.core.model import RELIABLE, VOLATILE, Channel
 from smart_recorder.core.topics import DIAGNOSTICS_TOPIC, STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.core.units import SECOND
@@ -100,7 +101,7 @@ class StatusPublisher:
             name=self._name,
             message=message or state.name.lower(),
             hardware_id=self._hardware_id,
-            values=_values(state, snapshot, self._stats),
+            values=_values(state, snapshot, self._stats, self._recorder.notes if self._recorder else ()),
         )
         self._diagnostics.publish(DiagnosticArray(header=status.header, status=[diagnosis]))
 
@@ -118,7 +119,9 @@ class StatusPublisher:
         except (IndexError, struct.error):
             log.warning("ignored a message on %s that is no RecorderStats", STATS_TOPIC)
         else:
-            self._recorder = Report(arrival, self._stats.error, self._stats.warnings)
+            pauses = tuple(text for text in self._stats.warnings if text.startswith(PAUSE_PREFIX))
+            faults = tuple(text for text in self._stats.warnings if text not in pauses)
+            self._recorder = Report(arrival, self._stats.error, faults, pauses)
 
     def _on_trigger_status(self, status: Any, arrival: float) -> None:
         faults, notes = (tuple(item.value for item in status.values if item.key == key) for key in ("fault", "note"))
@@ -133,8 +136,10 @@ def _level(state: State, message: str) -> Any:
     return DiagnosticStatus.OK if state == State.RECORDING and not message else DiagnosticStatus.WARN
 
 
-def _values(state: State, snapshot: Snapshot, stats: RecorderStats) -> list[KeyValue]:
+def _values(state: State, snapshot: Snapshot, stats: RecorderStats, pauses: tuple[str, ...]) -> list[KeyValue]:
     values = {"state": state.name.lower(), **measure_figures(snapshot, stats)}
+    if pauses:
+        values["paused"] = "; ".join(pauses)
     for t in stats.topics:
         values[t.topic] = (
             f"received {t.received}, written {t.written}, dropped {t.dropped}, queued {t.queued}, lost {t.lost}"

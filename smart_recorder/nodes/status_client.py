@@ -46,6 +46,7 @@ def read_status(timeout: float, ros_arguments: Sequence[str]) -> dict[str, Any]:
         "message": f"nothing came on {topic} in {timeout:g} s; is a recorder running in this domain and namespace?",
         "run": None,
         "hardware_id": None,
+        "paused": None,
         **dict.fromkeys(figure.key for figure in FIGURES),
         "topics": [],
     }
@@ -59,6 +60,7 @@ def read_status(timeout: float, ros_arguments: Sequence[str]) -> dict[str, Any]:
 def _from_diagnosis(diagnosis: Any) -> dict[str, Any]:
     facts = {"hardware_id": diagnosis.hardware_id}
     texts = {item.key: item.value for item in diagnosis.values}
+    facts["paused"] = "paused" in texts
     for figure in FIGURES:
         with contextlib.suppress(KeyError, ValueError):  # the recorder may be of another release
             facts[figure.key] = json.loads(texts[figure.key])

@@ -19,6 +19,7 @@ from smart_recorder.core import files
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.units import FOREVER, nanoseconds
+from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.scan import Scan
 from smart_recorder.sources.coverage import held_spans
 from smart_recorder.sources.losses import known_losses
@@ -27,8 +28,11 @@ from smart_recorder.sources.losses import known_losses
 class Layout(ABC):
     """Small topics throughout, samples, and what the selection gives each clip. The methods' times may be a stretch."""
 
-    def __init__(self, source: Storage, scan: Scan, config: Config, side_data: SideData) -> None:
+    def __init__(
+        self, source: Storage, scan: Scan, config: Config, side_data: SideData, privacy: SourcePrivacy | None = None
+    ) -> None:
         self._source, self._config, self._side_data = source, config, side_data
+        self._privacy = privacy or SourcePrivacy(source, None)
         self._large = {name for name, topic in scan.topics.items() if topic.large}
         plans = plan_clips(map(SteadyEvent, scan.events), nanoseconds(config.max_clip_time))
         self._selection = Selection(plans, self._is_large)
@@ -39,7 +43,7 @@ class Layout(ABC):
             if config.topics.records(channel.topic)
         }
         sampler = Sampler(config, self._is_large)
-        self._sample_times = sample_times(source, self._channels, sampler)
+        self._sample_times = sample_times(source, self._channels, sampler, self._privacy.keeps_out)
         self._samples = {topic: _moments(times) for topic, times in self._sample_times.items()}
         self._sampled = {c.topic: sampler.seconds(c) for c in self._channels if self._sample_times.get(c.topic)}
 
@@ -89,8 +93,10 @@ class Layout(ABC):
 class MergedBag(Layout):
     """One bag has room for a lead-in at its original times. It also keeps the latched state at the source's end."""
 
-    def __init__(self, source: Storage, scan: Scan, config: Config, side_data: SideData) -> None:
-        super().__init__(source, scan, config, side_data)
+    def __init__(
+        self, source: Storage, scan: Scan, config: Config, side_data: SideData, privacy: SourcePrivacy | None = None
+    ) -> None:
+        super().__init__(source, scan, config, side_data, privacy)
         times: dict[str, set[int]] = {}
 
         def note(lead_in: Sequence[Message]) -> None:
@@ -128,7 +134,7 @@ class ClipFolders(Layout):
         files.make_folder(clips)
         held = held_spans(source, self._large)
         held = {t: spans for t, spans in held.items() if t == ANY_LARGE_TOPIC or self._config.topics.records(t)}
-        known = known_losses(source, held)
+        known = [*known_losses(source, held), *(pause.as_loss() for pause in self._privacy.pauses)]
 
         def losses() -> Iterator[Loss]:
             yield from known

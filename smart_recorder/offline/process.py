@@ -4,13 +4,14 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from smart_recorder.clips.events import append_events
 from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.old_secrets import without_old_secrets
+from smart_recorder.clips.pauses import Pause, pauses_in
 from smart_recorder.clips.sinks import output_for
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.loader import dump_config, load_config
@@ -24,6 +25,7 @@ from smart_recorder.core.model import Event, Message
 from smart_recorder.offline.draft import check_output, drafted
 from smart_recorder.offline.estimate import expected_size
 from smart_recorder.offline.layouts import LAYOUTS
+from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.progress import by_time
 from smart_recorder.offline.scan import TopicSummary, scan
 from smart_recorder.recorder.startup import check_storage
@@ -98,12 +100,14 @@ def post_process(
     config = config_for(storage, config, namespace)
     side_data = storage.side_data()
     config = replace(config, output=output_for(side_data, config.output))
+    privacy = SourcePrivacy(storage, config.privacy)
     found = scan(storage, config, by_time(storage, progress, 0, _FIRST_PASS))
+    found.warnings += privacy.warnings
     if not config.keeps_small_topics:
         found.warnings.append(SMALL_TOPICS_WARNING)
     recorded = {name: topic.large for name, topic in found.topics.items() if config.topics.records(name)}
     found.warnings += unmatched_patterns(config, recorded)
-    cut = LAYOUTS[layout](storage, found, config, side_data)
+    cut = LAYOUTS[layout](storage, found, config, side_data, privacy)
     holds = cut.sieve()
 
     def keep(topic: str, size: int) -> None:
@@ -112,7 +116,7 @@ def post_process(
 
     def kept_messages() -> Iterator[Message]:
         reach = by_time(storage, progress, _FIRST_PASS, 1)
-        for message in storage.messages(cut.reads):
+        for message in privacy.public(storage.messages(cut.reads)):
             if holds(message.channel, message.time):
                 keep(message.channel.topic, len(message.data))
             reach(message.time)
@@ -120,7 +124,7 @@ def post_process(
 
     if dry_run:
         for channel, time, size in storage.sizes(exact=False):
-            if holds(channel, time):
+            if holds(channel, time) and not privacy.keeps_out(channel, time):
                 keep(channel.topic, size)
         size = expected_size(storage, found.topics, config.output)
     else:
@@ -129,6 +133,7 @@ def post_process(
             append_events(draft / EVENTS_FILE, found.events)
             facts = made_from | {
                 "damage": storage.damage,
+                "pauses": list(map(asdict, pauses_in(map(Pause.as_loss, privacy.pauses), *storage.span))),
                 "triggers": public_triggers(config),
                 "bytes_seen": {name: topic.bytes for name, topic in found.topics.items()},
             }

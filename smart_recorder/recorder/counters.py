@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 
 from smart_recorder.clips.losses import Loss, TopicLoss
+from smart_recorder.clips.pauses import Pause
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.records import Record, RecordType
@@ -39,6 +40,7 @@ class Counters:
         self._lock = threading.Lock()
         self._topics: dict[str, TopicCounts] = {}
         self._losses: list[Loss] = []
+        self._pauses: list[Pause] = []
         self._missed_at: dict[tuple[str, str], float] = {}
 
     def received(self, messages: Iterable[Message]) -> None:
@@ -82,9 +84,19 @@ class Counters:
             held_back = self._loss_in(span).held_back
             held_back[topic] = held_back.get(topic, 0) + count
 
+    def paused(self, pause: Pause) -> None:
+        """In steady time. Paused messages are in no count."""
+        with self._lock:
+            for number, old in reversed(list(enumerate(self._pauses))):
+                is_alike = (old.topics, old.reason) == (pause.topics, pause.reason)
+                if is_alike and (old.begin <= pause.begin <= old.end + 1 or len(self._pauses) >= _MAX_UNWRITTEN_SPANS):
+                    self._pauses[number] = replace(old, begin=min(old.begin, pause.begin), end=max(old.end, pause.end))
+                    return
+            self._pauses.append(pause)
+
     def take_losses(self) -> list[Record]:
         with self._lock:
-            losses, self._losses = self._losses, []
+            losses, self._losses, self._pauses = [*self._losses, *map(Pause.as_loss, self._pauses)], [], []
         return [Record(RecordType.LOSSES, asdict(loss)) for loss in losses]
 
     def recent_misses(self) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from smart_recorder.clips.latched import LatchedStore, is_carried
+from smart_recorder.clips.pauses import Pause
 from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
@@ -18,7 +19,10 @@ from smart_recorder.hyperframe.records import RecordType
 from smart_recorder.hyperframe.windows import Windower
 from smart_recorder.recorder.arrivals import Intake, Shortfall
 from smart_recorder.recorder.counters import Counters
+from smart_recorder.recorder.gate import Gate
 from smart_recorder.recorder.packer import Packer
+from smart_recorder.recorder.pause_file import PauseFile
+from smart_recorder.recorder.privacy_condition import PrivacyCondition
 from smart_recorder.recorder.stalls import CLOCK_CATCH_UP, StallDetector
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Segment, Spool
@@ -59,6 +63,7 @@ class Session:
         launch: str = "",
         is_published: Callable[[str], bool] = bool,
         graph: Callable[[], Graph] = Graph,
+        pauses: PauseFile | None = None,
     ) -> None:
         self.id = f"{launch}/{secrets.token_hex(4)}"
         self.run = ""
@@ -66,6 +71,8 @@ class Session:
         self.counters = Counters()
         self._topics, self._output = config.topics, output
         self._records_clock = config.topics.records(CLOCK_TOPIC)
+        self.pauses = pauses or PauseFile(output)
+        self.gate = Gate(self.pauses, PrivacyCondition(config.privacy) if config.privacy else None)
         self._large: dict[tuple[str, str], bool] = {}
         self._channels: dict[str, tuple[Channel, Channel]] = {}
         self._recorded: set[tuple[str, int, int]] = set()
@@ -103,31 +110,37 @@ class Session:
 
     def add(self, intake: Intake, reading: Reading) -> None:
         """`reading` is from before the messages were taken."""
-        taken = Batch.join(self._respool_latched(reading), self._classified(Batch.of(intake.messages)))
-        if self._recorded and any(channel.latched_publishers for channel in taken.channels):
-            taken = self._without_redelivered(taken)
+        arrived = self._classified(Batch.of(intake.messages))
+        self.gate.hear(arrived, reading)
+        intake, pauses = self.gate.filter(self._wanted(intake._replace(messages=arrived)), reading)
+        taken = Batch.join(self._respool_latched(reading), intake.messages)
         self.counters.received(taken if self._records_clock else taken.where(lambda c: c.topic != CLOCK_TOPIC))
-        self.is_light = self._may_stretch and taken.size < _LIGHT_BYTES and not any(c.large for c in taken.channels)
+        self.is_light = self._may_stretch and arrived.size < _LIGHT_BYTES and not any(c.large for c in arrived.channels)
         for late in intake.held_back if self.timeline.clock == "wall" else ():
             self.counters.held_back(late.topic, self._steady_span(late, reading), late.messages)
         for lost in intake.lost:
             span = self._steady_span(lost, reading) if self.timeline.clock == "wall" else self._span
             self.counters.missed(lost.topic, span, lost=lost.messages)
-        if stall := self.stalls.check(reading, taken):
+        if stall := self.stalls.check(reading, arrived):
             self._stall_note = f"the recorder stood still for {stall / SECOND:.1f} s, so messages are missing or late"
             self._stalled_until = reading.steady + (CLOCK_CATCH_UP if self.timeline.clock == "sim" else 0)
             log.warning(self._stall_note)
         for stretch in self.timeline.stamp(taken, reading):
+            for pause in pauses:
+                self._note_pause(pause, stretch)
             self._add_stretch(stretch, reading)
 
     def warnings(self) -> list[str]:
         waiting = [f"waiting for {CLOCK_TOPIC}, as use_sim_time is set"] if self.timeline.waiting else []
-        return waiting + self.counters.recent_misses()
+        condition = self.gate.condition
+        return waiting + self.counters.recent_misses() + ([condition.fault] if condition and condition.fault else [])
 
     def close(self, timeout: float) -> bool:
         self.packer.begin_stop()
         self._flush()
-        return self.packer.close(timeout)
+        is_written = self.packer.close(timeout)
+        self.pauses.save()
+        return is_written
 
     def _resume(self, spool: Spool, run: str, now: int) -> None:
         """DDS will send the latched messages again, and each topic must keep its class."""
@@ -160,6 +173,22 @@ class Session:
                 known = self._channels[plain.topic] = plain, replace(plain, large=True) if large else plain
             channels.append(known[1])
         return Batch(channels, batch.blocks, batch.rows)
+
+    def _wanted(self, intake: Intake) -> Intake:
+        """Without what is recorded already, and without the privacy topic if it is taken only for its condition."""
+        batch, condition = Batch.of(intake.messages), self.gate.condition
+        if self._recorded and any(channel.latched_publishers for channel in batch.channels):
+            batch = self._without_redelivered(batch)
+        if condition and (topic := condition.settings.topic) != CLOCK_TOPIC and not self._topics.records(topic):
+            lost, held_back = ([shortfall for shortfall in part if shortfall.topic != topic] for part in intake[1:])
+            return Intake(batch.where(lambda channel: channel.topic != topic), lost, held_back)
+        return intake._replace(messages=batch)
+
+    def _note_pause(self, pause: Pause, stretch: Window) -> None:
+        """Simulated time is known only for the stretch as a whole."""
+        if self.timeline.clock == "sim":
+            pause = replace(pause, begin=stretch.start, end=stretch.end)
+        self.counters.paused(pause)
 
     def _without_redelivered(self, batch: Batch) -> Batch:
         is_new = ~batch.mask(lambda channel: channel.latched_publishers)

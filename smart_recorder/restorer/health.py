@@ -26,7 +26,7 @@ class Report(NamedTuple):
     time: float
     error: str = ""
     warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()  # worth showing, but no data is lost by them
+    notes: tuple[str, ...] = ()  # worth showing, but no fault
 
 
 def assess(
@@ -47,5 +47,5 @@ def assess(
         warnings.append(f"the restorer has been held up for {now - restorer.taken_at:.0f} s")
     for report in triggers:
         warnings += report.warnings if now - report.time <= SILENCE_LIMIT else [report.error]
-    notes = [note for report in triggers for note in report.notes] + list(restorer.notes)
+    notes = [note for report in filter(None, [recorder, *triggers]) for note in report.notes] + list(restorer.notes)
     return State.DEGRADED if warnings else State.RECORDING, "; ".join(warnings + notes)

@@ -1,5 +1,6 @@
 """What a source says that it lacks. A clip cut from it lacks the same."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -7,8 +8,11 @@ from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.layout import RECEIPT_FILE
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss, spool_losses
 from smart_recorder.clips.manifest import Manifest
+from smart_recorder.clips.pauses import Pause
 from smart_recorder.core import files
+from smart_recorder.core.errors import DamageError
 from smart_recorder.core.spans import Spans
+from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER
 from smart_recorder.sources.recorded import clip_manifests
 from smart_recorder.sources.run_folder import RunFolder
@@ -19,8 +23,12 @@ def known_losses(source: Storage, held: Mapping[str, Spans]) -> list[Loss]:
     """In the source's own times. `held` is what `held_spans` says of the topics that matter."""
     manifests = clip_manifests(source)
     losses = [_incomplete_clip(manifest) for manifest in manifests if not manifest.complete]
+    losses += [pause.as_loss() for manifest in manifests for pause in manifest.pauses]
     losses += _cuts(source, held)
-    if files.read_object(source.path / RECEIPT_FILE).get("damage"):
+    receipt = files.read_object(source.path / RECEIPT_FILE)
+    with contextlib.suppress(DamageError):
+        losses += map(Pause.as_loss, from_json(list[Pause], receipt.get("pauses", [])))
+    if receipt.get("damage"):
         losses.append(Loss(-FOREVER, FOREVER, notes=["the source was itself cut from a damaged recording"]))
     if isinstance(source, Segments):
         losses += _of_spool(source)

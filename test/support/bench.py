@@ -49,6 +49,10 @@ class Bench:
     def now(self):
         return samples.START + self.elapsed + self.step
 
+    @property
+    def reading(self):
+        return Reading(self.now, 1000 * SECOND + self.elapsed)
+
     def publish(self, channel, data, publish_time=None):
         self._pending.append((channel, data, publish_time))
 
@@ -108,7 +112,7 @@ class Bench:
         return independent.clips(self.root)
 
     def _add(self, messages):
-        self.session.add(Intake(messages), Reading(self.now, 1000 * SECOND + self.elapsed))
+        self.session.add(Intake(messages), self.reading)
 
 
 def ticks(bag, topic):

@@ -49,6 +49,18 @@ def compile_condition(tree: ast.expr, message_type: MessageType) -> Callable[[An
     return holds
 
 
+def compile_verdict(tree: ast.expr, message_type: MessageType) -> Callable[[Any, Any], bool | None]:
+    """Like `compile_condition`, but it gives None where a value is absent."""
+    root = _Compiler(message_type).truth(tree)
+
+    def verdict(message: Any, previous: Any) -> bool | None:
+        with suppress(AbsentError), np.errstate(all="ignore"):
+            return bool(root(Scope({"msg": message, "prev": previous})))
+        return None
+
+    return verdict
+
+
 def compile_number(tree: ast.expr, message_type: MessageType) -> tuple[Callable[[Any, Any], Any], bool]:
     """Like `compile_condition`, for a number, which is NaN where it is absent. Also says whether it is an array."""
     root = _Compiler(message_type).number(tree)

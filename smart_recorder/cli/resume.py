@@ -1,0 +1,9 @@
+import argparse
+
+from smart_recorder.cli import live
+
+configure = live.add_client_options
+
+
+def run(arguments: argparse.Namespace) -> int:
+    return live.print_answer(live.node_module("pause").request_resume(arguments.timeout, arguments.ros_arguments))
