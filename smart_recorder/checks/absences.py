@@ -39,7 +39,7 @@ def _of_run(run: RunFolder) -> Absences:
     # A line that is lost from this file leaves a clip unaccounted for, and that is reported.
     deleted = {event.id for event in read_events(run.path / DELETED_FILE, lambda _: None)}
     clipped = {event.id: event for manifest in run.manifests.values() for event in manifest.events}
-    for event in (event for event in listed.values() if event.id not in clipped):
+    for event in (event for event in listed.values() if event.id not in clipped and not event.skipped):
         if event.id in deleted:
             found.expected.append(f"retention deleted the clip of {_named(event)}")
         else:

@@ -1,23 +1,40 @@
-"""Events: how they arrive as Interval messages, and how events.jsonl stores them."""
+"""Events: how they arrive as messages, and how events.jsonl stores them."""
 
 import json
+import math
 import mmap
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Event, Message
+from smart_recorder.core.topics import EVENT_DETAILS_TOPIC, is_own
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import SECOND, nanoseconds, stamp_time
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.ids import digest, with_id
+from smart_recorder.triggers.budget import Budget
+from smart_recorder.triggers.ids import digest, is_paired, with_id
 
 _MAX_NAME, _MAX_DESCRIPTION = 200, 4096
+_MAX_PATTERNS, _MAX_PATTERN = 1000, 1000
+DETAILS_TIMEOUT = 5 * SECOND  # after which an Interval counts without them; DDS repairs a loss within 3 s
+
+
+class Sent(NamedTuple):
+    """An event as one message gave it. Only EventDetails has a budget."""
+
+    event: Event
+    budget: Budget | None
+    message: Message
+
+
+def awaits_details(event: Event, budget: Budget | None) -> bool:
+    return budget is None and is_paired(event)
 
 
 def event_from_interval(interval: Any) -> Event:
@@ -35,18 +52,40 @@ def event_from_interval(interval: Any) -> Event:
     )
 
 
+def event_from_details(details: Any) -> tuple[Event, Budget]:
+    """From an EventDetails message. Where a field makes no sense, the event keeps more and not less."""
+    value = float(details.value) if details.has_value and math.isfinite(details.value) else None
+    fits = len(details.keep) <= _MAX_PATTERNS and all(len(pattern) <= _MAX_PATTERN for pattern in details.keep)
+    keep = tuple(details.keep) if details.has_keep and fits else None
+    limit = int(details.max_per_day) if details.max_per_day >= 0 else None
+    probability = float(details.probability) if 0 <= details.probability <= 1 else 1.0
+    return replace(event_from_interval(details.interval), value=value, keep=keep), Budget(limit, probability)
+
+
 def _bounded_id(text: str) -> str:
     """Two long ids may differ only at their ends."""
     return text if len(text) <= _MAX_NAME else (text[:_MAX_NAME] + digest(text))
 
 
-def events_in(messages: Iterable[Message], warn: Callable[[str], None]) -> Iterator[tuple[Event, Message]]:
-    """From recorded Interval messages. Anything may have been published on that topic."""
+def events_in(messages: Iterable[Message], warn: Callable[[str], None]) -> Iterator[Sent]:
+    """From recorded Interval and EventDetails messages. Anything may have been published on their topics."""
     for message in messages:
         try:
-            yield event_from_interval(MessageType(message.channel).decode(message.data)), message
-        except (InputError, ValueError, AttributeError) as error:
+            content = MessageType(message.channel).decode(message.data)
+            if is_own(message.channel.topic, EVENT_DETAILS_TOPIC):
+                yield Sent(*event_from_details(content), message)
+            else:
+                yield Sent(event_from_interval(content), None, message)
+        except (InputError, ValueError, TypeError, AttributeError) as error:
             warn(f"ignored a message on {message.channel.topic}: {error}")
+
+
+def distinct_events(sent: Iterable[Sent]) -> list[Event]:
+    """One for each id: the first that has details, or else the first."""
+    events: dict[str, Event] = {}
+    for event, _, _ in sorted(sent, key=lambda copy: copy.budget is None):
+        events.setdefault(event.id, event)
+    return list(events.values())
 
 
 def admit(event: Event, received: int, config: Config) -> Event:

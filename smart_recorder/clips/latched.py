@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
-from smart_recorder.core.topics import CLIPS_TOPIC, INTERVALS_TOPIC, is_own
+from smart_recorder.core.topics import CLIPS_TOPIC, EVENT_TOPICS, is_own
 from smart_recorder.hyperframe.scanner import Frame
 from smart_recorder.hyperframe.segment_reader import ChannelFilter, SegmentReader
 from smart_recorder.messages.definitions import MessageType
@@ -16,7 +16,7 @@ MAX_PAYLOADS, MAX_BYTES = 100, 64 * 10**6
 def is_carried(channel: Channel) -> bool:
     if not channel.latched_publishers and not channel.is_static_tf:
         return False
-    return channel.topic != "/rosout" and not is_own(channel.topic, INTERVALS_TOPIC, CLIPS_TOPIC)  # logs, not states
+    return channel.topic != "/rosout" and not is_own(channel.topic, *EVENT_TOPICS, CLIPS_TOPIC)  # logs, not states
 
 
 def _holds_one_message(channel: Channel) -> bool:

@@ -45,7 +45,11 @@ class ClipPlan:
 
 
 def plan_clips(events: Iterable[SteadyEvent], max_length: int = FOREVER) -> list[ClipPlan]:
-    """Overlapping spans share a clip, up to `max_length`. A span is never cut, so clips may overlap."""
+    """Overlapping spans share a clip, up to `max_length`. A span is never cut, so clips may overlap.
+
+    An event that its budget skipped gets none.
+    """
+    events = (steady for steady in events if not steady.event.skipped)
     plans: list[ClipPlan] = []
     for steady in sorted(events, key=lambda steady: (steady.begin, -steady.end)):
         last = plans[-1] if plans else None

@@ -24,6 +24,7 @@ from smart_recorder.core.topics import (
     robot_namespace,
 )
 from smart_recorder.core.type_names import canonical_type
+from smart_recorder.triggers.budget import budgets_of
 from smart_recorder.triggers.expression.syntax import parse
 from smart_recorder.triggers.spec import TriggerSpec
 
@@ -254,6 +255,7 @@ class Config:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "namespace", robot_namespace(self.namespace))
+        budgets_of(self.triggers)  # refuses those that contradict each other
 
     @property
     def keeps_small_topics(self) -> bool:

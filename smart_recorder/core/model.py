@@ -98,6 +98,21 @@ class Message(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Position:
+    """From the message on `topic` that was received at `time`: either a GPS fix, or a point in `frame`."""
+
+    topic: str
+    time: int
+    latitude: float | None = None
+    longitude: float | None = None
+    altitude: float | None = None
+    frame: str | None = None
+    x: float | None = None
+    y: float | None = None
+    z: float | None = None
+
+
+@dataclass(frozen=True)
 class Event:
     """A reason to keep the topics from `begin` to `end`, ends included."""
 
@@ -111,3 +126,8 @@ class Event:
     # Stored ids are digests of the repr, so the fields from here on stay out of it.
     value: float | None = field(default=None, repr=False)  # what the trigger measured
     keep: tuple[str, ...] | None = field(default=None, repr=False)  # patterns of large topics; None keeps all
+    skipped: str | None = field(default=None, repr=False)  # the key of the budget that denied it a clip
+    vehicle: str = field(default="", repr=False)
+    run: str = field(default="", repr=False)
+    clip: str | None = field(default=None, repr=False)  # the name of its folder in the run's clips/
+    position: Position | None = field(default=None, repr=False)

@@ -11,6 +11,7 @@ from smart_recorder.core.errors import InputError
 
 NAMESPACE = "/smart_recorder"
 INTERVALS_TOPIC = f"{NAMESPACE}/intervals"
+EVENT_DETAILS_TOPIC = f"{NAMESPACE}/event_details"
 STATUS_TOPIC = f"{NAMESPACE}/status"
 STATS_TOPIC = f"{NAMESPACE}/recorder_stats"
 TRIGGER_STATUS_TOPIC = f"{NAMESPACE}/trigger_status"
@@ -27,7 +28,8 @@ DIAGNOSTICS_TOPIC = "/diagnostics"  # likewise
 PACKETS_TYPE = "smart_recorder/msg/Packets"
 HYPERFRAME_TYPE = "smart_recorder/msg/Hyperframe"
 
-ESSENTIAL_TOPICS = INTERVALS_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC  # always recorded, and found again by their names
+EVENT_TOPICS = EVENT_DETAILS_TOPIC, INTERVALS_TOPIC
+ESSENTIAL_TOPICS = *EVENT_TOPICS, STATIC_INFO_TOPIC, STATS_TOPIC  # always recorded, and found again by their names
 HEARTBEAT_TOPICS = STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC, DIAGNOSTICS_TOPIC  # ours speak once a second
 ABSOLUTE_NAME = re.compile(r"(/[A-Za-z_]\w*)+", re.ASCII)
 _MAX_NAMESPACE = 180  # ROS limits a whole name to 247 characters
@@ -80,7 +82,7 @@ def matches(topic: str, patterns: tuple[str, ...]) -> bool:
 
 def is_replayed(topic: str, patterns: tuple[str, ...] | None) -> bool:
     """Our own control topics would mislead a running recorder, so `play` and the link take them only by name."""
-    control = INTERVALS_TOPIC, STATUS_TOPIC, CLIPS_TOPIC, STATS_TOPIC, TRIGGER_STATUS_TOPIC, LINK_STATUS_TOPIC
+    control = *EVENT_TOPICS, STATUS_TOPIC, CLIPS_TOPIC, STATS_TOPIC, TRIGGER_STATUS_TOPIC, LINK_STATUS_TOPIC
     if is_own(topic, *control) or topic == "/parameter_events":
         return topic in map(absolute_topic, patterns or ())
     return patterns is None or matches(topic, patterns)

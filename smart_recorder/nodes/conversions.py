@@ -9,6 +9,7 @@ from std_msgs.msg import Header
 from smart_recorder import msg
 from smart_recorder.core.model import Event
 from smart_recorder.core.units import SECOND
+from smart_recorder.triggers.budget import Budget
 
 
 def latched(depth: int = 1) -> QoSProfile:
@@ -32,6 +33,18 @@ def interval(event: Event) -> Any:
         begin=stamp(event.begin),
         end=stamp(event.end),
         priority=event.priority,
+    )
+
+
+def event_details(event: Event, budget: Budget) -> Any:
+    return msg.EventDetails(
+        interval=interval(event),
+        has_value=event.value is not None,
+        value=event.value or 0.0,
+        has_keep=event.keep is not None,
+        keep=list(event.keep or ()),
+        max_per_day=-1 if budget.max_per_day is None else budget.max_per_day,
+        probability=float(budget.probability),
     )
 
 

@@ -7,11 +7,12 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from smart_recorder import msg
-from smart_recorder.clips.events import event_from_interval
+from smart_recorder.clips.events import event_from_details, event_from_interval
 from smart_recorder.config.schema import Config
-from smart_recorder.core.topics import CLIPS_TOPIC, INTERVALS_TOPIC
+from smart_recorder.core.topics import CLIPS_TOPIC, EVENT_DETAILS_TOPIC, INTERVALS_TOPIC
 from smart_recorder.core.waiting import Signals
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node
@@ -91,6 +92,10 @@ def run(config: Config, output: OutputFolder, ros_arguments: Sequence[str], shou
                 msg.Clip(header=stamp, path=str(clip.path), events=events, size=clip.size, complete=clip.complete)
             )
 
+        def submit_details(details: Any) -> None:
+            event, budget = event_from_details(details)
+            restorer.submit(event, budget=budget)
+
         def wake() -> None:
             executor.create_task(lambda: None)  # `executor.wake` would not end a spin
 
@@ -101,6 +106,7 @@ def run(config: Config, output: OutputFolder, ros_arguments: Sequence[str], shou
         node.create_subscription(
             msg.Interval, own_name(node, INTERVALS_TOPIC), lambda m: restorer.submit(event_from_interval(m)), 1000
         )
+        node.create_subscription(msg.EventDetails, own_name(node, EVENT_DETAILS_TOPIC), submit_details, 1000)
         _on_each_signal(wake)
         gc.freeze()  # or each full collection would visit all that was imported
         worker.start()

@@ -12,7 +12,7 @@ from rclpy.node import Node
 from smart_recorder import msg
 from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Event
-from smart_recorder.core.topics import CLOCK_TOPIC, INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
+from smart_recorder.core.topics import CLOCK_TOPIC, EVENT_DETAILS_TOPIC, INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node, wants_sim_time
 from smart_recorder.nodes.polling import LONGEST_WAIT, poll, spinning
@@ -20,7 +20,9 @@ from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.recorder.arrivals import waiting_times
 from smart_recorder.recorder.stalls import CLOCK_CATCH_UP, StallDetector
 from smart_recorder.spool.timeline import SimTimeline, WallTimeline, read_clocks
+from smart_recorder.triggers.budget import UNLIMITED, budgets_of
 from smart_recorder.triggers.engine import TriggerEngine
+from smart_recorder.triggers.ids import paired
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,9 @@ class _TriggerHost:
         topics = self._engine.topics | ({CLOCK_TOPIC} if use_sim_time else set())
         self.subscriptions = Subscriptions(node, topics.__contains__)
         self._intervals = node.create_publisher(msg.Interval, own_name(node, INTERVALS_TOPIC), conversions.latched(100))
+        self._details = node.create_publisher(
+            msg.EventDetails, own_name(node, EVENT_DETAILS_TOPIC), conversions.latched(100)
+        )
         self._status = node.create_publisher(DiagnosticStatus, own_name(node, TRIGGER_STATUS_TOPIC), 10)
         self._held: deque[Event] = deque(maxlen=_MAX_HELD)
         self._started = time.monotonic()
@@ -67,8 +72,8 @@ class _TriggerHost:
                 self._held += self._engine.feed(message, stretch.offset, waited)
             self._note_gaps(gaps)
             self._held += self._engine.advance(stretch.end, stretch.offset)
-        while self._held and self._intervals.get_subscription_count():
-            self._intervals.publish(conversions.interval(self._held.popleft()))
+        if self._held and self._intervals.get_subscription_count():
+            self._publish_held()
 
     def publish_status(self, *, stopped: bool = False) -> None:
         faults = {name: f"trigger {name}: {fault}" for name, fault in self._engine.faults.items()}
@@ -88,6 +93,13 @@ class _TriggerHost:
         values += [KeyValue(key="note", value=text) for text in notes.values()]
         level = DiagnosticStatus.STALE if stopped else DiagnosticStatus.WARN if values else DiagnosticStatus.OK
         self._status.publish(DiagnosticStatus(name=self._node.get_name(), level=level, values=values))
+
+    def _publish_held(self) -> None:
+        budgets = budgets_of(self._config.triggers)
+        while self._held:
+            event = paired(self._held.popleft())
+            self._details.publish(conversions.event_details(event, budgets.get(event.trigger, UNLIMITED)))
+            self._intervals.publish(conversions.interval(event))
 
     def _note_gaps(self, topics: Iterable[str]) -> None:
         """Needed before each step in time, since a gap may lie between any two of the messages that were taken."""

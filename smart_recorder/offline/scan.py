@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from smart_recorder.bags.storage import Storage, selecting
-from smart_recorder.clips.events import events_in, read_events
+from smart_recorder.clips.events import Sent, distinct_events, events_in, read_events
 from smart_recorder.clips.layout import EVENTS_FILE
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Event, Message
-from smart_recorder.core.topics import INTERVALS_TOPIC, absolute_topic
+from smart_recorder.core.topics import EVENT_TOPICS, absolute_topic
 from smart_recorder.core.units import FOREVER
 from smart_recorder.messages.definitions import why_undecodable
 from smart_recorder.sources.coverage import held_spans
 from smart_recorder.sources.identity import source_identity
 from smart_recorder.sources.run_folder import RunFolder
+from smart_recorder.triggers.budget import apply_budgets
 from smart_recorder.triggers.engine import TriggerEngine
 from smart_recorder.triggers.ids import scoped, unscoped_id
 
@@ -47,14 +48,15 @@ def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Sc
     for channel in source.counts:
         engine.bind(channel)
     _refuse_broken(engine, config)
-    intervals = config.namespace + INTERVALS_TOPIC
-    decoded = {trigger.topic for trigger in engine.triggers if trigger.needs_content} | {intervals}
+    event_topics = {config.namespace + name for name in EVENT_TOPICS}
+    decoded = {trigger.topic for trigger in engine.triggers if trigger.needs_content} | event_topics
     timed = {c: array("q") for c in source.counts if absolute_topic(c.topic) in engine.topics - decoded}
     topics = _count_topics(source, config, timed)
 
     wanted = {channel: absolute_topic(channel.topic) in decoded for channel in source.counts}
     streams = [source.messages(lambda channel, *_: wanted[channel]), *map(_arrivals, timed, timed.values())]
     events: list[Event] = []
+    sent: list[Sent] = []
     warnings = list(config.warnings)
     recorded = (
         list(read_events(source.path / EVENTS_FILE, source.damage.append)) if isinstance(source, RunFolder) else []
@@ -64,8 +66,8 @@ def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Sc
         for message in heapq.merge(*streams, key=attrgetter("time")):
             events += engine.feed(message)
             progress(message.time)
-            if message.channel.topic == intervals:
-                recorded += [event for event, _ in events_in([message], warnings.append)]
+            if message.channel.topic in event_topics:
+                sent += events_in([message], warnings.append)
         events += engine.advance(source.end)
     _refuse_broken(engine, config)
     held = held_spans(source, (name for name, topic in topics.items() if topic.large))
@@ -73,6 +75,7 @@ def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Sc
     cut = {t.name: held[t.topic] for t in engine.triggers if not t.needs_content and t.topic in held}
     events = [e for e in events if e.trigger not in cut or cut[e.trigger].touches(e.time, e.time)]
 
+    recorded += distinct_events(sent)
     configured = {spec.settings.name for spec in config.triggers}
     for event in {
         unscoped_id(event.id): event for event in reversed(recorded) if event.trigger not in configured
@@ -89,7 +92,7 @@ def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Sc
     absent = [trigger for trigger in engine.triggers if trigger.topic and trigger.topic not in present]
     if not config.has_default_triggers:
         warnings += [f"trigger {t.name} watches {t.topic}, which never appears in the source" for t in absent]
-    return Scan(topics, sorted(events, key=attrgetter("time")), list(dict.fromkeys(warnings)))
+    return Scan(topics, apply_budgets(events, config.triggers), list(dict.fromkeys(warnings)))
 
 
 def _refuse_broken(engine: TriggerEngine, config: Config) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel
-from smart_recorder.core.topics import INTERVALS_TOPIC, is_own
+from smart_recorder.core.topics import EVENT_TOPICS, is_own
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.subframe import SubFrame
@@ -31,9 +31,7 @@ class Priorities:
             self._last_seen[topic] = time
 
         def share(channel: Channel) -> float:
-            if is_own(channel.topic, INTERVALS_TOPIC) or (
-                channel.latched_publishers and channel.topic not in streaming
-            ):
+            if is_own(channel.topic, *EVENT_TOPICS) or (channel.latched_publishers and channel.topic not in streaming):
                 return _WHOLE_QUEUE
             return LARGE_SHARE if channel.large else _SMALL_SHARE
 

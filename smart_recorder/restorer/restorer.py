@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from smart_recorder.clips.events import DETAILS_TIMEOUT, awaits_details
 from smart_recorder.clips.losses import Loss
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
@@ -34,6 +35,7 @@ from smart_recorder.restorer.snapshot import Snapshot, pattern_notes, pre_roll_h
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder
 from smart_recorder.spool.index import Spool
 from smart_recorder.spool.resets import LATE_EVENT_WAIT, is_reset_between
+from smart_recorder.triggers.budget import Budget
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +62,10 @@ class _Submitted(NamedTuple):
     event: Event
     steady: int
     on_durable: Callable[[], None] | None
+    budget: Budget | None
+
+    def is_due(self, now: int) -> bool:
+        return now - self.steady > (DETAILS_TIMEOUT if awaits_details(self.event, self.budget) else _SPOOL_TIMEOUT)
 
 
 class Restorer:
@@ -89,9 +95,11 @@ class Restorer:
         if not config.keeps_small_topics:
             log.warning(SMALL_TOPICS_WARNING)
 
-    def submit(self, event: Event, on_durable: Callable[[], None] | None = None) -> None:
-        """Takes an event that came by the topic. The same one will usually come through the spool too."""
-        self._inbox.put(_Submitted(event, time.monotonic_ns(), on_durable))
+    def submit(
+        self, event: Event, on_durable: Callable[[], None] | None = None, *, budget: Budget | None = None
+    ) -> None:
+        """Takes an event that came by a topic. The same one will usually come through the spool too."""
+        self._inbox.put(_Submitted(event, time.monotonic_ns(), on_durable, budget))
         self.wake.set()
 
     def step(self, *, final: bool = False) -> bool:
@@ -264,9 +272,11 @@ class Restorer:
             steady, offset = run.newest
             is_sim = run.segments[-1].clock == "sim"
             run.events.add(
-                Arrival(submitted.event, (steady if is_sim else submitted.steady) - offset, offset)
+                Arrival(
+                    submitted.event, (steady if is_sim else submitted.steady) - offset, offset, budget=submitted.budget
+                )
                 for submitted in self._submitted
-                if (final or now - submitted.steady > _SPOOL_TIMEOUT) and not self._is_journaled(submitted.event)
+                if (final or submitted.is_due(now)) and not self._is_journaled(submitted.event)
             )
 
     def _secure_events(self, runs: list[Run]) -> None:

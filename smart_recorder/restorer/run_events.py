@@ -9,20 +9,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from smart_recorder.clips.events import admit, append_events, events_in, read_events
+from smart_recorder.clips.events import DETAILS_TIMEOUT, admit, append_events, awaits_details, events_in, read_events
 from smart_recorder.clips.layout import CLIPS, EVENTS_FILE
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import PRIORITY_UNCLEAN_SHUTDOWN, Event
-from smart_recorder.core.topics import INTERVALS_TOPIC, STATIC_INFO_TOPIC, recorded_namespaces
-from smart_recorder.core.units import nanoseconds
+from smart_recorder.core.topics import EVENT_TOPICS, STATIC_INFO_TOPIC, recorded_namespaces
+from smart_recorder.core.units import FOREVER, nanoseconds
 from smart_recorder.restorer.journal import Begun, Entry, EventAdded, EventPublished, Journal
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.spool.index import Position, Segment, frames_from
 from smart_recorder.spool.resets import fired_before_reset
-from smart_recorder.triggers.ids import has_content_id, scoped, unscoped_id
+from smart_recorder.triggers.budget import Budget
+from smart_recorder.triggers.ids import has_content_id, is_paired, scoped, unscoped_id
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,11 @@ class Arrival(NamedTuple):
     received: int
     offset: int
     sim_publish_time: int | None = None  # on the wall clock, an event's own times tell it from any other
+    budget: Budget | None = None  # only EventDetails has one
+
+    @property
+    def awaits_details(self) -> bool:
+        return awaits_details(self.event, self.budget)
 
 
 class BeforeReset(NamedTuple):
@@ -69,11 +75,17 @@ class RunEvents:
     ) -> None:
         self.refused: set[str] = set()
         self.before_reset: BeforeReset | None = None
-        self.scanned: Position = (-1, 0)
+        self._read_up_to: Position = (-1, 0)
+        self._held: list[tuple[Position, Arrival]] = []  # Intervals whose details have not come yet
         self._path, self._journal, self._config = folder / EVENTS_FILE, journal, config
         self._trigger_log, self._problems, self._is_redelivered = trigger_log, problems, is_redelivered
         self._listed: set[str] | None = None
         self._logged: set[str] = set()
+
+    @property
+    def scanned(self) -> Position:
+        """All events before this place are journaled. The spool keeps the rest, so a crash loses no held Interval."""
+        return self._held[0][0] if self._held else self._read_up_to
 
     @property
     def are_listed(self) -> bool:
@@ -81,28 +93,36 @@ class RunEvents:
 
     def scan(self, segments: Sequence[Segment], *, has_ended: bool) -> None:
         """Journals the events that are new in the spool."""
-        found: list[Arrival] = []
-        position, topic = self.scanned, self._namespace(segments, has_ended) + INTERVALS_TOPIC
-        for segment, frame, after in frames_from(segments, self.scanned):
-            position = after
-            intervals = segment.read(frame, lambda channel: channel.topic == topic)
-            for event, message in events_in(intervals, log.warning):
-                sent = message.publish_time if segment.clock == "sim" else None
-                found.append(Arrival(event, message.time, frame.offset, sent))
-        self.add([*found, *self._unclean_stops(segments, has_ended)])
-        self.scanned = position
+        found, position, reached = list(self._held), self._read_up_to, -FOREVER
+        namespace = self._namespace(segments, has_ended)
+        topics = [namespace + name for name in EVENT_TOPICS]
+        for segment, frame, after in frames_from(segments, self._read_up_to):
+            messages = segment.read(frame, lambda channel: channel.topic in topics)
+            for event, budget, message in events_in(messages, log.warning):
+                # A paired id is never repeated, and its two messages were sent at different times.
+                sent = message.publish_time if segment.clock == "sim" and not is_paired(event) else None
+                found.append((position, Arrival(event, message.time, frame.offset, sent, budget)))
+            position, reached = after, frame.end + frame.offset
+
+        def waits(arrival: Arrival) -> bool:
+            is_recent = reached - (arrival.received + arrival.offset) <= DETAILS_TIMEOUT
+            return arrival.awaits_details and is_recent and not has_ended
+
+        self.add([*(arrival for _, arrival in found if not waits(arrival)), *self._unclean_stops(segments, has_ended)])
+        self._held = [(at, arrival) for at, arrival in found if waits(arrival) and not self._is_known(arrival)]
+        self._read_up_to = position
 
     def add(self, arrivals: Iterable[Arrival]) -> None:
         journal = self._journal
         new: dict[str, EventAdded] = {}
         published: dict[str, EventPublished] = {}
-        for arrival in arrivals:
+        for arrival in sorted(arrivals, key=lambda arrival: arrival.awaits_details):
             key, reset = arrival.event.id, self.before_reset
             if reset and fired_before_reset(arrival.event, arrival.received, reset.earlier, reset.later):
                 reset.events.add([arrival._replace(received=arrival.event.time)])
                 continue
             if key not in journal.ids and key not in new:
-                if key in self.refused or self._is_redelivered(arrival) or not (event := self._admit(arrival)):
+                if self._is_known(arrival) or not (event := self._admit(arrival)):
                     continue
                 new[key] = EventAdded(event, arrival.offset)
             if arrival.sim_publish_time is not None and key not in journal.publish_times:
@@ -122,6 +142,10 @@ class RunEvents:
             self._trigger_log.append([event for event in events if event.id not in self._logged])
             self._listed.update(event.id for event in events)
             self._logged.update(event.id for event in events)
+
+    def _is_known(self, arrival: Arrival) -> bool:
+        key = arrival.event.id
+        return key in self._journal.ids or key in self.refused or self._is_redelivered(arrival)
 
     def _namespace(self, segments: Sequence[Segment], has_ended: bool) -> str:
         """A run that was left unfinished may have been recorded in another namespace than today's."""

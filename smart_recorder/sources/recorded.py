@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from smart_recorder.bags.storage import Storage, selecting
-from smart_recorder.clips.events import events_in, read_events
+from smart_recorder.clips.events import distinct_events, events_in, read_events
 from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.manifest import Manifest, read_manifest
 from smart_recorder.config.apollo_triggers import for_apollo
@@ -18,7 +18,7 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Event
-from smart_recorder.core.topics import INTERVALS_TOPIC, absolute_topic, recorded_namespaces
+from smart_recorder.core.topics import EVENT_TOPICS, absolute_topic, recorded_namespaces
 from smart_recorder.core.units import FOREVER
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.sources.run_folder import RunFolder
@@ -81,7 +81,7 @@ def recorded_events(source: Storage, namespace: str | None = None) -> list[Event
     elif manifests := clip_manifests(source):
         events = [event for manifest in manifests for event in manifest.events]
     else:
-        topic = (own_namespace(source) if namespace is None else namespace) + INTERVALS_TOPIC
-        intervals = source.messages(selecting(c for c in source.counts if c.topic == topic))
-        events = list({event.id: event for event, _ in events_in(intervals, log.warning)}.values())
+        topics = [(own_namespace(source) if namespace is None else namespace) + name for name in EVENT_TOPICS]
+        messages = source.messages(selecting(c for c in source.counts if c.topic in topics))
+        events = distinct_events(events_in(messages, log.warning))
     return sorted(events, key=attrgetter("time"))

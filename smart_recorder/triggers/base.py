@@ -44,6 +44,8 @@ class Trigger:
     priority: Priority = 0
     cooldown: Seconds = 0.0
     large_topics_kept: KeptPatterns | None = field(default=None, metadata={ADDED_KEY: "keep"})
+    clips_per_day: Annotated[int, Range(0, 10**5)] | None = field(default=None, metadata={ADDED_KEY: "max_per_day"})
+    clip_probability: Annotated[float, Range(0, 1)] = field(default=1.0, metadata={ADDED_KEY: "probability"})
 
     def __post_init__(self) -> None:
         """The place to check options and set up state."""

@@ -8,13 +8,16 @@ from smart_recorder.recorder.session import Session
 from smart_recorder.recorder.startup import prepare_output
 from smart_recorder.restorer.restorer import Restorer
 from smart_recorder.spool.timeline import Reading
+from smart_recorder.triggers.budget import budgets_of
 from smart_recorder.triggers.engine import TriggerEngine
+from smart_recorder.triggers.ids import paired
 
 from support import SECOND, independent, samples, wait_for
 
 SMALL = samples.channel("/small")
 LARGE = samples.channel("/large", "sensor_msgs/CompressedImage")
 INTERVALS = samples.channel("/smart_recorder/intervals", "smart_recorder/Interval")
+DETAILS = samples.channel("/smart_recorder/event_details", "smart_recorder/EventDetails")
 TICK = SECOND // 10
 
 
@@ -22,6 +25,24 @@ def write_config(folder, text):
     path = folder / "config.yaml"
     path.write_text(text)
     return path
+
+
+def as_sent(event, budget):
+    """The channels and bytes of the two messages that a trigger node publishes for an event."""
+    names = {"id": paired(event).id, "trigger": event.trigger, "description": event.description}
+    times = {key: samples.stamp(getattr(event, key)) for key in ("time", "begin", "end")}
+    interval = {**names, **times, "priority": event.priority}
+    details = samples.cdr(
+        DETAILS.type,
+        interval=samples.new(INTERVALS.type, **interval),
+        has_value=event.value is not None,
+        value=event.value or 0.0,
+        has_keep=event.keep is not None,
+        keep=list(event.keep or ()),
+        max_per_day=-1 if budget.max_per_day is None else budget.max_per_day,
+        probability=budget.probability,
+    )
+    return [(DETAILS, details), (INTERVALS, samples.cdr(INTERVALS.type, **interval))]
 
 
 class Bench:
@@ -86,9 +107,8 @@ class Bench:
             self.elapsed += recorded.time + shift - self.now
             messages = [Message(recorded.channel, self.now, recorded.data, self.now)]
             for event in engine.feed(messages[0]):
-                names = {"id": event.id, "description": event.description, "priority": event.priority}
-                data = samples.interval(event.time, event.begin, event.end, event.trigger, **names)
-                messages.append(Message(INTERVALS, self.now, data, self.now))
+                pair = as_sent(event, budgets_of(self.config.triggers)[event.trigger])
+                messages += [Message(channel, self.now, data, self.now) for channel, data in pair]
             self._add(messages)
         assert engine.faults == {}
         self.restore()
