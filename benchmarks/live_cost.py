@@ -192,8 +192,12 @@ def loss(arguments: argparse.Namespace) -> None:
 
 
 def clip(arguments: argparse.Namespace) -> None:
-    """60 s, with a 25 + 10 s event. The clip is read with rosbags, by the sequence number in each message."""
-    print("| Publishers | Clouds in the clip | Topics with a gap | Peak MB |\n|---|---|---|---|")
+    """60 s, with a 25 + 10 s event. The clip is read with rosbags, by the sequence number in each message.
+
+    A load that starts late or falls behind also leaves fewer than 350 clouds, so those that it sent are counted too.
+    """
+    print("| Publishers | Clouds sent in the span | In the clip | Topics with a gap | Complete | Peak MB |")
+    print("|---|---|---|---|---|---|")
     config = "triggers: [{type: regular_interval, period: 35, backward_time: 25, forward_time: 10}]\nstop_timeout: 100"
     for name in arguments.case or LOSS_CASES:
         use_profile(LOSS_CASES[name].has_profile)
@@ -203,10 +207,13 @@ def clip(arguments: argparse.Namespace) -> None:
                 while publisher.poll() is None:
                     memory = max(memory, processes.megabytes_in_memory(recorder.pid))
                     time.sleep(1)
-                sent = json.loads(publisher.stdout.readline())["sent"]
-            kept = sequences(min(folder.glob("out/2*/clips/*")))
-            gaps = sum(kept[topic] != list(range(kept[topic][0], kept[topic][-1] + 1)) for topic in sent)
-            print(f"| {name} | {len(kept['/points'])} | {gaps} | {memory:.0f} |", flush=True)
+                report = json.loads(publisher.stdout.readline())
+            first_clip = min(folder.glob("out/2*/clips/*"))
+            kept, manifest = sequences(first_clip), json.loads((first_clip / "clip.json").read_text())
+            due = sum(manifest["begin"] <= moment <= manifest["end"] for moment in report["cloud_times"])
+            gaps = sum(kept[topic] != list(range(kept[topic][0], kept[topic][-1] + 1)) for topic in report["sent"])
+            cells = name, due, len(kept["/points"]), gaps, manifest["complete"], round(memory)
+            print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def soak(arguments: argparse.Namespace) -> None:

@@ -4,7 +4,7 @@
 /points: a real 6.3 MB lidar frame at 10 Hz. /camera/image_raw: a real 0.9 MB image at 10 Hz.
 /imu_0 ... /imu_29: 100 Hz each. About 73 MB/s and 3,020 messages a second. Every message carries
 its sequence number in header.stamp.nanosec. Starts once every topic has a subscriber, and prints
-the number sent per topic as JSON.
+as JSON the number sent per topic and the time at which each cloud was sent.
 """
 
 import argparse
@@ -65,7 +65,7 @@ def main() -> None:
     time.sleep(1)
     print("publishing", file=sys.stderr, flush=True)
 
-    sent = dict.fromkeys(publishers, 0)
+    sent, cloud_times = dict.fromkeys(publishers, 0), []
     start = time.monotonic()
     for tick in range(round(args.seconds * TICK_HZ)):
         time.sleep(max(0.0, start + tick / TICK_HZ - time.monotonic()))
@@ -75,7 +75,9 @@ def main() -> None:
                 stamp = struct.pack("<iI", int(time.time()), sent[topic])
                 publishers[topic].publish(b"".join((payload[:4], stamp, memoryview(payload)[12:])))
                 sent[topic] += 1
-    print(json.dumps({"seconds": time.monotonic() - start, "sent": sent}), flush=True)
+                if topic == "/points":
+                    cloud_times.append(time.time_ns())
+    print(json.dumps({"seconds": time.monotonic() - start, "sent": sent, "cloud_times": cloud_times}), flush=True)
     time.sleep(4)  # lets reliable subscribers catch up: Fast DDS offers a repair every 3 s
 
 
