@@ -2,7 +2,6 @@ import json
 import os
 import signal
 import socket
-import subprocess
 
 import pytest
 
@@ -15,11 +14,11 @@ from smart_recorder.msg import RecorderStats, RecorderStatus, TopicStats
 from smart_recorder.restorer.figures import FIGURES
 from smart_recorder.restorer.recorder_stats import parse_stats, with_topics
 
-from support import COMMAND, wait_for
+from support import run_process, wait_for
 
 
 def status(*flags):
-    result = subprocess.run([*COMMAND, "status", *flags], capture_output=True, text=True, check=False)
+    result = run_process("status", *flags)
     return result.returncode, result.stdout
 
 
@@ -44,7 +43,7 @@ def test_status_fails_when_no_recorder_answers(robot):
 def test_status_and_diagnostics_give_the_state_and_the_figures(robot):
     diagnostics = robot.listen(DiagnosticArray, "/diagnostics")
     process = robot.record("{triggers: [], on_clip: ['false']}")
-    subprocess.run([*COMMAND, "mark", "--backward-time=1", "--forward-time=0"], check=True)
+    run_process("mark", "--backward-time=1", "--forward-time=0", check=True)
 
     def values():
         return {item.key: item.value for item in diagnostics[-1].status[0].values}
