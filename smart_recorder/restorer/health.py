@@ -48,4 +48,5 @@ def assess(
     for report in triggers:
         warnings += report.warnings if now - report.time <= SILENCE_LIMIT else [report.error]
     notes = [note for report in filter(None, [recorder, *triggers]) for note in report.notes] + list(restorer.notes)
-    return State.DEGRADED if warnings else State.RECORDING, "; ".join(warnings + notes)
+    said = dict.fromkeys(warnings + notes)  # the recorder and a trigger node may find the same fault with a topic
+    return State.DEGRADED if warnings else State.RECORDING, "; ".join(said)
