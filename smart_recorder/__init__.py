@@ -18,6 +18,7 @@ _HOMES = {
     "Frame": "labelling.records",
     "InputError": "core.errors",
     "Message": "core.model",
+    "MultiTopicTrigger": "triggers.multi_topic",
     "Reader": "sources.reader",
     "StreamParser": "hyperframe.stream",
     "Trigger": "triggers.base",

@@ -15,7 +15,7 @@ PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{page.name}" for page in
 
 @pytest.mark.parametrize("page", PAGES)
 def test_every_config_example_loads(page, tmp_path, monkeypatch):
-    (tmp_path / "my_triggers.py").write_text(*code_blocks("docs/triggers.md", "python"))
+    (tmp_path / "my_triggers.py").write_text("".join(code_blocks("docs/triggers.md", "python")))
     monkeypatch.syspath_prepend(tmp_path)
     for example in code_blocks(page, "yaml"):
         config = smart_recorder.load_config(write_config(tmp_path, example))

@@ -17,6 +17,8 @@ from typing import NamedTuple
 from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.core import files
 from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.triggers.multi_topic import inputs_of
+from smart_recorder.triggers.silence import glob_covers
 from smart_recorder.udp.sockets import sysctl_line
 
 _DDS_BUFFER, _BACKLOG, _COALESCING = 8 << 20, 5000, 100
@@ -112,9 +114,9 @@ def check_graph(config: Config, seen: Observation) -> Iterator[Finding]:
         yield Finding("message types", "all are installed, or described by their publishers")
     known = seen.topics | {entry.topic_name for entry in config.udp}
     for _, trigger in config.triggers:
-        if trigger.enabled and trigger.topic:
-            is_absent = trigger.topic not in known
-            text = f"{trigger.name} watches {trigger.topic}" + ", which nobody publishes" * is_absent
+        for topic in dict.fromkeys(inputs_of(trigger).values()) if trigger.enabled else ():
+            is_absent = not any(glob_covers(topic, name) for name in known)
+            text = f"{trigger.name} watches {topic}" + ", which nobody publishes" * is_absent
             is_fault = is_absent and not config.has_default_triggers
             yield Finding("triggers", text, f"start its publisher, or change the topic of {trigger.name}" * is_fault)
 

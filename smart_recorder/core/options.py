@@ -13,12 +13,13 @@ import yaml
 from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.spelling import suggestion
-from smart_recorder.core.topics import ABSOLUTE_NAME, RelativeName, absolute_topic
+from smart_recorder.core.topics import ABSOLUTE_NAME, RelativeName, absolute_topic, is_glob
 
 T = TypeVar("T")
 
 Size = NewType("Size", int)
 Topic = NewType("Topic", str)
+TopicGlob = NewType("TopicGlob", Topic)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,6 +175,8 @@ def convert(hint: Any, node: yaml.Node, what: str) -> Any:
         return _convert_union(arguments, node, what)
     if origin in (tuple, list):
         return origin(_convert_list(arguments[0], node, what))
+    if origin is dict and arguments[:1] == (str,):
+        return {name: convert(arguments[1], value, f"'{name}'") for name, (_, value) in entries(node, what).items()}
     if hasattr(hint, "from_yaml"):
         return hint.from_yaml(node)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
@@ -279,6 +282,13 @@ def _topic(text: str) -> str:
     return name if text.strip().startswith("/") else RelativeName(name)
 
 
+def _topic_glob(text: str) -> str:
+    if not is_glob(name := text.strip().removesuffix("/")):
+        return _topic(text)
+    _topic(re.sub(r"[*?]|\[!?[\w-]+\]", "x", name))
+    return name if name.startswith(("/", "*")) else RelativeName(absolute_topic(name))
+
+
 def relative_topic(name: str) -> Topic:
     """For a default that follows the robot's namespace."""
     return Topic(RelativeName(absolute_topic(name)))
@@ -296,6 +306,7 @@ _SCALARS: dict[Any, tuple[Any, str]] = {
     bool: (lambda text: BOOLEANS[text.lower()], "true or false"),
     Size: (_size, "a size such as 500MB or 2GiB"),
     Topic: (_topic, "a topic name such as /odom"),
+    TopicGlob: (_topic_glob, "a topic name such as /odom, or a glob such as /camera/*"),
 }
 
 
@@ -309,6 +320,8 @@ def plain(value: Any) -> Any:
             for name, field in option_names(value).items()
             if ADDED_KEY not in field.metadata or getattr(value, field.name) != field.default
         }
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
     if isinstance(value, StatedSize):
         return int(value)
     if isinstance(value, RelativeName):

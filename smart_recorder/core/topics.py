@@ -76,6 +76,15 @@ def recorded_namespaces(
     return []
 
 
+def is_own_logger(name: str) -> bool:
+    """Whether a name on /rosout is that of one of our nodes, such as robot1.smart_recorder.trigger."""
+    return name.split(".")[-2:-1] == [NAMESPACE[1:]]
+
+
+def is_glob(name: str) -> bool:
+    return any(sign in name for sign in "*?[")
+
+
 def matches(topic: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(absolute_topic(topic), p if p.startswith("*") else absolute_topic(p)) for p in patterns)
 

@@ -67,6 +67,10 @@ class Subscriptions:
         """Makes the next drains give up the messages that wait for their definition."""
         self._missing.stop_waiting()
 
+    @property
+    def published_topics(self) -> set[str]:
+        return {topic for topic, count in self._counts.items() if count > 0}
+
     def has_publisher(self, topic: str) -> bool:
         return self._counts.get(topic, 0) > 0
 

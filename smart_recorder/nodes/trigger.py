@@ -1,6 +1,5 @@
 """Hosts any subset of the triggers, and publishes their events."""
 
-import itertools
 import logging
 import time
 from collections import deque
@@ -17,11 +16,10 @@ from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node, wants_sim_time
 from smart_recorder.nodes.polling import LONGEST_WAIT, poll, spinning
 from smart_recorder.nodes.subscriptions import Subscriptions
-from smart_recorder.recorder.arrivals import waiting_times
 from smart_recorder.recorder.stalls import CLOCK_CATCH_UP, StallDetector
 from smart_recorder.spool.timeline import SimTimeline, WallTimeline, read_clocks
 from smart_recorder.triggers.budget import UNLIMITED, budgets_of
-from smart_recorder.triggers.engine import TriggerEngine
+from smart_recorder.triggers.engine import LIVE_PATIENCE, TriggerEngine
 from smart_recorder.triggers.ids import paired
 
 log = logging.getLogger(__name__)
@@ -37,8 +35,8 @@ class _TriggerHost:
         self._engine = self._new_engine()
         self._timeline = SimTimeline() if use_sim_time else WallTimeline()
         self._epoch, self._stalls, self._stalled_until = 0, StallDetector(), -1
-        topics = self._engine.topics | ({CLOCK_TOPIC} if use_sim_time else set())
-        self.subscriptions = Subscriptions(node, topics.__contains__)
+        clock = CLOCK_TOPIC if use_sim_time else None
+        self.subscriptions = Subscriptions(node, lambda topic: topic == clock or self._engine.watches(topic))
         self._intervals = node.create_publisher(msg.Interval, own_name(node, INTERVALS_TOPIC), conversions.latched(100))
         self._details = node.create_publisher(
             msg.EventDetails, own_name(node, EVENT_DETAILS_TOPIC), conversions.latched(100)
@@ -56,7 +54,7 @@ class _TriggerHost:
         self._stalls.note_awake(time.monotonic_ns())
         return self.subscriptions.wait(seconds)
 
-    def drain(self) -> None:
+    def drain(self, *, is_last: bool = False) -> None:
         reading = read_clocks()
         messages, lost, _ = self.subscriptions.drain()
         if self._stalls.check(reading, messages):
@@ -64,14 +62,15 @@ class _TriggerHost:
         gaps = self._engine.topics if reading.steady <= self._stalled_until else {gap.topic for gap in lost}
         for stretch in self._timeline.stamp(messages, reading):
             if stretch.epoch != self._epoch and self._timeline.clock == "sim":
+                self._held += self._engine.finish()
                 self._engine, self._epoch = self._new_engine(), stretch.epoch
-            messages = list(stretch.messages)
-            waits = waiting_times(messages) if self._timeline.clock == "wall" else itertools.repeat(0)
-            for message, waited in zip(messages, waits, strict=False):
+            for message in stretch.messages:
                 self._note_gaps(gaps)
-                self._held += self._engine.feed(message, stretch.offset, waited)
+                self._held += self._engine.feed(message, stretch.offset)
             self._note_gaps(gaps)
             self._held += self._engine.advance(stretch.end, stretch.offset)
+        if is_last:
+            self._held += self._engine.finish()
         if self._held and self._intervals.get_subscription_count():
             self._publish_held()
 
@@ -79,9 +78,9 @@ class _TriggerHost:
         faults = {name: f"trigger {name}: {fault}" for name, fault in self._engine.faults.items()}
         notes = {}
         if not self._config.has_default_triggers and time.monotonic() - self._started > _TIMEOUT:
-            absent = (t for t in self._engine.unseen() if t.topic and not self.subscriptions.has_publisher(t.topic))
             notes = {
-                f"{t.name} on {t.topic}": f"trigger {t.name} watches {t.topic}, which nobody publishes" for t in absent
+                f"{trigger.name} on {topic}": f"trigger {trigger.name} watches {topic}, which nobody publishes"
+                for trigger, topic in self._engine.unseen(self.subscriptions.published_topics)
             }
         for key, text in (faults | notes).items():
             if key not in self._logged:
@@ -107,7 +106,9 @@ class _TriggerHost:
             self._engine.note_gap(topic)
 
     def _new_engine(self) -> TriggerEngine:
-        return TriggerEngine(self._config.triggers, max_backward_time=self._config.max_backward_time)
+        return TriggerEngine(
+            self._config.triggers, max_backward_time=self._config.max_backward_time, patience=LIVE_PATIENCE
+        )
 
 
 def run(config: Config, name: str, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
@@ -115,6 +116,7 @@ def run(config: Config, name: str, ros_arguments: Sequence[str], should_stop: Ca
         host = _TriggerHost(node, config, use_sim_time=config.use_sim_time or wants_sim_time(node))
         with spinning(executor):
             poll(wait=host.wait, drain=host.drain, report=host.publish_status, until=should_stop, period=host.period)
+        host.drain(is_last=True)
         host.publish_status(stopped=True)
         time.sleep(0.2)  # lets DDS deliver the last events
     return 0

@@ -35,7 +35,7 @@ class PrivacyCondition:
         self.reason = FAULT if self.fault else CONDITION if verdict else ""
 
     def _bind(self, channel: Channel) -> Callable[[Message], bool | None] | str:
-        from smart_recorder.triggers.expression.compiler import compile_verdict
+        from smart_recorder.triggers.expression.program import compile_verdict
 
         try:
             message_type = MessageType(channel)

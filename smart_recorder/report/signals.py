@@ -1,20 +1,26 @@
 """The signal and threshold behind an event."""
 
 import contextlib
+import heapq
+from collections.abc import Iterator
+from dataclasses import replace
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from smart_recorder.bags.storage import Storage
+from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.core import options
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event
-from smart_recorder.core.topics import absolute_topic
+from smart_recorder.core.topics import absolute_topic, is_glob
 from smart_recorder.core.units import SECOND
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.sources.recorded import decoded
 from smart_recorder.triggers.base import Trigger
+from smart_recorder.triggers.bunches import retimed
+from smart_recorder.triggers.condition import Condition
+from smart_recorder.triggers.multi_topic import inputs_of
 from smart_recorder.triggers.registry import BUILT_IN
 
 WIDTH, HEIGHT = 400, 90
@@ -48,23 +54,43 @@ def charts(source: Storage, event: Event, entry: dict[str, Any]) -> list[Chart]:
 
 
 def _charts(source: Storage, event: Event, trigger: Trigger) -> list[Chart]:
-    channel = next((channel for channel in source.counts if absolute_topic(channel.topic) == trigger.topic), None)
-    if channel is None:
+    channels = {absolute_topic(channel.topic): channel for channel in reversed(source.counts)}
+    if trigger.topic and is_glob(trigger.topic):  # the event names the topic
+        named = (word for word in event.description.replace(":", " ").split() if word in channels)
+        trigger = replace(trigger, topic=options.Topic(next(named, "")))
+    inputs = inputs_of(trigger)
+    if not inputs or not channels.keys() >= set(inputs.values()):
         return []
-    message_type = MessageType(channel)
-    trigger.bind(message_type)
-    signals = trigger.watched_signals(message_type)[:_MAX_CHARTS]
+    types = {name: MessageType(channels[topic]) for name, topic in inputs.items()}
+    if isinstance(trigger, Condition):
+        for name, message_type in types.items():
+            trigger.bind_input(name, message_type)
+        signals = trigger.input_signals(event.description)[:_MAX_CHARTS]
+    else:
+        (message_type,) = types.values()
+        trigger.bind(message_type)
+        signals = trigger.watched_signals(message_type)[:_MAX_CHARTS]
     if not signals:
         return []
     start = event.time - _BEFORE - max(signal.warm_up for signal in signals)
     times, rows = [], []
-    for time, content in decoded(source, channel.topic, start, event.time + _AFTER):
+    streams = [_decoded(source, name, topic, start, event.time + _AFTER) for name, topic in inputs.items()]
+    for time, name, content in heapq.merge(*streams, key=itemgetter(0)):
+        taken = (name, content) if isinstance(trigger, Condition) else content
         times.append((time - event.time) / SECOND)
-        rows.append([signal.measure(time, content) for signal in signals])
+        rows.append([signal.measure(time, taken) for signal in signals])
     found = []
     for signal, values in zip(signals, np.array(rows).T, strict=False):
-        found += _chart(f"{trigger.topic} · {signal.label}", np.array(times), values, signal.threshold)
+        found += _chart(f"{signal.topic or trigger.topic} · {signal.label}", np.array(times), values, signal.threshold)
     return found
+
+
+def _decoded(source: Storage, name: str, topic: str, start: int, end: int) -> Iterator[tuple[int, str, Any]]:
+    """The messages of one input, at the times at which the trigger saw them."""
+    channels = [channel for channel in source.counts if absolute_topic(channel.topic) == topic]
+    for time, message in retimed(source.messages(selecting(channels, start, end))):
+        with contextlib.suppress(InputError, ValueError):
+            yield time, name, MessageType(message.channel).decode(message.data)
 
 
 def _chart(title: str, times: Floats, values: Floats, threshold: float | None) -> list[Chart]:

@@ -27,6 +27,7 @@ class Signal(NamedTuple):
     measure: Callable[[int, Any], float]
     threshold: float | None = None
     warm_up: int = 0  # how many nanoseconds of messages it needs before its first value
+    topic: str = ""  # for a chart's title, if it is not the trigger's
 
 
 @dataclass(kw_only=True)

@@ -32,7 +32,7 @@ class BumperCrash(Trigger):
     def on_message(self, now: int, message: Any) -> Firing | None:
         held = {p.path for p, pressed in self._pressed.items() if any(value in pressed for value in p.values(message))}
         new, self._held = held - self._held, held
-        return Firing(f"{' and '.join(sorted(new))} pressed") if new else None
+        return Firing(f"{' and '.join(sorted(new))} pressed", value=len(held)) if new else None
 
     def watched_signals(self, message_type: MessageType) -> list[Signal]:
         return [signal for path in self._paths for signal in path.signals(message_type)]

@@ -8,7 +8,7 @@ from smart_recorder.core.topics import DRIVE_EVENT_TOPIC
 from smart_recorder.core.units import FOREVER, SECOND, nanoseconds, stamp_time
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Trigger
-from smart_recorder.triggers.fields import FieldPath
+from smart_recorder.triggers.fields import FieldPath, first_number
 
 
 @dataclass(kw_only=True)
@@ -26,8 +26,9 @@ class DriveEvent(Trigger):
             self._text.check(message_type)
 
     def on_message(self, now: int, message: Any) -> Firing:
-        text = " ".join(map(str, self._text.values(message))) if self._text else ""
-        return Firing(text, stamp=_stamp(getattr(message, "header", message)))
+        values = self._text.values(message) if self._text else []
+        stamp = _stamp(getattr(message, "header", message))
+        return Firing(" ".join(map(str, values)), stamp=stamp, value=first_number(values))
 
 
 def _stamp(header: Any) -> int | None:

@@ -7,7 +7,7 @@ from smart_recorder.core.options import Texts, Topic, relative_topic
 from smart_recorder.core.topics import CHASSIS_TOPIC
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Signal, Trigger
-from smart_recorder.triggers.fields import FieldPath
+from smart_recorder.triggers.fields import FieldPath, first_number
 
 
 @dataclass(kw_only=True)
@@ -30,7 +30,7 @@ class EmergencyMode(Trigger):
         before, mode = self._previous, next(iter(self._path.values(message)), None)
         self._previous = mode
         if mode != before and before in self._sources and mode in self._targets:
-            return Firing(f"{self.field} went from {before} to {mode}")
+            return Firing(f"{self.field} went from {before} to {mode}", value=first_number([mode]))
         return None
 
     def watched_signals(self, message_type: MessageType) -> list[Signal]:

@@ -3,155 +3,202 @@
 import math
 import secrets
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from smart_recorder.core import options
-from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Event, Message
-from smart_recorder.core.redaction import HIDDEN, without_url_credentials
-from smart_recorder.core.topics import absolute_topic
-from smart_recorder.core.units import nanoseconds
+from smart_recorder.core.options import Topic
+from smart_recorder.core.topics import absolute_topic, is_glob
+from smart_recorder.core.units import FOREVER, SECOND, nanoseconds
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Trigger
+from smart_recorder.triggers.condition import Condition
 from smart_recorder.triggers.ids import digest
-from smart_recorder.triggers.registry import BUILT_IN
+from smart_recorder.triggers.lane import Lane, Outcome
+from smart_recorder.triggers.multi_topic import inputs_of
+from smart_recorder.triggers.silence import Silence, glob_covers
 from smart_recorder.triggers.spec import TriggerSpec
+from smart_recorder.triggers.watched import WatchedTopic
 
-_SHORTEST_SECRET = 4  # hiding shorter values would garble the text around them
-_NO_FIELD = "no message so far has had the field"
+LIVE_PATIENCE, OFFLINE_PATIENCE = 4.0, 10.0  # by default, Fast DDS notices a lost message within 3 s
+
+_TICK = SECOND // 20
 
 
 class TriggerEngine:
     """A trigger that raises is noted in `faults`, and the others go on. Steady time is time plus `offset`.
 
+    With a `patience`, messages that come in a bunch count at the times when they were due, and a trigger waits for so
+    many seconds for a topic that has gone quiet. Events may then come late, and the last ones come from `finish`.
+
     Events get the same ids again only from the same `origin` and the same messages. With no origin they never do.
     """
 
-    def __init__(self, specs: Sequence[TriggerSpec], *, max_backward_time: float, origin: str = "") -> None:
+    def __init__(
+        self, specs: Sequence[TriggerSpec], *, max_backward_time: float, origin: str = "", patience: float = 0.0
+    ) -> None:
         self._origin = origin or secrets.token_hex(16)
         self._checksum = 0
         self.triggers = [spec.build() for spec in specs if spec.settings.enabled]
-        self._timed = list(filter(_is_timed, self.triggers))
-        self.topics: set[str] = {trigger.topic for trigger in self.triggers if trigger.topic}
+        self.topics: set[str] = set()  # those that match a glob are added as they are bound
         self.faults: dict[str, str] = {}
-        self._working: set[str] = set()
-        self._awaited: dict[str, set[str]] = {}  # by trigger: the undeclared JSON fields that no message has had yet
-        self._reach = nanoseconds(max_backward_time)
-        self._bound: dict[str, tuple[Channel, MessageType | None, list[Trigger]]] = {}
+        self.accepts: Callable[[Trigger, int], bool] = lambda *_: True  # whether a firing at that time counts
+        self._outcome = Outcome(self._fire, self.faults, set())
+        self._reach, self._patience = nanoseconds(max_backward_time), nanoseconds(patience)
+        self._globs = [trigger for trigger in self.triggers if _has_glob(trigger)]
+        self._originals: dict[int, Trigger] = {}  # for each copy that watches one topic of a glob
+        self._lanes: list[Lane] = []
+        self._waiting: list[Lane] = []  # those that need to be told of the time
+        self._blind: set[Lane] = set()
+        for trigger in self.triggers:
+            if not _has_glob(trigger):
+                self._add_lane(trigger)
+        self._watched: dict[str, WatchedTopic] = {}
         self._last_fired: dict[int, int] = {}
-        self._due: dict[str, int] = {}
+        self._events: list[Event] = []
         self._start: int | None = None
-        self._fired = 0
+        self._now = self._advanced_to = self._next_tick = -FOREVER
+        self._offset = self._fired = 0
 
     @property
     def watches_time(self) -> bool:
-        return bool(self._timed)
+        return bool(self._waiting or self._globs)
 
-    def unseen(self) -> list[Trigger]:
-        """The triggers whose topic has not appeared."""
-        return [trigger for trigger in self.triggers if trigger.topic and trigger.topic not in self._bound]
+    def watches(self, topic: str) -> bool:
+        return topic in self.topics or any(_covers(trigger, topic) for trigger in self._globs)
+
+    def unseen(self, published: set[str]) -> list[tuple[Trigger, str]]:
+        """Like `absent`, but a topic that has ever appeared is present too."""
+        return self.absent(published | self._watched.keys())
+
+    def absent(self, present: set[str]) -> list[tuple[Trigger, str]]:
+        """Each topic or glob that is not among these topics, with its trigger."""
+        return [
+            (trigger, topic)
+            for trigger in self.triggers
+            for topic in dict.fromkeys(inputs_of(trigger).values())
+            if not (any(_covers(trigger, name) for name in present) if _has_glob(trigger) else topic in present)
+        ]
+
+    def needs_content(self, topic: str) -> bool:
+        """Whether a trigger needs more than the times of this topic's messages. It must have been bound."""
+        return topic in self._watched and self._watched[topic].is_decoded
 
     def note_gap(self, topic: str) -> None:
-        for trigger in self.triggers:
-            if trigger.topic == absolute_topic(topic):
-                trigger.on_gap()
+        """Messages that were sent before the next message or `advance` may be missing."""
+        self._blind.update(lane for lane in self._lanes if absolute_topic(topic) in lane.topics)
 
     def broken(self) -> list[str]:
         """The triggers that have failed, and never once got through a message."""
-        return sorted(self.faults.keys() - self._working)
+        return sorted(self.faults.keys() - self._outcome.working)
 
     def advance(self, time: int, offset: int = 0) -> list[Event]:
-        now = time + offset
-        if self._start is None:
-            self._start = now
-        return [event for t in self._timed for event in self._run(t, now, offset, type(t).on_time)]
+        before, self._advanced_to = self._advanced_to, self._set_time(time, offset)
+        if self._advanced_to == before:  # a simulation is paused, so no bunch would ever come to its end
+            self._settle(FOREVER)
+        self._tick(self._patience)
+        return self._take_events()
 
-    def feed(self, message: Message, offset: int = 0, waited: int = 0) -> list[Event]:
-        """A message that `waited` in transport counts as that much earlier, for the triggers that watch no clock."""
-        events = self.advance(message.time, offset)
+    def finish(self) -> list[Event]:
+        """Stops waiting for late messages."""
+        if self._start is not None:
+            self._settle(FOREVER)
+            self._tick(patience=0)
+        return self._take_events()
+
+    def feed(self, message: Message, offset: int = 0) -> list[Event]:
+        now = self._set_time(message.time, offset)
+        if now >= self._next_tick:
+            self._tick(self._patience)
         self._checksum = zlib.crc32(message.data, self._checksum)
-        message_type, triggers = self.bind(message.channel)
-        content = None
-        if message_type:
-            try:
-                content = message_type.decode(message.data)
-            except ValueError as error:
-                self.faults |= {t.name: f"skipped a message on {t.topic}: {error}" for t in triggers if t.needs_content}
-        arrived, topic = message.time + offset, message.channel.topic
-        due = self._due[topic] = max(arrived - waited, self._due.get(topic, self._start or 0)) if waited else arrived
-
-        def deliver(trigger: Trigger, now: int) -> list[Firing | None]:
-            firing = trigger.on_message(now, content)
-            if trigger.name not in self._awaited or self._has_its_fields(trigger, content) or firing:
-                self._working.add(trigger.name)
-            return [firing]
-
-        for trigger in triggers:
-            if content is not None or not trigger.needs_content:
-                events += self._run(trigger, arrived if _is_timed(trigger) else due, offset, deliver)
-        return events
+        watched = self._watched.get(message.channel.topic) or self._watch(message.channel)
+        if self._patience:
+            for due, settled in watched.retimer.add(message, now):
+                watched.deliver(settled, due)
+        else:
+            watched.deliver(message, now)
+            for lane in watched.lanes:
+                lane.advance(now)
+        return self._take_events()
 
     def bind(self, channel: Channel) -> tuple[MessageType | None, list[Trigger]]:
         """Fits the channel's triggers to its type."""
+        watched = self._watch(channel)
+        watched.bind(channel)
+        return watched.message_type, [lane.trigger for lane in watched.lanes]
+
+    def _watch(self, channel: Channel) -> WatchedTopic:
         topic = absolute_topic(channel.topic)
-        bound = self._bound.get(topic)
-        if bound is None or (bound[0] is not channel and _layout(bound[0]) != _layout(channel)):
-            message_type, triggers = None, []
-            for trigger in (trigger for trigger in self.triggers if trigger.topic == topic):
-                try:
-                    if trigger.needs_content:
-                        message_type = message_type or MessageType(channel)
-                        message_type.assumed = set()
-                        trigger.bind(message_type)
-                        self._awaited.pop(trigger.name, None)
-                        if message_type.assumed:
-                            self._awaited[trigger.name] = message_type.assumed
-                    if bound and trigger not in bound[2]:  # it did not fit before, as when a definition comes late
-                        self.faults.pop(trigger.name, None)
-                    triggers.append(trigger)
-                except Exception as error:
-                    self.faults[trigger.name] = _describe(error, trigger)
-            bound = self._bound[topic] = channel, message_type, triggers
-        return bound[1:]
+        if topic not in self._watched:
+            is_state = 0 < channel.latched_publishers == len(channel.qos)  # such a topic is meant to go quiet
+            for trigger in self._globs:
+                if _covers(trigger, topic) and not is_state:
+                    self._originals[id(self._add_lane(replace(trigger, topic=Topic(topic))).trigger)] = trigger
+            lanes = [lane for lane in self._lanes if topic in lane.topics]
+            self._watched[topic] = WatchedTopic(topic, lanes, self.faults)
+            if self._start is not None:
+                self._watched[topic].begin(self._start, self._start - self._offset)
+        return self._watched[topic]
 
-    def _has_its_fields(self, trigger: Trigger, content: object) -> bool:
-        """Without a schema, only the messages can show that a field's name is misspelled."""
-        from smart_recorder.messages.decoders.json import keys_in
+    def _add_lane(self, trigger: Trigger) -> Lane:
+        lane = Lane(trigger, self._outcome)
+        self.topics.update(lane.topics)
+        self._lanes.append(lane)
+        if lane.is_timed or len(lane.topics) > 1:
+            self._waiting.append(lane)
+        return lane
 
-        awaited = self._awaited[trigger.name]
-        awaited.difference_update(keys_in(content))
-        if awaited:
-            self.faults[trigger.name] = f"{_NO_FIELD} '{min(awaited)}' on {trigger.topic}"
-            return False
-        del self._awaited[trigger.name]
-        if self.faults.get(trigger.name, "").startswith(_NO_FIELD):
-            del self.faults[trigger.name]
-        return True
+    def _set_time(self, time: int, offset: int) -> int:
+        self._now, self._offset = time + offset, offset
+        if self._start is None:
+            self._start = self._now
+            for watched in self._watched.values():
+                watched.begin(self._start, time)
+        while self._blind:
+            self._blind.pop().blind_until = self._now
+        return self._now
 
-    def _run(
-        self, trigger: Trigger, now: int, offset: int, call: Callable[[Trigger, int], Iterable[Firing | None]]
-    ) -> list[Event]:
-        try:
-            return [
-                event
-                for firing in call(trigger, now)
-                if firing and (event := self._event(trigger, firing, now, offset))
-            ]
-        except Exception as error:
-            self.faults[trigger.name] = _describe(error, trigger)
-            return []
+    def _settle(self, now: int) -> None:
+        for watched in self._watched.values():
+            for due, message in watched.retimer.advance(now):
+                watched.deliver(message, due)
+
+    def _tick(self, patience: int) -> None:
+        now = self._now
+        if patience:
+            self._next_tick = now + _TICK
+            self._settle(now)
+        for lane in self._waiting:
+            until = now
+            for topic in lane.topics if patience else ():
+                if topic in self._watched:
+                    until = min(until, self._watched[topic].retimer.complete_until(now, patience))
+            lane.advance(until)
+
+    def _take_events(self) -> list[Event]:
+        events, self._events = self._events, []
+        return events
+
+    def _fire(self, trigger: Trigger, firing: Firing, now: int) -> None:
+        if event := self._event(trigger, firing, now, self._offset):
+            self._events.append(event)
 
     def _event(self, trigger: Trigger, firing: Firing, now: int, offset: int) -> Event | None:
         moment = now if firing.time is None else int(firing.time)
-        last = self._last_fired.get(id(trigger))
-        if last is not None and moment - last < nanoseconds(trigger.cooldown):
+        if not self.accepts(trigger, moment - offset):
             return None
-        self._last_fired[id(trigger)] = moment
+        owner = id(self._originals.get(id(trigger), trigger))
+        last = self._last_fired.get(owner)
+        if last is not None and abs(moment - last) < nanoseconds(trigger.cooldown):
+            return None
+        self._last_fired[owner] = moment
         if firing.stamp is not None and max(self._start or 0, now - self._reach) <= firing.stamp + offset <= now:
             moment = int(firing.stamp) + offset
         time = moment - offset
         begin, end = time - nanoseconds(trigger.backward_time), time + nanoseconds(trigger.forward_time)
-        description = trigger.description or str(firing.description)
+        description = str(firing.description)
+        if trigger.description and not isinstance(trigger, Condition):  # a condition adds its item to that text
+            description = f"{trigger.topic}: " * (id(trigger) in self._originals) + trigger.description
         self._fired += 1
         content = trigger.name, description, time, begin, end, trigger.priority
         value = float(firing.value) if firing.value is not None and math.isfinite(firing.value) else None
@@ -159,22 +206,9 @@ class TriggerEngine:
         return Event(event_id, *content, value=value, keep=trigger.large_topics_kept)
 
 
-def _layout(channel: Channel) -> tuple[str, str, str]:
-    return channel.canonical_type, channel.serialization, channel.definition
+def _has_glob(trigger: Trigger) -> bool:
+    return isinstance(trigger, Silence) and is_glob(trigger.topic)
 
 
-def _is_timed(trigger: Trigger) -> bool:
-    return type(trigger).on_time is not Trigger.on_time
-
-
-def _describe(error: Exception, trigger: Trigger) -> str:
-    """Faults are logged and recorded, so they must not quote the keys of a user's own class."""
-    text = str(error) if isinstance(error, InputError) else f"raised {type(error).__name__}: {error}"
-    if type(trigger) in BUILT_IN.values():
-        return text
-    for field in options.option_names(trigger).values():
-        value = None if field.name in Trigger.__dataclass_fields__ else getattr(trigger, field.name, None)
-        for item in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(item, str) and len(item) >= _SHORTEST_SECRET:
-                text = text.replace(item, HIDDEN)
-    return without_url_credentials(text)
+def _covers(trigger: Trigger, topic: str) -> bool:
+    return glob_covers(trigger.topic or "", topic)

@@ -4,6 +4,7 @@ import ctypes
 import keyword
 import math
 import re
+from numbers import Real
 from typing import Any
 
 from smart_recorder.core.errors import InputError
@@ -49,6 +50,10 @@ def is_text(field: Any) -> bool:
 
 def is_untyped(field: Any) -> bool:
     return primitive(field) == "any"
+
+
+def first_number(values: list[Any]) -> float | None:
+    return next((float(value) for value in values if isinstance(value, Real)), None)
 
 
 def _is_list(value: Any) -> bool:

@@ -64,7 +64,7 @@ class MeanShift(Trigger, ABC):
         shift = self.shift(older, newer)
         if self._armed and shift > self.threshold:
             self._armed = False
-            return Firing(f"{self.field} went from {older:.2f} to {newer:.2f}")
+            return Firing(f"{self.field} went from {older:.2f} to {newer:.2f}", value=shift)
         self._armed = self._armed or shift < _REARM * self.threshold
         return None
 

@@ -26,4 +26,4 @@ class RegularInterval(Trigger):
             self._last = now
         while now - self._last >= period:
             self._last += period
-            yield Firing(f"every {self.period:g} s", time=self._last)
+            yield Firing(f"every {self.period:g} s", time=self._last, value=self.period)

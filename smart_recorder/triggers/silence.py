@@ -1,21 +1,28 @@
-"""Fires when a topic stops."""
+"""Fires when a topic stops. For a glob, the engine runs a copy on each topic that matches."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from smart_recorder.core.options import Period, Topic
+from smart_recorder.core.options import Period, TopicGlob
+from smart_recorder.core.topics import NAMESPACE, matches
 from smart_recorder.core.units import SECOND, nanoseconds
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Signal, Trigger
+
+
+def glob_covers(pattern: str, topic: str) -> bool:
+    """Topics that speak only when something happens, ours among them, are left out unless the glob names them."""
+    occasional = f"{NAMESPACE}/", "/_action/", "/_service_event", "/parameter_events", "/rosout"
+    return matches(topic, (pattern,)) and not any(part in topic and part not in pattern for part in occasional)
 
 
 @dataclass(kw_only=True)
 class Silence(Trigger):
     needs_content = False
 
-    topic: Topic = field()
+    topic: TopicGlob = field()
     timeout: Period = 1.0
 
     def __post_init__(self) -> None:
@@ -34,7 +41,7 @@ class Silence(Trigger):
         self._has_gap = False
         if self._deadline is not None and now > self._deadline:
             deadline, self._deadline = self._deadline, None
-            yield Firing(f"no message on {self.topic} for {self.timeout:g} s", time=deadline)
+            yield Firing(f"no message on {self.topic} for {self.timeout:g} s", time=deadline, value=self.timeout)
 
     def watched_signals(self, message_type: MessageType) -> list[Signal]:
         last: int | None = None

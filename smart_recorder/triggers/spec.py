@@ -10,6 +10,7 @@ from smart_recorder.core import options
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import RelativeName
 from smart_recorder.triggers.base import Trigger
+from smart_recorder.triggers.multi_topic import MultiTopicTrigger
 from smart_recorder.triggers.registry import find_trigger
 
 
@@ -36,13 +37,15 @@ class TriggerSpec(NamedTuple):
         settings = options.fill(kind, node, f"trigger {type_name}", ignore=["type"])
         settings.name = settings.name or type_name.rpartition(":")[2]
         settings.topic = _as_topic(settings.topic) if settings.topic else None
+        if isinstance(settings, MultiTopicTrigger) and settings.inputs:
+            settings.inputs = {name: _as_topic(topic) for name, topic in settings.inputs.items()}
         return cls(type_name, settings)
 
     def to_yaml(self) -> dict[str, Any]:
         return {"type": self.type, **options.plain(self.settings)}
 
     def with_topics(self, resolve: Callable[[str], options.Topic]) -> "TriggerSpec":
-        """Resolves `topic`, and the relative names in any other key of a user's own class."""
+        """Resolves `topic`, `inputs`, and the relative names in any other key of a user's own class."""
 
         def resolved(value: Any) -> Any:
             if type(value) in (list, tuple):
@@ -52,6 +55,8 @@ class TriggerSpec(NamedTuple):
         keys = options.option_names(self.settings).values()
         values = {key.name: resolved(getattr(self.settings, key.name)) for key in keys}
         values["topic"] = self.settings.topic and resolve(self.settings.topic)
+        if isinstance(self.settings, MultiTopicTrigger) and self.settings.inputs:
+            values["inputs"] = {name: resolve(topic) for name, topic in self.settings.inputs.items()}
         return self._replace(settings=replace(self.settings, **values))
 
     def with_kept(self, resolve: Callable[[str], str]) -> "TriggerSpec":
@@ -66,4 +71,4 @@ class TriggerSpec(NamedTuple):
 
 def _as_topic(name: str) -> options.Topic:
     """A user's own class may give its topic as plain text."""
-    return options.Topic(name) if name.startswith("/") else options.relative_topic(name)
+    return options.Topic(name) if name.startswith(("/", "*")) else options.relative_topic(name)

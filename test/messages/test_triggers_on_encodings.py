@@ -98,7 +98,11 @@ def test_a_trigger_that_cannot_work_says_so(channel, when, complaint):
 def test_signals(channel, payloads):
     for entry in (condition("msg.volts < 3"), "{type: emergency_mode, topic: /a, field: volts}"):
         message_type, (trigger,) = engine(entry).bind(channel)
-        (signal,) = trigger.watched_signals(message_type)
-        present, absent = (signal.measure(0, message_type.decode(data)) for data in payloads)
+        contents = [message_type.decode(data) for data in payloads]
+        if trigger.name == "condition":
+            (signal,), contents = trigger.input_signals(""), [("msg", content) for content in contents]
+        else:
+            (signal,) = trigger.watched_signals(message_type)
+        present, absent = (signal.measure(0, content) for content in contents)
         assert present == 2
         assert math.isnan(absent)

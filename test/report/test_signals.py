@@ -46,6 +46,34 @@ def test_a_condition_on_an_array_shows_the_item_that_decides_it(tmp_path, when, 
     assert charts_of(tmp_path, f"{{type: condition, topic: /scan, when: '{when}'}}", scans) == [expected]
 
 
+def test_a_glob_shows_the_topic_that_fell_silent(tmp_path):
+    messages = [samples.message(SCAN, second) for second in (0, 1, 5)]
+    assert charts_of(tmp_path, "{type: silence, topic: /s*, timeout: 2}", messages) == [
+        ("/scan · seconds since the last message", 1, 4, 2)
+    ]
+
+
+def test_each_input_has_its_chart(tmp_path):
+    command = samples.channel("/cmd_vel", "geometry_msgs/Twist")
+    messages = [
+        message
+        for n in range(4)
+        for message in (samples.message(command, n, linear__x=n), samples.message(ODOM, n, twist__twist__linear__x=-n))
+    ]
+    entry = "{type: condition, inputs: {a: cmd_vel, b: odom}, when: a.linear.x > 1 and b.twist.twist.linear.x < 0.5}"
+    assert charts_of(tmp_path, entry, messages) == [
+        ("/cmd_vel · a.linear.x", 0, 3, 1),
+        ("/odom · b.twist.twist.linear.x", -3, 0.5, 0.5),
+    ]
+
+
+def test_for_each_shows_the_item_of_the_event(tmp_path):
+    rows = [5, 9], [6, 1]
+    scans = [samples.message(SCAN, n, ranges=np.array(row, np.float32)) for n, row in enumerate(rows)]
+    entry = "{type: condition, topic: /scan, for_each: msg.ranges, when: item < 2}"
+    assert charts_of(tmp_path, entry, scans) == [("/scan · item", 1, 9, 2)]
+
+
 @pytest.mark.parametrize(
     ("keys", "expected"),
     [

@@ -63,6 +63,14 @@ def interval(time, begin, end, trigger="test", **values):
     )
 
 
+def goal_statuses(*states):
+    """For a GoalStatusArray. Every byte of a goal's id is its position."""
+    return [
+        new("action_msgs/GoalStatus", goal_info__goal_id__uuid=np.full(16, number, np.uint8), status=state)
+        for number, state in enumerate(states)
+    ]
+
+
 DATATYPES = {"i1": 1, "u1": 2, "i2": 3, "u2": 4, "i4": 5, "u4": 6, "f4": 7, "f8": 8}
 
 

@@ -6,7 +6,7 @@ import pytest
 from smart_recorder import InputError
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.expression import operations, syntax
-from smart_recorder.triggers.expression.compiler import compile_condition
+from smart_recorder.triggers.expression.program import Program
 from smart_recorder.triggers.expression.syntax import parse
 
 from support import samples
@@ -19,7 +19,9 @@ CELLS = np.array([3.5, math.nan, 4.0, 2.5], np.float32)
 
 def evaluate(text, channel=BATTERY, previous=None, **values):
     layout = MessageType(channel)
-    return compile_condition(parse(text), layout)(layout.decode(samples.cdr(channel.type, **values)), previous)
+    program = Program({"when": parse(text)}, {"msg": layout, "prev": layout})
+    ((_, scope),) = program.scopes({"msg": layout.decode(samples.cdr(channel.type, **values)), "prev": previous})
+    return program.holds(scope)
 
 
 @pytest.mark.parametrize(

@@ -16,12 +16,19 @@ JOLTS = [
 
 @pytest.fixture(autouse=True)
 def documented_module(tmp_path, monkeypatch):
-    (tmp_path / "my_triggers.py").write_text(*code_blocks("docs/triggers.md", "python"))
+    (tmp_path / "my_triggers.py").write_text("".join(code_blocks("docs/triggers.md", "python")))
     monkeypatch.syspath_prepend(tmp_path)
 
 
 def test_the_documented_trigger_runs_by_module_and_class():
     assert fire("{type: 'my_triggers:Jolt', topic: /imu, limit: 25}", JOLTS) == [1, 4]
+
+
+def test_the_documented_trigger_on_two_topics():
+    door, odometry = samples.channel("/door", "std_msgs/Bool"), samples.channel("/odom", "nav_msgs/Odometry")
+    messages = [samples.message(door, second, data=second % 2 == 0) for second in range(3)]
+    messages.insert(2, samples.message(odometry, 1.5, twist__twist__linear__x=2))
+    assert fire("{type: 'my_triggers:DoorOpened', inputs: {door: /door, odom: odom}}", messages) == [2]
 
 
 def test_and_by_entry_point(tmp_path):

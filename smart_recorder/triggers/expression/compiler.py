@@ -1,11 +1,11 @@
-"""Checks an expression against a message type and turns it into closures.
+"""Checks an expression against message types and turns it into closures.
 
 Every name, field and operand is settled here, so the closures can reach nothing but the message's own values.
 """
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import singledispatchmethod
 from typing import Any
@@ -16,8 +16,9 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.spelling import nearest, suggestion
 from smart_recorder.messages.decoders.base import nested_type, read_field
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.expression import operations
+from smart_recorder.triggers.expression import operations, polygons
 from smart_recorder.triggers.expression.operations import ARITHMETIC, BITWISE, COMPARISONS, FUNCTIONS
+from smart_recorder.triggers.expression.patterns import Pattern
 from smart_recorder.triggers.expression.values import (
     ITEMS_A_STEP,
     NUMBER,
@@ -35,46 +36,6 @@ from smart_recorder.triggers.fields import field_name, field_of, is_array, is_te
 _WORDS = {"true": True, "false": False, "inf": float("inf"), "pi": float(np.pi)}
 
 
-def compile_condition(tree: ast.expr, message_type: MessageType) -> Callable[[Any, Any], bool]:
-    """The result takes a message and the one before it, or None."""
-    root = _Compiler(message_type).truth(tree)
-
-    def holds(message: Any, previous: Any) -> bool:
-        try:
-            with np.errstate(all="ignore"):
-                return bool(root(Scope({"msg": message, "prev": previous})))
-        except AbsentError:
-            return False
-
-    return holds
-
-
-def compile_verdict(tree: ast.expr, message_type: MessageType) -> Callable[[Any, Any], bool | None]:
-    """Like `compile_condition`, but it gives None where a value is absent."""
-    root = _Compiler(message_type).truth(tree)
-
-    def verdict(message: Any, previous: Any) -> bool | None:
-        with suppress(AbsentError), np.errstate(all="ignore"):
-            return bool(root(Scope({"msg": message, "prev": previous})))
-        return None
-
-    return verdict
-
-
-def compile_number(tree: ast.expr, message_type: MessageType) -> tuple[Callable[[Any, Any], Any], bool]:
-    """Like `compile_condition`, for a number, which is NaN where it is absent. Also says whether it is an array."""
-    root = _Compiler(message_type).number(tree)
-
-    def evaluate(message: Any, previous: Any) -> Any:
-        try:
-            with np.errstate(all="ignore"):
-                return root.get(Scope({"msg": message, "prev": previous}))
-        except AbsentError:
-            return np.nan
-
-    return evaluate, root.is_array
-
-
 def _kind_of(constant: object) -> str:
     return TEXT if isinstance(constant, str) else NUMBER
 
@@ -84,17 +45,59 @@ def _constant(value: Any) -> Value:
 
 
 def _wrong(node: ast.AST, cause: str) -> InputError:
-    return InputError(f"in 'when', {ast.unparse(node)!r} {cause}")
+    return InputError(f"{ast.unparse(node)!r} {cause}")
 
 
-class _Compiler:
-    def __init__(self, message_type: MessageType) -> None:
-        self._type = message_type
-        self._constants = _WORDS | message_type.constants()
-        is_undescribed = not message_type.decoder.is_typed and not message_type.fields(message_type.name)
-        self._variables = dict.fromkeys(("msg", "prev"), UNTYPED if is_undescribed else message_type.name)
-        self._items: dict[str, Value] = {}  # for each loop variable, what it runs through
+def _message(message_type: MessageType) -> Value:
+    is_undescribed = not message_type.decoder.is_typed and not message_type.fields(message_type.name)
+    return Value(UNTYPED if is_undescribed else message_type.name, False, lambda _: None, origin=message_type)
+
+
+def _type_of(value: Value) -> MessageType:
+    assert value.origin, "only a message can hold a message or a JSON value"
+    return value.origin
+
+
+def _constants_of(owner: Value) -> dict[str, Any]:
+    """Those that the owner's own type declares."""
+    prefix = re.split("[/.]", owner.kind)[-1] + "."
+    constants = _type_of(owner).constants()
+    return {name.removeprefix(prefix): value for name, value in constants.items() if name.startswith(prefix)}
+
+
+class Compiler:
+    def __init__(self, types: Mapping[str, MessageType]) -> None:
+        """`types` has the type of each name that stands for a message. In a clash of constants, the first wins."""
+        self._constants = dict(_WORDS)
+        for message_type in reversed(list(types.values())):
+            self._constants |= message_type.constants()
+        self._variables = {name: _message(message_type) for name, message_type in types.items()}
+        self._loop_names: set[str] = set()
+        self._has_several_types = not types.keys() <= {"msg", "prev"}
         self._unshaped = 0  # how many numbers so far may turn out to be arrays
+
+    def add_item(self, node: ast.expr) -> Value:
+        """Makes `item` stand for an item of this array, and gives the array."""
+        array = self._variables["item"] = self._as_array(node, self.value(node))
+        self._loop_names.add("item")
+        self._has_several_types = True
+        if array.kind not in (NUMBER, TEXT, UNTYPED):
+            self._constants |= _constants_of(array)
+        return array
+
+    def leaves(self, node: ast.expr) -> list[Value]:
+        """Each number, text and array of them in a value, which may be a message or a tuple."""
+        if isinstance(node, ast.Tuple | ast.List):
+            return [leaf for part in node.elts for leaf in self.leaves(part)]
+        return self._leaves(node, self.value(node), ())
+
+    def _leaves(self, node: ast.expr, value: Value, outer: tuple[str, ...]) -> list[Value]:
+        if value.kind in (NUMBER, TEXT, UNTYPED):
+            return [value]
+        if value.is_array or value.kind in outer:
+            raise _wrong(node, "holds any number of messages; pick some of its fields")
+        fields = (self._field(node, value, name) for name in _type_of(value).fields(value.kind))
+        return [leaf for field in fields for leaf in self._leaves(node, field, (*outer, value.kind))]
 
     def value(self, node: ast.expr) -> Value:
         value = self._compile(node)
@@ -134,7 +137,7 @@ class _Compiler:
             self._unshaped += (is_open := kind == NUMBER and not value.is_array)
             value = conformed(value, kind, ast.unparse(node), is_array=None if is_open else value.is_array)
         if value.kind not in (NUMBER, TEXT):
-            raise _wrong(node, f"is a {value.kind}; pick one of {', '.join(self._type.fields(value.kind))}")
+            raise _wrong(node, f"is a {value.kind}; pick one of {', '.join(_type_of(value).fields(value.kind))}")
         if kinds and value.kind not in kinds:
             raise _wrong(node, f"is {value.kind}, where {kinds[0]} is needed")
 
@@ -163,24 +166,30 @@ class _Compiler:
     @_compile.register
     def _name(self, node: ast.Name) -> Value:
         if node.id in self._variables:
-
-            def get(scope: Scope) -> Any:
-                if scope.names[node.id] is None:
-                    raise AbsentError
-                return scope.names[node.id]
-
-            if node.id in self._items:
-                return self._items[node.id]._replace(is_array=False, get=lambda scope: present(scope.names[node.id]))
-            return Value(self._variables[node.id], False, get)
+            return self._variable(node.id)
         if node.id not in self._constants:
-            fields = [f"msg.{name}" for name in self._type.fields(self._type.name)]
-            known = [*self._variables, *self._constants, *fields]
-            meant = f"msg.{node.id}" if nearest(node.id, self._type.fields(self._type.name)) else node.id
+            known, meant = [*self._variables, *self._constants], node.id
+            for name, owner in self._variables.items():
+                if not name.startswith("prev") and owner.kind not in (NUMBER, TEXT, UNTYPED):
+                    fields = _type_of(owner).fields(owner.kind)
+                    known += [f"{name}.{field}" for field in fields]
+                    meant = f"{name}.{node.id}" if meant == node.id and nearest(node.id, fields) else meant
             raise _wrong(node, f"is unknown; {suggestion(meant, known)}")
         return _constant(self._constants[node.id])
 
+    def _variable(self, name: str) -> Value:
+        def get(scope: Scope) -> Any:
+            if (found := scope.names.get(name)) is None:
+                raise missing
+            return found
+
+        missing = UnsetError if name in self._loop_names else AbsentError
+        return self._variables[name]._replace(is_array=False, get=get)
+
     @_compile.register
     def _attribute(self, node: ast.Attribute) -> Value:
+        if ast.unparse(node) in self._variables:  # prev.NAME
+            return self._variable(ast.unparse(node))
         if ast.unparse(node) in self._constants:
             return _constant(self._constants[ast.unparse(node)])
         owner, name = self.value(node.value), node.attr
@@ -188,28 +197,45 @@ class _Compiler:
             raise _wrong(node.value, f"is an array; index it, or write any(item.{name} ... for item in ...)")
         if owner.kind in (NUMBER, TEXT):
             raise _wrong(node.value, "has no fields")
-        constant = f"{re.split('[/.]', owner.kind)[-1]}.{name}"
-        if constant in self._constants and name not in self._type.decoder.types.get(owner.kind, ()):
-            return _constant(self._constants[constant])
-        return self._field(node, owner, field_name(self._type, owner.kind, name))
+        message_type, constants = _type_of(owner), _constants_of(owner)
+        if name in constants and name not in message_type.decoder.types.get(owner.kind, ()):
+            return _constant(constants[name])
+        owner = self._unstamped(node, owner, name)
+        return self._field(node, owner, field_name(message_type, owner.kind, name))
+
+    def _unstamped(self, node: ast.expr, owner: Value, name: str) -> Value:
+        """Lets `linear.x` fit both Twist and TwistStamped, since robots differ in which they publish."""
+        types = _type_of(owner).decoder.types
+        fields = types.get(owner.kind, {})
+        if owner.kind.endswith("Stamped") and name not in fields and len(others := fields.keys() - {"header"}) == 1:
+            (content,) = others
+            if not is_array(fields[content]) and name in types.get(nested_type(fields[content]) or "", ()):
+                return self._field(node, owner, content)
+        return owner
 
     def _field(self, node: ast.expr, owner: Value, name: str) -> Value:
-        field, decoder = field_of(self._type, owner.kind, name), self._type.decoder
+        message_type = _type_of(owner)
+        field, decoder = field_of(message_type, owner.kind, name), message_type.decoder
+        enum = decoder.enums.get((owner.kind, name))
+        if self._has_several_types and not enum:
+            own = _constants_of(owner)
+            enum = own if "item" in self._loop_names else message_type.constants() | own
         kind = nested_type(field) or (TEXT if is_text(field) else UNTYPED if is_untyped(field) else NUMBER)
         value = Value(
             kind,
             is_array(field),
             lambda scope: present(read_field(owner.get(scope), name)),
             primitive(field) == "float32",
-            decoder.enums.get((owner.kind, name)),
+            enum,
+            message_type,
         )
         return value if decoder.is_typed else conformed(value, kind, ast.unparse(node), is_array=value.is_array)
 
     def _is_map(self, value: Value) -> bool:
-        return value.is_array and value.kind in self._type.decoder.map_entries
+        return value.is_array and value.origin is not None and value.kind in value.origin.decoder.map_entries
 
     def _keys(self, entries: Value) -> Value:
-        kind = TEXT if is_text(self._type.fields(entries.kind)["key"]) else NUMBER
+        kind = TEXT if is_text(_type_of(entries).fields(entries.kind)["key"]) else NUMBER
         return _array(kind, lambda scope: [entry.key for entry in entries.get(scope)])
 
     def _lookup(self, node: ast.Subscript, entries: Value) -> Value:
@@ -222,7 +248,7 @@ class _Compiler:
             scope.spend(len(found))
             return present(next((entry for entry in found if entry.key == wanted), None))
 
-        return self._field(node, Value(entries.kind, False, entry), "value")
+        return self._field(node, entries._replace(is_array=False, get=entry), "value")
 
     @_compile.register
     def _subscript(self, node: ast.Subscript) -> Value:
@@ -274,8 +300,8 @@ class _Compiler:
             source = self._as_array(loop.iter, self.value(loop.iter))
             if loop.target.id in self._variables:
                 raise _wrong(loop.target, "is already in use; pick another name")
-            self._variables[loop.target.id] = source.kind
-            self._items[loop.target.id] = source
+            self._variables[loop.target.id] = source
+            self._loop_names.add(loop.target.id)
             loops.append((loop.target.id, source.get, [self.truth(test) for test in loop.ifs]))
         element = self.value(node.elt)
         self._variables = outer
@@ -296,7 +322,7 @@ class _Compiler:
                     continue
             return results
 
-        return _array(element.kind, collect)._replace(is_single=element.is_single)
+        return _array(element.kind, collect)._replace(is_single=element.is_single, origin=element.origin)
 
     @_compile.register
     def _unary(self, node: ast.UnaryOp) -> Value:
@@ -346,7 +372,7 @@ class _Compiler:
 
     def _link(self, left_node: ast.expr, operator: ast.cmpop, right_node: ast.expr) -> Value:
         left, right = self.value(left_node), self.value(right_node)
-        left, right = self._beside(left_node, left, right), self._beside(right_node, right, left)
+        left, right = self.beside(left_node, left, right), self.beside(right_node, right, left)
         if type(operator) not in COMPARISONS:
             right = self._keys(right) if self._is_map(right) else right
             if right.kind == UNTYPED and not left.is_array:
@@ -368,7 +394,7 @@ class _Compiler:
             raise _wrong(left_node, "is an array of text; loop over it")
         return Value(NUMBER, False, lambda scope: (left.get(scope) in right.get(scope)) != negate)
 
-    def _beside(self, node: ast.expr, value: Value, other: Value) -> Value:
+    def beside(self, node: ast.expr, value: Value, other: Value) -> Value:
         """A constant that is compared with an enum is that enum's, if it has one of that name."""
         if not other.enum or not isinstance(node, ast.Name | ast.Tuple | ast.List):
             return value
@@ -379,6 +405,10 @@ class _Compiler:
     @_compile.register
     def _call(self, node: ast.Call) -> Value:
         name = ast.unparse(node.func)
+        if name == "matches":
+            return self._matches(node)
+        if name == "inside":
+            return self._inside(node)
         function, reduces = FUNCTIONS[name]
         unshaped = self._unshaped
         values = [self.value(argument) if name == "len" else self.number(argument) for argument in node.args]
@@ -396,6 +426,52 @@ class _Compiler:
             raise _wrong(node.args[0], "is no array")
         is_single = value.is_single and name in ("abs", "min", "max")
         return Value(NUMBER, value.is_array and not reduces, lambda scope: function(value.get(scope)), is_single)
+
+    def _matches(self, node: ast.Call) -> Value:
+        text, pattern = (
+            self._plain(node.args[0], self.value(node.args[0]), TEXT),
+            Pattern(ast.literal_eval(node.args[1])),
+        )
+        if text.is_array:
+            return _array(NUMBER, lambda scope: [pattern.is_in(one, scope.spend) for one in text.get(scope)])
+        return Value(NUMBER, False, lambda scope: pattern.is_in(text.get(scope), scope.spend))
+
+    def _inside(self, node: ast.Call) -> Value:
+        x, y, corners = self.number(node.args[0]), self.number(node.args[1]), self._corners(node.args[2])
+        if x.is_array or y.is_array:
+            raise _wrong(node, "takes one point; loop over the array")
+
+        def get(scope: Scope) -> bool:
+            point, polygon = (float(x.get(scope)), float(y.get(scope))), corners(scope)
+            scope.spend(len(polygon))
+            if not np.isfinite(point).all():  # an unknown position is neither inside nor outside
+                raise AbsentError
+            return polygons.contains(polygon, *point)
+
+        return Value(NUMBER, False, get)
+
+    def _corners(self, node: ast.expr) -> Callable[[Scope], list[polygons.Point]]:
+        if isinstance(node, ast.List | ast.Tuple):
+            fixed = polygons.written(node)
+            return lambda _: fixed
+        points = self.value(node)
+        if points.kind in (NUMBER, TEXT):
+            raise _wrong(node, "is no polygon; write [(x, y), ...], or name an array of points")
+        if not points.is_array and points.kind != UNTYPED:
+            points = self._field(node, self._unstamped(node, points, "points"), "points")
+        points = self._as_array(node, points)
+        corner = points._replace(is_array=False, get=lambda scope: scope.names["a corner"])
+        x, y = (self._plain(node, self._field(node, corner, axis), NUMBER).get for axis in "xy")
+
+        def read(scope: Scope) -> list[polygons.Point]:
+            corners = []
+            for point in points.get(scope):
+                scope.names["a corner"] = point
+                scope.spend(1)
+                corners.append((float(x(scope)), float(y(scope))))
+            return corners
+
+        return read
 
 
 def _sized(node: ast.expr, found: Any) -> Any:

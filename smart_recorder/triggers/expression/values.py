@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from smart_recorder.core.errors import InputError
+from smart_recorder.messages.definitions import MessageType
 
 MAX_STEPS = 200_000
 ITEMS_A_STEP = 200  # what numpy does in about the time of one step in Python
@@ -39,7 +40,7 @@ class Scope:
     def spend(self, steps: int) -> None:
         self.steps += steps
         if self.steps > MAX_STEPS:
-            raise InputError(f"'when' needs more than {MAX_STEPS} steps for one message; use whole arrays, not loops")
+            raise InputError(f"it needs more than {MAX_STEPS} steps for one message; use whole arrays, not loops")
 
 
 class Value(NamedTuple):
@@ -48,6 +49,7 @@ class Value(NamedTuple):
     get: Callable[[Scope], Any]
     is_single: bool = False  # it holds a float32 field's value, and is compared at that precision
     enum: Mapping[str, Any] | None = None  # the constants of its own enum, which win over others of the same name
+    origin: MessageType | None = None  # the type of the message that it is a part of
 
 
 class AbsentError(Exception):
@@ -70,7 +72,7 @@ def conformed(value: Value, kind: str, label: str, *, is_array: bool | None) -> 
     def checked(found: Any, *classes: type) -> Any:
         if not isinstance(present(found), classes):
             needed = "an array" if classes == (list,) else kind
-            raise InputError(f"in 'when', {label!r} has the value {str(found)[:40]!r}, where {needed} is needed")
+            raise InputError(f"{label!r} has the value {str(found)[:40]!r}, where {needed} is needed")
         return found
 
     def number(found: Any) -> Any:
@@ -88,4 +90,4 @@ def conformed(value: Value, kind: str, label: str, *, is_array: bool | None) -> 
             return np.array([math.nan if item is None else number(item) for item in found])
         return ["" if item is None else checked(item, str) for item in found] if kind == TEXT else found
 
-    return Value(kind, bool(is_array), get)
+    return Value(kind, bool(is_array), get, origin=value.origin)
