@@ -3,7 +3,7 @@
 import keyword
 import math
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -92,6 +92,8 @@ class Condition(MultiTopicTrigger):
         if not (program := self._take(now, name, message)):
             return []
         expires = min(self._times.values()) + nanoseconds(self.max_age) if self.max_age else FOREVER
+        if not (self.for_each or self._streaks) and not program.holds_for(self._messages):  # the usual case
+            return []
         true: dict[str, float] = {}
         false = []
         for key, scope in program.scopes(self._messages):
@@ -112,9 +114,9 @@ class Condition(MultiTopicTrigger):
             self._pending.clear()
         return list(self._fire(now)) if self._pending else []
 
-    def on_time(self, now: int) -> Iterator[Firing]:
+    def on_time(self, now: int) -> Iterable[Firing]:
         """A state lasts until a message says otherwise, so `hold` also works on topics that report only changes."""
-        return self._fire(now - 1)
+        return self._fire(now - 1) if self._pending else ()
 
     def expect_old_message(self, name: str) -> None:
         """The input's next message is a latched one from before the start, so the items that it lists are no news."""

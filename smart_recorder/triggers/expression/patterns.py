@@ -68,7 +68,7 @@ class Pattern:
                     reached.update(state.following if state.character(character) else ())
                 elif not state.place or state.place(before + character, len(before)):
                     pending += state.following
-        spend(len(seen) // _CHARACTERS_A_STEP)
+        spend(2 + len(seen) // _CHARACTERS_A_STEP)
         self._remembered += len(reached) + 10
         if self._remembered > _MAX_REMEMBERED:
             self._moves, self._remembered = {}, 0

@@ -64,6 +64,10 @@ class Program:
     def holds(self, scope: Scope) -> bool:
         return bool(_evaluate("when", self._when, scope, False))
 
+    def holds_for(self, messages: dict[str, Any]) -> bool:
+        """Without `for_each`."""
+        return self.holds(Scope(dict(messages)))
+
     def value(self, scope: Scope) -> float:
         """By default the first number that `when` compares. NaN if there is none, which must not cost the event."""
         with suppress(InputError, TypeError):
