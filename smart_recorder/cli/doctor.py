@@ -11,7 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = live.node_config(arguments)
+    config = live.node_config(arguments).current
     config.check_pre_roll()
     seen = live.node_module("doctor").observe(config, max(0.5, arguments.seconds), arguments.ros_arguments)
     findings = [

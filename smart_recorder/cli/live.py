@@ -12,11 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from smart_recorder.config.loader import load_config
 from smart_recorder.config.ros_arguments import RosArguments, namespace_arguments, parameter_arguments
-from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
-from smart_recorder.recorder.startup import DEFAULT_OUTPUT, Overrides, Request, recording_remaps
+from smart_recorder.recorder.node_config import NodeConfig
+from smart_recorder.recorder.startup import DEFAULT_OUTPUT, Overrides, Request
 
 _LONGEST_TIMEOUT = 10**9
 _NEEDS_ROS = (
@@ -79,11 +78,11 @@ def request(arguments: argparse.Namespace) -> Request:
     return Request.of(arguments.config, arguments.output, overrides, RosArguments(arguments.ros_arguments))
 
 
-def node_config(arguments: argparse.Namespace) -> Config:
+def node_config(arguments: argparse.Namespace) -> NodeConfig:
     """Also completes `output` and `ros_arguments`, so that the node's namespace and parameters are those in use."""
-    source, arguments.output, overrides = request(arguments)
-    loaded = load_config(source)
-    config = overrides.apply(loaded, recording_remaps(arguments.ros_arguments, overrides.apply(loaded)))
+    source, arguments.output, _ = asked = request(arguments)
+    settings = NodeConfig(asked, arguments.ros_arguments, getattr(arguments, "launcher", ""))
+    config = settings.current
     original = getattr(arguments, "config_source", None)
     parameters = {
         "config": (source if original is None else original) or "",
@@ -91,7 +90,7 @@ def node_config(arguments: argparse.Namespace) -> Config:
         "spool_dir": config.spool.dir or "",
     }
     arguments.ros_arguments += [*namespace_arguments(config.namespace), *parameter_arguments(parameters)]
-    return config
+    return settings
 
 
 def stop_condition(launcher: str = "") -> Callable[[], bool]:

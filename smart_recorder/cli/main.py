@@ -24,6 +24,7 @@ VERBS = {
     "mark": "add a manual event to the running recording",
     "pause": "keep topics out of every file until `resume`",
     "resume": "end what `pause` began",
+    "reload": "apply the changed triggers, topics and privacy of the config without a restart",
     "finish": "complete the clips that a stop or a crash left pending",
     "post_process": "cut finished recordings with the same triggers",
     "pack": "convert a bag to hyperframe segments",

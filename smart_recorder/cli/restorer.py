@@ -8,7 +8,7 @@ configure = live.add_node_options
 
 def run(arguments: argparse.Namespace) -> int:
     should_stop = live.stop_condition(arguments.launcher)
-    config = live.node_config(arguments)
-    output = prepare_output(config, arguments.output)
+    settings = live.node_config(arguments)
+    output = prepare_output(settings.current, arguments.output)
     with output.lock("restorer"):
-        return int(live.node_module("restorer").run(config, output, arguments.ros_arguments, should_stop))
+        return int(live.node_module("restorer").run(settings, output, arguments.ros_arguments, should_stop))

@@ -1,8 +1,10 @@
 import argparse
 import re
 from dataclasses import replace
+from functools import partial
 
 from smart_recorder.cli import live
+from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
 
 
@@ -15,12 +17,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     should_stop = live.stop_condition(arguments.launcher)
-    config = live.node_config(arguments)
-    config.check_pre_roll()
-    names = [spec.settings.name for spec in config.triggers]
-    if unknown := [name for name in arguments.only if name not in names]:
-        raise InputError(f"the config has no trigger named '{unknown[0]}'; it has {', '.join(names)}")
-    if arguments.only:
-        config = replace(config, triggers=tuple(s for s in config.triggers if s.settings.name in arguments.only))
+    settings = live.node_config(arguments)
+    settings.narrow = partial(_hosted, arguments.only)
+    settings.current.check_pre_roll()
     node_name = re.sub(r"[^A-Za-z0-9]+", "_", " ".join(["trigger", *arguments.only]))[:200]
-    return int(live.node_module("trigger").run(config, node_name, arguments.ros_arguments, should_stop))
+    return int(live.node_module("trigger").run(settings, node_name, arguments.ros_arguments, should_stop))
+
+
+def _hosted(only: list[str], config: Config) -> Config:
+    names = [spec.settings.name for spec in config.triggers]
+    if unknown := [name for name in only if name not in names]:
+        raise InputError(f"the config has no trigger named '{unknown[0]}'; it has {', '.join(names)}")
+    return replace(config, triggers=tuple(s for s in config.triggers if s.settings.name in only)) if only else config

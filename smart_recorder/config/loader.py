@@ -1,5 +1,6 @@
 """Reads a config from a file or a preset, and writes one back out."""
 
+import contextlib
 import dataclasses
 import io
 import re
@@ -52,6 +53,15 @@ def parse_config(content: bytes, name: str) -> Config:
         raise InputError(f"{name} is not UTF-8 text: {' '.join(str(error).split())}") from None
     except RecursionError:
         raise InputError(f"{name} is nested too deeply") from None
+
+
+def trigger_place(source: str, number: int) -> str:
+    """For an error in a config that has been loaded: its name, and the line of that trigger if it has one."""
+    with contextlib.suppress(InputError, yaml.YAMLError, LookupError, AttributeError):
+        root: Any = yaml.compose(files.read_small(_find(source), "the config"), yaml.SafeLoader)
+        entry = options.items(options.entries(root, "the config")["triggers"][1], "'triggers'")[number]
+        return f"{source}, line {entry.start_mark.line + 1}: "
+    return f"{source}: "
 
 
 def _give_dumped_sizes_a_unit(root: yaml.Node) -> None:

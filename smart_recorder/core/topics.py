@@ -23,6 +23,7 @@ HYPERFRAMES_TOPIC = f"{NAMESPACE}/hyperframes"
 LINK_STATUS_TOPIC = f"{NAMESPACE}/link_status"
 MARK_SERVICE = f"{NAMESPACE}/mark"
 PAUSE_SERVICE, RESUME_SERVICE = f"{NAMESPACE}/pause", f"{NAMESPACE}/resume"
+RELOAD_SERVICE = f"{NAMESPACE}/reload"  # each node has its own under this name
 CLOCK_TOPIC = "/clock"  # one for all robots
 DIAGNOSTICS_TOPIC = "/diagnostics"  # likewise
 PACKETS_TYPE = "smart_recorder/msg/Packets"

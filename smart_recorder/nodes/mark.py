@@ -13,7 +13,6 @@ from rclpy.task import Future
 
 from smart_recorder import msg
 from smart_recorder.clips.events import event_from_interval
-from smart_recorder.config.schema import Config
 from smart_recorder.core.model import PRIORITY_CRITICAL, Event
 from smart_recorder.core.topics import INTERVALS_TOPIC, MARK_SERVICE
 from smart_recorder.core.units import nanoseconds
@@ -27,8 +26,8 @@ _DURABLE_WITHIN = 8.0
 
 
 class MarkService:
-    def __init__(self, node: Node, config: Config, restorer: Restorer) -> None:
-        self._node, self._config, self._restorer = node, config, restorer
+    def __init__(self, node: Node, restorer: Restorer) -> None:
+        self._node, self._restorer = node, restorer
         self._intervals = node.create_publisher(msg.Interval, own_name(node, INTERVALS_TOPIC), conversions.latched(100))
         self._waiting: list[tuple[Future, threading.Event, float]] = []
         node.create_service(Mark, own_name(node, MARK_SERVICE), self._mark, callback_group=ReentrantCallbackGroup())
@@ -49,8 +48,8 @@ class MarkService:
         if not all(math.isfinite(span) and span >= 0 for span in asked):
             response.message = "backward_time and forward_time must be seconds, 0 or more"
             return response
-        backward = min(asked[0], self._config.max_backward_time)
-        forward = min(asked[1], self._config.longest_event - backward)
+        backward = min(asked[0], self._restorer.config.max_backward_time)
+        forward = min(asked[1], self._restorer.config.longest_event - backward)
         if (backward, forward) != asked:
             response.message = f"the span is limited to {backward:g} s back and {forward:g} s forward"
         now = self._restorer.snapshot.now()

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from rclpy.node import Node
 from rclpy.utilities import get_rmw_implementation_identifier
 
 from smart_recorder import msg
+from smart_recorder.config.public import public_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.topics import CLOCK_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC
@@ -17,10 +19,13 @@ from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_distro, ros_node, separate_executor, wants_sim_time
 from smart_recorder.nodes.pause import PauseServices
 from smart_recorder.nodes.polling import Tasks, poll, spinning
+from smart_recorder.nodes.reload import ReloadService
 from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.recorder import static_info
 from smart_recorder.recorder.arrivals import Intake, Shortfall
+from smart_recorder.recorder.node_config import NodeConfig
 from smart_recorder.recorder.pause_file import PauseFile
+from smart_recorder.recorder.privacy_condition import PrivacyCondition
 from smart_recorder.recorder.session import Graph, Session
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.timeline import read_clocks
@@ -53,8 +58,8 @@ class _Recorder:
         self._static_info = node.create_publisher(
             msg.StaticInfo, own_name(node, STATIC_INFO_TOPIC), conversions.latched()
         )
-        facts = static_info.gather(config, ros_distro=ros_distro(), rmw=get_rmw_implementation_identifier())
-        self._static_info.publish(conversions.static_info(facts, 0 if config.use_sim_time else time.time_ns()))
+        self._facts = static_info.gather(config, ros_distro=ros_distro(), rmw=get_rmw_implementation_identifier())
+        self._publish_static_info()
         self.tasks = Tasks()
         PauseServices(packer, config, self.session, lambda: self.tasks.submit(self.publish_stats))
 
@@ -77,6 +82,24 @@ class _Recorder:
         is_silent = self.subscriptions.are_heartbeats(Batch.of(intake.messages)) and not self.captures
         self._is_idle = is_silent and self.session.is_light
         self.tasks.run()
+
+    def reconfigure(self, config: Config) -> threading.Event:
+        """Any thread may call this. It does the slow part, and the loop does the rest after its next drain."""
+        config = replace(config, use_sim_time=self._config.use_sim_time)
+        condition, text = PrivacyCondition(config.privacy) if config.privacy else None, public_config(config)
+
+        def apply() -> None:
+            self._config, self._facts["software"]["recorder_config"] = config, text
+            self.session.reconfigure(config.topics, condition, read_clocks())
+            self.subscriptions.reconsider()
+            self._publish_static_info()
+            self.publish_stats()
+
+        return self.tasks.submit(apply)
+
+    def _publish_static_info(self) -> None:
+        now = self.session.now if self._config.use_sim_time else time.time_ns()
+        self._static_info.publish(conversions.static_info(self._facts, now))
 
     def _takes(self, topic: str) -> bool:
         config = self._config
@@ -106,20 +129,21 @@ class _Recorder:
 
 
 def run(
-    config: Config,
+    settings: NodeConfig,
     output: OutputFolder,
-    launch: str,
     pauses: PauseFile,
     ros_arguments: Sequence[str],
     should_stop: Callable[[], bool],
 ) -> int:
+    config = settings.current
     with ros_node("recorder", ros_arguments) as (node, executor):
         config = replace(config, use_sim_time=config.use_sim_time or wants_sim_time(node))
         packer = Node(
             "packer", namespace=node.get_namespace(), use_global_arguments=False, start_parameter_services=False
         )
         packer_executor = separate_executor(packer)  # so that no other callback can hold up a pause
-        recorder = _Recorder(node, packer, config, output, launch, pauses)
+        recorder = _Recorder(node, packer, config, output, settings.launch, pauses)
+        ReloadService(node, settings, recorder.reconfigure, "recorder")
         session = recorder.session
         if config.cpus.recorder:
             os.sched_setaffinity(0, config.cpus.recorder)  # of this thread alone

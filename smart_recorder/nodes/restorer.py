@@ -17,7 +17,9 @@ from smart_recorder.core.waiting import Signals
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node
 from smart_recorder.nodes.mark import MarkService
+from smart_recorder.nodes.reload import ReloadService
 from smart_recorder.nodes.status import StatusPublisher
+from smart_recorder.recorder.node_config import NodeConfig
 from smart_recorder.restorer.clip_queue import FinishedClip
 from smart_recorder.restorer.health import State
 from smart_recorder.restorer.restorer import Restorer
@@ -81,7 +83,10 @@ def _on_each_signal(wake: Callable[[], None]) -> None:
     threading.Thread(target=relay, daemon=True).start()
 
 
-def run(config: Config, output: OutputFolder, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
+def run(
+    settings: NodeConfig, output: OutputFolder, ros_arguments: Sequence[str], should_stop: Callable[[], bool]
+) -> int:
+    config = settings.current
     with ros_node("restorer", ros_arguments) as (node, executor):
         clips = node.create_publisher(msg.Clip, own_name(node, CLIPS_TOPIC), conversions.latched(100))
 
@@ -102,7 +107,8 @@ def run(config: Config, output: OutputFolder, ros_arguments: Sequence[str], shou
         restorer = Restorer(config, output, announce)
         worker = _Worker(restorer, config, output, wake)
         status = StatusPublisher(node, lambda: restorer.snapshot, config.static_info.vehicle.name)
-        marks = MarkService(node, config, restorer)
+        marks = MarkService(node, restorer)
+        ReloadService(node, settings, restorer.reconfigure, "restorer")
         node.create_subscription(
             msg.Interval, own_name(node, INTERVALS_TOPIC), lambda m: restorer.submit(event_from_interval(m)), 1000
         )

@@ -71,6 +71,20 @@ class Subscriptions:
     def published_topics(self) -> set[str]:
         return {topic for topic, count in self._counts.items() if count > 0}
 
+    def reconsider(self) -> None:
+        """For when other topics are wanted than before. The subscriptions that are still wanted go on untouched."""
+        for topic in self._counts.keys() | self._by_topic.keys():
+            if not self._wanted(topic):
+                self._counts[topic] = _UNWANTED
+                self._problems.pop(topic, None)
+                self._heartbeats.discard(topic)
+                if topic in self._by_topic:
+                    self._close(topic)
+            elif self._counts.get(topic) == _UNWANTED:
+                del self._counts[topic]
+        self._has_graph_changed = True
+        self._discover(time.monotonic())
+
     def has_publisher(self, topic: str) -> bool:
         return self._counts.get(topic, 0) > 0
 

@@ -1,6 +1,7 @@
 """Hosts any subset of the triggers, and publishes their events."""
 
 import logging
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -14,12 +15,14 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.topics import CLOCK_TOPIC, EVENT_DETAILS_TOPIC, INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node, wants_sim_time
-from smart_recorder.nodes.polling import LONGEST_WAIT, poll, spinning
+from smart_recorder.nodes.polling import LONGEST_WAIT, Tasks, poll, spinning
+from smart_recorder.nodes.reload import ReloadService
 from smart_recorder.nodes.subscriptions import Subscriptions
+from smart_recorder.recorder.node_config import NodeConfig
 from smart_recorder.recorder.stalls import CLOCK_CATCH_UP, StallDetector
+from smart_recorder.recorder.trigger_set import TriggerSet
 from smart_recorder.spool.timeline import SimTimeline, WallTimeline, read_clocks
 from smart_recorder.triggers.budget import UNLIMITED, budgets_of
-from smart_recorder.triggers.engine import LIVE_PATIENCE, TriggerEngine
 from smart_recorder.triggers.ids import paired
 
 log = logging.getLogger(__name__)
@@ -45,6 +48,19 @@ class _TriggerHost:
         self._held: deque[Event] = deque(maxlen=_MAX_HELD)
         self._started = time.monotonic()
         self._logged: set[str] = set()
+        self._tasks = Tasks()
+
+    def reconfigure(self, config: Config) -> threading.Event:
+        """Any thread may call this. The loop does it after its next drain."""
+
+        def apply() -> None:
+            self._held += self._engine.reconfigure(config.triggers)
+            if self._intervals.get_subscription_count():
+                self._publish_held()  # under the old budgets
+            self._config, self._started = config, time.monotonic()
+            self.subscriptions.reconsider()
+
+        return self._tasks.submit(apply)
 
     def period(self) -> float:
         has_work = self._held or self._engine.watches_time or not self.subscriptions.is_empty
@@ -52,7 +68,7 @@ class _TriggerHost:
 
     def wait(self, seconds: float) -> bool:
         self._stalls.note_awake(time.monotonic_ns())
-        return self.subscriptions.wait(seconds)
+        return self._tasks.are_waiting or self.subscriptions.wait(seconds)
 
     def drain(self, *, is_last: bool = False) -> None:
         reading = read_clocks()
@@ -69,6 +85,7 @@ class _TriggerHost:
                 self._held += self._engine.feed(message, stretch.offset)
             self._note_gaps(gaps)
             self._held += self._engine.advance(stretch.end, stretch.offset)
+        self._tasks.run()
         if is_last:
             self._held += self._engine.finish()
         if self._held and self._intervals.get_subscription_count():
@@ -105,15 +122,15 @@ class _TriggerHost:
         for topic in topics:
             self._engine.note_gap(topic)
 
-    def _new_engine(self) -> TriggerEngine:
-        return TriggerEngine(
-            self._config.triggers, max_backward_time=self._config.max_backward_time, patience=LIVE_PATIENCE
-        )
+    def _new_engine(self) -> TriggerSet:
+        return TriggerSet(self._config.triggers, self._config.max_backward_time)
 
 
-def run(config: Config, name: str, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
+def run(settings: NodeConfig, name: str, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
+    config = settings.current
     with ros_node(name, ros_arguments) as (node, executor):
         host = _TriggerHost(node, config, use_sim_time=config.use_sim_time or wants_sim_time(node))
+        ReloadService(node, settings, host.reconfigure, name)
         with spinning(executor):
             poll(wait=host.wait, drain=host.drain, report=host.publish_status, until=should_stop, period=host.period)
         host.drain(is_last=True)

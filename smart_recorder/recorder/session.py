@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from smart_recorder.clips.latched import LatchedStore, is_carried
 from smart_recorder.clips.pauses import Pause
-from smart_recorder.config.schema import Config
+from smart_recorder.config.schema import Config, Topics
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.topics import CLOCK_TOPIC
-from smart_recorder.core.units import SECOND
+from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import RecordType
 from smart_recorder.hyperframe.windows import Windower
@@ -130,6 +130,20 @@ class Session:
                 self._note_pause(pause, stretch)
             self._add_stretch(stretch, reading)
 
+    def reconfigure(self, topics: Topics, condition: PrivacyCondition | None, reading: Reading) -> None:
+        """Takes the topic lists and the privacy condition of a reload. It holds for the messages from now on."""
+        old, self._topics = self._topics, topics
+        self._records_clock = topics.records(CLOCK_TOPIC)
+        for key in list(self._large):
+            if any(old.is_large(*key, size) != topics.is_large(*key, size) for size in (0, FOREVER)):
+                del self._large[key]
+                self._channels.pop(key[0], None)
+            if not topics.records(key[0]):
+                self.gate.forget(key[0])
+        if (condition and condition.settings) != (self.gate.condition and self.gate.condition.settings):
+            current = [message for message in self._latched.messages() if old.records(message.channel.topic)]
+            self.gate.follow(condition, current, reading)
+
     def warnings(self) -> list[str]:
         waiting = [f"waiting for {CLOCK_TOPIC}, as use_sim_time is set"] if self.timeline.waiting else []
         condition = self.gate.condition
@@ -146,7 +160,9 @@ class Session:
         """DDS will send the latched messages again, and each topic must keep its class."""
         self.run, self.now = run, now
         segments = spool.of_run(run)
-        self._large = {(c.topic, c.type): c.large for segment in segments for c in _channels_with_messages(segment)}
+        for channel in (channel for segment in segments for channel in _channels_with_messages(segment)):
+            key = channel.topic, channel.type  # a reload may have changed the lists since its last message
+            self._large[key] = self._topics.is_large(*key, FOREVER if channel.large else 0)
         for segment in spool.with_latched_cache(run):
             for frame in segment.frames:
                 for message in segment.read(frame, lambda channel: channel.latched_publishers > 0):
@@ -160,7 +176,10 @@ class Session:
         if self._removals == self._writer.removals:
             return []
         self._removals = self._writer.removals
-        return self._latched.copies(reading.wall)
+        return self._latched_copies(reading.wall)
+
+    def _latched_copies(self, time: int) -> list[Message]:
+        return [message for message in self._latched.copies(time) if self._topics.records(message.channel.topic)]
 
     def _classified(self, batch: Batch) -> Batch:
         """With each channel marked as small or large."""
@@ -235,7 +254,7 @@ class Session:
 
     def _carry_over(self, time: int) -> list[Message]:
         """DDS does not send latched messages again for a new run."""
-        copies = [message for message in self._latched.copies(time) if self._is_published(message.channel.topic)]
+        copies = [message for message in self._latched_copies(time) if self._is_published(message.channel.topic)]
         self.counters.received(copies)
         self._latched = LatchedStore()
         return copies

@@ -4,7 +4,6 @@ import logging
 import os
 import secrets
 import shutil
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,14 +11,15 @@ from typing import NamedTuple
 
 from smart_recorder.bags.plugin import load_rosbag2
 from smart_recorder.config.limits import check_min_free
-from smart_recorder.config.loader import dump_config, load_config
+from smart_recorder.config.loader import load_config
 from smart_recorder.config.names import resolve_names
 from smart_recorder.config.ros_arguments import RosArguments, namespace_arguments
 from smart_recorder.config.schema import Config
-from smart_recorder.core import files, options
+from smart_recorder.core import options
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import CLOCK_TOPIC
 from smart_recorder.recorder.restarts import NODES
+from smart_recorder.recorder.saved_config import SavedConfig
 from smart_recorder.recorder.static_info import read_config_files
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.udp.sockets import open_socket
@@ -50,25 +50,6 @@ def prepare_output(config: Config, root: Path) -> OutputFolder:
     output.prepare()
     check_min_free(config.output.min_free, output.root)
     return output
-
-
-class SavedConfig:
-    """The copy of the config that restarted nodes and `finish` read."""
-
-    def __init__(self, config: Config, output: OutputFolder) -> None:
-        self._path, self._text = output.saved_config, dump_config(config)
-        self._lock = threading.Lock()
-
-    def save(self) -> bool:
-        """Also puts back a copy that was removed or damaged. A full disk is no reason to stop: room may be made."""
-        with self._lock:
-            try:
-                if not self._path.exists() or self._path.read_bytes() != self._text.encode():
-                    files.make_folder(self._path.parent)
-                    files.replace_text(self._path, self._text, mode=0o600)  # it may hold secrets
-            except OSError:
-                return False
-        return True
 
 
 class Overrides(NamedTuple):
@@ -132,12 +113,13 @@ class Launch:
         self.output.lock("launcher", "recorder", "restorer").close()
         for source_socket in [open_socket(entry) for entry in self.config.udp]:
             source_socket.close()
-        saved = SavedConfig(self.config, self.output)
+        launch = f"{os.getpid()}.{secrets.token_hex(4)}"
+        saved = SavedConfig(self.config, self.output, launch)
         self._lock = self.output.lock("launcher", upkeep=saved.save)
         source = self.output.saved_config if saved.save() else config_source
         self.node_arguments = [
             f"--output={self.output.root}",
-            f"--launcher={os.getpid()}.{secrets.token_hex(4)}",
+            f"--launcher={launch}",
             *([f"--config={source}"] if source else []),
             f"--config-source={config_source or ''}",
             *overrides.flags(),

@@ -15,6 +15,7 @@ from smart_recorder.clips.plan import SteadyEvent, plan_clips
 from smart_recorder.config.public import public_recorded_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files, formatting, options
+from smart_recorder.core.model import Event
 from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.core.units import SECOND
@@ -46,13 +47,19 @@ def write_report(path: Path, output: Path, config: Config | None = None, namespa
 
 def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict[str, Any]:
     config = config_for(source, given or Config(), namespace)
-    info = next((content for _, content in decoded(source, config.namespace + STATIC_INFO_TOPIC)), None)
+    infos = list(decoded(source, config.namespace + STATIC_INFO_TOPIC)) or [(0, None)]
+    info = infos[0][1]
     events = recorded_events(source, config.namespace)
     is_cut = bool(events) or (source.path / EVENTS_FILE).exists()
     if not is_cut:
         events = scan(source, config, lambda _: None).events
-    entries = (not given and recorded_triggers(source, info)) or options.plain(config.triggers)
-    triggers = {entry["name"]: entry for entry in entries}
+
+    def trigger_of(event: Event) -> dict[str, Any]:
+        """As it was at that time, since a reload may have changed it."""
+        current = next((content for time, content in reversed(infos) if time <= event.time), info)
+        entries = (not given and recorded_triggers(source, current)) or options.plain(config.triggers)
+        return dict({entry["name"]: entry for entry in entries}.get(event.trigger, {}))
+
     clips = plan_clips(map(SteadyEvent, events))
     pictured = set(sorted(events, key=lambda event: -event.priority)[:MAX_PICTURED])
     start, end = source.span
@@ -68,9 +75,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
         "is_cut": is_cut,
         "event_count": len(events),
         "events": [
-            (e, signals.charts(source, e, triggers.get(e.trigger, {})), views(source, e.time))
-            if e in pictured
-            else (e, [], [])
+            (e, signals.charts(source, e, trigger_of(e)), views(source, e.time)) if e in pictured else (e, [], [])
             for e in events[:MAX_LISTED]
         ],
         "clips": [(max(start, clip.begin), min(end, clip.end)) for clip in clips[:MAX_LISTED]],

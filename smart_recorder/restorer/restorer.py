@@ -75,6 +75,7 @@ class Restorer:
         self.snapshot = Snapshot(sim_time=0 if config.use_sim_time else None, taken_at=time.monotonic())
         self.wake = threading.Event()  # set when a step should not wait for the end of the `pause`
         self._config, self._output, self._announce = config, output, announce
+        self.config = config  # the newest, which a step takes over at its start
         self._spool = Spool(output)
         self._pruner = Pruner(config, output, self._spool)
         self._ram_backup = RamBackup(output, self._spool)
@@ -102,9 +103,19 @@ class Restorer:
         self._inbox.put(_Submitted(event, time.monotonic_ns(), on_durable, budget))
         self.wake.set()
 
+    def reconfigure(self, config: Config) -> None:
+        """Any thread may hand over a reloaded config. It holds from the next step on."""
+        self.config = config
+        self.wake.set()
+
     def step(self, *, final: bool = False) -> bool:
         """Returns whether there is more to do at once. `final` says that no recorder is running."""
         self.wake.clear()
+        if self._config is not (config := self.config):
+            self._config = config
+            for run in self._runs.values():
+                if not run.has_ended:
+                    run.reconfigure(config)
         self._attempt("read the spool", lambda: self._refresh(final))
         runs = [run for run in self._runs.values() if not run.journal.finished]
         busy = False

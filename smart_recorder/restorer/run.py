@@ -70,6 +70,10 @@ class Run:
         end = segment.sequence, len(segment.frames)
         return self.events.scanned >= end and self.small_topics.has_reached(end)
 
+    def reconfigure(self, config: Config) -> None:
+        self.events.reconfigure(config)
+        self.small_topics.reconfigure(config)
+
     def scan_events(self) -> None:
         self.journal.rewrite_if_removed()
         self.events.scan(self.segments, has_ended=self.has_ended)

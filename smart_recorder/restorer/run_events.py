@@ -132,6 +132,9 @@ class RunEvents:
         for entry in new.values():
             log.info("event %r: %r", entry.event.trigger, entry.event.description)
 
+    def reconfigure(self, config: Config) -> None:
+        self._config = config
+
     def write_list(self) -> None:
         """Adds to events.jsonl whatever it lacks, which is everything if it was removed."""
         if self._listed is None or not self._path.is_file():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from smart_recorder.clips.sampling import note_sampled, sampled_topics
 from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.units import SECOND, nanoseconds
@@ -28,6 +29,10 @@ class SmallTopics:
         self._config, self._problems = config, problems
         self._copied = self._synced = (-1, 0)
         self._synced_at = 0.0
+        self._copies_small = config.keeps_small_topics or not config.topics.sample  # a run that began with them goes on
+        self._small: set[str] = set()
+        self._large: set[str] = set()
+        self._mixed: set[str] = set()
         self._samples = self._saved_samples()
 
     def has_reached(self, position: Position) -> bool:
@@ -42,6 +47,10 @@ class SmallTopics:
         except Exception:
             self._drop_bag()
             raise
+
+    def reconfigure(self, config: Config) -> None:
+        self._copies_small = config.keeps_small_topics or (self._copies_small and self.bag is not None)
+        self._config = config
 
     def close(self) -> None:
         if self.bag:
@@ -72,12 +81,20 @@ class SmallTopics:
 
     def _read(self, segment: Segment, frames: Sequence[Frame]) -> Batch:
         config = self._config
-        copies_small = config.keeps_small_topics or not config.topics.sample  # a run that began with them goes on
-        batch = segment.read_batch(frames, lambda channel: copies_small and not channel.large)
+        batch = segment.read_batch(frames, lambda channel: self._copies_small and not channel.large)
+        self._note_changed_classes(segment, batch)
         if config.topics.sample and (samples := self._samples.take(segment, frames, config)):
             batch = Batch.join(batch, samples)
             batch = batch[np.argsort(batch.rows["order"], kind="stable")]
         return batch
+
+    def _note_changed_classes(self, segment: Segment, small: Batch) -> None:
+        """A reload can make a small topic large, or the reverse. The bag then holds only a part of it."""
+        self._small.update(channel.topic for channel, _, _ in small.totals())
+        self._large.update(channel.topic for channel in segment.channels.values() if channel.large)
+        if mixed := (self._small & self._large) - self._mixed:
+            note_sampled(self._folder, dict.fromkeys(mixed.difference(sampled_topics(self._folder))))
+            self._mixed |= mixed
 
     def _saved_samples(self) -> Samples:
         return Samples(self._folder, self._journal.path.with_name("samples.json"))

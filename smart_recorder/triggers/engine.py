@@ -121,6 +121,20 @@ class TriggerEngine:
                 lane.advance(now)
         return self._take_events()
 
+    def remove(self, trigger: Trigger) -> list[Event]:
+        """Ends one of the `triggers`, and gives the events that it was still waiting to be sure of."""
+        ended = [lane for lane in self._lanes if self._originals.get(id(lane.trigger), lane.trigger) is trigger]
+        for lane in ended:
+            lane.advance(self._now)
+            self._originals.pop(id(lane.trigger), None)
+            for watched in self._watched.values():
+                watched.remove(lane)
+        self._lanes, self._waiting = ([x for x in lanes if x not in ended] for lanes in (self._lanes, self._waiting))
+        self.triggers, self._globs = ([t for t in ts if t is not trigger] for ts in (self.triggers, self._globs))
+        self.topics = {topic for lane in self._lanes for topic in lane.topics}
+        self.faults.pop(trigger.name, None)
+        return self._take_events()
+
     def bind(self, channel: Channel) -> tuple[MessageType | None, list[Trigger]]:
         """Fits the channel's triggers to its type."""
         watched = self._watch(channel)

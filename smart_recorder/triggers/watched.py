@@ -31,6 +31,11 @@ class WatchedTopic:
         """Notes when the triggers started, on both clocks."""
         self.retimer, self._start = Retimer(steady), time
 
+    def remove(self, lane: Lane) -> None:
+        self.lanes, self._all_lanes = ([x for x in lanes if x is not lane] for lanes in (self.lanes, self._all_lanes))
+        if not self.lanes:
+            self.message_type = None
+
     def bind(self, channel: Channel) -> None:
         before, self._channel = self._channel, channel
         if before is not None and _layout(before) == _layout(channel):

@@ -10,7 +10,8 @@ from smart_recorder.config.loader import dump_config
 from smart_recorder.config.public import public_recorded_config
 from smart_recorder.core.model import Message
 from smart_recorder.recorder import static_info
-from smart_recorder.recorder.startup import SavedConfig, prepare_output
+from smart_recorder.recorder.saved_config import SavedConfig
+from smart_recorder.recorder.startup import prepare_output
 from smart_recorder.report.page import write_report
 
 from support import independent, run, samples

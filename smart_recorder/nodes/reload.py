@@ -1,0 +1,114 @@
+"""Each node's reload service, and the client that calls them all."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from rclpy.node import Node
+
+from smart_recorder.config.schema import Config
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.topics import RELOAD_SERVICE
+from smart_recorder.nodes.context import own_name
+from smart_recorder.nodes.service_client import service_client
+from smart_recorder.recorder.node_config import NodeConfig
+from smart_recorder.srv import Reload
+
+log = logging.getLogger(__name__)
+
+_FOLLOW_PERIOD = 2.0
+_WORK_TIME = 10.0
+
+
+class ReloadService:
+    """`apply` is called on another thread than the node's loop. If it gives an event, the answer waits for that."""
+
+    def __init__(
+        self, node: Node, settings: NodeConfig, apply: Callable[[Config], threading.Event | None], name: str
+    ) -> None:
+        self._node, self._settings, self._apply = node, settings, apply
+        self._lock = threading.Lock()
+        node.create_service(Reload, own_name(node, f"{RELOAD_SERVICE}/{name}"), self._serve)
+        if settings.follows:
+            threading.Thread(target=self._follow, daemon=True).start()
+
+    def _serve(self, request: Any, response: Any) -> Any:
+        prefix = own_name(self._node, f"{RELOAD_SERVICE}/")
+        services = (name for name, _ in self._node.get_service_names_and_types() if name.startswith(prefix))
+        response.peers = sorted({name.removeprefix(prefix) for name in services} - {"recorder"})
+        try:
+            response.changed, response.needs_restart = self._reload(request.check_only)
+            response.success = True
+        except Exception as error:  # a user's own trigger class can raise anything
+            response.message = _describe(error)
+        return response
+
+    def _reload(self, check_only: bool) -> tuple[list[str], list[str]]:
+        with self._lock:
+            config, changed, needs_restart = self._settings.reload(check_only=check_only)
+            if changed and not check_only:
+                if (done := self._apply(config)) and not done.wait(_WORK_TIME):
+                    raise InputError("the node has accepted the config, but is held up and does not use it yet")
+                log.info("reloaded %s", ", ".join(changed))
+        return changed, needs_restart
+
+    def _follow(self) -> None:
+        """The client misses a node that is just starting, and may itself be stopped half way."""
+        while True:
+            time.sleep(_FOLLOW_PERIOD)
+            try:
+                if self._settings.is_behind:
+                    self._reload(check_only=False)
+            except Exception as error:
+                log.error("cannot reload: %s", _describe(error))
+
+
+def _describe(error: Exception) -> str:
+    text = str(error) if isinstance(error, InputError) else f"reading the config raised {type(error).__name__}"
+    return text.encode(errors="replace").decode()
+
+
+class Outcome(NamedTuple):
+    changed: list[str]
+    needs_restart: list[str]
+    unconfirmed: list[str]  # a sentence for each node that may still run the old config
+
+
+def request_reload(timeout: float, ros_arguments: Sequence[str]) -> Outcome:
+    """Asks every node before it changes any. Raises InputError if one refuses."""
+    with service_client("reload", timeout, ros_arguments) as client:
+
+        def call(node: str, *, check_only: bool) -> Any:
+            return client.call(Reload, f"{RELOAD_SERVICE}/{node}", work_time=_WORK_TIME, check_only=check_only)
+
+        def accepted(answer: Any, prefix: str = "") -> Any:
+            if not answer.success:
+                raise InputError(f"{prefix}{answer.message}; the old config stays")
+            return answer
+
+        unconfirmed: dict[str, str] = {}
+        for peer in accepted(call("recorder", check_only=True)).peers:
+            try:
+                answer = call(peer, check_only=True)
+            except InputError:
+                unconfirmed[peer] = "it did not answer"
+            else:
+                accepted(answer, f"{peer}: ")
+        answers = [call("recorder", check_only=False)]
+        if not answers[0].success:
+            raise InputError(answers[0].message)
+        for peer in (peer for peer in answers[0].peers if peer not in unconfirmed):  # the restorer comes first
+            try:
+                answers.append(call(peer, check_only=False))
+            except InputError:
+                unconfirmed[peer] = "it did not answer"
+            else:
+                if not answers[-1].success:
+                    unconfirmed[peer] = answers[-1].message
+    return Outcome(
+        list(dict.fromkeys(key for answer in answers for key in answer.changed)),
+        list(dict.fromkeys(key for answer in answers for key in answer.needs_restart)),
+        [f"the node {peer} may still run the old config: {cause}" for peer, cause in unconfirmed.items()],
+    )
