@@ -28,6 +28,7 @@ from smart_recorder.bags.mcap_records import (
     chunk_start,
     expand_chunk,
     split,
+    split_without,
     stream,
 )
 from smart_recorder.bags.mcap_records import MAGIC as MAGIC
@@ -425,7 +426,12 @@ class McapReader(Storage):
             wanted = [(offset, size) for offset, channel, time, size in located if select(channel, time, time)]
             if sum(size + 4096 for _, size in wanted) < head.raw_size:  # nothing to check, so read what is wanted
                 return self._pick(span.position + head.offset, wanted)
-        return split(expand_chunk(head, self._stored(span, head)))
+        content = expand_chunk(head, self._stored(span, head))
+        if select and not span.ends_in_doubt:
+            unwanted = {n for n in span.channels if not select(self._channels[n], span.start, span.end)}
+            with suppress(*UNREADABLE):  # the slow way saves what comes before the damage
+                return iter(split_without(content, unwanted))
+        return split(content)
 
     def _stored(self, span: _Span, head: ChunkHead) -> bytes:
         return self._read(span.position + head.offset, min(head.stored_size, span.size - head.offset))

@@ -27,6 +27,7 @@ VERBS = {
     "reload": "apply the changed triggers, topics and privacy of the config without a restart",
     "finish": "complete the clips that a stop or a crash left pending",
     "post_process": "cut finished recordings with the same triggers",
+    "backtest": "say how often triggers would have fired in old recordings",
     "pack": "convert a bag to hyperframe segments",
     "unpack": "convert hyperframe segments to a bag",
     "verify": "check a recording, or compare two",
@@ -46,7 +47,7 @@ VERBS = {
     "unpacker": "an older name for `link receive`",
     "demo_vehicle": "node: the demo's simulated vehicle",
 }
-_READING_VERBS = ("post_process", "pack", "unpack", "verify", "info", "play", "report", "frames", "export")
+_READING_VERBS = ("post_process", "backtest", "pack", "unpack", "verify", "info", "play", "report", "frames", "export")
 _ROBOT_NODES = ("recorder", "trigger", "restorer")
 
 

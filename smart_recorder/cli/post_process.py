@@ -3,41 +3,33 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from smart_recorder.cli import display
+from smart_recorder.cli import display, many_sources
 from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core import formatting
-from smart_recorder.core.errors import InputError
-from smart_recorder.core.topics import robot_namespace
 from smart_recorder.core.units import SECOND
-from smart_recorder.offline.jobs import Job, assign_outputs, run_here, run_on_cluster
+from smart_recorder.offline.jobs import Job, assign_outputs, run_job
 from smart_recorder.offline.process import Result, post_process
+from smart_recorder.offline.workers import run_all
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", metavar="SOURCE", nargs="+", type=Path, help="any recording: a file or a folder")
-    parser.add_argument("--config", metavar="F", help="a config file, or the name of a preset")
+    many_sources.add_arguments(parser)
     parser.add_argument("-o", "--output", metavar="OUT", type=Path, help="default: the source plus _restored")
     parser.add_argument("--layout", choices=("merged", "clips"), default="merged", help="one bag, or a run folder")
     parser.add_argument(
         "--format", choices=("mcap", "hyperframe"), help="default: Cyber records for a Cyber source, or else a bag"
     )
-    parser.add_argument(
-        "--namespace", metavar="NS", type=robot_namespace, help="the robot's; default: the recording's own"
-    )
     parser.add_argument("--dry-run", action="store_true", help="print the events and the expected size; write nothing")
-    parser.add_argument("--jobs", metavar="N", type=int, help="how many sources to work on at once")
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.jobs is not None and arguments.jobs < 1:
-        raise InputError(f"--jobs is {arguments.jobs}, but must be 1 or more")
+    needs_workers = many_sources.needs_workers(arguments)
     config = load_config(arguments.config)
     if arguments.format:
         storage = "mcap" if arguments.format == "mcap" else config.output.storage
         config = replace(config, output=replace(config.output, format=arguments.format, storage=storage))
-    if len(arguments.sources) > 1 or arguments.jobs or arguments.scheduler:
+    if needs_workers:
         return _run_many(arguments, config)
     (source,) = arguments.sources
     with display.progress_bar(source.name) as progress:
@@ -54,29 +46,27 @@ def _run_many(arguments: argparse.Namespace, config: Config) -> int:
         Job(source, output, text, arguments.layout, arguments.dry_run, arguments.namespace)
         for source, output in outputs.items()
     ]
-    outcomes = run_on_cluster(jobs, arguments.scheduler) if arguments.scheduler else run_here(jobs, arguments.jobs or 1)
+    outcomes = run_all(run_job, jobs, workers=arguments.jobs, scheduler=arguments.scheduler)
     done = skipped = failed = damaged = 0
-    warnings: dict[str, list[str]] = {}
+    warnings: list[tuple[str, list[str]]] = []
     with closing(outcomes), display.progress_bar(f"{len(jobs)} sources") as progress:
-        for job, result, error, damage in outcomes:
+        for job, outcome in outcomes:
+            result, damage = (None, ()) if isinstance(outcome, str) else outcome
             damaged += bool(damage)
             display.complain("damage", damage)
             if result:
                 done += 1
                 print(f"\n{display.printable(job.source)}")
                 _print_summary(result, dry_run=job.dry_run)
-                for warning in result.warnings:
-                    warnings.setdefault(warning, []).append(job.source.name)
-            elif error:
+                warnings.append((job.source.name, result.warnings))
+            elif isinstance(outcome, str):
                 failed += 1
-                display.complain("failed", [f"{job.source}: {error}"])
+                display.complain("failed", [f"{job.source}: {outcome}"])
             else:
                 skipped += 1
                 print(f"skipped {display.printable(job.source)}: {display.printable(job.output)} is finished")
             progress((done + skipped + failed) / len(jobs))
-    display.complain(
-        "warning", [w if len(names) == done else f"{w} ({', '.join(names)})" for w, names in warnings.items()]
-    )
+    many_sources.print_warnings(warnings)
     print(f"\n{done} done, {skipped} skipped, {failed} failed, {damaged} with damage")
     return 2 if failed else 1 if damaged else 0
 

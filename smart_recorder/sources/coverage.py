@@ -11,6 +11,7 @@ from smart_recorder.clips.plan import SteadyEvent, plan_clips
 from smart_recorder.clips.sampling import sampled_topics
 from smart_recorder.clips.selection import asked_spans
 from smart_recorder.core.spans import Spans
+from smart_recorder.core.units import FOREVER
 from smart_recorder.sources.recorded import clip_manifests
 from smart_recorder.sources.run_folder import RunFolder
 
@@ -27,7 +28,10 @@ def held_spans(source: Storage, large: Iterable[str] = ()) -> dict[str, Spans]:
         spoken = {channel.topic for channel, count in source.counts.items() if count}
         topics = {*spoken, *limited, *sampled_topics(source.path / CONTINUOUS)} - source.continuous_topics
         topics.add(ANY_LARGE_TOPIC)
-        return {topic: _in_clips(manifests, topic) for topic in topics}
+        held = {topic: _in_clips(manifests, topic) for topic in topics}
+        if (since := _shortened_to(source)) is not None:
+            held |= {t: Spans([*_in_clips(manifests, t), (since, FOREVER)]) for t in source.continuous_topics}
+        return held
     if manifests:
         return {topic: _in_clips(manifests, topic) for topic in limited}
     if (source.path / EVENTS_FILE).is_file():
@@ -37,6 +41,14 @@ def held_spans(source: Storage, large: Iterable[str] = ()) -> dict[str, Spans]:
             ANY_LARGE_TOPIC: Spans((plan.begin, plan.end) for plan in plans)
         }
     return {topic: Spans() for topic in sampled_topics(source.path if source.path.is_dir() else source.path.parent)}
+
+
+def _shortened_to(run: RunFolder) -> int | None:
+    """Where its continuous bag now starts, if retention has deleted the first files."""
+    bag = next((part for part in run.parts if part.path.name == CONTINUOUS), None)
+    if bag and any(bag.path.glob(f"{CONTINUOUS}_*")) and not any(bag.path.glob(f"{CONTINUOUS}_0.*")):
+        return bag.start
+    return None
 
 
 def _in_clips(manifests: Iterable[Manifest], topic: str) -> Spans:

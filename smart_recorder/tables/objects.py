@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from smart_recorder.messages.decoders.base import read_field
+from smart_recorder.messages.decoders.base import read_any_field, read_field
 from smart_recorder.tables.shapes import JSON, List, Shape, Struct
 
 
@@ -26,7 +26,7 @@ def to_array(shape: Shape, values: Sequence[Any]) -> Any:
         if not shape.fields:
             return pa.array([{}] * len(values), shape.arrow)
         classes = set(map(type, values))
-        read = read_field.dispatch(classes.pop()) if len(classes) == 1 else _read_optional
+        read = read_any_field.dispatch(classes.pop()) if len(classes) == 1 else _read_optional
         fields = [to_array(field, [read(value, name) for value in values]) for name, field in shape.fields.items()]
         return pa.StructArray.from_arrays(fields, list(shape.fields), mask=mask)
     if shape.kind == JSON:

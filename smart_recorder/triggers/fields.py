@@ -80,6 +80,7 @@ class FieldPath:
         if not all(steps):
             raise InputError(f"'{path}' is not a field path such as twist.linear.x or detections[].type")
         self._steps = [(step[1], step[2]) for step in steps if step]
+        self._is_plain = all(index is None for _, index in self._steps)
 
     def check(self, message_type: MessageType, *, number: bool = False) -> None:
         """With `number`, the path must lead to exactly one."""
@@ -99,6 +100,11 @@ class FieldPath:
 
     def values(self, message: Any) -> list[Any]:
         """Empty where an array is too short, or where the message lacks the field."""
+        if self._is_plain:  # the usual path, which needs no lists
+            for name, _ in self._steps:
+                if (message := read_field(message, name)) is None:
+                    return []
+            return [message]
         values = [message]
         for name, index in self._steps:
             values = [read_field(value, name) for value in values]

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -107,6 +108,8 @@ def test_the_same_on_a_dask_cluster(fleet, tmp_path):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         check_two_runs(fleet, tmp_path / "out", "--scheduler", cluster.scheduler_address)
+        result = run("backtest", *fleet, "--json", "--scheduler", cluster.scheduler_address)
+    assert json.loads(result.stdout)["triggers"]["hard_brake"]["firings"] == 3
 
 
 def test_a_pattern_that_also_matches_earlier_outputs_leaves_them_out(tmp_path):

@@ -1,5 +1,6 @@
 """The trigger key `keep`: which large topics a clip holds, and what its clip.json says of the others."""
 
+import random
 from dataclasses import dataclass
 
 import pytest
@@ -9,10 +10,11 @@ from smart_recorder.config.loader import dump_config, parse_config
 from smart_recorder.config.names import resolve_names
 from smart_recorder.config.public import public_config
 from smart_recorder.core.model import Message
+from smart_recorder.hyperframe.segment_reader import SegmentReader
 from smart_recorder.triggers.engine import TriggerEngine
 
 import support
-from support import independent, samples
+from support import SECOND, independent, samples
 from support.bags import IMAGE, write_bag
 from support.bench import Bench, span, ticks, write_config
 
@@ -88,6 +90,54 @@ def test_a_second_cut_is_complete_only_if_the_first_kept_its_topics(tmp_path, ba
     first = cut(tmp_path, bag, config_text(a="[/points]"), layout).output
     (clip,) = independent.clips(cut(tmp_path, first, config_text(a=keep), name="again").output)
     assert independent.clip_json(clip)["complete"] == complete
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_live_and_offline_clips_are_the_same(tmp_path, seed):
+    source = random.Random(seed)
+    cues = {tick: source.choice("abcd") for tick in source.sample(range(30, 170, 2), 7)}
+    bag = drive(tmp_path / "bag", cues, maps=source.sample(range(200), 4))
+    bench = Bench(tmp_path, config_text(a="/points", b='["/cam/*", /map]', c="[]", d="[/map]"))
+    shift = bench.replay(bag)
+    live = bench.stop()
+    offline = independent.clips(post_process(bag, config=bench.config, layout="clips").output)
+    assert len(live) == len(offline) > 0
+    for ours, theirs in zip(live, offline, strict=True):
+        kept = [(t, time - shift, data) for t, time, data in independent.read_bag(ours) if "smart_recorder" not in t]
+        assert kept == independent.read_bag(theirs)
+        assert independent.clip_json(ours)["left_out"] == independent.clip_json(theirs)["left_out"]
+
+
+@pytest.mark.parametrize(
+    ("topic", "seconds", "complete"),
+    [("/cam/rear", 5, True), ("/points", 8, True), ("/points", 6, False), ("/cue", 8, False)],
+)
+def test_only_a_loss_of_what_is_kept_makes_a_clip_incomplete(tmp_path, bag, topic, seconds, complete):
+    bench = Bench(tmp_path, OVERLAPPING)
+    moment = 1000 * SECOND + seconds * SECOND
+    bench.session.counters.missed(topic, (moment, moment), dropped=1)
+    bench.session.counters.uncounted((moment, moment), "its state is stale", topic)
+    bench.replay(bag)
+    manifest = independent.clip_json(bench.stop()[0])
+    assert (manifest["complete"], manifest["notes"]) == (complete, [] if complete else ["its state is stale"])
+
+
+@pytest.mark.parametrize(("topic", "complete"), [("/cam/rear", True), ("/points", False)])
+def test_damage_in_the_spool_counts_only_on_a_topic_that_is_kept(tmp_path, bag, monkeypatch, topic, complete):
+    bench = Bench(tmp_path, OVERLAPPING + "topics: {sample: {'*': 0.001}}")  # sampling meets the damage first
+    with monkeypatch.context() as patch:
+        patch.setattr(bench, "restore", bench.settle)
+        bench.replay(bag)
+    assert bench.session.close(10)
+    segment = SegmentReader(min((bench.root / "spool").glob("*.hyf"))).scan()
+    entries = (entry for frame in segment.frames if frame.start > samples.at(5) for entry in frame.entries)
+    entry = next(entry for entry in entries if segment.channels[entry.channel].topic == topic)
+    content = bytearray(segment.path.read_bytes())
+    content[entry.position + entry.size - 1] ^= 0xFF
+    segment.path.write_bytes(content)
+    bench.restore(final=True)
+    bench.restorer.close()
+    assert independent.clip_json(independent.clips(bench.root)[0])["complete"] == complete
 
 
 def test_a_pattern_that_matches_nothing_gets_a_warning(tmp_path, bag):

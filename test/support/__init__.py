@@ -12,7 +12,19 @@ ROOT = Path(__file__).resolve().parents[2]
 SECOND = 10**9
 COMMAND = [sys.executable, "-m", "smart_recorder"]
 # The other verbs may start rclpy, which ends the process that it runs in.
-_FILE_VERBS = {"export", "finish", "frames", "info", "pack", "post_process", "repair", "report", "unpack", "verify"}
+_FILE_VERBS = {
+    "backtest",
+    "export",
+    "finish",
+    "frames",
+    "info",
+    "pack",
+    "post_process",
+    "repair",
+    "report",
+    "unpack",
+    "verify",
+}
 
 
 def wait_for(condition, what, timeout=40):

@@ -70,9 +70,19 @@ class Decoder(ABC):
 
 
 @singledispatch
+def read_any_field(message: Any, name: str) -> Any:
+    """An encoding whose fields are no plain attributes registers its classes here."""
+    return getattr(message, name)
+
+
+class PlainMessage:
+    """A decoded message whose fields are plain attributes."""
+
+
 def read_field(message: Any, name: str) -> Any:
     """A field of a decoded message, in the shape that `Decoder.types` gives for it. None if the message lacks it."""
-    return getattr(message, name)
+    # Dispatching would cost several times as much as the read.
+    return getattr(message, name) if isinstance(message, PlainMessage) else read_any_field(message, name)
 
 
 def check_limit(count: int, limit: int, what: str) -> None:

@@ -18,7 +18,7 @@ from smart_recorder.messages.decoders.base import (
     check_limit,
     innermost_first,
     nested_type,
-    read_field,
+    read_any_field,
 )
 
 _PRIMITIVES = {"number": "float64", "integer": "int64", "boolean": "bool", "string": "string"}
@@ -32,15 +32,15 @@ class JsonObject(dict[str, Any]):
         return self[name] if name in self and not name.startswith("__") else super().__getattribute__(name)
 
 
-@read_field.register
+@read_any_field.register
 def _read_field(message: JsonObject, name: str) -> Any:
     return dict.get(message, name)
 
 
-@read_field.register(list)
-@read_field.register(str)
-@read_field.register(int)
-@read_field.register(float)
+@read_any_field.register(list)
+@read_any_field.register(str)
+@read_any_field.register(int)
+@read_any_field.register(float)
 def _read_no_field(message: object, name: str) -> None:
     """In JSON, any value may stand where an object is expected."""
 

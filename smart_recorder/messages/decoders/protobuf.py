@@ -19,7 +19,7 @@ from smart_recorder.messages.decoders.base import (
     base,
     check_limit,
     innermost_first,
-    read_field,
+    read_any_field,
 )
 
 # By FieldDescriptor's `cpp_type`. An enum is an int32.
@@ -151,7 +151,7 @@ def _field(field: Any) -> Field:
     return (Node.SEQUENCE, (item, 0)) if _is_repeated(field) else item
 
 
-@read_field.register
+@read_any_field.register
 def _read_field(message: Message, name: str) -> Any:
     field: Any = message.DESCRIPTOR.fields_by_name[name]
     if field.containing_oneof and not message.HasField(name):

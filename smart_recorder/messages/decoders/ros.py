@@ -13,6 +13,7 @@ from smart_recorder.messages.decoders.base import (
     Decoder,
     Field,
     Node,
+    PlainMessage,
     Schema,
     base,
     check_limit,
@@ -118,7 +119,9 @@ def _class(name: str, fields: dict[str, Field], constants: dict[str, Any]) -> ty
     if clashes := fields.keys() & renamed.values():
         raise InputError(f"{name} has fields named '{min(clashes)}' and '{min(clashes)[:-1]}'")
     names = [renamed.get(key, key) for key in fields]
-    made = make_dataclass("Message", [(key, Any) for key in names], namespace={"__msgtype__": name})
+    made = make_dataclass(
+        "Message", [(key, Any) for key in names], bases=(PlainMessage,), namespace={"__msgtype__": name}
+    )
     made.__name__ = made.__qualname__ = ascii(name.replace("/", "__"))[1:-1]
     for key, value in (constants | {key: property(attrgetter(new)) for key, new in renamed.items()}).items():
         setattr(made, key, value)

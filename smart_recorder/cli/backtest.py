@@ -1,0 +1,84 @@
+import argparse
+import json
+import os
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from smart_recorder.cli import display, many_sources
+from smart_recorder.config.loader import dump_config, load_config
+from smart_recorder.core import formatting
+from smart_recorder.offline.backtest import Job, Trial, run_job, trigger_names
+from smart_recorder.offline.backtest_figures import figures
+from smart_recorder.offline.workers import attempt, run_all
+from smart_recorder.sources.search_path import definition_folders
+
+_HEADS = "Hours", "Firings", "Per hour", "Busiest hour", "In budget", "Size"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    many_sources.add_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print every figure and event as JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    needs_workers, config = many_sources.needs_workers(arguments), load_config(arguments.config)
+    names: dict[Path, str] = {}
+    for source in arguments.sources:  # one that is named twice counts once
+        names.setdefault(Path(os.path.realpath(source)), str(source))
+    text = dump_config(config)
+    jobs = [Job(path, text, arguments.namespace) for path in names]
+    found: dict[Path, Trial | str] = {}
+    with display.progress_bar(formatting.counted(len(jobs), "source")) as progress:
+        if needs_workers:
+            with closing(run_all(run_job, jobs, workers=arguments.jobs, scheduler=arguments.scheduler)) as ended:
+                for job, outcome in ended:
+                    found[job.source] = outcome
+                    progress(len(found) / len(jobs))
+        else:
+            found[jobs[0].source] = attempt(partial(run_job, progress=progress), jobs[0], definition_folders())
+    outcomes = {name: found[path] for path, name in names.items()}
+    trials = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Trial)}
+    summary = figures(outcomes, trigger_names(config))
+    if arguments.json:
+        print(json.dumps(summary, indent=2))
+    elif trials:
+        _print_summary(summary)
+    many_sources.print_warnings([(name, trial.warnings) for name, trial in trials.items()])
+    display.complain("failed", [f"{name}: {error}" for name, error in outcomes.items() if isinstance(error, str)])
+    is_damaged = display.report_damage([line for trial in trials.values() for line in trial.damage])
+    return 2 if summary["failed"] else is_damaged
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    rows = [(name, *_cells(own), _values(own["values"])) for name, own in summary["triggers"].items()]
+    display.print_table(
+        [("Trigger", *_HEADS, "Values: min, median, max"), *rows, ("all", *_cells(summary), "")], "<>>>>>><"
+    )
+    if len(summary["sources"]) > 1:
+        rows = []
+        for source in (source for source in summary["sources"] if source["error"] is None):
+            rows.append((source["source"], *_cells(source)))
+            rows += [(f"  {name}", *_cells(own)) for name, own in source["triggers"].items() if own["firings"]]
+        print()
+        display.print_table([("Source", *_HEADS), *rows], "<>>>>>>")
+    print("\nSizes are of the messages in the clips, before compression.")
+    if summary["events_not_shown"]:
+        events = formatting.counted(summary["events_not_shown"], "event")
+        print(f"For {events} the size is not known, since the source no longer has the large topics of that time.")
+    if summary["sample_bytes"] is None:
+        print("The size of the samples is not known, since a source has been cut.")
+    elif summary["sample_bytes"]:
+        print(f"Samples add {formatting.size(summary['sample_bytes'])}.")
+
+
+def _cells(own: dict[str, Any]) -> tuple[object, ...]:
+    rate = "-" if own["per_hour"] is None else f"{own['per_hour']:.1f}"
+    size = ("at least " if own["bytes"] is None else "") + formatting.size(own["bytes_shown"])
+    busiest = max(own["by_hour"].values(), default=0)
+    return f"{own['hours']:.2f}", own["firings"], rate, busiest, own["within_budget"], size
+
+
+def _values(spread: dict[str, float] | None) -> str:
+    return ", ".join(f"{spread[key]:.4g}" for key in ("min", "median", "max")) if spread else ""

@@ -1,0 +1,104 @@
+"""Runs a config's triggers over a source. post_process and backtest share this, so that they agree."""
+
+import heapq
+from array import array
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from operator import attrgetter
+
+from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.config.schema import Config
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Channel, Event, Message
+from smart_recorder.core.spans import Spans
+from smart_recorder.core.topics import absolute_topic
+from smart_recorder.core.units import nanoseconds
+from smart_recorder.messages.definitions import why_undecodable
+from smart_recorder.sources.identity import source_identity
+from smart_recorder.triggers.base import Trigger
+from smart_recorder.triggers.engine import OFFLINE_PATIENCE, TriggerEngine
+from smart_recorder.triggers.multi_topic import inputs_of
+from smart_recorder.triggers.silence import Silence
+
+
+@dataclass
+class Fired:
+    origin: str  # of the events' ids
+    events: list[Event]
+    warnings: list[str]
+    undecodable: list[str]  # the topics on which events cannot be seen
+    watched: dict[str, Spans]  # by trigger: when the source holds its topics
+
+
+def run_triggers(source: Storage, config: Config, held: Mapping[str, Spans], progress: Callable[[int], None]) -> Fired:
+    """Reads only the topics that they watch. `held` is from `held_spans`, and `progress` is given the time reached."""
+    origin = source_identity(source)
+    engine = TriggerEngine(
+        config.triggers, max_backward_time=config.max_backward_time, origin=origin, patience=OFFLINE_PATIENCE
+    )
+
+    def accepts(trigger: Trigger, time: int) -> bool:
+        """Outside its held spans, a topic is not silent but discarded."""
+        spans = held.get(trigger.topic or "")
+        return trigger.needs_content or spans is None or spans.touches(time, time)
+
+    engine.accepts = accepts
+    for channel in source.counts:
+        engine.bind(channel)
+    _refuse_broken(engine, config)
+    events: list[Event] = []
+    if source.start <= source.end:
+        engine.advance(source.start)
+        for message in _watched_messages(source, engine):
+            events += engine.feed(message)
+            progress(message.time)
+        events += engine.advance(source.end) + engine.finish()
+    _refuse_broken(engine, config)
+    warnings = [f"trigger {name}: {fault}" for name, fault in engine.faults.items()]
+    absent = engine.absent({absolute_topic(channel.topic) for channel, count in source.counts.items() if count})
+    if not config.has_default_triggers:
+        warnings += [f"trigger {t.name} watches {topic}, which never appears in the source" for t, topic in absent]
+    idle, watched = {*engine.broken(), *(t.name for t, _ in absent)}, {}
+    for trigger in (trigger for trigger in engine.triggers if trigger.name not in idle):
+        gaps = [gap for topic in inputs_of(trigger).values() if topic in held for gap in held[topic].gaps()]
+        watched[trigger.name] = Spans([*Spans([source.span]).gaps(), *gaps]).gaps()
+    return Fired(origin, events, warnings, _undecodable_topics(source, engine), watched)
+
+
+def _watched_messages(source: Storage, engine: TriggerEngine) -> Iterator[Message]:
+    """Where a trigger needs only their times, those come from the index."""
+    watched = [channel for channel in source.counts if absolute_topic(channel.topic) in engine.topics]
+    timed = {channel: array("q") for channel in watched if not engine.needs_content(absolute_topic(channel.topic))}
+    for channel, time, _ in source.sizes(selecting(timed), exact=False) if timed else ():
+        if channel in timed:
+            timed[channel].append(time)
+    # Only the messages themselves can tell a silence from a time in which they were held back.
+    silent = {channel.topic for channel, times in timed.items() if _has_silence(engine, times)}
+    timed = {channel: times for channel, times in timed.items() if channel.topic not in silent}
+    messages = source.messages(selecting(channel for channel in watched if channel not in timed))
+    return heapq.merge(messages, *map(_arrivals, timed, timed.values()), key=attrgetter("time"))
+
+
+def _has_silence(engine: TriggerEngine, times: "array[int]") -> bool:
+    timeout = nanoseconds(min((t.timeout for t in engine.triggers if isinstance(t, Silence)), default=0))
+    return any(later - earlier > timeout for earlier, later in pairwise(sorted(times)))
+
+
+def _arrivals(channel: Channel, times: "array[int]") -> Iterator[Message]:
+    return (Message(channel, time, b"", time) for time in sorted(times))
+
+
+def _refuse_broken(engine: TriggerEngine, config: Config) -> None:
+    """Going on would throw away what such a trigger was meant to keep."""
+    if (names := engine.broken()) and not config.has_default_triggers:
+        raise InputError(f"trigger {names[0]}: {engine.faults[names[0]]}")
+
+
+def _undecodable_topics(source: Storage, engine: TriggerEngine) -> list[str]:
+    """Those that a trigger could never read. Unlike a topic of some other type, they may well hold an event."""
+    broken = engine.broken()
+    watched = {topic for trigger in engine.triggers if trigger.name in broken for topic in inputs_of(trigger).values()}
+    channels = (c for c, count in source.counts.items() if count and absolute_topic(c.topic) in watched)
+    firsts = (next(source.messages(selecting([channel])), None) for channel in channels)
+    return sorted({first.channel.topic for first in firsts if first and why_undecodable(first.channel, first.data)})
