@@ -74,7 +74,12 @@ def _run_many(arguments: argparse.Namespace, config: Config) -> int:
 def _print_summary(result: Result, *, dry_run: bool) -> None:
     print(formatting.counted(len(result.events), "event"))
     events = [
-        (f"{(event.time - result.start) / SECOND:9.2f} s", event.trigger, event.description) for event in result.events
+        (
+            f"{(event.time - result.start) / SECOND:9.2f} s",
+            event.trigger,
+            event.description + f" (not kept: {event.skipped})" * bool(event.skipped),
+        )
+        for event in result.events
     ]
     display.print_table(events, "><<")
     rows: list[tuple[object, ...]] = [("Topic", "Class", "Messages", "Kept", "Size", "Kept", "Saved")]

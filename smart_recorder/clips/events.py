@@ -1,5 +1,6 @@
 """Events: how they arrive as messages, and how events.jsonl stores them."""
 
+import contextlib
 import json
 import math
 import mmap
@@ -13,6 +14,7 @@ from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Event, Message
+from smart_recorder.core.side_data import Metadata, SideData
 from smart_recorder.core.topics import EVENT_DETAILS_TOPIC, is_own
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import SECOND, nanoseconds, stamp_time
@@ -22,6 +24,7 @@ from smart_recorder.triggers.ids import digest, is_paired, with_id
 
 _MAX_NAME, _MAX_DESCRIPTION = 200, 4096
 _MAX_PATTERNS, _MAX_PATTERN = 1000, 1000
+_RECORD_PREFIX = "smart_recorder/event/"
 DETAILS_TIMEOUT = 5 * SECOND  # after which an Interval counts without them; DDS repairs a loss within 3 s
 
 
@@ -126,6 +129,32 @@ def append_events(path: Path, events: Iterable[Event]) -> None:
         else:
             os.truncate(path, path.stat().st_size - len(unterminated))
     files.append_lines(path, lines)
+
+
+def update_events(path: Path, events: Iterable[Event]) -> None:
+    """Replaces the lines of these events, all in one step. Other lines, and keys that we do not know, are kept."""
+    changed, lines = {event.id: event for event in events}, []
+    for line in path.read_bytes().splitlines(keepends=True):
+        text = line.decode(errors="surrogateescape")
+        with contextlib.suppress(ValueError, RecursionError, TypeError, KeyError):
+            stored = json.loads(line)
+            text = json.dumps(stored | asdict(changed[stored["id"]])) + "\n"
+        lines.append(text)
+    files.replace_text(path, "".join(lines))
+
+
+def with_event_records(side_data: SideData, events: Iterable[Event]) -> SideData:
+    """With a metadata record for each of these events, in place of those that an earlier cut wrote."""
+    records = [record for record in side_data.metadata if not record.name.startswith(_RECORD_PREFIX)]
+    for event in events:
+        values = ((key, value) for key, value in asdict(event).items() if value is not None)
+        texts = {key: _as_utf8(value) if isinstance(value, str) else json.dumps(value) for key, value in values}
+        records.append(Metadata(_RECORD_PREFIX + texts["id"], texts))
+    return replace(side_data, metadata=records)
+
+
+def _as_utf8(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def _unterminated_line(path: Path) -> bytes:

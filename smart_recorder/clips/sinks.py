@@ -1,6 +1,6 @@
 """Opens the writer that the `output` section of a config asks for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,12 +8,15 @@ from smart_recorder.bags.cyber_side_data import ORIGIN, without_origin
 from smart_recorder.bags.cyber_writer import CyberWriter
 from smart_recorder.bags.storage import SideData
 from smart_recorder.bags.writer import BagWriter
+from smart_recorder.clips.events import with_event_records
 from smart_recorder.config.schema import Output
-from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.model import Channel, Event, Message
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.hyperframe.archive import SEGMENT_SIZE, ArchiveWriter
 
 Sink = BagWriter | CyberWriter | ArchiveWriter
+
+_MAX_EVENT_RECORDS = 1000  # each hyperframe segment repeats them, and has room for only so much
 
 
 def output_for(side_data: SideData, output: Output) -> Output:
@@ -42,6 +45,12 @@ def open_sink(folder: Path, name: str, output: Output) -> Sink:
 def keep_side_data(sink: Sink, side_data: SideData) -> list[str]:
     """Returns a line for each thing that is not kept. What has become a bag stays one from then on."""
     return sink.write_side_data(without_origin(side_data) if isinstance(sink, BagWriter) else side_data)
+
+
+def with_events(side_data: SideData, events: Sequence[Event], output: Output) -> SideData:
+    """Only MCAP has a place for them, and hyperframes that will be unpacked to it."""
+    has_records = not output.cyber and (output.storage == "mcap" or output.format == "hyperframe")
+    return with_event_records(side_data, events[:_MAX_EVENT_RECORDS] if has_records else ())
 
 
 def fill(sink: Sink, channels: Iterable[Channel], messages: Iterable[Message]) -> int:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from operator import attrgetter
 from pathlib import Path
@@ -13,9 +13,10 @@ from smart_recorder.clips.manifest import KeptSpan, Manifest, Span, TopicReport,
 from smart_recorder.clips.pauses import pauses_in
 from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.clips.selection import Selection, retimed
-from smart_recorder.clips.sinks import Sink, open_sink
+from smart_recorder.clips.sinks import keep_side_data, open_sink, with_events
 from smart_recorder.config.schema import Output
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.side_data import SideData
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.units import SECOND
 from smart_recorder.spool.folders import unused_name, utc_name
@@ -30,7 +31,8 @@ class Recording:
     channels: Iterable[Channel]
     losses: Callable[[], Iterable[Loss]]  # asked last, since reading can find more
     offsets: tuple[int, int] = (0, 0)  # of steady time, at the clip's start and at its end
-    write_side_data: Callable[[Sink], None] | None = None
+    side_data: SideData = field(default_factory=SideData)
+    note_not_kept: Callable[[str], None] = lambda _: None
     absent_large_topics: Collection[str] = ()  # those that an earlier cut has left without a channel
 
 
@@ -48,6 +50,8 @@ class ClipWriter:
     ) -> None:
         self.is_complete = False
         self._folder, self._plan, self._recording = folder, plan, recording
+        self._events = [replace(event, clip=folder.name) for event in plan.events]
+        self._side_data = with_events(recording.side_data, self._events, output)
         self._sink = open_sink(folder, folder.name, output)
         self._selection = selection
         self._topics: dict[str, TopicReport] = {}
@@ -58,8 +62,8 @@ class ClipWriter:
         self._covered = Span(begin - recording.offsets[0], end - recording.offsets[1]) if begin <= end else None
 
     def start(self, lead_in: Sequence[Message]) -> None:
-        if self._recording.write_side_data:
-            self._recording.write_side_data(self._sink)
+        for line in keep_side_data(self._sink, self._side_data):
+            self._recording.note_not_kept(line)
         self._copy(lead_in, self._plan.begin, self._covered.begin if self._covered else self._plan.events[0].begin)
 
     def resume(self, lead_in: Sequence[Message], time: int, offset: int) -> None:
@@ -104,7 +108,7 @@ class ClipWriter:
             notes=notes,
             pauses=pauses_in(losses, plan.begin, plan.end, offset),
             priority=plan.priority,
-            events=plan.events,
+            events=self._events,
             topics=dict(sorted(self._topics.items())),
             left_out=left_out,
             kept_spans={topic: self._listed(topic, spans, offset) for topic, spans in limited.items() if spans},

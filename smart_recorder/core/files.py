@@ -46,7 +46,7 @@ def replace_text(path: Path, text: str, *, mode: int = 0o666) -> None:
     draft = path.with_name(f".{path.name}.new")
     draft.unlink(missing_ok=True)  # one left by a crash would keep its own mode
     draft.touch(mode)
-    draft.write_text(text, encoding="utf-8")
+    draft.write_text(text, encoding="utf-8", errors="surrogateescape")
     sync(draft)
     move(draft, path)
 

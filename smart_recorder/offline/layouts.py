@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from smart_recorder.bags.cyber_side_data import without_origin
@@ -12,11 +13,11 @@ from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss
 from smart_recorder.clips.plan import ClipPlan, SteadyEvent, plan_clips
 from smart_recorder.clips.sampling import Sampler, note_sampled, sample_times
 from smart_recorder.clips.selection import Cutter, Selection, visit_lead_ins
-from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, open_sink
+from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, open_sink, with_events
 from smart_recorder.clips.writer import ClipWriter, Recording, clip_name
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
-from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.model import Channel, Event, Message
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.units import FOREVER, nanoseconds
 from smart_recorder.offline.privacy import SourcePrivacy
@@ -31,7 +32,8 @@ class Layout(ABC):
     def __init__(
         self, source: Storage, scan: Scan, config: Config, side_data: SideData, privacy: SourcePrivacy | None = None
     ) -> None:
-        self._source, self._config, self._side_data = source, config, side_data
+        self.events = scan.events
+        self._source, self._config, self._side_data = source, config, with_events(side_data, (), config.output)
         self._privacy = privacy or SourcePrivacy(source, None)
         self._large = {name for name, topic in scan.topics.items() if topic.large}
         plans = plan_clips(map(SteadyEvent, scan.events), nanoseconds(config.max_clip_time))
@@ -79,14 +81,13 @@ class Layout(ABC):
 
         return is_sample
 
-    def _write_side_data(self, sink: Sink) -> None:
-        for line in keep_side_data(sink, self._side_data):
-            self._source.note_not_kept(line)
-
-    def _fill(self, sink: Sink, channels: Iterable[Channel], messages: Iterable[Message]) -> None:
+    def _fill(
+        self, sink: Sink, channels: Iterable[Channel], messages: Iterable[Message], events: Sequence[Event] = ()
+    ) -> None:
         with ExitStack() as cleanup:
             cleanup.callback(sink.abort)
-            self._write_side_data(sink)
+            for line in keep_side_data(sink, with_events(self._side_data, events, self._config.output)):
+                self._source.note_not_kept(line)
             fill(sink, channels, messages)
 
 
@@ -117,12 +118,23 @@ class MergedBag(Layout):
         if self._sampled:
             holds = self.sieve()
             messages = (message for message in messages if holds(message.channel, message.time))
-        self._fill(open_sink(folder, folder.name, self._config.output), self._channels, messages)
+        self._fill(open_sink(folder, folder.name, self._config.output), self._channels, messages, self.events)
         note_sampled(folder, self._sampled)
 
 
 class ClipFolders(Layout):
     """A run folder, as the live recorder writes it."""
+
+    def __init__(
+        self, source: Storage, scan: Scan, config: Config, side_data: SideData, privacy: SourcePrivacy | None = None
+    ) -> None:
+        super().__init__(source, scan, config, side_data, privacy)
+        self._clip_names: dict[str, str] = {}  # by the id of an event
+        taken: set[str] = set()
+        for plan in self._selection.plans:
+            taken.add(name := clip_name(plan, taken.__contains__))
+            self._clip_names |= {event.id: name for event in plan.events}
+        self.events = [replace(event, clip=self._clip_names.get(event.id)) for event in scan.events]
 
     def reads(self, channel: Channel, start: int, end: int) -> bool:
         return super().reads(channel, start, end) or (
@@ -145,14 +157,16 @@ class ClipFolders(Layout):
             end=source.end,
             channels=self._channels,
             losses=losses,
-            write_side_data=self._write_side_data,
+            side_data=self._side_data,
+            note_not_kept=source.note_not_kept,
             absent_large_topics=held.keys(),
         )
         with ExitStack() as cleanup:
 
             def open_clip(plan: ClipPlan) -> ClipWriter:
-                name = clip_name(plan, lambda name: (clips / name).exists())
-                writer = ClipWriter(clips / name, plan, self._selection, recording, output)
+                writer = ClipWriter(
+                    clips / self._clip_names[plan.events[0].id], plan, self._selection, recording, output
+                )
                 cleanup.callback(writer.abort)
                 return writer
 

@@ -24,6 +24,7 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event, Message
 from smart_recorder.offline.draft import check_output, drafted
 from smart_recorder.offline.estimate import expected_size
+from smart_recorder.offline.event_facts import described
 from smart_recorder.offline.layouts import LAYOUTS
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.progress import by_time
@@ -107,6 +108,7 @@ def post_process(
         found.warnings.append(SMALL_TOPICS_WARNING)
     recorded = {name: topic.large for name, topic in found.topics.items() if config.topics.records(name)}
     found.warnings += unmatched_patterns(config, recorded)
+    found.events = described(found.events, storage, config, privacy)
     cut = LAYOUTS[layout](storage, found, config, side_data, privacy)
     holds = cut.sieve()
 
@@ -130,7 +132,7 @@ def post_process(
     else:
         with drafted(output, source) as draft:
             cut.write(draft, without_old_secrets(kept_messages(), found.warnings.append))
-            append_events(draft / EVENTS_FILE, found.events)
+            append_events(draft / EVENTS_FILE, cut.events)
             facts = made_from | {
                 "damage": storage.damage,
                 "pauses": list(map(asdict, pauses_in(map(Pause.as_loss, privacy.pauses), *storage.span))),
@@ -143,4 +145,4 @@ def post_process(
     if progress:
         progress(1.0)
     warnings = [*found.warnings, *storage.not_kept]
-    return Result(output, storage.start, found.events, found.topics, size, warnings, storage.damage)
+    return Result(output, storage.start, cut.events, found.topics, size, warnings, storage.damage)

@@ -61,7 +61,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
         return dict({entry["name"]: entry for entry in entries}.get(event.trigger, {}))
 
     clips = plan_clips(map(SteadyEvent, events))
-    pictured = set(sorted(events, key=lambda event: -event.priority)[:MAX_PICTURED])
+    pictured = set(sorted(events, key=lambda event: (bool(event.skipped), -event.priority))[:MAX_PICTURED])
     start, end = source.span
     clip_notes = list(_clip_notes(source))
     rows = topic_rows(source, clips if is_cut else [], config.namespace)

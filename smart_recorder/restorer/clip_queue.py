@@ -102,7 +102,7 @@ class ClipQueue:
         for folder in self._folder.glob("*"):
             with contextlib.suppress(OSError, Error):
                 if manifest := read_manifest(folder):
-                    self._journal.settle([event.id for event in manifest.events])
+                    self._journal.settle([event.id for event in manifest.events], manifest.name)
 
     def work(self, is_ready: Callable[[ClipPlan], bool]) -> bool:
         """Returns whether there is more to do at once."""
@@ -154,6 +154,8 @@ class ClipQueue:
 
     def _start(self, plan: ClipPlan) -> _Job:
         journal = self._journal
+        # An event may have got its position since the plan was made.
+        plan = replace(plan, steady_events=[journal.pending[event.id] for event in plan.events])
         name = clip_name(plan, lambda name: name in journal.clip_names or (self._folder / name).exists())
         if self._drafts.is_file():
             self._problems.set_aside(self._drafts, "it is not a folder")

@@ -3,14 +3,14 @@
 import json
 import zlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from smart_recorder.clips.plan import SteadyEvent
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
-from smart_recorder.core.model import Event
+from smart_recorder.core.model import Event, Position
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.triggers.ids import unscoped_id
 
@@ -48,6 +48,12 @@ class EventPublished:
 
     published: str
     at: int
+
+
+@dataclass(frozen=True)
+class EventLocated:
+    located: str
+    position: Position
 
 
 @dataclass(frozen=True)
@@ -104,6 +110,7 @@ Entry = (
     Begun
     | EventAdded
     | EventPublished
+    | EventLocated
     | ClipDrafted
     | ClipAnnounced
     | HookDone
@@ -169,6 +176,7 @@ class Journal:
         self.events: dict[str, Event] = {}
         self.publish_times: dict[str, int] = {}
         self.pending: dict[str, SteadyEvent] = {}
+        self.unlocated: dict[str, SteadyEvent] = {}  # those that may still get a position
         self.clip_names: set[str] = set()
         self.unannounced: dict[str, Draft] = {}
         self.pending_hooks: list[str] = []
@@ -199,10 +207,19 @@ class Journal:
             files.make_folder(self.path.parent)
             files.replace_text(self.path, "".join(line + "\n" for line in self._lines))
 
-    def settle(self, ids: Sequence[str]) -> list[Event]:
+    def settle(self, ids: Sequence[str], clip: str | None) -> list[Event]:
         """These events need no clip any more. Returns those that were waiting for one."""
         self.ids.update(map(unscoped_id, ids))
-        return [self.pending.pop(event_id).event for event_id in ids if event_id in self.pending]
+        for event_id in ids:
+            self.unlocated.pop(event_id, None)
+        return [self._amend(event_id, clip=clip) for event_id in ids if self.pending.pop(event_id, None)]
+
+    def _amend(self, event_id: str, **changes: Any) -> Event:
+        key = unscoped_id(event_id)
+        event = self.events[key] = replace(self.events[key], **changes)
+        if event_id in self.pending:
+            self.pending[event_id] = self.pending[event_id]._replace(event=event)
+        return event
 
     def _read(self) -> None:
         with self.path.open("r+b") as file:
@@ -224,14 +241,19 @@ class Journal:
             case EventAdded(event, offset):
                 self.ids.add(unscoped_id(event.id))
                 self.events[unscoped_id(event.id)] = event
-                self.pending[event.id] = SteadyEvent(event, offset)
+                self.unlocated[event.id] = SteadyEvent(event, offset)
+                if not event.skipped:
+                    self.pending[event.id] = SteadyEvent(event, offset)
+            case EventLocated(event_id, position):
+                if self.unlocated.pop(event_id, None):
+                    self._amend(event_id, position=position)
             case EventPublished(event_id, time):
                 self.publish_times[event_id] = time
             case ClipDrafted(name, ids, complete):
                 if name in ("", "..") or name != Path(name).name or "\0" in name:
                     raise DamageError(f"{name!r} is not the name of a clip")
                 self.clip_names.add(name)
-                self.unannounced[name] = Draft(self.settle(ids), complete)
+                self.unannounced[name] = Draft(self.settle(ids, name), complete)
                 if len(self.unannounced[name].events) < len(ids):
                     raise DamageError("it names an unknown event")
             case ClipAnnounced(name):
@@ -243,8 +265,9 @@ class Journal:
                     raise DamageError("it names an unknown clip")
                 self.pending_hooks.remove(name)
             case ClipGivenUp(name, ids, cause):
-                self.settle(ids)
-                self.unannounced.pop(name, None)
+                self.settle(ids, None)
+                for event in self.unannounced.pop(name).events if name in self.unannounced else ():
+                    self._amend(event.id, clip=None)
                 self.given_up.append(cause)
             case ContinuousSaved(progress):
                 self.continuous = progress

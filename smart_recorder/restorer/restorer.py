@@ -23,6 +23,7 @@ from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.hyperframe.records import RecordType
 from smart_recorder.restorer.age import Ages
+from smart_recorder.restorer.budget_ledger import BudgetLedger, Moment
 from smart_recorder.restorer.clip_queue import FinishedClip
 from smart_recorder.restorer.hooks import ClipHooks
 from smart_recorder.restorer.problems import Problems, describe
@@ -81,6 +82,7 @@ class Restorer:
         self._ram_backup = RamBackup(output, self._spool)
         self._problems = Problems(output)
         self._ages = Ages(output)
+        self._ledger = BudgetLedger(output, self._problems)
         self._retention = Retention(output, config.output, self._ages, self._problems)
         self._retention_due = 0.0
         self._hooks = ClipHooks(config.on_clip)
@@ -123,7 +125,9 @@ class Restorer:
             self._attempt(f"journal events of {run.name}", run.scan_events, run)
         self._attempt("journal events", lambda: self._journal_submitted(final))
         for run in runs:
-            self._attempt(f"list the events in {run.folder}", run.list_events, run)
+            self._attempt(f"find the positions of events in {run.folder}", run.locate_events)
+            self._attempt(f"list the events in {run.folder}", run.event_list.write, run)
+        self._attempt("keep the budgets", self._advance_budgets)
         self._attempt("copy pre-roll from the RAM disk", lambda: self._secure_events(runs))
         for run in runs:
             busy |= self._attempt(f"write {run.folder}/continuous", partial(self._copy_small_topics, run), run)
@@ -215,7 +219,14 @@ class Restorer:
 
     def _open_run(self, name: str) -> None:
         self._runs[name] = Run(
-            name, self._output, self._spool, self._config, self._trigger_log, self._problems, self._is_redelivered
+            name,
+            self._output,
+            self._spool,
+            self._config,
+            self._trigger_log,
+            self._ledger,
+            self._problems,
+            self._is_redelivered,
         )
 
     def _refresh(self, final: bool) -> None:
@@ -289,6 +300,11 @@ class Restorer:
                 for submitted in self._submitted
                 if (final or submitted.is_due(now)) and not self._is_journaled(submitted.event)
             )
+
+    def _advance_budgets(self) -> None:
+        if (run := self._live_run) and (newest := run.newest):
+            self._ledger.advance(Moment.of(run.segments[-1], *newest))
+            self._ledger.save()
 
     def _secure_events(self, runs: list[Run]) -> None:
         self._ram_backup.update(runs)

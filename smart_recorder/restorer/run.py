@@ -9,7 +9,9 @@ from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.schema import Config
 from smart_recorder.core.units import FOREVER, SECOND
+from smart_recorder.restorer.budget_ledger import BudgetLedger
 from smart_recorder.restorer.clip_queue import ClipQueue, FinishedClip
+from smart_recorder.restorer.event_list import EventList
 from smart_recorder.restorer.journal import Finished, Journal, LatchedLost
 from smart_recorder.restorer.problems import Problems, describe
 from smart_recorder.restorer.readiness import is_settled
@@ -31,6 +33,7 @@ class Run:
         spool: Spool,
         config: Config,
         trigger_log: TriggerLog,
+        ledger: BudgetLedger,
         problems: Problems,
         is_redelivered: Callable[[Arrival], bool],
     ) -> None:
@@ -42,7 +45,8 @@ class Run:
         self.is_stuck = False  # its work keeps failing, so it may no longer hold the spool
         self._output, self._spool, self._problems = output, spool, problems
         self.journal = journal = self._open_journal()
-        self.events = RunEvents(self.folder, journal, config, trigger_log, problems, is_redelivered)
+        self.events = RunEvents(self.folder, journal, config, spool, ledger, problems, is_redelivered)
+        self.event_list = EventList(self.folder, journal, trigger_log, problems)
         self.small_topics = SmallTopics(self.folder / CONTINUOUS, self.state / "salvage", journal, config, problems)
         self.clips = ClipQueue(name, output, spool, journal, config, problems, self._doubts)
         for text in (*journal.damage, *journal.given_up):
@@ -78,9 +82,9 @@ class Run:
         self.journal.rewrite_if_removed()
         self.events.scan(self.segments, has_ended=self.has_ended)
 
-    def list_events(self) -> None:
-        if self.journal.begun:  # or the list would pass for that of a run without a journal
-            self.events.write_list()
+    def locate_events(self) -> None:
+        newest = self.newest
+        self.events.locate(self.segments, newest[0] if newest else -FOREVER, has_ended=self.has_ended)
 
     def copy_small_topics(self) -> bool:
         return self.small_topics.copy(self.segments, has_ended=self.has_ended)
@@ -88,6 +92,9 @@ class Run:
     def work_on_clips(self, announce: Callable[[FinishedClip], None]) -> bool:
         """Returns whether there is more to do at once."""
         busy = self.clips.work(lambda plan: self.has_ended or is_settled(self.segments, plan.end))
+        if self.journal.unannounced:  # so that whoever sees a clip finds it named in the list
+            with contextlib.suppress(OSError):  # the next step reports it
+                self.event_list.write()
         return self.clips.deliver(announce) or busy
 
     def lose_latched(self) -> None:
@@ -104,7 +111,7 @@ class Run:
     def finish(self) -> None:
         """Closes the books, if the run has ended and nothing is left to do."""
         journal = self.journal
-        idle = self.events.are_listed and not (journal.pending or journal.unannounced or journal.pending_hooks)
+        idle = self.event_list.is_current and not (journal.pending or journal.unannounced or journal.pending_hooks)
         if self.has_ended and idle and not self.is_stuck and all(map(self.is_restored, self.segments)):
             self.close()
             if not journal.continuous or journal.continuous.open_index is None:

@@ -1,4 +1,4 @@
-"""Takes a run's events from the spool into its journal, and from there into events.jsonl."""
+"""Takes a run's events from the spool into its journal."""
 
 import itertools
 import logging
@@ -9,18 +9,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from smart_recorder.clips.events import DETAILS_TIMEOUT, admit, append_events, awaits_details, events_in, read_events
-from smart_recorder.clips.layout import CLIPS, EVENTS_FILE
-from smart_recorder.clips.trigger_log import TriggerLog
+from smart_recorder.clips.events import DETAILS_TIMEOUT, admit, awaits_details, events_in, read_events
+from smart_recorder.clips.layout import EVENTS_FILE
 from smart_recorder.config.schema import Config
-from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import PRIORITY_UNCLEAN_SHUTDOWN, Event
 from smart_recorder.core.topics import EVENT_TOPICS, STATIC_INFO_TOPIC, recorded_namespaces
 from smart_recorder.core.units import FOREVER, nanoseconds
+from smart_recorder.restorer.budget_ledger import BudgetLedger, Moment
+from smart_recorder.restorer.event_facts import locate_events, recorded_vehicle
 from smart_recorder.restorer.journal import Begun, Entry, EventAdded, EventPublished, Journal
 from smart_recorder.restorer.problems import Problems
-from smart_recorder.spool.index import Position, Segment, frames_from
+from smart_recorder.spool.index import Position, Segment, Spool, frames_from
 from smart_recorder.spool.resets import fired_before_reset
 from smart_recorder.triggers.budget import Budget
 from smart_recorder.triggers.ids import has_content_id, is_paired, scoped, unscoped_id
@@ -69,7 +69,8 @@ class RunEvents:
         folder: Path,
         journal: Journal,
         config: Config,
-        trigger_log: TriggerLog,
+        spool: Spool,
+        ledger: BudgetLedger,
         problems: Problems,
         is_redelivered: Callable[[Arrival], bool],
     ) -> None:
@@ -78,18 +79,13 @@ class RunEvents:
         self._read_up_to: Position = (-1, 0)
         self._held: list[tuple[Position, Arrival]] = []  # Intervals whose details have not come yet
         self._path, self._journal, self._config = folder / EVENTS_FILE, journal, config
-        self._trigger_log, self._problems, self._is_redelivered = trigger_log, problems, is_redelivered
-        self._listed: set[str] | None = None
-        self._logged: set[str] = set()
+        self._run, self._spool, self._ledger = folder.name, spool, ledger
+        self._problems, self._is_redelivered = problems, is_redelivered
 
     @property
     def scanned(self) -> Position:
         """All events before this place are journaled. The spool keeps the rest, so a crash loses no held Interval."""
         return self._held[0][0] if self._held else self._read_up_to
-
-    @property
-    def are_listed(self) -> bool:
-        return self._listed is not None and all(event.id in self._listed for event in self._journal.events.values())
 
     def scan(self, segments: Sequence[Segment], *, has_ended: bool) -> None:
         """Journals the events that are new in the spool."""
@@ -124,27 +120,40 @@ class RunEvents:
             if key not in journal.ids and key not in new:
                 if self._is_known(arrival) or not (event := self._admit(arrival)):
                     continue
-                new[key] = EventAdded(event, arrival.offset)
+                new[key] = EventAdded(self._described(event, arrival), arrival.offset)
             if arrival.sim_publish_time is not None and key not in journal.publish_times:
                 published.setdefault(key, EventPublished(key, arrival.sim_publish_time))
         entries: list[Entry] = [] if journal.begun else [Begun()]
+        if new:
+            self._ledger.save()  # first, so that a crash cannot make a clip free
         journal.add(*entries, *new.values(), *published.values())
         for entry in new.values():
-            log.info("event %r: %r", entry.event.trigger, entry.event.description)
+            event = entry.event
+            log.info(
+                "event %r: %r%s", event.trigger, event.description, f" (no clip: {event.skipped})" * bool(event.skipped)
+            )
 
     def reconfigure(self, config: Config) -> None:
         self._config = config
 
-    def write_list(self) -> None:
-        """Adds to events.jsonl whatever it lacks, which is everything if it was removed."""
-        if self._listed is None or not self._path.is_file():
-            self._listed = self._read_list()
-            self._logged |= self._listed
-        if events := [event for event in self._journal.events.values() if event.id not in self._listed]:
-            append_events(self._path, events)
-            self._trigger_log.append([event for event in events if event.id not in self._logged])
-            self._listed.update(event.id for event in events)
-            self._logged.update(event.id for event in events)
+    def locate(self, segments: Sequence[Segment], reached: int, *, has_ended: bool) -> None:
+        if self._journal.unlocated:
+            locate_events(
+                self._journal, segments, FOREVER if has_ended else reached, self._namespace(segments, has_ended)
+            )
+
+    def _described(self, event: Event, arrival: Arrival) -> Event:
+        """With its vehicle and run, and with what its budget says."""
+        skipped = None
+        if arrival.budget and (segments := self._spool.of_run(self._run)):
+            steady = min(event.time, arrival.received) + arrival.offset
+            moment = Moment.of(segments[-1], steady, arrival.offset)
+            skipped = self._ledger.decide(event, f"{self._run}/{arrival.event.id}", arrival.budget, moment)
+        return replace(event, skipped=skipped, vehicle=self._vehicle, run=self._run)
+
+    @cached_property
+    def _vehicle(self) -> str:
+        return recorded_vehicle(self._spool.with_latched_cache(self._run), self._config)
 
     def _is_known(self, arrival: Arrival) -> bool:
         key = arrival.event.id
@@ -154,17 +163,6 @@ class RunEvents:
         """A run that was left unfinished may have been recorded in another namespace than today's."""
         topics = {channel.topic for segment in segments for channel in segment.channels.values()} if has_ended else ()
         return next(iter(recorded_namespaces(topics, (STATIC_INFO_TOPIC,))), self._config.namespace)
-
-    def _read_list(self) -> set[str]:
-        clips = self._path.with_name(CLIPS)
-        if self._path.is_dir():
-            self._problems.set_aside(self._path, "it is not a file")
-        for folder in (clips.parent, clips):
-            if folder.is_file():
-                self._problems.set_aside(folder, "it is not a folder")
-        files.make_folder(clips)
-        files.append_lines(self._path, [])
-        return {event.id for event in read_events(self._path, self._problems.report)}
 
     def _with_stored_id(self, event: Event) -> Event:
         """An event whose line the journal has lost keeps the id under which it is listed."""

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from smart_recorder.config.schema import Spool
 from smart_recorder.core import files
@@ -14,6 +15,14 @@ from smart_recorder.hyperframe.subframe import SubFrame
 from smart_recorder.spool.folders import OutputFolder
 
 log = logging.getLogger(__name__)
+
+
+def boot_id() -> str:
+    """Steady time starts again with each boot."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return ""
 
 
 class SpoolWriter:
@@ -89,7 +98,9 @@ class SpoolWriter:
             path = self._output.spool / segment_name(self._sequence, start)
             self._sequence += 1
             files.make_folder(path.parent)
-            self._segment = SegmentWriter(path, run=self._run, session=self._session, clock=self._clock)
+            self._segment = SegmentWriter(
+                path, run=self._run, session=self._session, clock=self._clock, extra={"boot": boot_id()}
+            )
             self._opened = time.monotonic()
         return self._segment
 

@@ -50,7 +50,10 @@ def bench(tmp_path):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_live_clip_and_an_offline_one_are_the_same(tmp_path, seed):
-    source, bench = random.Random(seed), Bench(tmp_path, "spool: {segment_size: 4kB}")
+    source, bench = (
+        random.Random(seed),
+        Bench(tmp_path, "spool: {segment_size: 4kB}\nstatic_info: {vehicle: {name: a}}"),
+    )
     for tick in range(150):
         for channel, chance in ((MAP, 0.02), (CAMERA, 0.9), (SHARED, 0.05), (RARE, 0.01)):
             if source.random() < chance or tick == 0:
@@ -59,7 +62,9 @@ def test_a_live_clip_and_an_offline_one_are_the_same(tmp_path, seed):
             bench.event(source.uniform(0, 3), source.uniform(0, 1), id=str(tick))
         bench.advance(0.1, restore=False)
     live = bench.stop()
-    offline = independent.clips(post_process(bench.root / "spool", tmp_path / "cut", layout="clips").output)
+    offline = independent.clips(
+        post_process(bench.root / "spool", tmp_path / "cut", config=bench.config, layout="clips").output
+    )
     assert len(live) == len(offline) == 3
     for ours, theirs in zip(live, offline, strict=True):
         assert independent.read_bag(ours) == independent.read_bag(theirs)

@@ -14,6 +14,7 @@ from nav_msgs.msg import Odometry
 from rclpy.duration import Duration
 from rclpy.utilities import get_rmw_implementation_identifier
 from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import NavSatFix
 from std_msgs.msg import String
 
 import smart_recorder
@@ -114,6 +115,24 @@ def test_a_mark_is_answered_once_it_is_on_disk_and_its_clip_has_the_static_info(
         assert info.software.rmw == get_rmw_implementation_identifier()
         assert info.software.ros_distro in ("humble", "jazzy", "kilted")
         assert yaml.safe_load(info.software.recorder_config)["max_backward_time"] == 100
+
+
+def test_an_event_has_its_facts_and_its_budget_outlasts_a_restart(robot):
+    config = "triggers: [{type: drive_event, keep: [], max_per_day: 1, backward_time: 0, forward_time: 0}]"
+    fix = samples.cdr("sensor_msgs/NavSatFix", latitude=47.0, longitude=8.0)
+    gps = robot.publisher("/gps", NavSatFix, subscribers=0)
+    robot.in_background(lambda: gps.publish(fix), 0.05)
+    for count in (1, 2):
+        recorder = robot.record(config)
+        notes = robot.publisher("/smart_recorder/drive_event", msg.DriveEvent, subscribers=2)
+        robot.wait_until_written("/gps", 1)
+        notes.publish(msg.DriveEvent())
+        robot.wait_for_events(count)
+        recorder.stop()
+    (clip,), events = independent.clips(robot.output), independent.events(robot.output)
+    assert [(e["clip"], e["skipped"], e["keep"]) for e in events] == [(clip.name, None, []), (None, "max_per_day", [])]
+    assert [e["run"] for e in events] == [folder.name for folder in independent.runs(robot.output)]
+    assert {(e["vehicle"], e["position"]["latitude"]) for e in events} == {(platform.node(), 47)}
 
 
 def test_mark_without_a_recorder_says_so(domain):

@@ -1,0 +1,43 @@
+"""Finds in the spool what no message of an event says: the vehicle's name, and where it was."""
+
+import platform
+from collections.abc import Iterator, Sequence
+
+from smart_recorder.clips.positions import PositionSearch, gives_position, search_span
+from smart_recorder.clips.vehicle import vehicle_name
+from smart_recorder.config.schema import Config
+from smart_recorder.core.model import Message
+from smart_recorder.core.topics import STATIC_INFO_TOPIC
+from smart_recorder.restorer.journal import EventLocated, Journal
+from smart_recorder.spool.index import Segment
+
+
+def recorded_vehicle(history: Sequence[Segment], config: Config) -> str:
+    """A run may be finished on another machine, or with another config."""
+    topic = config.namespace + STATIC_INFO_TOPIC
+    static_info = (
+        message
+        for segment in history
+        if any(channel.topic == topic for channel in segment.channels.values())
+        for frame in segment.frames
+        for message in segment.read(frame, lambda channel: channel.topic == topic)
+    )
+    return vehicle_name(config, static_info, platform.node())
+
+
+def locate_events(journal: Journal, segments: Sequence[Segment], reached: int, namespace: str) -> None:
+    """Journals the position of each event that the spool has passed. It has `reached` that steady time."""
+    due = [steady for steady in journal.unlocated.values() if steady.event.time + steady.offset < reached]
+    search = PositionSearch(due)
+
+    def messages() -> Iterator[tuple[int, Message]]:
+        for segment in segments:
+            channels = {channel for channel in segment.channels.values() if gives_position(channel, namespace)}
+            for frame in segment.frames if channels else ():
+                if search.needs(frame.start + frame.offset, frame.end + frame.offset):
+                    yield from ((m.time + frame.offset, m) for m in segment.read(frame, channels.__contains__))
+
+    journal.add(*(EventLocated(key, position) for key, position in search.find(messages()).items()))
+    for steady in due:
+        if search_span(steady)[1] < reached:
+            journal.unlocated.pop(steady.event.id, None)
