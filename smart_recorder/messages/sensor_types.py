@@ -73,6 +73,12 @@ def _compressed_image(content: Any) -> SimpleNamespace:
     return SimpleNamespace(header=_header(content), format=str(_get(content, "format") or ""), data=_data(content))
 
 
+def video_fields(content: Any) -> SimpleNamespace:
+    """Those of a CompressedImage, and FFmpeg's `flags`, from any type that holds video."""
+    name = str(_get(content, "format", "encoding") or "")
+    return SimpleNamespace(header=_header(content), format=name, data=_data(content), flags=_count(content, "flags"))
+
+
 def _field(field: Any, datatype: int) -> SimpleNamespace:
     name, offset, count = str(_get(field, "name") or ""), _count(field, "offset"), _count(field, "count")
     return SimpleNamespace(name=name, offset=offset, datatype=datatype, count=count)
