@@ -16,6 +16,7 @@ class Topic {
     int64_t now = wall_time(), uncounted = 0;
     Shortfall lost{number, 0, now, now}, held_back{number, 0, now, 0};
     int64_t previous = last_arrival_ ? last_arrival_ : last_take_;
+    bool is_settled = true;
     for (auto& [key, subscription] : subscriptions) {
       samples_.clear();
       int64_t missing = subscription->take(taken, duplicates, samples_);
@@ -26,11 +27,10 @@ class Topic {
         missing += subscription->take_reported_losses();
       }
       uncounted = std::max(uncounted, missing);
+      is_settled = is_settled && subscription->is_settled();
     }
-    if (uncounted > lost.count) {  // where there are sequence numbers, they have shown the same loss
-      lost.count = uncounted;
-      lost.begin = std::min(lost.begin, previous);
-    }
+    if (uncounted > lost.count) lost.begin = std::min(lost.begin, previous);
+    lost.count = tally_.add(lost.count, uncounted, is_settled);
     if (lost.count) taken.lost.push_back(lost);
     if (held_back.count) taken.held_back.push_back(held_back);
     last_take_ = now;
@@ -56,6 +56,7 @@ class Topic {
   }
 
   Publishers publishers_;
+  LossTally tally_;
   std::vector<Subscription::Sample> samples_;
   int64_t last_arrival_ = 0, last_take_ = wall_time();
 };

@@ -81,6 +81,21 @@ class Publisher {
   int64_t usual_delay_ = 0, late_since_ = 0;
 };
 
+// An overflow shows both as a gap in sequence numbers and as a surplus of arrivals, but not always in the same take.
+class LossTally {
+ public:
+  // How many more messages are known to be lost.
+  int64_t add(int64_t gaps, int64_t surplus, bool is_settled) {
+    int64_t before = std::max(gaps_, surplus_);
+    int64_t lost = std::max(gaps_ += gaps, surplus_ += surplus) - before;
+    if (is_settled) gaps_ = surplus_ = 0;
+    return lost;
+  }
+
+ private:
+  int64_t gaps_ = 0, surplus_ = 0;
+};
+
 class Publishers {
  public:
   Publisher& find(std::string_view gid) {

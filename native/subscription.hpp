@@ -107,6 +107,9 @@ class Subscription {
     return date(samples, emptied_at);
   }
 
+  // Whether `take` has reported all that was pushed out before the messages which it gave.
+  bool is_settled() const { return !was_full_; }
+
   // How many messages DDS has reported lost in transport since the last call.
   int64_t take_reported_losses() {
     rmw_message_lost_status_t status{};
@@ -178,7 +181,7 @@ class Subscription {
   // was pushed out of it. Cyclone also announces a publisher's leaving, so a surplus is a loss only if it was full.
   int64_t date(std::vector<Sample>& samples, int64_t emptied_at) {
     std::lock_guard lock(mutex_);
-    was_full_ = was_full_ || samples.size() >= depth_;
+    was_full_ = was_full_ || samples.size() >= depth_ || forgotten_;
     size_t surplus = 0;
     if (emptied_at) {
       int64_t now = wall_time();  // an arrival after that is from before the clock stepped back
@@ -193,7 +196,7 @@ class Subscription {
       arrivals_.pop_front();
     }
     int64_t pushed_out = was_full_ ? surplus + forgotten_ : 0;
-    was_full_ = was_full_ && !emptied_at;
+    was_full_ = was_full_ && (!emptied_at || forgotten_);  // those may have come after it was found empty
     forgotten_ = 0;
     return pushed_out;
   }

@@ -3,6 +3,7 @@
 import itertools
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -122,3 +123,17 @@ def test_a_heartbeat_is_taken_but_does_not_end_a_wait_for_any_message(robot):
         assert publisher.wait_for_all_acked()
         assert receiver.wait(0.1 if is_heartbeat else 10, for_any_message=True).should_take != is_heartbeat
         assert [message.data for message in collect(receiver, 1)[0]] == [padded("beat")]
+
+
+def test_a_history_that_overflows_while_it_is_taken_counts_each_loss_once(robot):
+    receiver, publisher = robot.receiver("/chatter", depth=4), robot.publisher("/chatter")
+    sent = 20_000
+    with ThreadPoolExecutor(1) as pool:
+        flood = pool.submit(lambda: [publisher.publish(padded(number)) for number in range(sent)])
+        intakes = []
+        while not flood.done():
+            intakes.append(receiver.take())
+    flood.result()
+    assert publisher.wait_for_all_acked()
+    intakes.append(receiver.take())
+    assert sum(len(i.messages) + sum(lost.messages for lost in i.lost) for i in intakes) == sent
