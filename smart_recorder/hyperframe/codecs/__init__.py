@@ -37,6 +37,7 @@ CODECS = {
         lambda coded, size: coded.chunk(size).data,
     ),
     "fast": Codec(2, fast.Encoder, fast.decode),
-    "best": Codec(3, _new_best_encoder, _decode_best),
+    "best": Codec(4, _new_best_encoder, _decode_best),
 }
-BY_NUMBER = {codec.number: codec for codec in CODECS.values()}
+# `best` was 3 in format 1.0. Under that number, a reader of 1.0 would take the newer coding for damage.
+BY_NUMBER = {codec.number: codec for codec in CODECS.values()} | {3: CODECS["best"]}
