@@ -2,10 +2,11 @@
 
 import heapq
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from operator import attrgetter
+from typing import NamedTuple
 
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.config.schema import Config
@@ -19,6 +20,7 @@ from smart_recorder.sources.identity import source_identity
 from smart_recorder.triggers.base import Trigger
 from smart_recorder.triggers.engine import OFFLINE_PATIENCE, TriggerEngine
 from smart_recorder.triggers.multi_topic import inputs_of
+from smart_recorder.triggers.regular_interval import MAX_CATCH_UP, RegularInterval
 from smart_recorder.triggers.silence import Silence
 
 
@@ -29,6 +31,10 @@ class Fired:
     warnings: list[str]
     undecodable: list[str]  # the topics on which events cannot be seen
     watched: dict[str, Spans]  # by trigger: when the source holds its topics
+
+
+class _Tick(NamedTuple):
+    time: int
 
 
 def run_triggers(source: Storage, config: Config, held: Mapping[str, Spans], progress: Callable[[int], None]) -> Fired:
@@ -50,9 +56,11 @@ def run_triggers(source: Storage, config: Config, held: Mapping[str, Spans], pro
     events: list[Event] = []
     if source.start <= source.end:
         engine.advance(source.start)
-        for message in _watched_messages(source, engine):
-            events += engine.feed(message)
-            progress(message.time)
+        ticks = _ticks(source, engine)
+        steps: Iterable[Message | _Tick] = _watched_messages(source, engine)
+        for step in heapq.merge(steps, ticks, key=attrgetter("time")) if ticks else steps:
+            events += engine.advance(step.time) if isinstance(step, _Tick) else engine.feed(step)
+            progress(step.time)
         events += engine.advance(source.end) + engine.finish()
     _refuse_broken(engine, config)
     warnings = [f"trigger {name}: {fault}" for name, fault in engine.faults.items()]
@@ -78,6 +86,14 @@ def _watched_messages(source: Storage, engine: TriggerEngine) -> Iterator[Messag
     timed = {channel: times for channel, times in timed.items() if channel.topic not in silent}
     messages = source.messages(selecting(channel for channel in watched if channel not in timed))
     return heapq.merge(messages, *map(_arrivals, timed, timed.values()), key=attrgetter("time"))
+
+
+def _ticks(source: Storage, engine: TriggerEngine) -> list[_Tick]:
+    """Times at which anything was recorded, or regular_interval would take one long step for a broken clock."""
+    period = nanoseconds(min((t.period for t in engine.triggers if isinstance(t, RegularInterval)), default=0))
+    if not period or source.end - source.start <= MAX_CATCH_UP * period:
+        return []
+    return sorted(map(_Tick, {time // period: time for _, time, _ in source.sizes(exact=False)}.values()))
 
 
 def _has_silence(engine: TriggerEngine, times: "array[int]") -> bool:

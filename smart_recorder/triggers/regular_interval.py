@@ -8,7 +8,7 @@ from smart_recorder.core.options import Range, Seconds
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.triggers.base import Firing, Trigger
 
-_MAX_CATCH_UP = 1000
+MAX_CATCH_UP = 1000  # periods
 
 
 @dataclass(kw_only=True)
@@ -22,7 +22,7 @@ class RegularInterval(Trigger):
 
     def on_time(self, now: int) -> Iterator[Firing]:
         period = nanoseconds(self.period)
-        if self._last is None or now - self._last > _MAX_CATCH_UP * period:  # so long a gap is a broken clock
+        if self._last is None or now - self._last > MAX_CATCH_UP * period:  # so long a gap is a broken clock
             self._last = now
         while now - self._last >= period:
             self._last += period

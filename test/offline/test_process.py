@@ -29,6 +29,14 @@ def test_real_drives_give_their_hard_brakes(data, tmp_path, log, brakes):
     assert result.topics["/odom"].messages > 1000
 
 
+def test_a_regular_interval_fires_all_through_a_long_recording_but_not_across_a_jump_of_the_clock(tmp_path):
+    seconds = [*range(1201), *range(10**6, 10**6 + 3)]
+    bag = write_bag(tmp_path / "bag", [samples.message(ODOM, second) for second in seconds])
+    config = write_config(tmp_path, "triggers: [{type: regular_interval, period: 1}]")
+    events = post_process(bag, config=config, dry_run=True).events
+    assert [event.time for event in events] == [samples.at(second) for second in seconds if second not in (0, 10**6)]
+
+
 def random_stream(source):
     channels = [samples.channel("/small"), IMAGE, samples.channel("/map", IMAGE.type, qos=(samples.LATCHED,))]
     messages, spans = [], []
