@@ -24,6 +24,7 @@ from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import matches
 from smart_recorder.core.units import SECOND
 from smart_recorder.sources.coverage import held_spans
+from smart_recorder.sources.recorded import clip_manifests
 from smart_recorder.sources.run_folder import RunFolder
 
 # How long after its start a recorder may still be finding a topic, and how long before its end it may let go of one.
@@ -106,7 +107,12 @@ class _Side:
 
     def _digest(self, source: Storage) -> _Recording:
         rows: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        clip = next((manifest for manifest in clip_manifests(source) if manifest.video_lead_ins), None)
+        copies = clip.header_copies() if clip else Counter()
         for channel, time, data, *_ in source.messages():
+            if copies and copies[channel.topic, time] > 0:  # its original may be from before the other recording
+                copies[channel.topic, time] -= 1
+                continue
             if channel.topic not in rows and Topics().is_large(channel.topic, channel.type, len(data)):
                 self.large.add(channel.topic)
             if channel.topic == "/diagnostics" and b"smart_recorder" not in data:
@@ -117,7 +123,9 @@ class _Side:
                 digest.update(b"%d" % len(data))
             rows[channel.topic].extend((time, int.from_bytes(digest.digest()[:8], "little", signed=True), len(data)))
         series = {topic: Series(*np.frombuffer(row, np.int64).reshape(-1, 3).T) for topic, row in rows.items()}
-        return _Recording(series, *source.span, source.path.name == CONTINUOUS)
+        start, end = source.span
+        start = max(start, clip.begin) if clip else start  # only video reaches further back
+        return _Recording(series, start, end, source.path.name == CONTINUOUS)
 
 
 def compare_payloads(a: Storage, b: Storage) -> Verdict:

@@ -1,6 +1,7 @@
 """clip.json, which says what a clip holds and what it lacks. docs/commands.md explains its keys."""
 
 import json
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -21,6 +22,13 @@ class Span:
 @dataclass
 class KeptSpan(Span):
     latched_copies: int = 0  # at its begin
+
+
+@dataclass
+class VideoLeadIn(Span):
+    """From a key frame to the begin of the span that needs it."""
+
+    header_copies: int = 0  # at its begin
 
 
 @dataclass(kw_only=True)
@@ -52,7 +60,16 @@ class Manifest:
     topics: dict[str, TopicReport]
     left_out: list[str] = field(default_factory=list)
     kept_spans: dict[str, list[KeptSpan]] = field(default_factory=dict)
+    video_lead_ins: dict[str, list[VideoLeadIn]] = field(default_factory=dict)
     files: list[str]
+
+    def header_copies(self) -> Counter[tuple[str, int]]:
+        """By topic and time. They come first among the topic's messages of that time."""
+        copies = Counter[tuple[str, int]]()
+        for topic, lead_ins in self.video_lead_ins.items():
+            for lead_in in lead_ins:
+                copies[topic, lead_in.begin] += lead_in.header_copies
+        return +copies
 
 
 def read_manifest(folder: Path) -> Manifest | None:

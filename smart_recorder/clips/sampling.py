@@ -1,18 +1,22 @@
 """Decides which messages `topics.sample` keeps between events. The restorer and the offline verbs both ask here."""
 
 import json
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.clips.key_frames import TopicSpan, history_of, holds_video
 from smart_recorder.clips.layout import SAMPLED_FILE
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
-from smart_recorder.core.model import Channel
-from smart_recorder.core.units import nanoseconds
+from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.units import FOREVER, nanoseconds
+from smart_recorder.messages.bitstreams import Picture
+from smart_recorder.messages.video import may_be_video, video_packet
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,22 @@ class LastSample:
 
     slot: int
     order: int
+    # Only of video:
+    headers: dict[str, int] = field(default_factory=dict)  # the CRC of each codec header that the samples hold
+    is_open: bool = False  # whether more slices of the last key frame may follow
+
+
+class Ties:
+    """Tells apart the messages of a topic that have the same time."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[int, int]] = {}
+
+    def place(self, topic: str, time: int) -> tuple[int, int]:
+        """The time, and how often the topic had it before."""
+        last_time, count = self._last.get(topic, (time, -1))
+        self._last[topic] = time, count + 1 if time == last_time else 0
+        return self._last[topic]
 
 
 class Sampler:
@@ -55,19 +75,49 @@ class Sampler:
         self.last[channel.topic] = LastSample(last.slot + period if last and is_on_time else time, order)
         return True
 
+    def takes_video(self, message: Message, time: int) -> bool:
+        """Is asked of all the messages of a video topic. It takes key frames, and the headers that they need."""
+        topic, packet = message.channel.topic, video_packet(message)
+        if packet is None or self.seconds(message.channel) is None:
+            return False
+        last, picture = self.last.get(topic, LastSample(-FOREVER, 0)), packet.contents.picture
+        headers = {f"{kind}.{number}": zlib.crc32(data) for (kind, number), data in packet.contents.headers.items()}
+        has_new_headers = not headers.items() <= last.headers.items()
+        if packet.is_key_frame:
+            is_taken = self.takes(message.channel, time) or has_new_headers
+        elif picture is Picture.NONE:
+            is_taken = has_new_headers or (bool(headers) and self.is_due(message.channel, time))
+        else:
+            is_taken = picture is Picture.PART and last.is_open
+        if is_taken:
+            slot = self.last.get(topic, last).slot
+            self.last[topic] = LastSample(slot, message.order, last.headers | headers, picture is not Picture.NONE)
+        elif last.is_open:
+            self.last[topic] = replace(last, is_open=False)
+        return is_taken
+
 
 def sample_times(
     source: Storage, channels: Iterable[Channel], sampler: Sampler, is_paused: Callable[[Channel, int], bool]
-) -> dict[str, list[int]]:
-    """For each topic that is sampled, when its samples were received."""
+) -> dict[str, list[tuple[int, int]]]:
+    """For each topic that is sampled, when each sample was received, and how many of that time came before it."""
     sampled = {channel for channel in channels if sampler.seconds(channel)}
+    history = history_of(source, lambda message: not is_paused(message.channel, message.time))
+    video = {c.topic for c in sampled if may_be_video(c) and holds_video(history, TopicSpan(c.topic, *source.span))}
+    found: dict[str, list[tuple[int, int]]] = {topic: [] for topic in video}
+    ties = Ties()
+    for message, time, _ in history(video, *source.span) if video else ():
+        place = ties.place(message.channel.topic, time)
+        if sampler.takes_video(message, time):
+            found[message.channel.topic].append(place)
+    sampled = {channel for channel in sampled if channel.topic not in video}
     arrivals: dict[str, list[int]] = defaultdict(list)
     for channel, time, _ in source.sizes(selecting(sampled), exact=False) if sampled else ():
         if channel in sampled and not is_paused(channel, time):
             arrivals[channel.topic].append(time)
     by_topic = {channel.topic: channel for channel in sampled}
-    return {
-        topic: [time for time in sorted(arrivals[topic]) if sampler.takes(channel, time)]
+    return found | {
+        topic: [(time, 0) for time in sorted(arrivals[topic]) if sampler.takes(channel, time)]
         for topic, channel in by_topic.items()
     }
 

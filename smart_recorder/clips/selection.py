@@ -1,18 +1,21 @@
 """Decides what goes into a clip. Live clips, offline cuts, `backtest`, `unpack` and `play` all ask here."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from operator import attrgetter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from operator import attrgetter, itemgetter
 from typing import Protocol
 
 from smart_recorder.bags.storage import Storage
+from smart_recorder.clips.key_frames import History, TopicSpan, VideoStart, find_starts, history_of, holds_video
 from smart_recorder.clips.latched import LatchedStore, is_carried
+from smart_recorder.clips.losses import Loss
 from smart_recorder.clips.plan import ClipPlan, SteadyEvent
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import matches
 from smart_recorder.core.units import FOREVER
+from smart_recorder.messages.video import may_be_video
 
 
 class Clip(Protocol):
@@ -24,14 +27,21 @@ class Clip(Protocol):
     def resume(self, lead_in: Sequence[Message], time: int, offset: int) -> None:
         """Likewise for the topics that are kept only from this later steady time on."""
 
-    def write(self, message: Message) -> None: ...
+    def write(self, message: Message) -> None:
+        """Video that reaches back to its key frame comes before `start`."""
 
     def finish(self) -> None: ...
 
 
 def needs_lead_in(channel: Channel) -> bool:
-    """Whether a cut of this channel depends on messages from before its start."""
+    """Whether a cut of this channel begins with copies of its latched state."""
     return is_carried(channel)
+
+
+def depends_on_earlier(source: Storage) -> bool:
+    """Whether what the source holds may need messages from before its start."""
+    spans = (TopicSpan(channel.topic, *source.span) for channel in source.counts if may_be_video(channel))
+    return any(map(needs_lead_in, source.counts)) or any(holds_video(history_of(source), span) for span in spans)
 
 
 def asked_spans(events: Iterable[SteadyEvent], topic: str) -> Spans:
@@ -43,13 +53,44 @@ def asked_spans(events: Iterable[SteadyEvent], topic: str) -> Spans:
 class Selection:
     """A clip holds the small topics throughout, and each large one in the spans of the events that ask for it.
 
-    Each span includes its ends, and comes after the latched state at its start. Times are steady times.
+    Each span includes its ends, and comes after the latched state at its start. A span of video reaches back to its
+    key frame. Times are steady times.
     """
 
     def __init__(self, plans: Iterable[ClipPlan], is_large: Callable[[Channel], bool] = attrgetter("large")) -> None:
         self.plans = sorted(plans, key=attrgetter("begin"))
         self._is_large = is_large
         self._kept: dict[Channel, tuple[Spans, int]] = {}
+        self._video: dict[str, Channel] = {}
+        self._starts: dict[TopicSpan, VideoStart] = {}
+
+    def reach_back(self, history: History, channels: Iterable[Channel], losses: Callable[[], Iterable[Loss]]) -> None:
+        """Looks up where the video among these channels must start. Call it before any other method."""
+        # Live, a topic passes for small until its first message.
+        self._video = {c.topic: c for c in sorted(filter(may_be_video, channels), key=self._is_large)}
+        spans = (span for plan in self.plans for topic in self._video for span in self._topic_spans(plan, topic))
+        self._starts = {start.span: start for start in find_starts(history, spans, losses)}
+
+    def video_starts(self, plan: ClipPlan) -> dict[str, list[VideoStart]]:
+        """For each video topic of the clip, one for each of its spans. A clip gets no header twice."""
+        found: dict[str, list[VideoStart]] = {}
+        for topic in self._video:
+            starts = [self._starts[span] for span in self._topic_spans(plan, topic) if span in self._starts]
+            for number, start in enumerate(starts):
+                earlier = starts[:number]
+                had = [m for other in earlier for m in other.headers]
+                is_continued = bool(earlier) and start.time <= earlier[-1].span.end
+                headers = () if is_continued else tuple(m for m in start.headers if m not in had)
+                found.setdefault(topic, []).append(replace(start, headers=headers))
+        return found
+
+    def earliest(self, plan: ClipPlan) -> int:
+        """The time of the first message that the clip may hold."""
+        return min([plan.begin, *(starts[0].time for starts in self.video_starts(plan).values())])
+
+    def _topic_spans(self, plan: ClipPlan, topic: str) -> list[TopicSpan]:
+        limits = self.limits(plan, self._video[topic])
+        return [TopicSpan(topic, *span) for span in ([(plan.begin, plan.end)] if limits is None else limits)]
 
     def limits(self, plan: ClipPlan, channel: Channel) -> Spans | None:
         """The parts of a clip that hold this channel. None if all of it does."""
@@ -87,8 +128,28 @@ class Selection:
             for plan in self.plans:
                 limits = self.limits(plan, channel)
                 spans += [(plan.begin, plan.end)] if limits is None else limits
-            known = self._kept[channel] = Spans(spans), max((begin for begin, _ in spans), default=-FOREVER)
+            last_begin = max((begin for begin, _ in spans), default=-FOREVER)
+            spans += [(start.time, span.begin) for span, start in self._starts.items() if span.topic == channel.topic]
+            known = self._kept[channel] = Spans(spans), last_begin
         return known
+
+
+class _VideoGate:
+    """Lets through the spans of one video topic, each from its key frame on, and with the headers that it needs."""
+
+    def __init__(self, starts: Iterable[VideoStart]) -> None:
+        self._waiting = deque(starts)
+        self._until, self._skipped = -FOREVER, 0
+
+    def admit(self, message: Message, time: int, *, is_in_span: bool) -> list[Message]:
+        admitted: list[Message] = []
+        while self._waiting and (start := self._waiting[0]).time <= time:
+            if time == start.time and self._skipped < start.skip and not is_in_span:
+                self._skipped += 1
+                return []
+            admitted += retimed(start.headers, message.time)
+            self._until, self._skipped = self._waiting.popleft().span.begin, 0
+        return [*admitted, message] if is_in_span or time < self._until else []
 
 
 class _OpenClip:
@@ -98,6 +159,8 @@ class _OpenClip:
         self._keeps_all = plan.keeps_all
         begins = () if plan.keeps_all else {steady.begin for steady in plan.steady_events} - {plan.begin}
         self.later_begins = deque(sorted(begins))
+        self.has_started = False
+        self._gates = {topic: _VideoGate(starts) for topic, starts in selection.video_starts(plan).items()}
 
     def lead_in(self, state: Iterable[Message], time: int) -> list[Message]:
         """The part of the latched state whose topics are kept from this time on."""
@@ -105,11 +168,16 @@ class _OpenClip:
         def begins(limits: Spans | None) -> bool:
             return time == self.plan.begin if limits is None else any(begin == time for begin, _ in limits)
 
-        return [message for message in state if begins(self._limits_of(message.channel))]
+        # The copy of a latched camera's last frame would be decoded twice.
+        return [m for m in state if begins(self._limits_of(m.channel)) and m.channel.topic not in self._gates]
 
     def write(self, message: Message, time: int) -> None:
         limits = None if self._keeps_all else self._limits_of(message.channel)
-        if limits is None or limits.touches(time, time):
+        is_in_span = self.has_started and (limits is None or limits.touches(time, time))
+        if self._gates and (gate := self._gates.get(message.channel.topic)) and may_be_video(message.channel):
+            for admitted in gate.admit(message, time, is_in_span=is_in_span):
+                self.clip.write(admitted)
+        elif is_in_span:
             self.clip.write(message)
 
     def _limits_of(self, channel: Channel) -> Spans | None:
@@ -123,7 +191,7 @@ class Cutter:
 
     def __init__(self, selection: Selection, open_clip: Callable[[ClipPlan], Clip]) -> None:
         self._selection, self._open_clip = selection, open_clip
-        self._waiting = deque(selection.plans)
+        self._waiting = deque(sorted(((selection.earliest(p), p) for p in selection.plans), key=itemgetter(0)))
         self._open: list[_OpenClip] = []
         self._latched = LatchedStore()
         self._next_begin = self._next_change = -FOREVER
@@ -144,18 +212,20 @@ class Cutter:
 
     def _advance(self, time: int) -> None:
         self._advance_open(time)
-        while self._waiting and self._waiting[0].begin <= time:
-            plan = self._waiting.popleft()
-            opened = _OpenClip(self._selection, plan, self._open_clip(plan))
-            opened.clip.start(opened.lead_in(self._latched.state(), plan.begin))
-            self._open.append(opened)
+        while self._waiting and self._waiting[0][0] <= time:
+            _, plan = self._waiting.popleft()
+            self._open.append(_OpenClip(self._selection, plan, self._open_clip(plan)))
             self._advance_open(time)
         begins = [opened.later_begins[0] for opened in self._open if opened.later_begins]
-        self._next_begin = min([*begins, self._waiting[0].begin if self._waiting else FOREVER + 1])
+        begins += [opened.plan.begin for opened in self._open if not opened.has_started]
+        self._next_begin = min([*begins, self._waiting[0][0] if self._waiting else FOREVER + 1])
         self._next_change = min([self._next_begin, *(opened.plan.end + 1 for opened in self._open)])
 
     def _advance_open(self, time: int) -> None:
         for opened in self._open:
+            if not opened.has_started and opened.plan.begin <= time:
+                opened.has_started = True
+                opened.clip.start(opened.lead_in(self._latched.state(), opened.plan.begin))
             while opened.later_begins and opened.later_begins[0] <= time:
                 begin = opened.later_begins.popleft()
                 opened.clip.resume(opened.lead_in(self._latched.state(), begin), begin, self._offset)
@@ -195,8 +265,36 @@ def visit_lead_ins(
     cutter.finish()
 
 
-def lead_in_at(source: Storage, channels: Iterable[Channel], start: int) -> list[Message]:
-    """What a cut of these channels begins with, if its span begins at `start`."""
-    lead_in: list[Message] = []
-    visit_lead_ins(source, channels, Selection([ClipPlan(start, start, [])]), lead_in.extend)
-    return retimed(lead_in, start)
+class Cut:
+    """One span of some channels, as `unpack` and `play` take it: `lead_in`, and then `with_headers` of its messages."""
+
+    def __init__(
+        self, source: Storage, channels: Sequence[Channel], start: int, end: int, losses: Callable[[], Iterable[Loss]]
+    ) -> None:
+        self._source, self._channels, self._start = source, channels, start
+        self._selection = Selection([plan := ClipPlan(start, end, [])])
+        self._selection.reach_back(history_of(source), channels, losses)
+        starts = self._selection.video_starts(plan)
+        self._gates = {topic: _VideoGate(found) for topic, found in starts.items()}
+        self.video_topics = starts.keys()
+        self.notes = [note for found in starts.values() for note in found[0].notes]
+
+    def lead_in(self) -> Iterator[Message]:
+        """Video from its key frame on at its own times, and then copies of the latched state at the span's start."""
+        video = {c for c in self._channels if c.topic in self._gates and may_be_video(c)}
+
+        def reaches_back(channel: Channel, first: int, last: int) -> bool:
+            return channel in video and first < self._start and self._selection.keeps(channel, first, last)
+
+        yield from self.with_headers(self._source.messages(reaches_back) if video else ())
+        latched: list[Message] = []
+        others = (channel for channel in self._channels if channel not in video)
+        visit_lead_ins(self._source, others, Selection([ClipPlan(self._start, self._start, [])]), latched.extend)
+        yield from retimed(latched, self._start)
+
+    def with_headers(self, messages: Iterable[Message]) -> Iterator[Message]:
+        for message in messages:
+            if (gate := self._gates.get(message.channel.topic)) and may_be_video(message.channel):
+                yield from gate.admit(message, message.time, is_in_span=message.time >= self._start)
+            else:
+                yield message

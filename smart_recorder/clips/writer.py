@@ -8,8 +8,9 @@ from functools import cache
 from operator import attrgetter
 from pathlib import Path
 
+from smart_recorder.clips.key_frames import VideoStart
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss
-from smart_recorder.clips.manifest import KeptSpan, Manifest, Span, TopicReport, write_manifest
+from smart_recorder.clips.manifest import KeptSpan, Manifest, Span, TopicReport, VideoLeadIn, write_manifest
 from smart_recorder.clips.pauses import pauses_in
 from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.clips.selection import Selection, retimed
@@ -42,6 +43,14 @@ def clip_name(plan: ClipPlan, is_taken: Callable[[str], bool]) -> str:
     return unused_name(utc_name(first.time, milliseconds=True), f"_{trigger}", is_taken)
 
 
+def _lead_ins(starts: Iterable[VideoStart]) -> list[VideoLeadIn]:
+    return [
+        VideoLeadIn(start.time - start.offset, max(start.time, start.span.begin) - start.offset, len(start.headers))
+        for start in starts
+        if start.time < start.span.begin or start.headers
+    ]
+
+
 class ClipWriter:
     """The clip takes its name from its folder."""
 
@@ -53,7 +62,7 @@ class ClipWriter:
         self._events = [replace(event, clip=folder.name) for event in plan.events]
         self._side_data = with_events(recording.side_data, self._events, output)
         self._sink = open_sink(folder, folder.name, output)
-        self._selection = selection
+        self._selection, self._has_side_data = selection, False
         self._topics: dict[str, TopicReport] = {}
         self._channels: dict[str, Channel] = {}
         self._copies: Counter[tuple[str, int]] = Counter()  # by topic, and by the steady time that they lead in to
@@ -62,8 +71,7 @@ class ClipWriter:
         self._covered = Span(begin - recording.offsets[0], end - recording.offsets[1]) if begin <= end else None
 
     def start(self, lead_in: Sequence[Message]) -> None:
-        for line in keep_side_data(self._sink, self._side_data):
-            self._recording.note_not_kept(line)
+        self._write_side_data()
         self._copy(lead_in, self._plan.begin, self._covered.begin if self._covered else self._plan.events[0].begin)
 
     def resume(self, lead_in: Sequence[Message], time: int, offset: int) -> None:
@@ -71,6 +79,8 @@ class ClipWriter:
             self._copy(lead_in, time, time - offset if time > self._recording.begin else self._covered.begin)
 
     def write(self, message: Message) -> None:
+        if not self._has_side_data:
+            self._write_side_data()
         self._sink.write(message)
         report = self._report(message.channel)
         report.kept += 1
@@ -96,6 +106,8 @@ class ClipWriter:
         kept = cache(self._kept)
         self._count(losses, kept)
         notes = list(dict.fromkeys([*self._shortfall(), *(note for loss in losses for note in loss.notes_for(kept))]))
+        video = self._selection.video_starts(plan)
+        notes += dict.fromkeys(note for starts in video.values() for start in starts for note in start.notes)
         self.is_complete = not notes and not any(report.dropped or report.lost for report in self._topics.values())
         offset = plan.steady_events[0].offset
         manifest = Manifest(
@@ -112,12 +124,19 @@ class ClipWriter:
             topics=dict(sorted(self._topics.items())),
             left_out=left_out,
             kept_spans={topic: self._listed(topic, spans, offset) for topic, spans in limited.items() if spans},
+            video_lead_ins={t: found for t, starts in sorted(video.items()) if (found := _lead_ins(starts))},
             files=sorted(path.name for path in self._folder.iterdir()),
         )
         write_manifest(self._folder, manifest)
 
     def abort(self) -> None:
         self._sink.abort()
+
+    def _write_side_data(self) -> None:
+        if not self._has_side_data:
+            self._has_side_data = True
+            for line in keep_side_data(self._sink, self._side_data):
+                self._recording.note_not_kept(line)
 
     def _copy(self, lead_in: Sequence[Message], begin: int, time: int) -> None:
         self._copy_times[begin] = time

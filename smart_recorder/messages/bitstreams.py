@@ -92,12 +92,25 @@ def _recovery_point(sei: bytes) -> _Bits | None:
     return None
 
 
+def _header_id(kind: int, bits: _Bits) -> int:
+    """Of a parameter set of H.264 or H.265, whose kinds have different numbers. One that ends early counts as 0."""
+    with suppress(IndexError):
+        if kind == 7:
+            bits.read(24)  # profile and level
+        elif kind == 33:
+            sub_layers = bits.read(8) >> 1 & 7
+            bits.read(96)  # profile, tier and level
+            present = [bits.read(2) for _ in range(8 if sub_layers else 0)][:sub_layers]
+            bits.read(sum(88 * (flags >> 1) + 8 * (flags & 1) for flags in present))
+        return bits.read(4) if kind == 32 else bits.golomb()
+    return 0
+
+
 def _h264(data: bytes, found: Contents) -> None:
     for unit in _nal_units(data):
         kind, bits = unit[0] & 31, _Bits(_unescaped(unit[1:64]))
         if kind in (7, 8):
-            bits.read(24 if kind == 7 else 0)  # profile and level
-            found.headers[kind, bits.golomb()] = unit
+            found.headers[kind, _header_id(kind, bits)] = unit
         elif kind == 6 and (point := _recovery_point(_unescaped(unit[1:]))):
             found.recovery = point.golomb()
         elif kind in (1, 2, 5):
@@ -113,23 +126,13 @@ def _h264(data: bytes, found: Contents) -> None:
             return
 
 
-def _h265_sps_id(bits: _Bits) -> int:
-    sub_layers = bits.read(8) >> 1 & 7
-    bits.read(96)  # profile, tier and level
-    present = [bits.read(2) for _ in range(8 if sub_layers else 0)][:sub_layers]
-    bits.read(sum(88 * (flags >> 1) + 8 * (flags & 1) for flags in present))
-    return bits.golomb()
-
-
 def _h265(data: bytes, found: Contents) -> None:
     for unit in _nal_units(data):
         kind, bits = unit[0] >> 1 & 63, _Bits(_unescaped(unit[2:192]))
         if unit[0] & 1 or unit[1] >> 3:  # not the base layer
             continue
         if kind in (32, 33, 34):
-            found.headers[kind, bits.read(4) if kind == 32 else _h265_sps_id(bits) if kind == 33 else bits.golomb()] = (
-                unit
-            )
+            found.headers[kind, _header_id(kind, bits)] = unit
         elif kind == 39 and (point := _recovery_point(_unescaped(unit[2:]))):
             code = point.golomb()
             found.recovery = (code + 1) // 2 if code % 2 else 0  # it is signed

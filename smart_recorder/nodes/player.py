@@ -25,6 +25,7 @@ from smart_recorder.playback.rviz_view import MARKERS_TOPIC, Scene
 from smart_recorder.srv import Seek
 
 _CLOCK_PERIOD = 0.02
+_LEAD_IN_PERIOD = 0.01  # between the frames from a key frame to the start, since a burst would overflow queues
 _MAX_LAG = 0.5  # further behind than this, time waits and messages do not rush
 
 
@@ -36,7 +37,8 @@ class _Player:
             self.publishers.publisher(channel)
         self.clock = node.create_publisher(Clock, CLOCK_TOPIC, 10)
         self.ahead = ReadAhead(playlist.messages(playlist.start))
-        self._position, self._origin = playlist.start, math.nan
+        self._start = self._position = playlist.start
+        self._origin = math.nan
         self._reading = playlist.clock.reading_at(playlist.start)
         node.create_service(SetBool, own_name(node, f"{NAMESPACE}/player/pause"), self._pause)
         node.create_service(Seek, own_name(node, f"{NAMESPACE}/player/seek"), self._seek)
@@ -44,7 +46,7 @@ class _Player:
     def move_to(self, time: int) -> None:
         self.ahead.close()
         self.ahead, self._position, self._origin = ReadAhead(self._playlist.messages(time)), time, math.nan
-        self._reading = self._playlist.clock.reading_at(time)
+        self._start, self._reading = time, self._playlist.clock.reading_at(time)
 
     def _publish_clock(self, time: int | None) -> None:
         if time is not None:
@@ -68,6 +70,11 @@ class _Player:
             if self._paused or not ready:
                 self._origin = math.nan if self._paused else self._origin
                 time.sleep(min(0.005, until - now))
+                continue
+            if ready[0].time < self._start:
+                self._publish(self.ahead.pop())
+                self._origin = math.nan
+                time.sleep(_LEAD_IN_PERIOD)
                 continue
             gap = ready[0].time - self._position
             due = self._origin + gap / SECOND / self._rate

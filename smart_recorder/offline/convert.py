@@ -7,7 +7,7 @@ from pathlib import Path
 
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.old_secrets import without_old_secrets
-from smart_recorder.clips.selection import lead_in_at, needs_lead_in
+from smart_recorder.clips.selection import Cut, depends_on_earlier
 from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, output_for
 from smart_recorder.config.schema import Output
 from smart_recorder.core.errors import InputError
@@ -19,6 +19,7 @@ from smart_recorder.hyperframe.codecs import CODECS
 from smart_recorder.offline.draft import check_output, drafted
 from smart_recorder.offline.progress import Progress, by_time
 from smart_recorder.sources import open_source
+from smart_recorder.sources.losses import video_losses
 from smart_recorder.udp.packets import Packet, packets_in
 from smart_recorder.udp.pcap import write_pcap
 
@@ -42,7 +43,7 @@ def unpack(
 ) -> tuple[int, Storage]:
     check_output(output, source)
     storage = open_source(source, span)
-    if span and any(map(needs_lead_in, storage.counts)):  # which may lie anywhere before the span
+    if span and depends_on_earlier(storage):  # which may lie anywhere before the span
         storage = open_source(source)
     kind = output_for(storage.side_data(), Output(format="mcap" if as_mcap else "rosbag2"))
     return _convert(storage, output, lambda draft: open_plain(draft, draft.name, kind), progress, span, topics)
@@ -94,9 +95,14 @@ def _convert(
     reach = by_time(storage, progress)
 
     def messages() -> Iterable[Message]:
+        selected = storage.messages(selecting(channels, *(span or (-FOREVER, FOREVER))))
         if span and storage.start < span[0] <= storage.end:
-            yield from lead_in_at(storage, channels, span[0])
-        for message in storage.messages(selecting(channels, *(span or (-FOREVER, FOREVER)))):
+            cut = Cut(storage, channels, *span, lambda: video_losses(storage))
+            for note in cut.notes:
+                storage.note_not_kept(note)
+            yield from cut.lead_in()
+            selected = cut.with_headers(selected)
+        for message in selected:
             reach(message.time)
             yield message
 

@@ -1,5 +1,6 @@
 """The second pass: writes the kept messages as one bag, or as a run folder."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -8,10 +9,12 @@ from pathlib import Path
 
 from smart_recorder.bags.cyber_side_data import without_origin
 from smart_recorder.bags.storage import SideData, Storage
+from smart_recorder.clips.key_frames import history_of
 from smart_recorder.clips.layout import CLIPS, CONTINUOUS
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss
+from smart_recorder.clips.manifest import Span
 from smart_recorder.clips.plan import ClipPlan, SteadyEvent, plan_clips
-from smart_recorder.clips.sampling import Sampler, note_sampled, sample_times
+from smart_recorder.clips.sampling import Sampler, Ties, note_sampled, sample_times
 from smart_recorder.clips.selection import Cutter, Selection, visit_lead_ins
 from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, open_sink, with_events
 from smart_recorder.clips.writer import ClipWriter, Recording, clip_name
@@ -19,11 +22,11 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.model import Channel, Event, Message
 from smart_recorder.core.spans import Spans
-from smart_recorder.core.units import FOREVER, nanoseconds
+from smart_recorder.core.units import FOREVER, SECOND, nanoseconds
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.scan import Scan
 from smart_recorder.sources.coverage import held_spans
-from smart_recorder.sources.losses import known_losses
+from smart_recorder.sources.losses import known_losses, video_losses
 
 
 class Layout(ABC):
@@ -44,9 +47,16 @@ class Layout(ABC):
             for channel in source.counts
             if config.topics.records(channel.topic)
         }
+        self.warnings: list[str] = []
+        self.video_lead_ins: dict[str, list[Span]] = {}  # those that no clip.json lists
+        self._selection.reach_back(
+            history_of(source, lambda message: not self._privacy.keeps_out(message.channel, message.time)),
+            filter(self._is_cut, self._channels),
+            lambda: [*video_losses(source, self._large), *(pause.as_loss() for pause in self._privacy.pauses)],
+        )
         sampler = Sampler(config, self._is_large)
         self._sample_times = sample_times(source, self._channels, sampler, self._privacy.keeps_out)
-        self._samples = {topic: _moments(times) for topic, times in self._sample_times.items()}
+        self._samples = {topic: _moments(time for time, _ in places) for topic, places in self._sample_times.items()}
         self._sampled = {c.topic: sampler.seconds(c) for c in self._channels if self._sample_times.get(c.topic)}
 
     def keeps(self, channel: Channel, start: int, end: int) -> bool:
@@ -70,16 +80,14 @@ class Layout(ABC):
     def _is_large(self, channel: Channel) -> bool:
         return channel.topic in self._large
 
+    def _is_cut(self, channel: Channel) -> bool:
+        return True
+
     def _sample_sieve(self) -> Callable[[Channel, int], bool]:
-        """Of several messages at the time of a sample, only the first is one."""
-        waiting = {topic: set(times) for topic, times in self._sample_times.items()}
-
-        def is_sample(channel: Channel, time: int) -> bool:
-            if is_waiting := time in waiting.get(channel.topic, ()):
-                waiting[channel.topic].remove(time)
-            return is_waiting
-
-        return is_sample
+        places, ties = {topic: set(found) for topic, found in self._sample_times.items()}, Ties()
+        return lambda channel, time: (
+            channel.topic in places and ties.place(channel.topic, time) in places[channel.topic]
+        )
 
     def _fill(
         self, sink: Sink, channels: Iterable[Channel], messages: Iterable[Message], events: Sequence[Event] = ()
@@ -104,10 +112,19 @@ class MergedBag(Layout):
             for message in lead_in:
                 times.setdefault(message.channel.topic, set()).add(message.time)
 
-        cut = [channel for channel, is_continuous in self._channels.items() if not is_continuous]
+        cut = list(filter(self._is_cut, self._channels))
         with_end = Selection([*self._selection.plans, ClipPlan(FOREVER, FOREVER, [])], self._is_large)
         visit_lead_ins(source, cut, with_end, note)
+        for plan in self._selection.plans:
+            for start in itertools.chain.from_iterable(self._selection.video_starts(plan).values()):
+                note(start.headers)
+                self.video_lead_ins.setdefault(start.span.topic, []).append(Span(start.time, start.span.begin))
+                at = f"{(start.span.begin - source.start) / SECOND:.3f} s"
+                self.warnings += [f"in the span from {at}, {text}" for text in start.notes]
         self._lead_in_times = {topic: _moments(found) for topic, found in times.items()}
+
+    def _is_cut(self, channel: Channel) -> bool:
+        return not self._channels[channel]
 
     def keeps(self, channel: Channel, start: int, end: int) -> bool:
         if super().keeps(channel, start, end):

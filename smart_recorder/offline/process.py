@@ -110,6 +110,7 @@ def post_process(
     found.warnings += unmatched_patterns(config, recorded)
     found.events = described(found.events, storage, config, privacy)
     cut = LAYOUTS[layout](storage, found, config, side_data, privacy)
+    found.warnings += cut.warnings
     holds = cut.sieve()
 
     def keep(topic: str, size: int) -> None:
@@ -136,6 +137,7 @@ def post_process(
             facts = made_from | {
                 "damage": storage.damage,
                 "pauses": list(map(asdict, pauses_in(map(Pause.as_loss, privacy.pauses), *storage.span))),
+                "video_lead_ins": {topic: list(map(asdict, spans)) for topic, spans in cut.video_lead_ins.items()},
                 "triggers": public_triggers(config),
                 "bytes_seen": {name: topic.bytes for name, topic in found.topics.items()},
             }

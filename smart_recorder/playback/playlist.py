@@ -1,16 +1,20 @@
 """What to play, and a thread that decodes it ahead."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.latched import is_carried
-from smart_recorder.clips.selection import lead_in_at
+from smart_recorder.clips.selection import Cut
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event, Message
 from smart_recorder.core.topics import CLOCK_TOPIC, absolute_topic, is_replayed
 from smart_recorder.playback.clock import RecordedClock
+from smart_recorder.sources.losses import video_losses
+
+log = logging.getLogger(__name__)
 
 _AHEAD_BYTES = 256 << 20
 _MESSAGE_OVERHEAD = 10_000  # which also bounds how many small ones wait
@@ -46,18 +50,25 @@ class Playlist:
         return min(max(self.events[number - 1].begin, self.source.start), self.end)
 
     def messages(self, start: int) -> Iterator[Message]:
-        """First the latched messages that hold at `start`. A topic that has none yet gives its first."""
+        """First the lead-in, of which only video is before `start`. A latched topic without one gives its first."""
         if earlier := self.clock.last_before(start):
             yield earlier._replace(time=start)
-        yield from (lead_in := lead_in_at(self.source, self.channels, start))
+        cut = Cut(self.source, self.channels, start, self.end, lambda: video_losses(self.source))
+        for note in cut.notes:
+            log.warning("%s", note)
+        led_in = set(cut.video_topics)
+        for message in cut.lead_in():
+            led_in.add(message.channel.topic)
+            yield message
         latched = [channel for channel in self.channels if is_carried(channel)]
         early = set()
-        for topic in sorted({channel.topic for channel in latched} - {message.channel.topic for message in lead_in}):
+        for topic in sorted({channel.topic for channel in latched} - led_in):
             channels = [channel for channel in latched if channel.topic == topic]
             if found := next(self.source.messages(selecting(channels, start, self.end)), None):
                 yield found._replace(time=start)
                 early.add(topic)
-        for message in self.source.messages(selecting([*self.channels, *self.clock.channels], start, self.end)):
+        played = selecting([*self.channels, *self.clock.channels], start, self.end)
+        for message in cut.with_headers(self.source.messages(played)):
             if message.channel.topic in early:
                 early.remove(message.channel.topic)
             else:

@@ -13,6 +13,7 @@ from smart_recorder.config.schema import Output
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.scanner import Frame
 from smart_recorder.hyperframe.segment_reader import ChannelFilter, SegmentReader
+from smart_recorder.restorer.spooled_video import spool_history
 from smart_recorder.spool.index import Segment, Spool
 
 
@@ -21,38 +22,41 @@ def write_clip(
 ) -> Generator[None, None, bool]:
     """Returns whether the clip is complete. Closing the generator early removes the draft."""
     segments = spool.of_run(run)
-    frames = [
-        (segment, frame)
-        for segment in segments
-        if segment.overlaps(plan.begin, plan.end)
-        for frame in segment.frames
-        if frame.start + frame.offset <= plan.end and plan.begin <= frame.end + frame.offset
-    ]
+    frames = _frames_between(segments, plan.begin, plan.end)
     history = spool.with_latched_cache(run)
+    pruned = [segment for segment in history if segment not in segments]
+    channels = [channel for segment in reversed(segments) for channel in segment.channels.values()]
     selection = Selection([plan])
+    selection.reach_back(
+        spool_history(history, pruned),
+        channels,
+        lambda: [*spool_losses(segments), *(loss for loss in spool_losses(pruned) if loss.paused)],
+    )
+    earliest = selection.earliest(plan)
+    read = _frames_between(segments, earliest, plan.end)
     unread: list[str] = []
 
     def losses() -> Iterator[Loss]:
         yield from (Loss(begin, end, notes=[f"{cause} removed part of the span"]) for begin, end, cause in evictions)
         yield from spool_losses(segments)
-        yield Loss(plan.begin, plan.end, notes=[*unread, *_damage_between(frames, selection)])
+        yield Loss(plan.begin, plan.end, notes=[*unread, *_damage_between(read, selection)])
 
     first, last = (frames[0][1], frames[-1][1]) if frames else (None, None)
     recording = Recording(
         begin=first.start + first.offset if first else plan.end + 1,
         end=last.end + last.offset if last else plan.end,
         offsets=(first.offset, last.offset) if first and last else (0, 0),
-        channels=[channel for segment in reversed(segments) for channel in segment.channels.values()],
+        channels=channels,
         losses=losses,
     )
     writer = ClipWriter(draft, plan, selection, recording, output)
     cutter = Cutter(selection, lambda _: writer)
     try:
         unread += [f"{cached.path.name} of the latched cache is damaged" for cached in _damaged(history, segments)]
-        for earlier, frame, wanted in frames_with_state(history, plan.begin):
+        for earlier, frame, wanted in frames_with_state(history, earliest):
             for message in _read(earlier, frame, _selected(selection, frame, wanted), unread):
                 cutter.add(message, frame.offset)
-        for segment, frame in frames:
+        for segment, frame in read:
             for message in _read(segment, frame, _selected(selection, frame), unread):
                 cutter.add(message, frame.offset)
             yield
@@ -62,6 +66,16 @@ def write_clip(
         shutil.rmtree(draft, ignore_errors=True)
         raise
     return writer.is_complete
+
+
+def _frames_between(segments: Sequence[Segment], begin: int, end: int) -> list[tuple[Segment, Frame]]:
+    return [
+        (segment, frame)
+        for segment in segments
+        if segment.overlaps(begin, end)
+        for frame in segment.frames
+        if frame.start + frame.offset <= end and begin <= frame.end + frame.offset
+    ]
 
 
 def _selected(selection: Selection, frame: Frame, among: ChannelFilter = lambda _: True) -> ChannelFilter:

@@ -1,20 +1,24 @@
-"""Keeps the latched messages of segments that leave the spool, in small segments of their own."""
+"""Keeps the latched messages and codec headers of segments that leave the spool, in small segments of their own."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from smart_recorder.clips.latched import LatchedStore, is_carried
+from smart_recorder.clips.losses import spool_losses
 from smart_recorder.core import files
 from smart_recorder.hyperframe.packing import Window, WindowCoder
+from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.segment_names import list_segments
 from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
+from smart_recorder.restorer.spooled_video import header_messages
 from smart_recorder.spool.index import Segment, Spool
 
 _MAX_FILES = 16
 
 
-def extract(segments: Sequence[Segment]) -> list[Window]:
-    """What a LatchedStore would keep of them, each message in a window that remembers its steady time."""
+def extract(segments: Sequence[Segment], of_run: Sequence[Segment] = ()) -> list[Window]:
+    """What a later clip may need of them, each message in a window that remembers its steady time."""
     store = LatchedStore()
     clocks = {}
     for segment in segments:
@@ -22,7 +26,17 @@ def extract(segments: Sequence[Segment]) -> list[Window]:
             for message in segment.read(frame, is_carried):
                 store.add(message)
                 clocks[message.order] = frame.epoch, frame.offset
-    return [Window(message.time, message.time, *clocks[message.order], [message]) for message in store.messages()]
+    kept = {message.order: message for message in store.messages()}
+    later = [segment for segment in of_run if segment.sequence > segments[-1].sequence]
+    for message, frame in header_messages(segments, later):
+        kept[message.order], clocks[message.order] = message, (frame.epoch, frame.offset)
+    windows = [Window(message.time, message.time, *clocks[order], [message]) for order, message in sorted(kept.items())]
+    # The last pause of each set of topics shows whether a picture that came with headers is from before one.
+    if pauses := {loss.paused: loss for loss in spool_losses(segments) if loss.paused}:
+        last = [frame for segment in segments for frame in segment.frames][-1]
+        records = [Record(RecordType.LOSSES, asdict(pause)) for pause in pauses.values()]
+        windows.append(Window(last.end, last.end, last.epoch, last.offset, records=records))
+    return windows
 
 
 def save(folder: Path, sequence: int, windows: Sequence[Window]) -> None:

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping
 
 from smart_recorder.config.schema import LATE_EVENT_TIME, Config
-from smart_recorder.core.units import FOREVER, nanoseconds
+from smart_recorder.core.units import FOREVER, SECOND, nanoseconds
 from smart_recorder.restorer import latched_cache
 from smart_recorder.restorer.journal import Evicted
 from smart_recorder.restorer.run import Run
@@ -15,6 +15,7 @@ from smart_recorder.spool.index import Segment, Spool
 
 log = logging.getLogger(__name__)
 
+_KEY_FRAME_PERIOD = 5 * SECOND  # how often the oldest key frame that is still needed is looked up
 _UNPINNED = -FOREVER
 _ESSENTIAL = FOREVER  # small topics that are not restored yet, and the end mark, go last of all
 
@@ -29,7 +30,7 @@ class Pruner:
         segments = self._spool.segments
         pins = {segment: _pin(segment, runs.get(segment.run)) for segment in segments[:-1]}
         for segment in self._expired()[: max(0, len(segments) - max(1, self._config.reused_record_num))]:
-            if pins[segment] == _UNPINNED:
+            if pins[segment] == _UNPINNED and not self._leads_in(segment, runs.get(segment.run)):
                 self._remove(segment, runs.get(segment.run))
                 del pins[segment]
         cause = ""
@@ -55,16 +56,26 @@ class Pruner:
                     run.journal.add(Evicted((*segment.span, cause)))
         return cause
 
+    @property
+    def _max_age(self) -> int:
+        return nanoseconds(self._config.max_backward_time + LATE_EVENT_TIME)
+
+    def _leads_in(self, segment: Segment, run: Run | None) -> bool:
+        """Whether the video of an event that is still to come may reach back into this expired segment."""
+        if run is None or run.has_ended or not (newest := run.newest):
+            return False
+        key_frame = run.key_frame_before((newest[0] - self._max_age) // _KEY_FRAME_PERIOD * _KEY_FRAME_PERIOD)
+        return key_frame is not None and segment.overlaps(key_frame, FOREVER)
+
     def _expired(self) -> list[Segment]:
         """Age is the recorded time that has passed since, counted across runs."""
-        limit = nanoseconds(self._config.max_backward_time + LATE_EVENT_TIME)
         age, later = 0, None
         segments = self._spool.segments
         for number in reversed(range(len(segments))):
             if span := segments[number].span:
                 if later and later[0] == segments[number].run:
                     age += later[1] - span[1]
-                if age > limit:
+                if age > self._max_age:
                     return segments[: number + 1]
                 age += span[1] - span[0]
                 later = segments[number].run, span[0]
@@ -79,7 +90,7 @@ class Pruner:
 
     def _remove(self, segment: Segment, run: Run | None) -> None:
         is_needed = run is not None and not run.journal.finished
-        latched = latched_cache.extract([segment]) if is_needed else []
+        latched = latched_cache.extract([segment], self._spool.of_run(segment.run)) if is_needed else []
         if segment.fault or segment.path.is_dir():  # the next step sets it aside
             segment.fault = segment.fault or "it is not a file"
             return
@@ -109,4 +120,4 @@ def _pin(segment: Segment, run: Run | None) -> int:
         return _UNPINNED
     if not run.is_restored(segment) or (segment.ends_run and not run.journal.finished):
         return _ESSENTIAL
-    return max((plan.priority for plan in run.plans if segment.overlaps(plan.begin, plan.end)), default=_UNPINNED)
+    return max((plan.priority for plan in run.plans_needing(segment)), default=_UNPINNED)

@@ -33,14 +33,16 @@ class RamBackup:
             return
         needed = set()
         for run in runs:
-            pinned = [s for s in run.segments if any(s.overlaps(plan.begin, plan.end) for plan in run.plans)]
+            pinned = [segment for segment in run.segments if run.plans_needing(segment)]
             for segment in pinned:
                 self._copy(segment)
                 needed.add(segment.path.name)
             for segment in run.segments if pinned else ():  # the clip also needs the latched messages before it
                 if segment.sequence < pinned[-1].sequence and segment.sequence not in self._cached:
                     latched_cache.save(
-                        self._spool.latched_cache_folder(run.name), segment.sequence, latched_cache.extract([segment])
+                        self._spool.latched_cache_folder(run.name),
+                        segment.sequence,
+                        latched_cache.extract([segment], run.segments),
                     )
                     self._cached.add(segment.sequence)
         self._cached &= {segment.sequence for segment in self._spool.segments}

@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import Callable
 
+from smart_recorder.clips.key_frames import REACH
 from smart_recorder.clips.layout import CONTINUOUS, EVENTS_FILE
 from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.clips.trigger_log import TriggerLog
@@ -17,6 +18,7 @@ from smart_recorder.restorer.problems import Problems, describe
 from smart_recorder.restorer.readiness import is_settled
 from smart_recorder.restorer.run_events import Arrival, RunEvents
 from smart_recorder.restorer.small_topics import SmallTopics
+from smart_recorder.restorer.spooled_video import VideoReach
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Segment, Spool
 
@@ -42,6 +44,7 @@ class Run:
         self.state = output.state / name
         self.segments: list[Segment] = []
         self.has_ended = False
+        self._video = VideoReach()
         self.is_stuck = False  # its work keeps failing, so it may no longer hold the spool
         self._output, self._spool, self._problems = output, spool, problems
         self.journal = journal = self._open_journal()
@@ -66,6 +69,17 @@ class Run:
     @property
     def plans(self) -> list[ClipPlan]:
         return [] if self.journal.finished else self.clips.plans
+
+    def key_frame_before(self, time: int) -> int | None:
+        """How far back in steady time the video of a clip may reach, if the clip begins at `time` or later."""
+        return self._video.before(self.segments, time)
+
+    def plans_needing(self, segment: Segment) -> list[ClipPlan]:
+        def earliest(plan: ClipPlan) -> int:
+            return plan.begin if (key_frame := self.key_frame_before(plan.begin)) is None else key_frame
+
+        near = (plan for plan in self.plans if segment.overlaps(plan.begin - REACH, plan.end))
+        return [plan for plan in near if segment.overlaps(earliest(plan), plan.end)]
 
     def is_restored(self, segment: Segment) -> bool:
         """Whether the segment's events are journaled and its small topics durable."""

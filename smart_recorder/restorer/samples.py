@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from operator import attrgetter
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.hyperframe.scanner import Frame
+from smart_recorder.restorer.spooled_video import VideoChannels
 from smart_recorder.spool.index import Segment
 
 
@@ -23,6 +24,7 @@ class _State:
 
     last: dict[str, LastSample]
     times: dict[str, int]
+    video: dict[str, list[int]] = field(default_factory=dict)  # the orders of a video topic's samples at that time
 
 
 class Samples:
@@ -32,6 +34,7 @@ class Samples:
         with contextlib.suppress(DamageError):  # without it, a period may get one sample too many
             self._saved = from_json(_State, files.read_object(state_file))
         self._last, self._times = dict(self._saved.last), dict(self._saved.times)
+        self._video_orders, self._video = dict(self._saved.video), VideoChannels()
         self._noted: dict[str, float | None] = {}
 
     def take(self, segment: Segment, frames: Sequence[Frame], config: Config) -> list[Message]:
@@ -48,7 +51,7 @@ class Samples:
 
     def save(self) -> None:
         """Call it once the samples are durable, and before the spool may lose them."""
-        if (state := _State(dict(self._last), dict(self._times))) != self._saved:
+        if (state := _State(dict(self._last), dict(self._times), dict(self._video_orders))) != self._saved:
             files.make_folder(self._path.parent)
             files.replace_text(self._path, json.dumps(asdict(state)))
             self._saved = state
@@ -58,13 +61,26 @@ class Samples:
 
         def is_wanted(channel: Channel) -> bool:
             holds_last = channel.topic in self._times and start <= self._times[channel.topic] <= end
-            return sampler.is_due(channel, end) or (holds_last and sampler.seconds(channel) is not None)
+            is_needed = holds_last or self._video.may_hold(channel)  # whose headers may come at any time
+            return sampler.is_due(channel, end) or (is_needed and sampler.seconds(channel) is not None)
 
         samples = []
         for message in segment.read(frame, is_wanted):
             topic, time = message.channel.topic, message.time + frame.offset
             is_last = topic in sampler.last and sampler.last[topic].order == message.order
-            if is_last or sampler.takes(message.channel, time, message.order):
+            if self._video.holds(message):
+                samples += [message] * self._takes_video(message, time, sampler)
+            elif is_last or sampler.takes(message.channel, time, message.order):
                 self._times[topic] = time
                 samples.append(message)
         return samples
+
+    def _takes_video(self, message: Message, time: int, sampler: Sampler) -> bool:
+        topic = message.channel.topic
+        orders = self._video_orders.get(topic, [])
+        if orders and message.order <= orders[-1]:
+            return message.order in orders
+        if is_taken := sampler.takes_video(message, time):
+            self._video_orders[topic] = [*(orders if time == self._times.get(topic) else ()), message.order]
+            self._times[topic] = time
+        return is_taken

@@ -1,18 +1,21 @@
 """Which topics a source that was cut holds only in part, and when it holds them."""
 
+import contextlib
 from collections.abc import Iterable
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.events import read_events
-from smart_recorder.clips.layout import CONTINUOUS, EVENTS_FILE
+from smart_recorder.clips.layout import CONTINUOUS, EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC
-from smart_recorder.clips.manifest import KeptSpan, Manifest
+from smart_recorder.clips.manifest import KeptSpan, Manifest, Span
 from smart_recorder.clips.plan import SteadyEvent, plan_clips
 from smart_recorder.clips.sampling import sampled_topics
 from smart_recorder.clips.selection import asked_spans
+from smart_recorder.core.errors import DamageError
 from smart_recorder.core.spans import Spans
+from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER
-from smart_recorder.sources.recorded import clip_manifests
+from smart_recorder.sources.recorded import clip_manifests, side_file
 from smart_recorder.sources.run_folder import RunFolder
 
 
@@ -23,7 +26,7 @@ def held_spans(source: Storage, large: Iterable[str] = ()) -> dict[str, Spans]:
     topics were cut, so those in `large` are taken to be.
     """
     manifests = clip_manifests(source)
-    limited = {topic for manifest in manifests for topic in (*manifest.left_out, *manifest.kept_spans)}
+    limited = {topic for m in manifests for topic in (*m.left_out, *m.kept_spans, *m.video_lead_ins)}
     if isinstance(source, RunFolder):
         spoken = {channel.topic for channel, count in source.counts.items() if count}
         topics = {*spoken, *limited, *sampled_topics(source.path / CONTINUOUS)} - source.continuous_topics
@@ -37,9 +40,12 @@ def held_spans(source: Storage, large: Iterable[str] = ()) -> dict[str, Spans]:
     if (source.path / EVENTS_FILE).is_file():
         plans = plan_clips(map(SteadyEvent, read_events(source.path / EVENTS_FILE, lambda _: None)))
         events = [steady for plan in plans for steady in plan.steady_events]
-        return {topic: asked_spans(events, topic) for topic in {*large, *sampled_topics(source.path)}} | {
-            ANY_LARGE_TOPIC: Spans((plan.begin, plan.end) for plan in plans)
-        }
+        held = {topic: asked_spans(events, topic) for topic in {*large, *sampled_topics(source.path)}}
+        with contextlib.suppress(DamageError):
+            lead_ins = from_json(dict[str, list[Span]], side_file(source, RECEIPT_FILE).get("video_lead_ins", {}))
+            for topic in held.keys() & lead_ins.keys():
+                held[topic] = Spans([*held[topic], *((span.begin, span.end) for span in lead_ins[topic])])
+        return held | {ANY_LARGE_TOPIC: Spans((plan.begin, plan.end) for plan in plans)}
     return {topic: Spans() for topic in sampled_topics(source.path if source.path.is_dir() else source.path.parent)}
 
 
@@ -56,5 +62,8 @@ def _in_clips(manifests: Iterable[Manifest], topic: str) -> Spans:
         (span.begin, span.end)
         for manifest in manifests
         if topic not in manifest.left_out
-        for span in manifest.kept_spans.get(topic) or [KeptSpan(manifest.begin, manifest.end)]
+        for span in (
+            *(manifest.kept_spans.get(topic) or [KeptSpan(manifest.begin, manifest.end)]),
+            *manifest.video_lead_ins.get(topic, ()),
+        )
     )

@@ -1,7 +1,7 @@
 """What a source says that it lacks. A clip cut from it lacks the same."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from smart_recorder.bags.storage import Storage
@@ -14,6 +14,7 @@ from smart_recorder.core.errors import DamageError
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER
+from smart_recorder.sources.coverage import held_spans
 from smart_recorder.sources.recorded import clip_manifests
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.sources.segments import Segments
@@ -25,6 +26,8 @@ def known_losses(source: Storage, held: Mapping[str, Spans]) -> list[Loss]:
     losses = [_incomplete_clip(manifest) for manifest in manifests if not manifest.complete]
     losses += [pause.as_loss() for manifest in manifests for pause in manifest.pauses]
     losses += _cuts(source, held)
+    if not isinstance(source, RunFolder):
+        losses += [_before_span(manifest) for manifest in manifests if manifest.video_lead_ins]
     receipt = files.read_object(source.path / RECEIPT_FILE)
     with contextlib.suppress(DamageError):
         losses += map(Pause.as_loss, from_json(list[Pause], receipt.get("pauses", [])))
@@ -33,6 +36,18 @@ def known_losses(source: Storage, held: Mapping[str, Spans]) -> list[Loss]:
     if isinstance(source, Segments):
         losses += _of_spool(source)
     return losses
+
+
+def video_losses(source: Storage, large: Iterable[str] | None = None) -> list[Loss]:
+    """Those that can lie between a key frame and a span. Video is kept for longer than large topics in general."""
+    held = held_spans(source, (channel.topic for channel in source.counts) if large is None else large)
+    return known_losses(source, {topic: spans for topic, spans in held.items() if topic != ANY_LARGE_TOPIC})
+
+
+def _before_span(clip: Manifest) -> Loss:
+    note = "the source is a clip, and holds only video before its own span"
+    others = [topic for topic in clip.topics if topic not in clip.video_lead_ins]
+    return Loss(-FOREVER, clip.begin - 1, notes=[note], about={note: others})
 
 
 def _incomplete_clip(manifest: Manifest) -> Loss:

@@ -1,7 +1,7 @@
-"""A run folder as one stream: each message once, and a clip's latched copy only where the run lacks the original."""
+"""A run folder as one stream: each message once, and a clip's copies only where the run lacks the original."""
 
 import glob
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from smart_recorder.clips.latched import LatchedStore
 from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, EVENTS_FILE
 from smart_recorder.clips.manifest import KeptSpan, Manifest, read_manifest
 from smart_recorder.clips.sampling import sampled_topics
+from smart_recorder.clips.video_stream import VideoStream
 from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import FOREVER
@@ -85,7 +86,7 @@ class RunFolder(Joined):
                 yield Message(channel, time, data, publish_time, number)
 
     def _with_copies(self, number: int, select: Select) -> Iterator[tuple[Message, _Copy | None]]:
-        """A bag's messages, and for a latched copy which one it is."""
+        """A bag's messages, and for a copy which one it is."""
         part = self.parts[number]
         manifest = self.manifests.get(part.path)
         left = _copies_in(manifest, part.start) if manifest else Counter()
@@ -102,10 +103,12 @@ class RunFolder(Joined):
         copied = {
             t for manifest in self.manifests.values() for t, report in manifest.topics.items() if report.latched_copies
         }
-        if not (topics := (topics & copied) - self._searched_topics):
+        video = {topic for manifest in self.manifests.values() for topic, _ in manifest.header_copies()}
+        if not (topics := (topics & (copied | video)) - self._searched_topics):
             return
         self._searched_topics |= topics
         state, copies = LatchedStore(), {}
+        streams: dict[str, VideoStream] = defaultdict(VideoStream)
 
         def load(number: int) -> Iterator[Message]:
             for message, copy in self._with_copies(number, lambda channel, *_: channel.topic in topics):
@@ -115,20 +118,24 @@ class RunFolder(Joined):
 
         for message in merge_batches((part.start, partial(load, n)) for n, part in enumerate(self.parts)):
             copy = copies.pop(id(message), None)
-            if copy and state.holds(message):
+            stream = streams[message.channel.topic] if message.channel.topic in video else None
+            if copy and (stream.holds(message) if stream else state.holds(message)):
                 continue
             if copy:
                 self._needed_copies.add(copy)
-            state.add(message)
+            if stream:
+                stream.add(message, message.time)
+            else:
+                state.add(message)
 
 
 def _copies_in(manifest: Manifest, first_time: int) -> Counter[tuple[str, int]]:
-    """How many latched copies a clip has of each topic at each time."""
+    """How many copies of latched messages and codec headers a clip has of each topic at each time."""
     start, copies = manifest.covered.begin if manifest.covered else first_time, Counter[tuple[str, int]]()
     for topic, report in manifest.topics.items():
         for span in manifest.kept_spans.get(topic) or [KeptSpan(start, start, report.latched_copies)]:
             copies[topic, span.begin] += span.latched_copies
-    return +copies
+    return copies + manifest.header_copies()
 
 
 def _is_clip(folder: Path) -> bool:

@@ -12,6 +12,7 @@ _LATCHED = Qos(
     *(QosHistory.KEEP_LAST, 1, QosReliability.RELIABLE, QosDurability.TRANSIENT_LOCAL),
     *(_NEVER, _NEVER, QosLiveliness.AUTOMATIC, _NEVER, False),
 )
+_ANY_HASH = "RIHS01_" + "0" * 64
 ODOM = samples.channel("/odom", "nav_msgs/Odometry")
 IMAGE = samples.channel("/image", "sensor_msgs/CompressedImage")
 
@@ -22,8 +23,10 @@ def write_bag(path, messages, storage="mcap"):
         for channel, time, data, *_ in messages:
             if channel not in connections:
                 qos = [_LATCHED] * channel.latched_publishers
+                is_known = channel.type in samples.STORE.fielddefs
+                kind = {"typestore": samples.STORE} if is_known else {"msgdef": channel.definition, "rihs01": _ANY_HASH}
                 connections[channel] = writer.add_connection(
-                    channel.topic, channel.type, typestore=samples.STORE, offered_qos_profiles=qos
+                    channel.topic, channel.type, offered_qos_profiles=qos, **kind
                 )
             writer.write(connections[channel], time, data)
     return path

@@ -20,7 +20,7 @@ STREAMS = {
     "h264_once": ("h264", "libx264", {"x264-params": f"{_X264}:bframes=0", "flags": "+global_header"}),
     "h265": ("h265", "libx265", {"x265-params": f"{_X265}:bframes=0"}),
     "h265_open": ("h265", "libx265", {"x265-params": f"{_X265}:bframes=2:b-adapt=0:open-gop=1"}),
-    "h265_once": ("h265", "libx265", {"x265-params": f"{_X265}:bframes=0:open-gop=0", "flags": "+global_header"}),
+    "h265_once": ("h265", "libx265", {"x265-params": f"{_X265}:bframes=0", "flags": "+global_header"}),
     "vp8": ("vp8", "libvpx", {"g": str(GOP), "keyint_min": str(GOP)}),
     "vp9": ("vp9", "libvpx-vp9", {"g": str(GOP), "keyint_min": str(GOP), "cpu-used": "8"}),
     "av1": ("av1", "libsvtav1", {"g": str(GOP), "preset": "12", "svtav1-params": "lp=1"}),
