@@ -126,15 +126,14 @@ def test_wherever_a_span_begins_its_pictures_are_those_of_the_whole_stream(tmp_p
 
 @pytest.mark.parametrize("name", ["h264_once", "h265_open"])
 def test_a_run_has_no_doubles_and_verify_accepts_it(tmp_path, name):
-    clips = cut(tmp_path, real(name), {45: "short", 55: "short", 95: "short"})
+    clips = cut(tmp_path, real(name), {45: "short", 55: "short", 95: "go"})
     found = numbers_of(Reader(tmp_path / "cut").messages())
     assert found == sorted({number for clip in clips for number in numbers(clip)})
     for bag in (*clips, tmp_path / "cut"):
         assert run("verify", bag, "--strict").returncode == 0
-    for bag in (clips[2], tmp_path / "cut"):
+    for bag in (clips[-1], tmp_path / "cut"):
         result = run("verify", tmp_path / "in", bag, "--payloads")
-        assert "differ" not in result.stdout, result.stdout
-        assert "only A has this" not in result.stdout
+        assert result.returncode == 0, result.stdout
 
 
 def test_verify_finds_a_clip_with_a_long_lead_in_the_same_as_its_source(tmp_path):

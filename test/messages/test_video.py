@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from smart_recorder.core.model import Message
+from smart_recorder.core.model import Channel, Message
 from smart_recorder.messages.bitstreams import PARSERS, REQUIRED_HEADERS, Picture, contents_of
 from smart_recorder.messages.video import codec_named, video_packet
 
@@ -32,6 +32,12 @@ def test_every_carrier_gives_its_fields_with_or_without_a_definition(carrier, ch
     assert packet.codec == ("theora" if carrier == "theora" else "h264")
     assert (packet.data, packet.stamp, packet.frame_id) == (b"\0\0\1\x65\x88", 5 * 10**9 + 7, "camera")
     assert packet.is_key_frame
+
+
+def test_json_carries_the_bitstream_as_base64():
+    text = b'{"timestamp": {"sec": 5, "nsec": 7}, "frame_id": "camera", "format": "h264", "data": "AAABZYg="}'
+    packet = video_packet(Message(Channel("/v", "foxglove.CompressedVideo", serialization="json"), 0, text, 0))
+    assert (packet.data, packet.stamp, packet.is_key_frame) == (b"\0\0\1\x65\x88", 5 * 10**9 + 7, True)
 
 
 def test_names_of_codecs():

@@ -13,6 +13,7 @@ from support import COMMAND, SECOND, samples, scenes, wait_for
 pytest.importorskip("rclpy")
 
 from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import CompressedImage
 from std_msgs.msg import String
 from std_srvs.srv import SetBool
 from visualization_msgs.msg import MarkerArray
@@ -20,9 +21,11 @@ from visualization_msgs.msg import MarkerArray
 from smart_recorder.hyperframe.archive import ArchiveWriter
 from smart_recorder.srv import Seek
 
+from support.bags import write_bag
 from support.bench import INTERVALS
 from support.launchers import LAUNCHERS
 from support.robot import LATCHED, text
+from support.video_streams import video_payload
 
 COUNT, STATE = samples.channel("/count"), samples.channel("/state", qos=(samples.LATCHED,))
 
@@ -40,6 +43,23 @@ def recording(tmp_path):
         writer.write(message)
     writer.close()
     return tmp_path / "recording"
+
+
+def test_video_is_published_from_its_key_frame_while_the_clock_stands_still(robot, tmp_path):
+    units = [b"\0\0\1\x41\x9a" if n % 50 else b"\0\0\1\x65\x88" for n in range(100)]
+    frames = [video_payload("image", "h264", unit + b"xyz", samples.at(n / 10)) for n, unit in enumerate(units)]
+    channel = samples.channel("/video", "sensor_msgs/CompressedImage")
+    bag = write_bag(tmp_path / "bag", [Message(channel, samples.at(n / 10), data, 0) for n, data in enumerate(frames)])
+    receiver, taken = robot.receiver("/video", CompressedImage, depth=1000), []
+    clocks = robot.listen(Clock, "/clock")
+    player = robot.start(*COMMAND, "play", bag, "--start", 9.5, "--paused")
+    wait_for(lambda: clocks, "the player to find us")
+    assert call(robot, SetBool, "pause", data=False).success
+    wait_for(lambda: taken.extend(receiver.take().messages) or len(taken) == 50, "every frame")
+    assert player.popen.wait(30) == 0
+    assert [message.data for message in taken] == frames[50:]
+    assert min(clock.clock.sec * SECOND + clock.clock.nanosec for clock in clocks) == samples.at(9.5)
+    assert "codec headers were not recorded" in player.output
 
 
 def call(robot, kind, name, **request):
