@@ -6,6 +6,7 @@ from functools import partial
 from smart_recorder.cli import live
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
+from smart_recorder.spool.folders import OutputFolder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,8 @@ def run(arguments: argparse.Namespace) -> int:
     settings.narrow = partial(_hosted, arguments.only)
     settings.current.check_pre_roll()
     node_name = re.sub(r"[^A-Za-z0-9]+", "_", " ".join(["trigger", *arguments.only]))[:200]
-    return int(live.node_module("trigger").run(settings, node_name, arguments.ros_arguments, should_stop))
+    output = OutputFolder(arguments.output, settings.current)
+    return int(live.node_module("trigger").run(settings, output, node_name, arguments.ros_arguments, should_stop))
 
 
 def _hosted(only: list[str], config: Config) -> Config:

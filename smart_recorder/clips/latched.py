@@ -19,7 +19,7 @@ def is_carried(channel: Channel) -> bool:
     return channel.topic != "/rosout" and not is_own(channel.topic, *EVENT_TOPICS, CLIPS_TOPIC)  # logs, not states
 
 
-def _holds_one_message(channel: Channel) -> bool:
+def holds_one_message(channel: Channel) -> bool:
     return channel.latched_publishers <= 1 and not channel.is_static_tf
 
 
@@ -34,7 +34,7 @@ class LatchedStore:
         if children := _child_frames(message):
             held |= dict.fromkeys(children, message)
             return
-        if _holds_one_message(channel):
+        if holds_one_message(channel):
             self._topics[channel.topic] = {None: message}  # spares hashing each frame of a latched camera
             return
         if only := held.pop(None, None):
@@ -84,7 +84,7 @@ def frames_with_state(
                 present = (carried[entry.channel] for entry in frame.entries if entry.channel in carried)
                 if wanted := {channel for channel in present if channel.topic not in replaced}:
                     found.append((segment, frame, wanted.__contains__))
-                    replaced |= {channel.topic for channel in wanted if _holds_one_message(channel)}
+                    replaced |= {channel.topic for channel in wanted if holds_one_message(channel)}
     return reversed(found)
 
 

@@ -11,6 +11,7 @@ from rclpy.node import Node
 
 from smart_recorder import msg
 from smart_recorder.config.schema import Config
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Event
 from smart_recorder.core.topics import CLOCK_TOPIC, EVENT_DETAILS_TOPIC, INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
@@ -19,8 +20,11 @@ from smart_recorder.nodes.polling import LONGEST_WAIT, Tasks, poll, spinning
 from smart_recorder.nodes.reload import ReloadService
 from smart_recorder.nodes.subscriptions import Subscriptions
 from smart_recorder.recorder.node_config import NodeConfig
+from smart_recorder.recorder.pause_file import PauseFile
 from smart_recorder.recorder.stalls import CLOCK_CATCH_UP, StallDetector
+from smart_recorder.recorder.trigger_privacy import TriggerPrivacy
 from smart_recorder.recorder.trigger_set import TriggerSet
+from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.timeline import SimTimeline, WallTimeline, read_clocks
 from smart_recorder.triggers.budget import UNLIMITED, budgets_of
 from smart_recorder.triggers.ids import paired
@@ -33,13 +37,14 @@ _IDLE_PERIOD = 1.0
 
 
 class _TriggerHost:
-    def __init__(self, node: Node, config: Config, *, use_sim_time: bool) -> None:
+    def __init__(self, node: Node, config: Config, pauses: PauseFile, *, use_sim_time: bool) -> None:
         self._node, self._config = node, config
         self._engine = self._new_engine()
+        self._privacy = TriggerPrivacy(pauses, config.privacy)
         self._timeline = SimTimeline() if use_sim_time else WallTimeline()
         self._epoch, self._stalls, self._stalled_until = 0, StallDetector(), -1
         clock = CLOCK_TOPIC if use_sim_time else None
-        self.subscriptions = Subscriptions(node, lambda topic: topic == clock or self._engine.watches(topic))
+        self.subscriptions = Subscriptions(node, lambda topic: topic == clock or self._takes(topic))
         self._intervals = node.create_publisher(msg.Interval, own_name(node, INTERVALS_TOPIC), conversions.latched(100))
         self._details = node.create_publisher(
             msg.EventDetails, own_name(node, EVENT_DETAILS_TOPIC), conversions.latched(100)
@@ -54,6 +59,7 @@ class _TriggerHost:
         """Any thread may call this. The loop does it after its next drain."""
 
         def apply() -> None:
+            self._privacy.reconfigure(config.privacy, self._engine.latched, time.time_ns())
             self._held += self._engine.reconfigure(config.triggers)
             if self._intervals.get_subscription_count():
                 self._publish_held()  # under the old budgets
@@ -73,6 +79,7 @@ class _TriggerHost:
     def drain(self, *, is_last: bool = False) -> None:
         reading = read_clocks()
         messages, lost, _ = self.subscriptions.drain()
+        self._privacy.judge(Batch.of(messages), reading.steady)
         if self._stalls.check(reading, messages):
             self._stalled_until = reading.steady + (CLOCK_CATCH_UP if self._timeline.clock == "sim" else 0)
         gaps = self._engine.topics if reading.steady <= self._stalled_until else {gap.topic for gap in lost}
@@ -82,9 +89,11 @@ class _TriggerHost:
                 self._engine, self._epoch = self._new_engine(), stretch.epoch
             for message in stretch.messages:
                 self._note_gaps(gaps)
-                self._held += self._engine.feed(message, stretch.offset)
+                self._held += self._engine.feed(message, stretch.offset, self._privacy.is_paused(message))
             self._note_gaps(gaps)
             self._held += self._engine.advance(stretch.end, stretch.offset)
+        if not self._timeline.waiting:
+            self._privacy.forget()
         self._tasks.run()
         if is_last:
             self._held += self._engine.finish()
@@ -110,6 +119,9 @@ class _TriggerHost:
         level = DiagnosticStatus.STALE if stopped else DiagnosticStatus.WARN if values else DiagnosticStatus.OK
         self._status.publish(DiagnosticStatus(name=self._node.get_name(), level=level, values=values))
 
+    def _takes(self, topic: str) -> bool:
+        return self._engine.watches(topic) or self._privacy.watches(topic)
+
     def _publish_held(self) -> None:
         budgets = budgets_of(self._config.triggers)
         while self._held:
@@ -126,10 +138,12 @@ class _TriggerHost:
         return TriggerSet(self._config.triggers, self._config.max_backward_time)
 
 
-def run(settings: NodeConfig, name: str, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
+def run(
+    settings: NodeConfig, output: OutputFolder, name: str, ros_arguments: Sequence[str], should_stop: Callable[[], bool]
+) -> int:
     config = settings.current
     with ros_node(name, ros_arguments) as (node, executor):
-        host = _TriggerHost(node, config, use_sim_time=config.use_sim_time or wants_sim_time(node))
+        host = _TriggerHost(node, config, PauseFile(output), use_sim_time=config.use_sim_time or wants_sim_time(node))
         ReloadService(node, settings, host.reconfigure, name)
         with spinning(executor):
             poll(wait=host.wait, drain=host.drain, report=host.publish_status, until=should_stop, period=host.period)

@@ -13,6 +13,7 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.spans import Spans
 from smart_recorder.offline.feeding import run_triggers
 from smart_recorder.offline.kept_bytes import KeptBytes, Sizes, large_topics
+from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.progress import by_time
 from smart_recorder.sources import open_source
 from smart_recorder.sources.coverage import held_spans
@@ -59,10 +60,11 @@ def backtest(
     config = config_for(source, config, namespace)
     large = large_topics(source, config)
     held = held_spans(source, (topic for topic in large if large[topic]))
-    fired = run_triggers(source, config, held, by_time(source, progress, 0, 1))
+    privacy = SourcePrivacy(source, config.privacy)
+    fired = run_triggers(source, config, held, privacy, by_time(source, progress, 0, 1))
     events, warnings = apply_budgets(fired.events, config.triggers), [*config.warnings, *fired.warnings]
-    sizes = Sizes(source, config, large, held, events)
-    warnings += sizes.warnings
+    sizes = Sizes(source, config, large, held, privacy, events)
+    warnings += privacy.warnings
     if not sizes.is_cut:  # or a topic may be gone without trace
         warnings += unmatched_patterns(config, large)
     (start, end), triggers = source.span, {}

@@ -16,6 +16,7 @@ from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import absolute_topic
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.messages.definitions import why_undecodable
+from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.sources.identity import source_identity
 from smart_recorder.triggers.base import Trigger
 from smart_recorder.triggers.engine import OFFLINE_PATIENCE, TriggerEngine
@@ -37,7 +38,9 @@ class _Tick(NamedTuple):
     time: int
 
 
-def run_triggers(source: Storage, config: Config, held: Mapping[str, Spans], progress: Callable[[int], None]) -> Fired:
+def run_triggers(
+    source: Storage, config: Config, held: Mapping[str, Spans], privacy: SourcePrivacy, progress: Callable[[int], None]
+) -> Fired:
     """Reads only the topics that they watch. `held` is from `held_spans`, and `progress` is given the time reached."""
     origin = source_identity(source)
     engine = TriggerEngine(
@@ -59,7 +62,10 @@ def run_triggers(source: Storage, config: Config, held: Mapping[str, Spans], pro
         ticks = _ticks(source, engine)
         steps: Iterable[Message | _Tick] = _watched_messages(source, engine)
         for step in heapq.merge(steps, ticks, key=attrgetter("time")) if ticks else steps:
-            events += engine.advance(step.time) if isinstance(step, _Tick) else engine.feed(step)
+            if isinstance(step, _Tick):
+                events += engine.advance(step.time)
+            else:
+                events += engine.feed(step, 0, bool(privacy.pauses) and privacy.keeps_out(step.channel, step.time))
             progress(step.time)
         events += engine.advance(source.end) + engine.finish()
     _refuse_broken(engine, config)

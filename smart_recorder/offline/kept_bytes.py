@@ -56,7 +56,13 @@ class Sizes:
     """The sizes of the messages around some events, and of the samples."""
 
     def __init__(
-        self, source: Storage, config: Config, large: dict[str, bool], held: dict[str, Spans], events: Sequence[Event]
+        self,
+        source: Storage,
+        config: Config,
+        large: dict[str, bool],
+        held: dict[str, Spans],
+        privacy: SourcePrivacy,
+        events: Sequence[Event],
     ) -> None:
         self._source, self._config, self._large = source, config, large
         if CONTINUOUS in (source.path.name, source.path.is_file() and source.path.parent.name):
@@ -65,8 +71,6 @@ class Sizes:
         self._held = {t: spans for t, spans in held.items() if t == ANY_LARGE_TOPIC or config.topics.records(t)}
         self._channels = {channel.topic: channel for channel in source.counts if channel.topic in large}
         selection, sampler = self._selection(events), Sampler(config, self._is_large)
-        privacy = SourcePrivacy(source, config.privacy)
-        self.warnings = privacy.warnings
         self._sampled = {topic for topic, channel in self._channels.items() if sampler.seconds(channel)}
 
         def select(channel: Channel, start: int, end: int) -> bool:

@@ -102,7 +102,7 @@ def post_process(
     side_data = storage.side_data()
     config = replace(config, output=output_for(side_data, config.output))
     privacy = SourcePrivacy(storage, config.privacy)
-    found = scan(storage, config, by_time(storage, progress, 0, _FIRST_PASS))
+    found = scan(storage, config, privacy, by_time(storage, progress, 0, _FIRST_PASS))
     found.warnings += privacy.warnings
     if not config.keeps_small_topics:
         found.warnings.append(SMALL_TOPICS_WARNING)

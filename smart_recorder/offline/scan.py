@@ -12,6 +12,7 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.topics import EVENT_TOPICS
 from smart_recorder.core.units import FOREVER
 from smart_recorder.offline.feeding import run_triggers
+from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.sources.coverage import held_spans
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.triggers.budget import apply_budgets
@@ -36,11 +37,11 @@ class Scan:
     warnings: list[str]
 
 
-def scan(source: Storage, config: Config, progress: Callable[[int], None]) -> Scan:
+def scan(source: Storage, config: Config, privacy: SourcePrivacy, progress: Callable[[int], None]) -> Scan:
     """`progress` is given the time reached."""
     topics = _count_topics(source, config)
     held = held_spans(source, (name for name, topic in topics.items() if topic.large))
-    fired = run_triggers(source, config, held, progress)
+    fired = run_triggers(source, config, held, privacy, progress)
     warnings = list(config.warnings)
     events = [*fired.events, *_recorded_events(source, config, fired.origin, warnings.append)]
     if blind := ", ".join(fired.undecodable):

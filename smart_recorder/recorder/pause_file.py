@@ -64,6 +64,15 @@ class PauseFile:
         name = hashlib.sha256(bytes(output.root.resolve())).hexdigest()[:16]
         self._copy = Path(home, "smart_recorder", f"pauses_{name}.json")
         self._lock = threading.Lock()
+        self.state = _NOTHING
+        self._versions: list[tuple[int, int] | None] = []
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Reads the files if they have changed. After the start, this is for a node that only follows the recorder."""
+        before, self._versions = self._versions, [_version(self._path), _version(self._copy)]
+        if before == self._versions:
+            return
         own, copy = _read(self._path), _read(self._copy)
         requested = tuple(dict.fromkeys([*copy.requested, *own.requested]))
         self.state = replace(copy if own is _NOTHING else own, requested=requested)
@@ -86,12 +95,22 @@ class PauseFile:
         return ""
 
 
+def _version(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.lstat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns
+
+
 def _read(path: Path) -> PauseState:
     if not os.path.lexists(path):
         return _NOTHING
     try:
         return from_json(PauseState, json.loads(path.read_bytes()))
     except (OSError, ValueError, RecursionError, DamageError) as error:
+        if not os.path.lexists(path):  # a `resume` has just removed it
+            return _NOTHING
         log.error("%s cannot be read, so every topic is paused until `smart_recorder resume`: %s", path, error)
         return PauseState((Pause(-FOREVER, FOREVER, ("*",), FAULT),))
 

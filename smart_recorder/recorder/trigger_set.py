@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from smart_recorder.clips.latched import LatchedStore, is_carried
+from smart_recorder.clips.latched import LatchedStore, holds_one_message, is_carried
 from smart_recorder.core.model import Event, Message
 from smart_recorder.triggers.base import Trigger
 from smart_recorder.triggers.engine import LIVE_PATIENCE, TriggerEngine
@@ -18,6 +18,7 @@ class TriggerSet:
         self._engines: list[TriggerEngine] = []
         self._unstarted: list[TriggerEngine] = []
         self._latched = LatchedStore()  # DDS does not send them again for a new trigger
+        self._paused: set[str] = set()  # the topics of which `_latched` may hold a paused message
         self.reconfigure(specs)
 
     @property
@@ -31,6 +32,10 @@ class TriggerSet:
     @property
     def watches_time(self) -> bool:
         return any(engine.watches_time for engine in self._engines)
+
+    @property
+    def latched(self) -> list[Message]:
+        return self._latched.messages()
 
     def watches(self, topic: str) -> bool:
         return any(engine.watches(topic) for engine in self._engines)
@@ -62,12 +67,16 @@ class TriggerSet:
                 self._latched.add(message)
         return events
 
-    def feed(self, message: Message, offset: int = 0) -> list[Event]:
+    def feed(self, message: Message, offset: int = 0, is_paused: bool = False) -> list[Event]:
         events = self._start(message.time, offset)
         if is_carried(message.channel):
             self._latched.add(message)
+            if is_paused:
+                self._paused.add(message.channel.topic)
+            elif holds_one_message(message.channel):
+                self._paused.discard(message.channel.topic)
         for engine in self._engines:
-            events += engine.feed(message, offset)
+            events += engine.feed(message, offset, is_paused)
         return events
 
     def advance(self, time: int, offset: int = 0) -> list[Event]:
@@ -81,5 +90,5 @@ class TriggerSet:
         while self._unstarted:
             engine = self._unstarted.pop()
             for message in self._latched.copies(time):
-                events += engine.feed(message, offset)
+                events += engine.feed(message, offset, message.channel.topic in self._paused)
         return events

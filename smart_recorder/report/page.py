@@ -20,6 +20,7 @@ from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.offline.draft import drafted
+from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.scan import scan
 from smart_recorder.report import signals
 from smart_recorder.report.topics import topic_rows
@@ -52,7 +53,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
     events = recorded_events(source, config.namespace)
     is_cut = bool(events) or (source.path / EVENTS_FILE).exists()
     if not is_cut:
-        events = scan(source, config, lambda _: None).events
+        events = scan(source, config, SourcePrivacy(source, None), lambda _: None).events
 
     def trigger_of(event: Event) -> dict[str, Any]:
         """As it was at that time, since a reload may have changed it."""

@@ -66,6 +66,10 @@ class Condition(MultiTopicTrigger):
         self._streaks: OrderedDict[str, _Streak] = OrderedDict()  # by key; the one that was listed last is last
         self._pending: dict[str, _Streak] = {}  # those that have not fired yet, the first due first
 
+    @property
+    def uses_previous(self) -> bool:
+        return any("prev" in names_in(tree) for tree in self._trees.values())
+
     def _check_keys(self) -> None:
         if not self.topic and not self.inputs:
             raise InputError("trigger condition needs 'topic' or 'inputs'")

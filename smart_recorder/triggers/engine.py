@@ -106,12 +106,15 @@ class TriggerEngine:
             self._tick(patience=0)
         return self._take_events()
 
-    def feed(self, message: Message, offset: int = 0) -> list[Event]:
+    def feed(self, message: Message, offset: int = 0, is_paused: bool = False) -> list[Event]:
+        """A paused message counts like any other, but no event or fault quotes it."""
         now = self._set_time(message.time, offset)
         if now >= self._next_tick:
             self._tick(self._patience)
         self._checksum = zlib.crc32(message.data, self._checksum)
         watched = self._watched.get(message.channel.topic) or self._watch(message.channel)
+        if is_paused:
+            watched.paused.add(id(message))
         if self._patience:
             for due, settled in watched.retimer.add(message, now):
                 watched.deliver(settled, due)

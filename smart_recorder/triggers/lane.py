@@ -12,6 +12,7 @@ from smart_recorder.core.units import FOREVER
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Trigger
 from smart_recorder.triggers.condition import Condition
+from smart_recorder.triggers.exposure import WITHHELD, Exposure
 from smart_recorder.triggers.multi_topic import MultiTopicTrigger, inputs_of
 from smart_recorder.triggers.registry import BUILT_IN
 
@@ -43,8 +44,9 @@ class Lane:
         self._unfit: set[str] = set()
         self._unheard = set(self.topics)
         self._awaited: dict[str, set[str]] = {}  # by topic: the undeclared JSON fields that no message has had yet
-        self._queue: list[tuple[int, int, str, Any, bool]] = []
+        self._queue: list[tuple[int, int, str, Any, bool, bool]] = []
         self._order = itertools.count()
+        self._exposure = Exposure(trigger)
 
     def bind(self, topic: str, get_type: Callable[[], MessageType]) -> bool:
         """Whether the trigger fits the topic's type."""
@@ -73,12 +75,12 @@ class Lane:
             self.trigger.bind(message_type)
         self._awaited = {name: known.assumed for name, known in self._types.items() if known.assumed}
 
-    def put(self, due: int, topic: str, content: Any, is_old: bool) -> None:
+    def put(self, due: int, topic: str, content: Any, is_old: bool, is_paused: bool) -> None:
         """With several topics, a message waits for `advance`, since another topic may bring an earlier one."""
         if len(self.topics) == 1:
-            self._deliver(due, topic, content, is_old)
+            self._deliver(due, topic, content, is_old, is_paused)
         else:
-            heapq.heappush(self._queue, (due, next(self._order), topic, content, is_old))
+            heapq.heappush(self._queue, (due, next(self._order), topic, content, is_old, is_paused))
             if len(self._queue) > _MAX_QUEUED:
                 self._deliver_next()
 
@@ -89,8 +91,8 @@ class Lane:
         self._pass_time(now)
 
     def _deliver_next(self) -> None:
-        due, _, topic, content, is_old = heapq.heappop(self._queue)
-        self._deliver(due, topic, content, is_old)
+        due, _, topic, content, is_old, is_paused = heapq.heappop(self._queue)
+        self._deliver(due, topic, content, is_old, is_paused)
 
     def _pass_time(self, now: int) -> None:
         if now <= self._clock:
@@ -104,11 +106,13 @@ class Lane:
             if self.is_timed:
                 self._fire(self.trigger.on_time(now), now)
         except Exception as error:
-            self._note(error)
+            self._note_failure(error)
 
-    def _deliver(self, due: int, topic: str, content: Any, is_old: bool) -> None:
+    def _deliver(self, due: int, topic: str, content: Any, is_old: bool, is_paused: bool) -> None:
         self._pass_time(due)
         trigger, now, has_fired = self.trigger, self._clock, False
+        if is_paused or self._exposure.awaited:
+            self._exposure.note(now, topic, is_paused)
         try:
             if isinstance(trigger, MultiTopicTrigger):
                 for name in self.topics[topic]:
@@ -119,7 +123,7 @@ class Lane:
             elif firing := trigger.on_message(now, content):
                 has_fired = self._fire([firing], now)
         except Exception as error:
-            self._note(error)
+            self._note_failure(error)
             return
         if topic in self._awaited:
             self._check_fields(topic, content)
@@ -130,7 +134,9 @@ class Lane:
     def _fire(self, firings: Iterable[Firing | None], now: int) -> bool:
         found = [firing for firing in firings if firing]
         for firing in found:
-            self._outcome.fire(self.trigger, firing, now)
+            is_exposed = self._exposure.covers(now if firing.time is None else firing.time)
+            told = firing._replace(description=self.trigger.description or WITHHELD, value=None)
+            self._outcome.fire(self.trigger, told if is_exposed else firing, now)
         return bool(found)
 
     def _check_fields(self, topic: str, content: object) -> None:
@@ -148,6 +154,13 @@ class Lane:
 
     def _note(self, error: Exception) -> None:
         self._outcome.faults[self.trigger.name] = _describe(error, self.trigger)
+
+    def _note_failure(self, error: Exception) -> None:
+        """An error in a running trigger may quote a message."""
+        if self._exposure.covers(self._clock):
+            self._outcome.faults[self.trigger.name] = f"raised {type(error).__name__}; its text is {WITHHELD}"
+        else:
+            self._note(error)
 
 
 def _describe(error: Exception, trigger: Trigger) -> str:

@@ -19,6 +19,7 @@ class WatchedTopic:
         self.lanes: list[Lane] = []  # those that fit its type
         self.message_type: MessageType | None = None
         self.retimer = Retimer(-FOREVER)
+        self.paused: set[int] = set()  # the ids of the paused messages that are on their way to `deliver`
         self._channel: Channel | None = None
         self._is_log = False
         self._start = self._count = 0
@@ -54,24 +55,25 @@ class WatchedTopic:
     def deliver(self, message: Message, due: int) -> None:
         if message.channel is not self._channel:
             self.bind(message.channel)
-        content = self._decode(message)
-        if self._is_log and is_own_logger(
-            str(getattr(content, "name", ""))
-        ):  # an event is logged, which would fire again
-            return
+        if is_paused := id(message) in self.paused:
+            self.paused.remove(id(message))
+        content = self._decode(message, is_paused)
+        if self._is_log and is_own_logger(str(getattr(content, "name", ""))):
+            return  # an event is logged, which would fire again
         self._count += 1
         is_old = self._count <= message.channel.latched_publishers and self._is_from_before_the_start(message)
         for lane in self.lanes:
             if content is not None or not lane.trigger.needs_content:
-                lane.put(due, self._topic, content, is_old)
+                lane.put(due, self._topic, content, is_old, is_paused)
 
-    def _decode(self, message: Message) -> Any:
+    def _decode(self, message: Message, is_paused: bool) -> Any:
         try:
             return self.message_type.decode(message.data) if self.message_type else None
         except ValueError as error:
+            cause = "it cannot be decoded" if is_paused else error
             for lane in self.lanes:
                 if lane.trigger.needs_content:
-                    self._faults[lane.trigger.name] = f"skipped a message on {self._topic}: {error}"
+                    self._faults[lane.trigger.name] = f"skipped a message on {self._topic}: {cause}"
             return None
 
     def _is_from_before_the_start(self, message: Message) -> bool:

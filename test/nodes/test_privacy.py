@@ -33,10 +33,11 @@ def call(robot, kind, name, **request):
 def test_what_is_paused_reaches_no_file_through_a_crash_and_a_removed_folder(robot):
     port, diagnostics = free_port(), robot.listen(DiagnosticArray, "/diagnostics")
     process = robot.record(
-        f"triggers: []\nunclean_shutdown: {{enabled: false}}\nudp: [{{port: {port}, address: 127.0.0.1}}]\n"
+        "triggers: [{type: drive_event, topic: /notes, backward_time: 0, forward_time: 0}]\n"
+        f"unclean_shutdown: {{enabled: false}}\nudp: [{{port: {port}, address: 127.0.0.1}}]\n"
         "privacy: {topics: ['/cam/*'], topic: /zone, when: msg.data}\nspool: {codec: none}"
     )
-    zone, latched = robot.publisher("/zone", Bool, LATCHED), robot.publisher("/notes", qos=LATCHED)
+    zone, latched = robot.publisher("/zone", Bool, LATCHED), robot.publisher("/notes", qos=LATCHED, subscribers=2)
     sent, _ = robot.count_up("/cam/front")
     robot.wait_for_status(lambda s: s.message == "paused /cam/* until the privacy topic speaks", "the pause")
 
@@ -44,6 +45,7 @@ def test_what_is_paused_reaches_no_file_through_a_crash_and_a_removed_folder(rob
     result = run("pause", "--topics", "/notes", "/udp/*")
     assert (result.returncode, "paused /notes, /udp/* on request" in result.stdout) == (0, True)
     latched.publish(text("SECRET"))
+    assert robot.wait_for_events(1)[0]["description"] == "withheld, since a watched topic was paused"
     wait_for(lambda: any("/notes" in v.value for v in diagnostics[-1].status[0].values if v.key == "paused"), "it")
     os.kill(process.nodes()["recorder"], signal.SIGKILL)
     shutil.rmtree(robot.output, ignore_errors=True)
@@ -63,10 +65,10 @@ def test_what_is_paused_reaches_no_file_through_a_crash_and_a_removed_folder(rob
     send(port, [b"PUBLIC"] * 10)
     robot.wait_until_written(f"/udp/port_{port}", 1)
     robot.event(60, 0)
-    robot.wait_for_events(1)
+    wait_for(lambda: any(event["trigger"] == "test" for event in independent.events(robot.output)), "the event")
     process.stop()
 
-    stored = b"".join(path.read_bytes() for path in (robot.output / "spool").glob("*.hyf"))
+    stored = b"".join(path.read_bytes() for path in robot.output.rglob("*") if path.is_file())
     assert (b"SECRET" in stored, b"PUBLIC" in stored) == (False, True)
     images = Reader(robot.output / "spool", strict=False).messages("/cam/front")
     numbers = [int(samples.STORE.deserialize_cdr(m.data, "std_msgs/msg/String").data) for m in images]
