@@ -24,7 +24,9 @@ _NOT_THE_VEHICLE = re.compile(
 
 
 def _fix(content: Any) -> dict[str, Any]:
-    latitude, longitude, altitude = (float(getattr(content, key)) for key in ("latitude", "longitude", "altitude"))
+    latitude, longitude = float(content.latitude), float(content.longitude)
+    height = getattr(content, "altitude", None)  # JSON may leave it out
+    altitude = math.nan if height is None else float(height)
     has_fix = not hasattr(content, "status") or content.status.status != _NO_FIX
     # Receivers without a fix also report 0, 0.
     if not (has_fix and abs(latitude) <= 90 and abs(longitude) <= 360 and (latitude or longitude)):
@@ -44,6 +46,7 @@ _READERS: dict[str, Callable[[Any], dict[str, Any]]] = {
     "sensor_msgs/msg/NavSatFix": _fix,
     "gps_msgs/msg/GPSFix": _fix,
     "foxglove.LocationFix": _fix,
+    "foxglove_msgs/msg/LocationFix": _fix,
     "apollo.localization.LocalizationEstimate": _pose,
     "geometry_msgs/msg/PoseWithCovarianceStamped": _pose,
     "nav_msgs/msg/Odometry": _pose,

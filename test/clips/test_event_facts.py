@@ -3,16 +3,21 @@
 import json
 import math
 import platform
+import struct
+from dataclasses import replace
 
 import pytest
+from google.protobuf import descriptor_pb2, text_format
 from mcap.reader import make_reader
 
 from smart_recorder import post_process
 from smart_recorder.clips.events import append_events, update_events
+from smart_recorder.clips.plan import SteadyEvent
+from smart_recorder.clips.positions import PositionSearch, gives_position
 from smart_recorder.core import files
-from smart_recorder.core.model import Event, Message
+from smart_recorder.core.model import Channel, Event, Message, Position
 
-from support import independent, samples
+from support import encodings, independent, samples
 from support.bags import write_bag
 from support.bench import INTERVALS, Bench, write_config
 
@@ -137,6 +142,56 @@ def test_which_message_gives_the_position(tmp_path, messages, config, expected):
     assert (position and (position.topic, position.time)) == (expected and (expected[0], samples.at(expected[1])))
     if position and position.topic != "/gps":
         assert (position.frame, position.x, position.latitude) == ("map", expected[1], None)
+
+
+def ros_fix(name, definition, data):
+    return Channel("/a", name, definition, "ros2msg"), b"\0\1\0\0" + data
+
+
+def gps_fix(status):
+    fields = "gps_msgs/GPSStatus status\nfloat64 latitude\nfloat64 longitude\nfloat64 altitude\nfloat64 track"
+    definition = f"{fields}\n{encodings.RULE}\nMSG: gps_msgs/GPSStatus\nint16 STATUS_NO_FIX=-1\nint16 status"
+    return ros_fix("gps_msgs/msg/GPSFix", definition, struct.pack("<h6x4d", status, 47, 8, 400, 0))
+
+
+def protobuf(package, types, data):
+    """Each type's fields are numbered from 1, and are doubles unless they name their type."""
+    file = descriptor_pb2.FileDescriptorProto(name="a.proto", package=package)
+    for name, fields in types.items():
+        message = file.message_type.add(name=name)
+        for number, (field, _, kind) in enumerate((field.partition(":") for field in fields.split()), 1):
+            text = f'type: TYPE_MESSAGE type_name: ".{package}.{kind}"' if kind else "type: TYPE_DOUBLE"
+            text_format.Parse(f'name: "{field}" number: {number} label: LABEL_OPTIONAL {text}', message.field.add())
+    return encodings.protobuf_channel(file, name=f"{package}.{next(iter(types))}"), data
+
+
+TRIPLE = struct.pack("<BdBdBd", 9, 47, 17, 8, 25, 400)  # three doubles in protobuf
+FIX, POINT = {"latitude": 47, "longitude": 8, "altitude": 400}, {"x": 47, "y": 8, "z": 400}
+APOLLO = {"LocalizationEstimate": "pose:Pose", "Pose": "position:PointENU", "PointENU": "x y z"}
+JSON_FIX = replace(encodings.json_channel({"type": "object"}), type="foxglove.LocationFix")
+AMCL = samples.channel("/a", "geometry_msgs/PoseWithCovarianceStamped")
+AMCL_POINT = {f"pose__pose__position__{axis}": value for axis, value in POINT.items()}
+FOXGLOVE_MSG = "float64 latitude\nfloat64 longitude\nfloat64 altitude"
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [
+        (gps_fix(0), FIX),
+        (gps_fix(-1), None),
+        (protobuf("foxglove", {"LocationFix": "latitude longitude altitude"}, TRIPLE), FIX),
+        (ros_fix("foxglove_msgs/msg/LocationFix", FOXGLOVE_MSG, struct.pack("<3d", 47, 8, 400)), FIX),
+        ((JSON_FIX, b'{"latitude": 47, "longitude": 8}'), FIX | {"altitude": None}),
+        (protobuf("apollo.localization", APOLLO, bytes([10, 29, 10, 27]) + TRIPLE), POINT | {"frame": ""}),
+        ((AMCL, samples.cdr(AMCL.type, header__frame_id="map", **AMCL_POINT)), POINT | {"frame": "map"}),
+    ],
+)
+def test_each_type_gives_its_position(sent, expected):
+    message = Message(sent[0], samples.at(9), sent[1], 0)
+    assert gives_position(message.channel, "")
+    search = PositionSearch([SteadyEvent(Event("id", "t", "", *[samples.at(10)] * 3))])
+    position = search.find([(message.time, message)]).get("id")
+    assert position == (expected and Position("/a", samples.at(9), **expected))
 
 
 @pytest.mark.parametrize(
