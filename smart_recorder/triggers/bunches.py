@@ -38,12 +38,17 @@ class Retimer:
     def __init__(self, start: int) -> None:
         self.due = start  # that of the last message given out; no later one gets an earlier time
         self._last: _Arrival | None = None
+        self._quiet_since = start  # before the last message
         self._bunch: list[_Arrival] = []
         self._lowest, self._deadline = (0, 0), 0
 
     def complete_until(self, now: int, patience: int) -> int:
         """The time up to which no more messages are expected. A topic is waited for until it is quiet for long."""
         return self.due if self._bunch or (self._last and now - self._last.time < patience) else now
+
+    def is_occasional(self, patience: int) -> bool:
+        """Whether its last message came alone after a long quiet, so that there is no reason to expect another."""
+        return not self._bunch and self._last is not None and self._last.time - self._quiet_since >= patience
 
     def add(self, message: Message, now: int) -> list[Timed]:
         """The messages whose times are now settled."""
@@ -57,7 +62,7 @@ class Retimer:
         if self._last is None or _is_later(arrival, self._last):
             self._bunch, self._lowest, self._deadline = [arrival], delays, now + _SETTLE_TIME
         else:
-            self._last, self.due = arrival, max(now, self.due)
+            self._quiet_since, self._last, self.due = self.due, arrival, max(now, self.due)
             settled.append((self.due, message))
         return settled
 
@@ -76,7 +81,7 @@ class Retimer:
         waits = self._waits(_PUBLISH_TIME) or self._waits(_STAMP) or [0] * len(self._bunch)
         settled = []
         for arrival, wait in zip(self._bunch, waits, strict=True):
-            self.due = max(self.due, arrival.time - max(wait, 0))
+            self._quiet_since, self.due = self.due, max(self.due, arrival.time - max(wait, 0))
             settled.append((self.due, arrival.message))
         self._last, self._bunch = self._bunch[-1], []
         return settled

@@ -126,7 +126,7 @@ class TriggerEngine:
 
     def remove(self, trigger: Trigger) -> list[Event]:
         """Ends one of the `triggers`, and gives the events that it was still waiting to be sure of."""
-        ended = [lane for lane in self._lanes if self._originals.get(id(lane.trigger), lane.trigger) is trigger]
+        ended = self._lanes_of(trigger)
         for lane in ended:
             lane.advance(self._now)
             self._originals.pop(id(lane.trigger), None)
@@ -138,11 +138,20 @@ class TriggerEngine:
         self.faults.pop(trigger.name, None)
         return self._take_events()
 
+    def adjust(self, trigger: Trigger, values: dict[str, object]) -> None:
+        """Sets fields of one of the `triggers` while it runs."""
+        for running in (trigger, *(lane.trigger for lane in self._lanes_of(trigger))):
+            for name, value in values.items():
+                setattr(running, name, value)
+
     def bind(self, channel: Channel) -> tuple[MessageType | None, list[Trigger]]:
         """Fits the channel's triggers to its type."""
         watched = self._watch(channel)
         watched.bind(channel)
         return watched.message_type, [lane.trigger for lane in watched.lanes]
+
+    def _lanes_of(self, trigger: Trigger) -> list[Lane]:
+        return [lane for lane in self._lanes if self._originals.get(id(lane.trigger), lane.trigger) is trigger]
 
     def _watch(self, channel: Channel) -> WatchedTopic:
         topic = absolute_topic(channel.topic)
@@ -188,8 +197,9 @@ class TriggerEngine:
         for lane in self._waiting:
             until = now
             for topic in lane.topics if patience else ():
-                if topic in self._watched:
-                    until = min(until, self._watched[topic].retimer.complete_until(now, patience))
+                retimer = self._watched[topic].retimer if topic in self._watched else None
+                if retimer and (isinstance(lane.trigger, Silence) or not retimer.is_occasional(patience)):
+                    until = min(until, retimer.complete_until(now, patience))
             lane.advance(until)
 
     def _take_events(self) -> list[Event]:

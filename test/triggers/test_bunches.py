@@ -113,6 +113,25 @@ def test_a_silence_is_reported_when_patience_ends_with_its_true_time():
     assert [seconds(event) for event in triggers.advance(samples.at(4))] == [1]
 
 
+@pytest.mark.parametrize(
+    ("keys", "commands", "fired"),
+    [
+        (f"topic: /odom, when: msg.{SPEED} > 0, hold: 6", [], 6),
+        ("inputs: {a: /odom, b: /cmd_vel}, when: b.linear.x > 0, hold: 1", [n / 10 for n in range(100)], 6),
+        ("inputs: {a: /odom, b: /cmd_vel}, when: b.linear.x > 0", [0, 5], 5),
+        ("topic: /cmd_vel, when: msg.linear.x > 0, hold: 1", [0, 5], 6),
+    ],
+)
+def test_an_event_comes_promptly_on_steady_and_on_occasional_topics(keys, commands, fired):
+    triggers, found = engine(f"{{type: condition, {keys}}}", patience=LIVE_PATIENCE), []
+    for now in (n / 20 for n in range(200)):
+        events = triggers.feed(arriving(now, now, speed=1))
+        events += triggers.feed(command(now, now >= 5)) if now in commands else []
+        found += [(seconds(event), now) for event in events + triggers.advance(samples.at(now))]
+    ((time, published),) = found
+    assert (time, published) == (fired, pytest.approx(fired, abs=0.3))
+
+
 def test_messages_that_were_lost_in_a_stall_are_no_silence():
     triggers = engine("{type: silence, topic: /odom}", patience=4)
     triggers.feed(arriving(0, 0))
