@@ -1,12 +1,16 @@
 """The triggers of a live node, which a reload can change."""
 
+import copy
 from collections.abc import Sequence
+from typing import Any
 
 from smart_recorder.clips.latched import LatchedStore, holds_one_message, is_carried
 from smart_recorder.core.model import Event, Message
 from smart_recorder.triggers.base import Trigger
 from smart_recorder.triggers.engine import LIVE_PATIENCE, TriggerEngine
 from smart_recorder.triggers.spec import TriggerSpec
+
+_COST_FIELDS = "large_topics_kept", "clips_per_day", "clip_probability", "priority"  # they decide no firing
 
 
 class TriggerSet:
@@ -52,10 +56,11 @@ class TriggerSet:
         new = [spec for spec in specs if spec.settings.enabled]
         events, running, self._running = [], self._running, []
         for spec, trigger, engine in running:
-            same = next((n for n, other in enumerate(new) if other.to_yaml() == spec.to_yaml()), None)
+            same = next((n for n, other in enumerate(new) if _firing_keys(other) == _firing_keys(spec)), None)
             if same is None:
                 events += engine.remove(trigger)
             else:
+                engine.adjust(trigger, {name: getattr(new[same].settings, name) for name in _COST_FIELDS})
                 self._running.append((new.pop(same), trigger, engine))
         engine = TriggerEngine(new, max_backward_time=self._max_backward_time, patience=LIVE_PATIENCE)
         self._running += [(spec, trigger, engine) for spec, trigger in zip(new, engine.triggers, strict=True)]
@@ -92,3 +97,10 @@ class TriggerSet:
             for message in self._latched.copies(time):
                 events += engine.feed(message, offset, message.channel.topic in self._paused)
         return events
+
+
+def _firing_keys(spec: TriggerSpec) -> dict[str, Any]:
+    settings = copy.copy(spec.settings)
+    for name in _COST_FIELDS:
+        setattr(settings, name, getattr(Trigger, name))
+    return spec._replace(settings=settings).to_yaml()

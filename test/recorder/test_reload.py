@@ -167,3 +167,26 @@ def test_unchanged_triggers_keep_their_state_and_new_ones_hear_the_latched_state
     assert triggers.watches("/flag")
     triggers.reconfigure(())
     assert not triggers.watches("/flag")
+
+
+def test_a_new_keep_or_budget_neither_repeats_nor_loses_an_event(tmp_path):
+    def specs(keys):
+        entries = (
+            "type: condition, topic: /d, for_each: msg.status, key: item.name, when: item.level > 1, hold: 2",
+            "type: condition, name: both, inputs: {a: /d, b: /b}, when: b.data, hold: 4",
+            "type: silence, topic: /b*, timeout: 5",
+        )
+        text = "".join(f"\n- {{{entry}, {keys}}}" for entry in entries)
+        return load_config(write_config(tmp_path, f"triggers: {text}")).triggers
+
+    faults, flag = samples.channel("/d", "diagnostic_msgs/DiagnosticArray"), samples.channel("/b", "std_msgs/Bool")
+    status = [samples.new("diagnostic_msgs/DiagnosticStatus", name=name, level=2) for name in "xy"]
+    triggers = TriggerSet(specs("keep: []"), 100)
+    events = triggers.feed(samples.message(flag, 0, data=True))
+    for second in range(10):
+        events += triggers.feed(samples.message(faults, second, status=status[: 1 + (second >= 2)]))
+        if second == 3:
+            events += triggers.reconfigure(specs("keep: /points, max_per_day: 1, priority: 7"))
+    fired = sorted((e.time, e.trigger, e.keep, e.priority) for e in events + triggers.finish())
+    later = [(samples.at(t), name, ("/points",), 7) for t, name in [(4, "both"), (4, "condition"), (5, "silence")]]
+    assert fired == [(samples.at(2), "condition", (), 0), *later]

@@ -46,6 +46,21 @@ def test_a_budget_outlives_its_run_and_a_setting_of_the_clock(tmp_path):
     assert "no clip of" not in run("verify", clip.parents[1]).stderr
 
 
+def test_a_simulations_day_is_in_sim_time_and_a_reset_does_not_renew_it(tmp_path):
+    bench, clock = Bench(tmp_path, "use_sim_time: true"), samples.channel("/clock", "rosgraph_msgs/Clock")
+    for number, hours in enumerate((1, 2, 3, 25.5, 25.6, 1)):
+        for _ in range(2):
+            bench.publish(clock, samples.cdr(clock.type, clock=samples.stamp(time := round(hours * HOUR))))
+            bench.advance(0.1)
+        for channel, data in as_sent(Event(f"{number:016x}", "t", "", time, time, time), Budget(max_per_day=2)):
+            bench.publish(channel, data)
+        bench.advance(1)
+    bench.stop()
+    assert len(independent.runs(bench.root)) == 2
+    kept = {event["id"]: not event["skipped"] for event in independent.events(bench.root)}
+    assert [kept[key] for key in sorted(kept)] == [True, True, False, True, False, False]
+
+
 def test_an_event_is_charged_once_if_its_journaling_fails(tmp_path, monkeypatch):
     bench = Bench(tmp_path)
     bench.advance(1)
