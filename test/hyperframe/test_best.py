@@ -7,6 +7,7 @@ import zstandard
 from smart_recorder import Reader
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.codecs import CODECS, best
+from smart_recorder.hyperframe.codecs.best import kernels
 from smart_recorder.hyperframe.codecs.best.trigonometry import circle, cosine_and_sine
 from smart_recorder.hyperframe.packing import WindowCoder
 from smart_recorder.hyperframe.subframe import decode_subframe
@@ -55,6 +56,43 @@ def test_a_spinning_lidar_is_learnt_from_its_first_sweep(options):
 def test_so_are_polar_fields_and_a_depth_camera():
     assert gain(segments.CLOUD, sensors.polar()) > 4
     assert gain(segments.CLOUD, sensors.depth_cloud(height=120, width=160)) > 4
+
+
+@pytest.mark.parametrize("holes", ["dropped", "kept"])
+def test_beams_that_take_turns_are_found_without_a_ring_field(holes):
+    coder = WindowCoder()
+    clouds = (sensors.unnamed(seed, grid=0, interleaved=True, holes=holes) for seed in range(2))
+    assert min(gain(segments.CLOUD, cloud, coder) for cloud in clouds) > 5
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"grid": 0.002}, {"interleaved": True}, {"interleaved": True, "holes": "kept"}], ids=str
+)
+def test_points_on_a_grid_are_followed_along_the_beam_and_decode_without_the_compiled_loops(options, monkeypatch):
+    pytest.importorskip("smart_recorder._clouds")
+    clouds, coder = [sensors.unnamed(seed, **options) for seed in range(2)], WindowCoder()
+    subframes = [coder.encode([Message(segments.CLOUD, 0, cloud, 0)], "best")[0] for cloud in clouds]
+    monkeypatch.setattr(kernels, "compiled", None)
+    for cloud, subframe in zip(clouds, subframes, strict=True):
+        assert decode_subframe(subframe.header, b"".join(subframe.body), segments.CLOUD)[0].data == cloud
+    assert subframes[1].size < 0.7 * stored_size(WindowCoder(), segments.CLOUD, clouds[1])
+
+
+def test_a_plan_with_a_sweep_stays_exact_on_any_later_points(monkeypatch):
+    monkeypatch.setattr(best, "_JUMP", math.inf)
+    coder, random = WindowCoder(), np.random.default_rng(0)
+    stored_size(coder, segments.CLOUD, sensors.unnamed(interleaved=True))
+    for values in (
+        np.full(4000, np.nan, "<f4"),
+        random.choice([0, -0.0, np.inf, 1e-40, 3e38, -2147483.648, 1], 4000).astype("<f4"),
+        np.frombuffer(random.bytes(16000), "<f4"),
+    ):
+        points = values.view([(name, "<f4") for name in ("x", "y", "z", "intensity")])
+        assert stored_size(coder, segments.CLOUD, samples.cloud(points)) < 3 * values.nbytes
+
+
+def test_a_solid_state_lidar_is_learnt_from_its_directions():
+    assert gain(segments.CLOUD, sensors.solid_state()) > 4
 
 
 def test_images_get_a_predictor():

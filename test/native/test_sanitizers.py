@@ -12,6 +12,7 @@ import pytest
 from support import ROOT
 
 TESTS = {
+    "_clouds": "hyperframe/test_kernels.py",
     "_planes": "hyperframe/test_planes.py",
     "_receiver": "nodes/test_receiver.py",
     "_stand_in": "nodes/test_stand_in.py",
@@ -50,6 +51,7 @@ def run_sanitized(module, folder):
     headers += [f"-isystem{prefix}/include/{name}" for prefix in prefixes for name in _PLAIN_NAMES]
     libraries = [*(f"-L{prefix}/lib" for prefix in prefixes), "-lrcl", "-lrmw", "-lrcutils"] * (module == "_receiver")
     flags = "-std=c++17 -g1 -Wall -Wextra -Werror -shared -fPIC -fsanitize=address,undefined -fno-sanitize-recover=all"
+    flags += " -ffp-contract=off"
     source, target = ROOT / f"native/{module}.cpp", folder / f"{module}.so"
     python = f"-isystem{sysconfig.get_path('include')}"
     subprocess.run(["g++", *flags.split(), python, *headers, source, "-o", target, *libraries], check=True)

@@ -4,13 +4,16 @@ Run it as: PYTHONPATH=test python -m support.make_golden
 """
 
 import hashlib
+import itertools
 import json
 import struct
 import tempfile
 import zlib
 from pathlib import Path
+from unittest import mock
 
 from smart_recorder.core.model import Message
+from smart_recorder.hyperframe.codecs.best import coding, modelled
 from smart_recorder.hyperframe.packing import Window, WindowCoder
 from smart_recorder.hyperframe.segment_writer import SegmentWriter
 
@@ -38,6 +41,18 @@ def sensor_file(folder):
         (segments.IMAGE, samples.image(sensors.colours(height=64, width=96), "rgb8", width=94)),
     ]
     return coded_file(folder / "sensors.hyf", contents)
+
+
+def sweep_file(folder):
+    clouds = [
+        sensors.unnamed(beams=4, columns=600),
+        sensors.unnamed(beams=4, columns=500, grid=0.002, interleaved=True, holes="kept"),
+        sensors.solid_state(lines=8, grid=0.001),
+        sensors.solid_state(lines=8),
+    ]
+    kinds = itertools.cycle(modelled.CONTEXTS)  # such small clouds would not choose them all
+    with mock.patch.object(coding, "encode_modelled", lambda values, _: modelled.encode_modelled(values, next(kinds))):
+        return coded_file(folder / "sweeps.hyf", [(segments.CLOUD, cloud) for cloud in clouds])
 
 
 def coded_file(path, contents):
@@ -79,6 +94,7 @@ def main():
     digests = json.loads(index.read_text()) if index.exists() else {}
     with tempfile.TemporaryDirectory() as scratch:
         files = {"v1.0_sensors": sensor_file(Path(scratch)), "v1.9": later_minor_file()}
+        files["v1.1_sweeps"] = sweep_file(Path(scratch))
         packets = samples.channel("/udp", "smart_recorder/Packets"), sensors.packets()
         files["v1.0_packets"] = coded_file(Path(scratch, "packets.hyf"), [packets])
         for codec in ("none", "zstd", "fast", "best"):

@@ -41,6 +41,34 @@ def spinning(seed=0, beams=16, columns=512, steps=36000, unit=0.004, aside=0.0, 
     return samples.cloud(rows, height=beams)
 
 
+def unnamed(seed=0, beams=16, columns=400, grid=0.001, interleaved=False, holes="dropped"):
+    """A spinning lidar with no `ring`, whose beams start off its axis. `grid` rounds the coordinates."""
+    q, column, beam, _ = _scan(seed, beams, columns)
+    elevation, angle = np.radians(np.linspace(-22, 9, beams))[beam], np.radians(0.18 * column + 10 * (beam % 4))
+    reach, sideways = q * 0.004 * np.cos(elevation), 0.026 * (-1.0) ** beam
+    x, y = reach * np.cos(angle) - sideways * np.sin(angle), reach * np.sin(angle) + sideways * np.cos(angle)
+    points = np.column_stack((x, y, 0.1 + q * 0.004 * np.sin(elevation)))
+    points = np.column_stack((np.rint(points / grid) * grid if grid else points, q // 64 % 100 / 100))
+    points[q == 0, :3] = np.nan
+    order = np.arange(len(q)) if interleaved else np.argsort(beam, kind="stable")
+    points = points[order[q[order] > 0] if holes == "dropped" else order].astype("<f4")
+    return samples.cloud(points.view([(name, "<f4") for name in ("x", "y", "z", "intensity")]).ravel())
+
+
+def solid_state(seed=0, lines=16, columns=128, grid=0.0):
+    """Each point is a distance times a direction of three 16-bit integers, along lines that bend."""
+    q, column, line = (part.reshape(columns, lines).T.ravel() for part in _scan(seed, lines, columns)[:3])
+    azimuth = np.radians(0.6 * column - 40)
+    elevation = np.radians(line - 8.0) * np.cos(azimuth)
+    directions = np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)
+    points = np.zeros(len(q), [(name, "<f4") for name in ("x", "y", "z", "distance")])
+    points["distance"] = q * 0.005
+    for axis, direction in zip("xyz", directions, strict=True):
+        values = points["distance"] * np.rint(direction * 32768).astype("f4") / np.float32(32768)
+        points[axis] = np.rint(values / grid) * grid if grid else values
+    return samples.cloud(points[q > 0])
+
+
 def polar(seed=0, beams=16, columns=256):
     q, column, beam, random = _scan(seed, beams, columns)
     names = "x", "y", "z", "azimuth", "elevation", "distance"

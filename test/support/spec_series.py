@@ -4,6 +4,7 @@ import math
 import struct
 
 from support.spec_chunks import chunk, from_planes, unpack
+from support.spec_sweeps import modelled, sweep
 
 TAU = 6.283185307179586
 
@@ -57,7 +58,8 @@ class Items:
             lowest, span = unpack(stream, "<QI")
             bits = chunk(stream, -(-span // 8))
             palette = [lowest + n for n in range(span) if bits[n // 8] >> n % 8 & 1]
-        values = [value // 2 ^ -(value % 2) if flags & 4 else value for value in packed(stream, self.count)]
+        integers = (modelled if flags & 8 else packed)(stream, self.count)
+        values = [value // 2 ^ -(value % 2) if flags & 4 else value for value in integers]
         for lag in (self.width if lag == 255 else lag for lag in lags if lag):
             for n in range(lag, self.count):
                 values[n] += values[n - lag]
@@ -72,8 +74,14 @@ class Items:
         if kind == 0:
             return [0] * self.count
         option, fill, count = unpack(stream, "<IQH")
-        inputs = tuple(stream.read({3: 2, 4: 3}.get(kind, 1)))
+        inputs = tuple(stream.read({3: 2, 4: 3, 6: 5, 7: 2}.get(kind, 1)))
         numbers = struct.unpack(f"<{count}d", from_planes(chunk(stream, 8 * count), 8))
+        if kind == 6:
+            if "sweep" not in self.models:
+                path = sorted((n for n in range(self.count) if not self.roles[2][n]), key=self.roles[1].__getitem__)
+                moves = zip(*(self.series[number][1][: len(path)] for number in inputs), strict=True)
+                self.models["sweep"] = dict(zip(path, sweep(numbers, moves), strict=True))
+            return [self.models["sweep"].get(n, (0, 0, 0))[option] for n in range(self.count)]
         if kind == 3:
             numbers = self.models.setdefault((inputs, option >> 2), numbers)
         return [
@@ -92,7 +100,8 @@ class Items:
         def r(value):
             return struct.unpack("f", struct.pack("f", value))[0] if option & 4 else value
 
-        sources = [read(number, " bh i   q" if kind <= 3 else "    f   d") for number in inputs]
+        floats = {4: 3, 5: 1, 7: 1}.get(kind, 0)
+        sources = [read(number, "    f   d" if n < floats else " bh i   q") for n, number in enumerate(inputs)]
         if kind <= 2:
             value = sources[0] * numbers[0] + by_beam(numbers[1:])
             if kind == 1:
@@ -109,6 +118,8 @@ class Items:
             part = option & 3
             value = r(r(sources[0]) * r(turn(sources[2])[part == 2]))
             value = (value if part == 2 else r(value * r(turn(sources[1])[part]))) * math.copysign(1, numbers[0])
+        elif kind == 7:
+            value = r(r(r(sources[0]) * r(sources[1])) * r(numbers[0]))
         else:
             pixel = divmod(n, self.width)[not option & 1]
             value = r(r(r(pixel - r(numbers[0])) * r(sources[0])) * r(numbers[1]))

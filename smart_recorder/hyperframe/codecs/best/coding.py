@@ -9,12 +9,14 @@ import numpy as np
 from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Input, chunk
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned, pack_integers, unpack_integers, unzigzag, zigzag
+from smart_recorder.hyperframe.codecs.best.modelled import decode_modelled, encode_modelled
 from smart_recorder.hyperframe.codecs.best.table import Table
 
 ROW = 255  # as a lag: the table's width
 MAX_RANKED_SPAN = 1 << 17
 
-_CONSTANT, _RANKED, _SIGNED = 1, 2, 4
+_CONSTANT, _RANKED, _SIGNED, _MODELLED = 1, 2, 4, 8
+PACKED = -1  # as a context: the values are packed, not modelled
 
 
 class Coding(NamedTuple):
@@ -23,6 +25,7 @@ class Coding(NamedTuple):
     second_lag: int = 0
     ranked: bool = False
     signed: bool = True
+    context: int = PACKED
 
     def lags(self, table: Table) -> list[int]:
         lags = (table.width if lag == ROW else lag for lag in (self.first_lag, self.second_lag))
@@ -34,7 +37,7 @@ def encode_series(values: Unsigned, coding: Coding, table: Table) -> list[bytes]
     if first == values[-1] and (values == first).all():
         return [bytes([_CONSTANT]), values[:1].tobytes()]
     ranks = _rank(values) if coding.ranked else None
-    flags = _RANKED * (ranks is not None) | _SIGNED * coding.signed
+    flags = _RANKED * (ranks is not None) | _SIGNED * coding.signed | _MODELLED * (coding.context != PACKED)
     parts = [struct.pack("<BBBB", flags, coding.order, coding.first_lag, coding.second_lag)]
     if ranks is not None:
         values, description = ranks
@@ -46,7 +49,9 @@ def encode_series(values: Unsigned, coding: Coding, table: Table) -> list[bytes]
         differences[:lag] = values[:lag]
         np.subtract(values[lag:], values[:-lag], out=differences[lag:])
         values = differences
-    return parts + pack_integers(zigzag(values) if coding.signed else values)
+    if coding.signed:
+        values = zigzag(values)
+    return parts + (pack_integers(values) if coding.context == PACKED else encode_modelled(values, coding.context))
 
 
 def _rank(values: Unsigned) -> tuple[Unsigned, bytes] | None:
@@ -67,10 +72,10 @@ def decode_series(coded: Input, dtype: "np.dtype[Any]", table: Table) -> Unsigne
     if flags == _CONSTANT:
         return np.full(table.count, np.frombuffer(coded.take(dtype.itemsize), dtype)[0])
     coding = Coding(*coded.unpack("<BBB"))
-    if flags & ~(_RANKED | _SIGNED) or coding.order > 3:
+    if flags & ~(_RANKED | _SIGNED | _MODELLED) or coding.order > 3:
         raise DamageError(f"the flags {flags} and order {coding.order} of a series are not valid")
     palette = _read_palette(coded, dtype) if flags & _RANKED else None
-    values = unpack_integers(coded, table.count, dtype)
+    values = (decode_modelled if flags & _MODELLED else unpack_integers)(coded, table.count, dtype)
     if values is None:
         values = np.zeros(table.count, dtype)
     if flags & _SIGNED:

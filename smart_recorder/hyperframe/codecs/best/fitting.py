@@ -11,11 +11,21 @@ from smart_recorder.hyperframe.codecs.best import proposals
 from smart_recorder.hyperframe.codecs.best.coding import ROW, Coding, encode_series
 from smart_recorder.hyperframe.codecs.best.columns import Column, Grid
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned
+from smart_recorder.hyperframe.codecs.best.modelled import CONTEXTS
 from smart_recorder.hyperframe.codecs.best.plan import HELPER, MAX_HELPERS, Step, append, errors
+from smart_recorder.hyperframe.codecs.best.predictors import Sweep
 from smart_recorder.hyperframe.codecs.best.proposals import Draft
 from smart_recorder.hyperframe.codecs.best.table import BY_BEAM, VALID_FIRST, Indexes, Table
 
 _SAMPLE_BLOCKS, _BLOCK = 3, 4096
+_EXACT_GEOMETRIES = (
+    proposals.spherical_geometry,
+    proposals.direction_geometry,
+    proposals.pinhole_geometry,
+    proposals.beam_geometry,
+)
+_SWEEP_HANDICAP = 1.03  # it is slower than the others, so it must clearly win
+_WORTH_MODELLING = 0.02  # bytes an item
 _THOROUGH_COLUMNS = 24  # past these, a column gets only the plainest trials, which bounds the time
 
 
@@ -24,15 +34,51 @@ def fit_plan(items: Bytes, grid: Grid) -> list[Step]:
     draft = Draft(items, grid, Table(len(items), grid.width))
     for step in proposals.roles(draft):
         draft = judge.extend(draft, [step])
-    geometries = [judge.complete(draft, proposals.coordinates(draft))]
-    for propose in (proposals.spherical_geometry, proposals.pinhole_geometry, proposals.beam_geometry):
-        if attempt := propose(draft, judge):
-            geometries.append(attempt)
-            if attempt.cost < geometries[0].cost / 4:  # little is left to gain
-                break
+    drafts = [draft, *(judge.extend(draft, [step]) for step in proposals.unnamed_beams(draft))]
+    geometries = [geometry for start in drafts for geometry in _geometries(start, judge)]
     covered = [column for column in grid.columns if any(column not in other.remaining for other in geometries)]
     draft = min((judge.complete(geometry, covered) for geometry in geometries), key=lambda attempt: attempt.cost)
-    return judge.complete(draft, draft.remaining).steps
+    draft = judge.complete(draft, draft.remaining)
+    # Only a sweep needs the compiled loops to decode fast, so other plans stay clear of them.
+    return _with_contexts(draft) if any(isinstance(step.predictor, Sweep) for step in draft.steps) else draft.steps
+
+
+def _geometries(draft: Draft, judge: "_Judge") -> Iterator[Draft]:
+    """Ways to code the coordinates."""
+    yield (plain := judge.complete(draft, proposals.coordinates(draft)))
+    is_explained = False
+    for propose in _EXACT_GEOMETRIES:
+        if attempt := propose(draft, judge):
+            yield attempt
+            if attempt.cost < plain.cost / 4:  # little is left to gain
+                return
+            is_explained |= attempt.cost < 0.7 * plain.cost
+    if swept := proposals.sweep_geometry(draft, judge, needs_grid=is_explained):
+        yield replace(swept, cost=swept.cost * _SWEEP_HANDICAP)
+
+
+def _with_contexts(draft: Draft) -> list[Step]:
+    """Models the series for which that pays. Their tables need the whole message to be judged by."""
+    table, steps = Table(draft.table.count, draft.table.width), list[Step]()
+    for step in draft.steps:
+        values = step.values(draft.items, table)
+        residual, best = errors(values, step.predictor, table), step.coding
+        size = sum(map(len, encode_series(residual, best, table)))
+        if step.size <= 4 and size > _WORTH_MODELLING * table.count and len(steps) < _THOROUGH_COLUMNS:
+            bases = {best, *(best._replace(first_lag=lag, second_lag=0, signed=bool(lag)) for lag in (0, 1))}
+            codings = [coding._replace(context=context) for coding in bases for context in CONTEXTS]
+            best = _best_coding(residual, table, [best, *codings])[1]
+        steps.append(replace(step, coding=best))
+        append(table, values, step.role)
+    return steps
+
+
+def _best_coding(residual: Unsigned, table: Table, codings: Iterable[Coding]) -> tuple[float, Coding]:
+    """Each pass over the data must pay for itself."""
+    return min(
+        (sum(map(len, encode_series(residual, coding, table))) + _effort(coding) * len(residual), coding)
+        for coding in codings
+    )
 
 
 def _sample_rows(grid: Grid) -> Indexes:
@@ -75,23 +121,22 @@ class _Judge:
         for step in options:
             residual = errors(values[self._rows], step.predictor, sample)
             overhead = len(step.predictor.stored) * self._share
-            size, coding = self._best_coding(residual, sample, self._first_codings(sample, quick))
+            size, coding = _best_coding(residual, sample, self._first_codings(sample, quick))
             trials.append((size + overhead, overhead, coding, residual, step))
         _, overhead, coding, residual, step = min(trials, key=lambda trial: trial[0])
-        size, coding = self._best_coding(residual, sample, [coding] if quick else self._variations(coding, sample))
+        size, coding = _best_coding(residual, sample, [coding] if quick else self._variations(coding, sample))
         table = draft.table.fork()
         append(table, values, step.role)
         return replace(
             draft, table=table, steps=[*draft.steps, replace(step, coding=coding)], cost=draft.cost + size + overhead
         )
 
-    def _best_coding(self, residual: Unsigned, sample: Table, codings: Iterable[Coding]) -> tuple[float, Coding]:
-        """Each pass over the data must pay for itself."""
-        sizes = (
-            (sum(map(len, encode_series(residual, coding, sample))) + _effort(coding) * len(residual), coding)
-            for coding in codings
-        )
-        return min(sizes)
+    def accept(self, draft: Draft, step: Step) -> Draft:
+        """Adds a step whose predictor is never wrong."""
+        table = draft.table.fork()
+        append(table, step.values(draft.items, draft.table), step.role)
+        cost = draft.cost + len(step.predictor.stored) * self._share
+        return replace(draft, table=table, steps=[*draft.steps, step], cost=cost)
 
     def _orders(self, sample: Table) -> list[int]:
         beams = (0, BY_BEAM) if sample.beam is not None and sample.order(BY_BEAM) is not None else (0,)

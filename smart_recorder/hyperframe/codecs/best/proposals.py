@@ -1,13 +1,16 @@
 """Ways in which a sensor may have computed its columns. None need be right: the fitting keeps what pays."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import reduce
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from typing import Protocol
 
 import numpy as np
 
 from smart_recorder.hyperframe.chunks import Bytes
+from smart_recorder.hyperframe.codecs.best import kernels
+from smart_recorder.hyperframe.codecs.best.beam_finding import find_fan, find_period
 from smart_recorder.hyperframe.codecs.best.beams import Singles, beam_offsets, fit_beams
 from smart_recorder.hyperframe.codecs.best.columns import Column, Grid
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned, signed
@@ -16,19 +19,25 @@ from smart_recorder.hyperframe.codecs.best.plan import BEAM_ROLE, HELPER, INVALI
 from smart_recorder.hyperframe.codecs.best.predictors import (
     KEEP_INVALID,
     MAX_BEAMS,
+    SWEPT,
     Beam,
     Lattice,
     Linear,
     Pinhole,
     Predictor,
+    Product,
     Spherical,
+    Sweep,
 )
+from smart_recorder.hyperframe.codecs.best.sweep import MOVES, Rows, find_moves
+from smart_recorder.hyperframe.codecs.best.sweep_fitting import fit_sweep
 from smart_recorder.hyperframe.codecs.best.table import POSITION, Floats, Indexes, Table
 
 _BEAM_NAMES = "ring", "channel", "line", "laser_id", "beam", "layer"
 _DISTANCE_NAMES = "distance", "range"
 _MIN_POINTS = 200
 _MAX_PROBED = 12_000
+_FINE_GRID = 0.0005  # metres; for points that lie on no grid
 
 
 @dataclass(frozen=True)
@@ -78,6 +87,8 @@ class Judge(Protocol):
 
     def extend(self, draft: Draft, options: Sequence[Step]) -> Draft: ...
 
+    def accept(self, draft: Draft, step: Step) -> Draft: ...
+
 
 def coordinates(draft: Draft) -> list[Column]:
     found = [draft.find(name) for name in "xyz"]
@@ -118,6 +129,24 @@ def roles(draft: Draft) -> Iterator[Step]:
 
     if axes or depth:
         yield Step(1, role=INVALID_ROLE, derive=invalid)
+
+
+def unnamed_beams(draft: Draft) -> Iterator[Step]:
+    """Series that may tell a point's beam, for a cloud that has none yet."""
+    axes, rows = coordinates(draft), draft.valid()
+    if not axes or draft.table.beam is not None or len(rows) < _MIN_POINTS:
+        return
+    points = np.array([draft.floats(axis) for axis in axes])
+    if period := find_period(points):
+        turn = np.arange(period, dtype=np.uint8)
+        yield Step(1, role=BEAM_ROLE, derive=lambda _, table: np.tile(turn, table.count // period + 1)[: table.count])
+    if fan := find_fan(points[:, rows]):
+
+        def beams(items: Bytes, table: Table) -> Unsigned:
+            x, y, z = (_singles(items, table, axis) for axis in axes)
+            return fan.beams(x, y, z)
+
+        yield Step(1, role=BEAM_ROLE, derive=beams)
 
 
 def _probe(draft: Draft) -> Indexes:
@@ -175,8 +204,13 @@ def _add_helper(draft: Draft, judge: Judge, step: Step) -> Draft:
 
 def lattices(draft: Draft, column: Column, judge: Judge) -> Iterator[Draft]:
     """For floats that are integers times a step, perhaps with a base for each beam."""
-    floats, (beam, count) = draft.floats(column), draft.beams()
-    rows = draft.valid()
+    if models := _lattice_models(draft, draft.floats(column), column.size, draft.beams()):
+        yield _add_lattice(draft, column, judge, models)
+
+
+def _lattice_models(draft: Draft, floats: Floats, size: int, beams: tuple[Indexes, int] | None = None) -> list[Floats]:
+    """Each is a step, and then the bases. `size` is that of the floats in the message."""
+    (beam, count), rows = beams or (np.zeros(0, np.intp), 1), draft.valid()
     rows = rows[np.isfinite(floats[rows])]
     rows = (
         rows[:: 1 + len(rows) // _MAX_PROBED]
@@ -184,18 +218,18 @@ def lattices(draft: Draft, column: Column, judge: Judge) -> Iterator[Draft]:
         else rows[np.random.default_rng(0).random(len(rows)) * len(rows) < _MAX_PROBED]
     )
     if len(rows) < _MIN_POINTS:
-        return
+        return []
     values = floats[rows]
-    noise = float(np.quantile(np.abs(values), 0.95) * np.finfo(f"f{column.size}").eps / 2)
-    for groups, size in ((np.zeros(len(rows), np.intp), 1), (beam[rows], count))[: 1 + (count > 1)]:
+    noise = float(np.quantile(np.abs(values), 0.95) * np.finfo(f"f{size}").eps / 2)
+    for kinds in sorted({1, count}):
+        groups = beam[rows] if kinds > 1 else np.zeros(len(rows), np.intp)
         if (found := find_step(values, groups, noise)) and np.abs(values).max() < found * 2**30:
-            models = [
+            return [
                 np.append(step, bases)
                 for step in plausible_steps(found)
-                for bases in _bases(values, groups, step, size)
+                for bases in _bases(values, groups, step, kinds)
             ]
-            yield _add_lattice(draft, column, judge, models)
-            return
+    return []
 
 
 def _bases(values: Floats, groups: Indexes, step: float, count: int) -> Iterator[Floats]:
@@ -205,16 +239,20 @@ def _bases(values: Floats, groups: Indexes, step: float, count: int) -> Iterator
     yield bases
 
 
+def _nearest_counts(items: Bytes, table: Table, column: Column, model: Floats) -> Floats:
+    values = read_column(items, table, column.offset, column.size).view(f"<f{column.size}").astype(np.float64)
+    if model[1:].any():
+        values -= table.per_beam(model[1:])
+    values *= 1 / model[0]
+    return np.rint(values, out=values)
+
+
 def _add_lattice(draft: Draft, column: Column, judge: Judge, models: list[Floats]) -> Draft:
     fill = draft.fill(draft.bits(column))
     is_filled = draft.table.invalid is not None and bool((draft.bits(column)[draft.table.invalid] == fill).all())
-    scale, bases = 1 / models[0][0], models[0][1:]
 
     def counts(items: Bytes, table: Table) -> Unsigned:
-        values = read_column(items, table, column.offset, column.size).view(f"<f{column.size}").astype(np.float64)
-        values -= table.per_beam(bases)
-        values *= scale
-        found = np.rint(values, out=values).astype(np.int32).view("<u4")
+        found = _nearest_counts(items, table, column, models[0]).astype(np.int32).view("<u4")
         if is_filled and table.invalid is not None:
             np.copyto(found, 0, where=table.invalid)
         return found
@@ -245,6 +283,78 @@ def beam_geometry(draft: Draft, judge: Judge) -> Draft | None:
     for number, axis in enumerate(axes):
         predictor = Beam(inputs, number + 4 * model.steps, model.numbers, draft.fill(draft.bits(axis)))
         draft = judge.extend(draft, [Step(axis.size, axis.offset, predictor=predictor)])
+    return draft
+
+
+def sweep_geometry(draft: Draft, judge: Judge, *, needs_grid: bool) -> Draft | None:
+    """Points that lie on no grid are put on a fine one, and the floats' residuals hold the rest."""
+    axes = coordinates(draft)
+    if not kernels.compiled or not axes or len(draft.valid()) < _MIN_POINTS:
+        return None
+    grids = [_lattice_models(draft, draft.floats(axis), axis.size) for axis in axes]
+    if not all(grid and math.isclose(grid[0][0], grids[0][0][0], rel_tol=1e-3) for grid in grids):
+        if needs_grid:
+            return None
+        grids = [[np.array([_FINE_GRID, 0.0])]] * len(axes)
+    inputs = tuple(range(len(draft.steps) + 1, len(draft.steps) + 1 + MOVES))
+
+    def on_grid(items: Bytes, table: Table) -> tuple[tuple[int, ...], Rows]:
+        points = np.empty((len(axes), table.count), np.int32)
+        for row, axis, grid in zip(points, axes, grids, strict=True):
+            row[:] = _nearest_counts(items, table, axis, grid[0])
+        if table.invalid is not None and table.invalid.any():
+            points *= ~table.invalid
+        return inputs, points
+
+    def points(items: Bytes, table: Table) -> Rows:
+        """The predictor finds them remembered, and so need not decode the moves."""
+        return table.once(SWEPT, lambda: on_grid(items, table))[1]
+
+    def along_path(items: Bytes, table: Table) -> Rows:
+        path = table.path()
+        return points(items, table)[:, path] if isinstance(path, slice) else points(items, table).take(path, axis=1)
+
+    model = fit_sweep(along_path(draft.items, draft.table.fork()), grids[0][0][0])
+
+    def move(number: int, items: Bytes, table: Table) -> Unsigned:
+        found = table.once("moves", lambda: find_moves(model, along_path(items, table)))[number].view("<u4")
+        return found if len(found) == table.count else np.append(found, np.zeros(table.count - len(found), "<u4"))
+
+    def coordinate(number: int, items: Bytes, table: Table) -> Unsigned:
+        row: Unsigned = points(items, table)[number].view("<u4")
+        return row
+
+    draft = replace(draft, table=draft.table.fork())
+    for number in range(MOVES):
+        draft = judge.extend(draft, [Step(4, derive=partial(move, number))])
+    for number, (axis, grid) in enumerate(zip(axes, grids, strict=True)):
+        predictor = Sweep(inputs, number, np.array(model))
+        draft = judge.accept(draft, Step(4, predictor=predictor, derive=partial(coordinate, number)))
+        lattices = (Lattice((len(draft.steps),), 0, numbers, draft.fill(draft.bits(axis))) for numbers in grid)
+        draft = judge.extend(draft, [Step(axis.size, axis.offset, predictor=lattice) for lattice in lattices])
+    return draft
+
+
+def direction_geometry(draft: Draft, judge: Judge) -> Draft | None:
+    """A solid-state lidar may send each point as a distance and a direction of three integers."""
+    axes, distance = coordinates(draft), draft.find(*_DISTANCE_NAMES)
+    if not axes or not distance or not distance.is_float:
+        return None
+    grids = [_lattice_models(draft, draft.floats(axis) / draft.floats(distance), 4) for axis in axes]
+    if not all(grids):
+        return None
+
+    def counts(axis: Column, step: float, items: Bytes, table: Table) -> Unsigned:
+        ratio = _singles(items, table, axis) / _singles(items, table, distance) * np.float32(1 / step)
+        found: Unsigned = np.where(np.abs(ratio) < 2**30, np.rint(ratio), 0).astype(np.int32).view("<u4")
+        return found
+
+    draft = judge.complete(draft, [distance])
+    for axis, grid in zip(axes, grids, strict=True):
+        draft = _add_helper(draft, judge, Step(4, derive=partial(counts, axis, grid[0][0])))
+        inputs, fill = (draft.series_of(distance), len(draft.steps)), draft.fill(draft.bits(axis))
+        options = (Product(inputs, single, numbers[:1], fill) for numbers in grid for single in (0, 4))
+        draft = judge.extend(draft, [Step(axis.size, axis.offset, predictor=predictor) for predictor in options])
     return draft
 
 

@@ -51,6 +51,12 @@ class Table:
         key = order, self.beam is None, self.invalid is None
         return self.once(key, lambda: self._sort(order)) if order else None
 
+    def path(self) -> Indexes | slice:
+        """The valid points, beam after beam if the beams are known."""
+        order = self.order(VALID_FIRST | BY_BEAM * (self.beam is not None))
+        valid = slice(self.count - (0 if self.invalid is None else np.count_nonzero(self.invalid)))
+        return valid if order is None else order[valid]
+
     def fork(self) -> "Table":
         """A table to which other series can be added. It forgets what was computed from numbered series."""
         other = copy.copy(self)

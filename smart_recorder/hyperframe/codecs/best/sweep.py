@@ -1,0 +1,101 @@
+"""Follows a lidar's beam through points on a grid, guessing each from those before it.
+
+A point becomes five small *moves*: the steps that the beam turned, the units by which the range changed, and the
+error of each coordinate. native/sweep.hpp is the compiled twin, and docs/format.md defines the arithmetic.
+"""
+
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smart_recorder.hyperframe.codecs.best import kernels
+
+Rows = NDArray[np.int32]
+AXES, MOVES = 3, 5
+_BATCH = 4096  # points that are Python objects at one time
+
+
+class SweepModel(NamedTuple):
+    """Lengths are in steps of the grid. A lag is the share of a small error that is put down to rounding."""
+
+    turn: float  # a step of azimuth, in radians; 0 if there are none
+    unit: float  # a step of range; 0 if there are none
+    reach_lag: float
+    side_lag: float
+    height_lag: float
+    drift: float  # how fast a steady change of direction is learnt
+    tolerance: float  # the largest error that is small
+    lever: float  # how far from the origin a beam may start
+
+
+def find_moves(model: SweepModel, points: Rows) -> Rows:
+    moves = np.empty((MOVES, points.shape[1]), np.int32)
+    kernels.compiled.find_moves(np.array(model, np.float64), np.ascontiguousarray(points), moves)
+    return moves
+
+
+def find_points(model: SweepModel, moves: Rows) -> Rows:
+    points = np.empty((AXES, moves.shape[1]), np.int32)
+    if kernels.compiled:
+        kernels.compiled.find_points(np.array(model, np.float64), np.ascontiguousarray(moves), points)
+    else:
+        _follow(model, moves, points)
+    return points
+
+
+def _settle(guess: float, error: int) -> float:
+    whole = round(guess) if -(2.0**30) < guess < 2.0**30 else 0
+    return float(((whole - error if guess < whole else whole + error) + 2**31) % 2**32 - 2**31)
+
+
+def _follow(model: SweepModel, moves: Rows, points: Rows) -> None:
+    turn, unit, reach_lag, side_lag, height_lag, drift, tolerance, lever = map(float, model)
+    c = stretch = 1.0
+    s = reach = nearness = slope = aside = above = weight = veer = climb = 0.0
+    for start in range(0, moves.shape[1], _BATCH):
+        batch, found = moves[:, start : start + _BATCH], []
+        for cosine, sine, step, major, minor, height in zip(
+            *_rotations(batch[0], turn), *batch[1:].tolist(), strict=True
+        ):
+            c, s = c * cosine - s * sine, c * sine + s * cosine
+            reach += step * (unit / stretch)
+            sideways = aside * (1 - reach * nearness) + veer * reach
+            if abs(s) > abs(c):
+                y, inverse = _settle(reach * s + sideways * c, major), 1 / s
+                r = y * inverse
+                x = _settle((y * c - (aside * (1 - r * nearness) + veer * r)) * inverse, minor)
+            else:
+                x, inverse = _settle(reach * c - sideways * s, major), 1 / c if c else 0.0
+                r = x * inverse
+                y = _settle((x * s + (aside * (1 - r * nearness) + veer * r)) * inverse, minor)
+            r = sqrt(x * x + y * y + 1e-9)
+            near, g = 1 / r, 1 - r * nearness
+            guess = (slope + climb) * r + above * g
+            z = _settle(guess, height)
+            found.append((x, y, z))
+
+            rise, shift, miss = z - guess, (y * c - x * s) - (aside * g + veer * r), r - reach
+            error, damped = abs(rise) + abs(shift), g / (1 + g * g)
+            weight = weight * 0.96 + g * damped
+            rate = damped / (weight + 0.001) if error < 2 * tolerance + lever * abs(g) else 0.0
+            above, aside = above + rate * rise, aside + rate * shift
+            if drift:
+                is_steady = error * near < 0.02
+                climb, veer = (climb + drift * rise * near, veer + drift * shift * near) if is_steady else (0.0, 0.0)
+            back = shift * (side_lag * near) if abs(shift) < tolerance else 0.0
+            c, s = (x + back * y) * near, (y - back * x) * near
+            slope = (z - rise * height_lag if abs(rise) < tolerance else z) * near
+            reach = r - miss * reach_lag if abs(miss) < tolerance else r
+            tilt = (z - above) * near
+            stretch, nearness = sqrt(1 + tilt * tilt), near
+        points[:, start : start + _BATCH] = np.array(found).T
+
+
+def _rotations(turns: Rows, turn: float) -> tuple[list[float], list[float]]:
+    """Cosines and sines, from a fraction that is close to the tangent of half the angle."""
+    w = turns.astype(np.float64) * turn * 0.5
+    p, q = w * (15 - w * w), 15 - 6 * (w * w)
+    scale = 1 / (q * q + p * p)
+    return ((q * q - p * p) * scale).tolist(), (2 * p * q * scale).tolist()
