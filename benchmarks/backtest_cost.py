@@ -70,23 +70,27 @@ def backtest(path: Path, config: Path) -> tuple[float, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=3600)
+    parser.add_argument("--alone", action="store_true", help="write no topic but the odometry")
     parser.add_argument("--repeats", type=int, default=3, help="the least time of so many runs counts")
     parser.add_argument("--vehicle", type=Path, default=DATA / "vehicle/indy_putnam_road_course.csv")
     arguments = parser.parse_args()
     log = np.loadtxt(arguments.vehicle, delimiter=",", skiprows=1)
     log = np.resize(log, (round(arguments.seconds * 25), log.shape[1]))  # it repeats to fill the time
     log[:, 0] = np.arange(len(log)) / 25
+    log = np.asfortranarray(log)  # or np.interp copies a column for each message
     print("| Topics | Messages | Triggers | Firings | Baseline | `backtest` | Ratio |" + "\n|" + "---|" * 7)
     with tempfile.TemporaryDirectory() as folder:
         path, config = Path(folder, "drive.mcap"), Path(folder, "config.yaml")
-        for topics, streams in (("all three", (odometry, imu, commands)), ("odometry alone", (odometry,))):
-            count = write(path, [stream(log, 0, arguments.seconds) for stream in streams])
-            for triggers, text in CONFIGS.items():
-                config.write_text(text)
-                runs = [(baseline(path), *backtest(path, config)) for _ in range(arguments.repeats)]
-                theirs, ours, firings = map(min, zip(*runs, strict=True))
-                times = f"{theirs:.2f} s | {ours:.2f} s | {ours / theirs:.2f}"
-                print(f"| {topics} | {count:,} | {triggers} | {firings} | {times} |", flush=True)
+        topics, streams = (
+            ("odometry alone", [odometry]) if arguments.alone else ("all three", [odometry, imu, commands])
+        )
+        count = write(path, [stream(log, 0, arguments.seconds) for stream in streams])
+        for triggers, text in CONFIGS.items():
+            config.write_text(text)
+            runs = [(baseline(path), *backtest(path, config)) for _ in range(arguments.repeats)]
+            theirs, ours, firings = map(min, zip(*runs, strict=True))
+            times = f"{theirs:.2f} s | {ours:.2f} s | {ours / theirs:.2f}"
+            print(f"| {topics} | {count:,} | {triggers} | {firings} | {times} |", flush=True)
 
 
 if __name__ == "__main__":
