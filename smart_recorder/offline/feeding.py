@@ -9,15 +9,17 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.clips.pauses import pauses_in
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Event, Message
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import absolute_topic
-from smart_recorder.core.units import nanoseconds
+from smart_recorder.core.units import FOREVER, nanoseconds
 from smart_recorder.messages.definitions import why_undecodable
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.sources.identity import source_identity
+from smart_recorder.sources.losses import known_losses
 from smart_recorder.triggers.base import Trigger
 from smart_recorder.triggers.engine import OFFLINE_PATIENCE, TriggerEngine
 from smart_recorder.triggers.multi_topic import inputs_of
@@ -46,9 +48,15 @@ def run_triggers(
     engine = TriggerEngine(
         config.triggers, max_backward_time=config.max_backward_time, origin=origin, patience=OFFLINE_PATIENCE
     )
+    has_silence = any(isinstance(trigger, Silence) for trigger in engine.triggers)
+    pauses = pauses_in(known_losses(source, {}), -FOREVER, FOREVER) if has_silence else []
 
     def accepts(trigger: Trigger, time: int) -> bool:
-        """Outside its held spans, a topic is not silent but discarded."""
+        """Outside its held spans, and in a pause, a topic is not silent but discarded."""
+        if isinstance(trigger, Silence):
+            since = time - nanoseconds(trigger.timeout)
+            if any(p.begin <= time and since < p.end and p.applies_to(trigger.topic) for p in pauses):
+                return False
         spans = held.get(trigger.topic or "")
         return trigger.needs_content or spans is None or spans.touches(time, time)
 

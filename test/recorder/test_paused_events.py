@@ -137,6 +137,22 @@ def test_a_trigger_node_follows_the_privacy_condition_and_its_reload(tmp_path):
     assert not privacy.is_paused(early)
 
 
+def test_a_recorded_pause_is_no_silence(tmp_path):
+    bench = Bench(tmp_path)
+    bench.publish(NOTES, samples.cdr(NOTES.type))
+    bench.advance(2)
+    bench.session.gate.pause(["/small"], bench.reading)
+    bench.advance(2)
+    bench.session.gate.resume(bench.reading)
+    bench.event(9, 1)
+    bench.advance(1.5)
+    (clip,) = bench.stop()
+    config = write_config(tmp_path, "triggers: [{type: silence, topic: /*}]")
+    for source in (bench.root / "spool", clip, clip.parents[1]):
+        events = post_process(source, config=config, dry_run=True).events
+        assert [e.description for e in events if e.trigger == "silence"] == ["no message on /notes for 1 s"]
+
+
 def test_post_process_and_backtest_agree_under_privacy_and_budgets(tmp_path):
     gps = samples.channel("/gps", "sensor_msgs/NavSatFix")
     messages = []
