@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from smart_recorder.core.model import Channel
+from smart_recorder.messages.lossy import Lossy, lossy_topics
 
 _SEPARATOR = re.compile(r"^=+\s*\nMSG:.*$", re.MULTILINE)
 _FIELD = re.compile(r"^[ \t]*(?:\w+/)*(\w\S*)[ \t]+(\w+)\b(?![ \t]*=)", re.MULTILINE)
@@ -21,6 +22,13 @@ def description_difference(a: Iterable[Channel], b: Iterable[Channel]) -> str:
         if in_a != in_b:
             return f"{topic}: the {aspect} is {', '.join(sorted(in_a))} in A and {', '.join(sorted(in_b))} in B"
     return ""
+
+
+def lossy_differences(a: Iterable[Channel], b: Iterable[Channel]) -> list[tuple[str, Lossy, str]]:
+    """Each topic of lossy video that only one side has, with how it was made, and A or B."""
+    left, right = lossy_topics(a), lossy_topics(b)
+    both = left | right
+    return [(topic, both[topic], "A" if topic in left else "B") for topic in sorted(left.keys() ^ right.keys())]
 
 
 def _describe(channels: Iterable[Channel]) -> dict[tuple[str, str], set[str]]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from smart_recorder.bags.storage import Storage
 from smart_recorder.checks import alignment
 from smart_recorder.checks.alignment import Series
-from smart_recorder.checks.channels import description_difference
+from smart_recorder.checks.channels import description_difference, lossy_differences
 from smart_recorder.checks.verdict import Verdict
 from smart_recorder.clips.layout import CONTINUOUS
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC
@@ -153,15 +153,17 @@ class _Comparison:
         self._pairs: Counter[str] = Counter()
         self._differences: list[tuple[int, str]] = []
         self._doubts: dict[str, str] = {}
+        self._lossy = lossy_differences(a.counts, b.counts)
 
     def run(self) -> Verdict:
-        topics = sorted(self._a.totals.keys() | self._b.totals.keys())
+        incomparable = {name for topic, lossy, _ in self._lossy for name in (topic, lossy.source)}
+        topics = sorted((self._a.totals.keys() | self._b.totals.keys()) - incomparable)
         ignored = list(filter(self._is_ignored, topics))
         for (in_a, a), (in_b, b) in itertools.product(enumerate(self._a.recordings), enumerate(self._b.recordings)):
             b = b.shifted(_clock_shift(a, b))
             if max(a.start, b.start) > min(a.end, b.end):
                 continue
-            for topic in sorted((a.series.keys() | b.series.keys()).difference(ignored)):
+            for topic in sorted((a.series.keys() | b.series.keys()).difference(ignored, incomparable)):
                 if not (a.speaks_for(topic) and b.speaks_for(topic)):
                     continue
                 is_large = topic in self._a.large or topic in self._b.large
@@ -179,12 +181,13 @@ class _Comparison:
             verdict.doubts.append("the recordings have too few messages in common")
         else:
             verdict.doubts += [f"{topic}: {doubt}" for topic, doubt in sorted(self._doubts.items())]
+        verdict.doubts += [f"in {side}, {lossy.describe()}" for _, lossy, side in self._lossy]
         verdict.left_out = [f"{topic}, which the recorders themselves publish on" for topic in ignored]
         for side in self._sides:
             verdict.left_out += [
                 f"{topic}: {counted(count, 'message')} of {side.name}, from when the other was not surely recording it"
                 for topic, count in sorted(side.unpaired().items())
-                if topic not in ignored
+                if topic not in ignored and topic not in incomparable
             ]
         verdict.left_out += [
             f"the order on {topic}, which has several publishers"

@@ -1,5 +1,6 @@
 import argparse
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from smart_recorder.cli import display
 from smart_recorder.core import files, formatting
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.clocks import Clock
+from smart_recorder.messages.lossy import Lossy, lossy_topics
 from smart_recorder.sources import open_source, sensor_clocks
 
 
@@ -40,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         "attachments": [{"name": a.name, "media_type": a.media_type, "bytes": a.size} for a in side_data.attachments],
         "custom_data": side_data.custom_data,
         "ros_distro": side_data.ros_distro,
+        "lossy": {topic: asdict(lossy) for topic, lossy in lossy_topics(source.counts).items()},
         "undecodable": undecodable_topics(source),
         "damage": source.damage,
     }
@@ -73,6 +76,8 @@ def _print(facts: dict[str, Any]) -> None:
         rate, ratio = ("" if topic[key] is None else f"{topic[key]:.2f}" for key in ("rate", "ratio"))
         rows.append((name, topic["type"], topic["count"], rate, formatting.size(topic["bytes"]), ratio))
     display.print_table(rows, "<<>>>>")
+    for lossy in facts["lossy"].values():
+        print(display.printable(Lossy(**lossy).describe()))
     rows = [
         *(
             ("metadata", record["name"], formatting.counted(len(record["values"]), "key"))

@@ -12,6 +12,7 @@ from smart_recorder.cli import display
 from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.units import SECOND
+from smart_recorder.messages.lossy import lossy_topics
 from smart_recorder.sources import open_source, unread_segments
 from smart_recorder.sources.coverage import held_spans
 
@@ -43,6 +44,9 @@ def _compare(a: Storage, b: Storage, *, payloads: bool) -> int:
         verdict.doubts.append("not all could be read")
     if verdict.difference:
         print(f"Different: {display.printable(verdict.difference)}")
+        for side, source in (("A", a), ("B", b)):
+            for lossy in lossy_topics(source.counts).values():
+                print(f"Note: in {side}, {display.printable(lossy.describe())}")
         return 1
     for doubt in verdict.doubts:
         print(f"Cannot tell: {display.printable(doubt)}")
@@ -83,7 +87,8 @@ def _check(source: Storage, *, strict: bool) -> int:
         findings = "".join(f"\n  {doubt}" for doubt in doubts if doubt) or ", ok"
         print(f"{display.printable(name)}: {formatting.counted(len(times.times), 'message')}{findings}")
     display.complain("warning", list(undecodable.values()))
-    for label, lines in (("Note", absences.expected), ("Missing", absences.missing), ("Damaged", source.damage)):
+    notes = [*absences.expected, *(lossy.describe() for lossy in lossy_topics(source.counts).values())]
+    for label, lines in (("Note", notes), ("Missing", absences.missing), ("Damaged", source.damage)):
         for line in lines:
             print(f"{label}: {display.printable(line)}")
     is_whole = not (source.damage or absences.missing)

@@ -11,6 +11,7 @@ from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Event
 from smart_recorder.core.typed_json import from_json
+from smart_recorder.messages.lossy import Lossy
 
 
 @dataclass
@@ -61,6 +62,8 @@ class Manifest:
     left_out: list[str] = field(default_factory=list)
     kept_spans: dict[str, list[KeptSpan]] = field(default_factory=dict)
     video_lead_ins: dict[str, list[VideoLeadIn]] = field(default_factory=dict)
+    lossy: dict[str, Lossy] = field(default_factory=dict)
+    kept_exact: dict[str, str] = field(default_factory=dict)  # why images that were to be video are not
     files: list[str]
 
     def header_copies(self) -> Counter[tuple[str, int]]:
@@ -70,6 +73,10 @@ class Manifest:
             for lead_in in lead_ins:
                 copies[topic, lead_in.begin] += lead_in.header_copies
         return +copies
+
+
+def exact_warning(topic: str, cause: str) -> str:
+    return f"output.video: images on {topic} stay exact: {cause}"
 
 
 def read_manifest(folder: Path) -> Manifest | None:

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from operator import attrgetter
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.units import SECOND
+from smart_recorder.messages.lossy import lossy_topics
 from smart_recorder.spool.folders import unused_name, utc_name
 
 
@@ -61,6 +62,11 @@ class ClipWriter:
         self._folder, self._plan, self._recording = folder, plan, recording
         self._events = [replace(event, clip=folder.name) for event in plan.events]
         self._side_data = with_events(recording.side_data, self._events, output)
+        self.video = None
+        if output.video:
+            from smart_recorder.clips.video import VideoConverter  # which brings Pillow
+
+            self.video = VideoConverter(output, recording.channels)
         self._sink = open_sink(folder, folder.name, output)
         self._selection, self._has_side_data = selection, False
         self._topics: dict[str, TopicReport] = {}
@@ -75,12 +81,23 @@ class ClipWriter:
         self._copy(lead_in, self._plan.begin, self._covered.begin if self._covered else self._plan.events[0].begin)
 
     def resume(self, lead_in: Sequence[Message], time: int, offset: int) -> None:
+        if self.video:
+            self.video.flush()  # so that each span starts with a key frame
         if self._covered and time <= self._recording.end:
             self._copy(lead_in, time, time - offset if time > self._recording.begin else self._covered.begin)
 
     def write(self, message: Message) -> None:
         if not self._has_side_data:
             self._write_side_data()
+        self._convert(message, self._store)
+
+    def _convert(self, message: Message, store: Callable[[Message], None]) -> None:
+        if self.video:
+            self.video.add(message, store)
+        else:
+            store(message)
+
+    def _store(self, message: Message) -> None:
         self._sink.write(message)
         report = self._report(message.channel)
         report.kept += 1
@@ -91,20 +108,25 @@ class ClipWriter:
 
     def finish(self) -> None:
         plan = self._plan
+        if self.video:
+            self.video.flush()
+        videos = {topic: channel.topic for topic, channel in self.video.converted.items()} if self.video else {}
         # Live, a topic passes for small until its first message.
         for channel in sorted(self._recording.channels, key=attrgetter("large"), reverse=True):
             self._channels.setdefault(channel.topic, channel)
         limits = {topic: self._selection.limits(plan, channel) for topic, channel in self._channels.items()}
+        limits |= {video: limits[topic] for topic, video in videos.items()}
+        limits = {topic: spans for topic, spans in limits.items() if topic in self._topics or topic not in videos}
         limited = {topic: spans for topic, spans in sorted(limits.items()) if spans is not None}
         left_out = [topic for topic, spans in limited.items() if not spans]
         for topic, channel in self._channels.items():
-            if topic not in self._topics and topic not in left_out:  # it was silent, which is not the same as absent
+            if not (topic in self._topics or topic in left_out or topic in videos):  # silent is not the same as absent
                 self._sink.add_channel(channel)
                 self._report(channel)
         self._sink.close()
         losses = [loss for loss in self._recording.losses() if loss.touches(plan.begin, plan.end)]
         kept = cache(self._kept)
-        self._count(losses, kept)
+        self._count(losses, kept, videos)
         notes = list(dict.fromkeys([*self._shortfall(), *(note for loss in losses for note in loss.notes_for(kept))]))
         video = self._selection.video_starts(plan)
         notes += dict.fromkeys(note for starts in video.values() for start in starts for note in start.notes)
@@ -125,6 +147,8 @@ class ClipWriter:
             left_out=left_out,
             kept_spans={topic: self._listed(topic, spans, offset) for topic, spans in limited.items() if spans},
             video_lead_ins={t: found for t, starts in sorted(video.items()) if (found := _lead_ins(starts))},
+            lossy=lossy_topics(channel for topic, channel in self._channels.items() if topic in self._topics),
+            kept_exact=self.video.kept_exact if self.video else {},
             files=sorted(path.name for path in self._folder.iterdir()),
         )
         write_manifest(self._folder, manifest)
@@ -141,9 +165,12 @@ class ClipWriter:
     def _copy(self, lead_in: Sequence[Message], begin: int, time: int) -> None:
         self._copy_times[begin] = time
         for message in retimed(lead_in, time):
-            self._sink.write(message)
-            self._report(message.channel).latched_copies += 1
-            self._copies[message.channel.topic, begin] += 1
+            self._convert(message, partial(self._store_copy, begin))
+
+    def _store_copy(self, begin: int, message: Message) -> None:
+        self._sink.write(message)
+        self._report(message.channel).latched_copies += 1
+        self._copies[message.channel.topic, begin] += 1
 
     def _listed(self, topic: str, spans: Spans, offset: int) -> list[KeptSpan]:
         """A span with latched copies begins at their time, by which a reader tells them from originals."""
@@ -170,11 +197,11 @@ class ClipWriter:
             self._channels.setdefault(channel.topic, channel)
         return self._topics[channel.topic]
 
-    def _count(self, losses: Iterable[Loss], kept: Callable[[str], Spans]) -> None:
+    def _count(self, losses: Iterable[Loss], kept: Callable[[str], Spans], videos: Mapping[str, str]) -> None:
         for loss in losses:
             for topic, counts in loss.topics.items():
                 if kept(topic).touches(loss.begin, loss.end):
-                    report = self._topics.setdefault(topic, TopicReport())
+                    report = self._topics.setdefault(videos.get(topic, topic), TopicReport())
                     report.dropped += counts.dropped
                     report.lost += counts.lost
         for report in self._topics.values():

@@ -121,6 +121,8 @@ def config_values(config: Config) -> dict[str, Any]:
         del values["privacy"]
     if not config.namespace:
         del values["namespace"]
+    if not config.output.video:
+        del values["output"]["video"]
     if not config.topics.include:
         del values["topics"]["include"]
     if not config.topics.sample:

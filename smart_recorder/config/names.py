@@ -27,7 +27,7 @@ def resolve_names(config: Config, namespace: str | None = None, remaps: Mapping[
     def topic(name: str) -> Topic:
         return resolve_topic(name, prefix, rules)
 
-    topics, privacy = config.topics, config.privacy
+    topics, privacy, video = config.topics, config.privacy, config.output.video
     link_prefix = config.link.prefix and resolve_topic(config.link.prefix, "", {})  # it names another robot
     return replace(
         config,
@@ -48,5 +48,6 @@ def resolve_names(config: Config, namespace: str | None = None, remaps: Mapping[
             for entry in config.udp
         ),
         privacy=privacy and replace(privacy, topic=topic(privacy.topic), topics=patterns(privacy.topics)),
+        output=replace(config.output, video=video and replace(video, topics=patterns(video.topics))),
         link=replace(config.link, topics=patterns(config.link.topics), prefix=link_prefix),
     )

@@ -104,6 +104,17 @@ class Spool:
 
 
 @dataclass(frozen=True)
+class Video:
+    topics: Patterns
+    quality: Annotated[int, Range(1, 51)] = 23  # 0 would need a profile that browsers do not play
+    encoder: str = "libx264"
+
+    def __post_init__(self) -> None:
+        if not self.topics:
+            raise InputError("video has no 'topics'; list some, or leave video out to keep every image exact")
+
+
+@dataclass(frozen=True)
 class Output:
     format: Literal["rosbag2", "mcap", "hyperframe"] = "rosbag2"
     storage: str = "mcap"
@@ -111,6 +122,7 @@ class Output:
     segment_time: Period = 180.0
     max_size: Quota | None = None
     min_free: SizeWithUnit | None = DEFAULT_MIN_FREE
+    video: Video | None = None
     cyber: bool = field(default=False, metadata=NOT_A_KEY)  # whether Cyber records take the place of bags
 
     def __post_init__(self) -> None:

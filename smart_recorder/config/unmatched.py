@@ -1,4 +1,4 @@
-"""Finds the patterns of `keep` and `topics.sample` that have no effect. A misspelled one loses data."""
+"""Finds the patterns of `keep`, `topics.sample` and `output.video` that have no effect, such as misspelled ones."""
 
 from collections.abc import Mapping
 
@@ -16,6 +16,8 @@ def unmatched_patterns(config: Config, is_large: Mapping[str, bool]) -> list[str
         for pattern in trigger.large_topics_kept or ()
     ]
     uses += [("topics.sample", pattern, config.keeps_small_topics) for pattern, _ in config.topics.sample.periods]
+    if config.output.video:
+        uses += [("output.video.topics", pattern, False) for pattern in config.output.video.topics]
     warnings = []
     for key, pattern, needs_large in uses:
         found = [large for topic, large in is_large.items() if matches(topic, (pattern,))]

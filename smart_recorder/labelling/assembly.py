@@ -15,13 +15,15 @@ from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.topics import absolute_topic
 from smart_recorder.labelling.ground import ground_segmenter
 from smart_recorder.labelling.records import CameraImage, Frame, RadarPoint
-from smart_recorder.labelling.sensors import Series, gps_pose, info_topic, intrinsics, radar_positions
+from smart_recorder.labelling.sensors import Series, VideoSeries, gps_pose, intrinsics, radar_positions
 from smart_recorder.messages.clouds import CLOUD_TYPE, finite_points
 from smart_recorder.messages.images import IMAGE_TYPES
 from smart_recorder.sources import open_source
+from smart_recorder.sources.cameras import info_topic
 from smart_recorder.sources.poses import Poses, stamp_of
 from smart_recorder.sources.search_path import Definitions, using_definitions
 from smart_recorder.sources.sensors import sensor_content, sensor_messages, topics_of, unsupported_topics
+from smart_recorder.sources.video import video_tracks
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +68,12 @@ class Assembler:
         self._fixes = [Series(source, t, _FIX_TYPES, self.warn) for t in topics_of(source, *_FIX_TYPES)[:1]]
         self._radars = series(*_RADAR_TYPES) + [Series(source, t, (CLOUD_TYPE,), self.warn) for t in radar_clouds]
         infos = {info.topic: info for info in series("sensor_msgs/msg/CameraInfo")}
-        self._cameras = [(c, infos.get(info_topic(c.topic, list(infos)) or "")) for c in series(*IMAGE_TYPES)]
+        tracks = video_tracks(source)
+        cameras = [
+            VideoSeries(tracks[topic], self.warn) if topic in tracks else Series(source, topic, IMAGE_TYPES, self.warn)
+            for topic in sorted({*topics_of(source, *IMAGE_TYPES), *tracks})
+        ]
+        self._cameras = [(camera, infos.get(info_topic(camera.topic, infos) or "")) for camera in cameras]
         self._segmenter: Any = None
 
     def warn(self, text: str) -> None:
@@ -132,6 +139,8 @@ class Assembler:
         for camera, infos in self._cameras:
             if found := camera.nearest(stamp):
                 time, image = found
+                if image is None:
+                    continue
                 info = infos.nearest(time, math.inf) if infos else None
                 if not (lens := intrinsics(info[1]) if info else {}):
                     self.warn(f"{camera.topic} has no calibrated CameraInfo, so its intrinsics are null")

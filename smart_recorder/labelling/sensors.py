@@ -1,18 +1,19 @@
 """What the other sensors saw at the time of a sweep."""
 
 import math
-import posixpath
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from smart_recorder.bags.storage import Storage
+from smart_recorder.core.errors import InputError
 from smart_recorder.core.units import SECOND
 from smart_recorder.labelling.records import GpsPose
 from smart_recorder.messages.clouds import finite_points
 from smart_recorder.sources.poses import between, stamp_of
 from smart_recorder.sources.sensors import readable, sensor_messages
+from smart_recorder.sources.video import VideoTrack
 
 _MAX_STAMP_DIFFERENCE = SECOND // 2
 
@@ -41,6 +42,25 @@ class Series:
         return int(self.stamps[number]), self.at(number)
 
 
+class VideoSeries(Series):
+    """Its messages are the decoded images."""
+
+    def __init__(self, track: VideoTrack, warn: Callable[[str], None]) -> None:
+        self.topic, self._track, self._warn = track.topic, track, warn
+        rows = sorted((stamp, number) for number, stamp in track.stamps.items())
+        self.stamps, self._numbers = np.array(rows, np.int64).reshape(-1, 2).T
+        if not rows:
+            warn(f"{self.topic} is left out: its messages hold no video that can be read")
+
+    def at(self, number: int) -> Any:
+        """None for a picture that cannot be had."""
+        try:
+            return self._track.image(int(self._numbers[number]))
+        except (InputError, ValueError) as error:
+            self._warn(f"some or all images of {self.topic} are left out: {error}")
+            return None
+
+
 def gps_pose(fixes: Series, stamp: int) -> GpsPose | None:
     if not (found := between(fixes.stamps, stamp)):
         return None
@@ -64,13 +84,6 @@ def radar_positions(radar: Any) -> Iterator[tuple[float, float, float]]:
         yield from ((track.position.x, track.position.y, track.position.z) for track in radar.tracks)
     else:
         yield from finite_points(radar)[["x", "y", "z"]].tolist()
-
-
-def info_topic(image_topic: str, candidates: list[str]) -> str | None:
-    """The CameraInfo topic in the image's namespace. For `image_raw/compressed`, it may be one level higher."""
-    folder = posixpath.dirname(image_topic)
-    places = folder, *([posixpath.dirname(folder)] if "compressed" in posixpath.basename(image_topic).lower() else [])
-    return next((topic for place in places for topic in candidates if posixpath.dirname(topic) == place), None)
 
 
 def intrinsics(info: Any) -> dict[str, Any]:

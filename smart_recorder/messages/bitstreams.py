@@ -56,7 +56,7 @@ def _unescaped(unit: bytes) -> bytes:
     return unit.replace(b"\0\0\3", b"\0\0")
 
 
-def _nal_units(data: bytes) -> Iterator[bytes]:
+def nal_units(data: bytes) -> Iterator[bytes]:
     """After start codes, as in Annex B, or after their lengths, as in MP4."""
     bounds: list[tuple[int, int]] = []
     end = 0
@@ -107,7 +107,7 @@ def _header_id(kind: int, bits: _Bits) -> int:
 
 
 def _h264(data: bytes, found: Contents) -> None:
-    for unit in _nal_units(data):
+    for unit in nal_units(data):
         kind, bits = unit[0] & 31, _Bits(_unescaped(unit[1:64]))
         if kind in (7, 8):
             found.headers[kind, _header_id(kind, bits)] = unit
@@ -127,7 +127,7 @@ def _h264(data: bytes, found: Contents) -> None:
 
 
 def _h265(data: bytes, found: Contents) -> None:
-    for unit in _nal_units(data):
+    for unit in nal_units(data):
         kind, bits = unit[0] >> 1 & 63, _Bits(_unescaped(unit[2:192]))
         if unit[0] & 1 or unit[1] >> 3:  # not the base layer
             continue
@@ -205,7 +205,7 @@ def contents_of(codec: str, data: bytes) -> Contents:
     found = Contents()
     with suppress(IndexError):
         PARSERS[codec](data, found)
-    is_nal_stream = codec in ("h264", "h265") and next(_nal_units(data), None)
+    is_nal_stream = codec in ("h264", "h265") and next(nal_units(data), None)
     if data and found == Contents() and not is_nal_stream and codec != "av1":
         found.picture = Picture.DELTA
     return found

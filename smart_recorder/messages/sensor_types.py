@@ -19,8 +19,8 @@ _APOLLO_LAYOUT = np.dtype(list(zip(_APOLLO_POINT, ("<f4", "<f4", "<f4", "<u4", "
 # Foxglove numbers each unsigned type before the signed one, and PointField after it.
 _FOXGLOVE_DATATYPES = {1: 2, 2: 1, 3: 4, 4: 3, 5: 6, 6: 5, 7: 7, 8: 8}
 _FOXGLOVE_NAMES = "UNKNOWN", "UINT8", "INT8", "UINT16", "INT16", "UINT32", "INT32", "FLOAT32", "FLOAT64"
-# Pictures and clouds that are recognised only so that they can be named.
-_UNSUPPORTED = "CompressedVideo", "FFMPEGPacket", "CompressedPointCloud", "CompressedPointCloud2", "PointCloud"
+# Clouds that are recognised only so that they can be named.
+_UNSUPPORTED = "CompressedPointCloud", "CompressedPointCloud2", "PointCloud"
 
 
 def _get(content: Any, *paths: str) -> Any:
@@ -147,7 +147,7 @@ def ros_type(channel: Channel) -> str:
 
 
 def is_unsupported(channel: Channel) -> bool:
-    """Whether it holds pictures or clouds of a type that we cannot show."""
+    """Whether it holds clouds of a type that we cannot show."""
     name = channel.canonical_type
     return name not in _COUNTERPARTS and name.replace(".", "/").rpartition("/")[2] in _UNSUPPORTED
 

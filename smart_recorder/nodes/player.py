@@ -32,7 +32,7 @@ _MAX_LAG = 0.5  # further behind than this, time waits and messages do not rush
 class _Player:
     def __init__(self, node: Node, playlist: Playlist, *, rate: float, paused: bool) -> None:
         self._playlist, self._rate, self._paused = playlist, rate, paused
-        self.publishers = Publishers(node)
+        self.publishers = Publishers(node, decoded=playlist.video.channels)
         for channel in playlist.channels:
             self.publishers.publisher(channel)
         self.clock = node.create_publisher(Clock, CLOCK_TOPIC, 10)

@@ -1,6 +1,7 @@
 """Publishes recorded bytes as their original topics."""
 
 import logging
+from collections.abc import Container
 from typing import Any
 
 from rclpy.node import Node
@@ -53,8 +54,9 @@ class _Checked:
 
 
 class Publishers:
-    def __init__(self, node: Node, prefix: str = "") -> None:
-        self._node, self._prefix = node, prefix
+    def __init__(self, node: Node, prefix: str = "", decoded: Container[Channel] = ()) -> None:
+        """`decoded` is the video that is published as images too."""
+        self._node, self._prefix, self._decoded = node, prefix, decoded
         self.by_topic: dict[tuple[str, str], Any] = {}
         self._by_layout: dict[tuple[str, ...], _Checked | None] = {}
 
@@ -65,7 +67,8 @@ class Publishers:
             try:
                 self._by_layout[key] = self._create(channel)
             except Exception as error:  # also an invalid name, or a second type on the topic
-                log.warning("%s is left out: %s", channel.topic, str(error).partition("\n")[0])
+                fate = "is published only as images" if channel in self._decoded else "is left out"
+                log.warning("%s %s: %s", channel.topic, fate, str(error).partition("\n")[0])
                 self._by_layout[key] = None
         return self._by_layout[key]
 

@@ -33,12 +33,17 @@ def stored_shares(source: Storage, topics: set[str], output: Output, moments: It
     return {topic: min(1, stored[topic] / size) for topic, size in raw.items() if size}
 
 
-def expected_size(source: Storage, topics: Mapping[str, TopicSummary], output: Output) -> int:
+def expected_size(
+    source: Storage, topics: Mapping[str, TopicSummary], output: Output, video: Mapping[str, tuple[int, int]]
+) -> int:
+    """`video` has, by topic, the bytes of the images that become video, and the bytes of that video."""
     if output.cyber and output.format != "hyperframe":
         return _cyber_size(source, topics, output)
     shares = stored_shares(source, {name for name, topic in topics.items() if topic.kept_bytes}, output)
     index = _INDEX_BYTES * (output.format != "hyperframe")
-    return round(sum(t.kept_bytes * shares.get(name, 1) + t.kept_messages * index for name, t in topics.items()))
+    saved = sum(images * shares.get(name, 1) - frames for name, (images, frames) in video.items())
+    exact = sum(t.kept_bytes * shares.get(name, 1) + t.kept_messages * index for name, t in topics.items())
+    return round(exact - saved)
 
 
 def _cyber_size(source: Storage, topics: Mapping[str, TopicSummary], output: Output) -> int:

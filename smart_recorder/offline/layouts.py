@@ -17,12 +17,14 @@ from smart_recorder.clips.plan import ClipPlan, SteadyEvent, plan_clips
 from smart_recorder.clips.sampling import Sampler, Ties, note_sampled, sample_times
 from smart_recorder.clips.selection import Cutter, Selection, visit_lead_ins
 from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, open_sink, with_events
+from smart_recorder.clips.video import VideoConverter
 from smart_recorder.clips.writer import ClipWriter, Recording, clip_name
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.model import Channel, Event, Message
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.units import FOREVER, SECOND, nanoseconds
+from smart_recorder.messages.lossy import lossy_topics
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.scan import Scan
 from smart_recorder.sources.coverage import held_spans
@@ -36,6 +38,7 @@ class Layout(ABC):
         self, source: Storage, scan: Scan, config: Config, side_data: SideData, privacy: SourcePrivacy | None = None
     ) -> None:
         self.events = scan.events
+        self.kept_exact: dict[str, str] = {}  # why images that were to be video are not; `write` fills it
         self._source, self._config, self._side_data = source, config, with_events(side_data, (), config.output)
         self._privacy = privacy or SourcePrivacy(source, None)
         self._large = {name for name, topic in scan.topics.items() if topic.large}
@@ -54,6 +57,7 @@ class Layout(ABC):
             filter(self._is_cut, self._channels),
             lambda: [*video_losses(source, self._large), *(pause.as_loss() for pause in self._privacy.pauses)],
         )
+        self.lossy = lossy_topics(self._channels)  # `write` adds the video that it makes
         sampler = Sampler(config, self._is_large)
         self._sample_times = sample_times(source, self._channels, sampler, self._privacy.keeps_out)
         self._samples = {topic: _moments(time for time, _ in places) for topic, places in self._sample_times.items()}
@@ -63,6 +67,9 @@ class Layout(ABC):
         """Whether the output holds such a message at its own time, other than as a sample."""
         is_continuous = self._channels.get(channel)
         return is_continuous is not None and (is_continuous or self._selection.keeps(channel, start, end))
+
+    def is_in_clip(self, channel: Channel, time: int) -> bool:
+        return self._selection.keeps(channel, time, time)
 
     def reads(self, channel: Channel, start: int, end: int) -> bool:
         """Whether `write` has to be given such a message."""
@@ -88,6 +95,10 @@ class Layout(ABC):
         return lambda channel, time: (
             channel.topic in places and ties.place(channel.topic, time) in places[channel.topic]
         )
+
+    def _note_video(self, video: VideoConverter) -> None:
+        self.kept_exact = video.kept_exact | self.kept_exact
+        self.lossy |= lossy_topics(video.converted.values())
 
     def _fill(
         self, sink: Sink, channels: Iterable[Channel], messages: Iterable[Message], events: Sequence[Event] = ()
@@ -135,8 +146,24 @@ class MergedBag(Layout):
         if self._sampled:
             holds = self.sieve()
             messages = (message for message in messages if holds(message.channel, message.time))
-        self._fill(open_sink(folder, folder.name, self._config.output), self._channels, messages, self.events)
-        note_sampled(folder, self._sampled)
+        output = self._config.output
+        sink = open_sink(folder, folder.name, output)
+        if not output.video:
+            self._fill(sink, self._channels, messages, self.events)
+            note_sampled(folder, self._sampled)
+            return
+        video = VideoConverter(output, self._channels)
+
+        def converted() -> Iterator[Message]:
+            yield from video.convert(messages)
+            for channel in self._channels:  # only now is it known which cameras are silent, and which were replaced
+                if video.applies_to(channel) and channel.topic not in video.converted:
+                    sink.add_channel(channel)
+
+        self._fill(sink, [c for c in self._channels if not video.applies_to(c)], converted(), self.events)
+        self._note_video(video)
+        sampled = {video.converted[t].topic: seconds for t, seconds in self._sampled.items() if t in video.converted}
+        note_sampled(folder, self._sampled | sampled)
 
 
 class ClipFolders(Layout):
@@ -178,6 +205,7 @@ class ClipFolders(Layout):
             note_not_kept=source.note_not_kept,
             absent_large_topics=held.keys(),
         )
+        converters: list[VideoConverter] = []
         with ExitStack() as cleanup:
 
             def open_clip(plan: ClipPlan) -> ClipWriter:
@@ -185,6 +213,8 @@ class ClipFolders(Layout):
                     clips / self._clip_names[plan.events[0].id], plan, self._selection, recording, output
                 )
                 cleanup.callback(writer.abort)
+                if writer.video:
+                    converters.append(writer.video)
                 return writer
 
             cutter, is_sample = Cutter(self._selection, open_clip), self._sample_sieve()
@@ -204,6 +234,8 @@ class ClipFolders(Layout):
                 list(small_messages())
                 for name in () if self._selection.plans else without_origin(self._side_data).names():
                     source.note_not_kept(f"{name} is not kept, since there is no clip and no continuous bag")
+        for video in converters:
+            self._note_video(video)
 
 
 def _moments(times: Iterable[int]) -> Spans:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from smart_recorder.clips.events import append_events
 from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
+from smart_recorder.clips.manifest import exact_warning
 from smart_recorder.clips.old_secrets import without_old_secrets
 from smart_recorder.clips.pauses import Pause, pauses_in
 from smart_recorder.clips.sinks import output_for
@@ -29,6 +30,7 @@ from smart_recorder.offline.layouts import LAYOUTS
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.progress import by_time
 from smart_recorder.offline.scan import TopicSummary, scan
+from smart_recorder.offline.video_estimate import VideoEstimate
 from smart_recorder.recorder.startup import check_storage
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import config_for
@@ -126,10 +128,14 @@ def post_process(
             yield message
 
     if dry_run:
+        video = VideoEstimate(storage, config.output)
         for channel, time, size in storage.sizes(exact=False):
             if holds(channel, time) and not privacy.keeps_out(channel, time):
                 keep(channel.topic, size)
-        size = expected_size(storage, found.topics, config.output)
+                if config.output.video and (layout == "merged" or cut.is_in_clip(channel, time)):
+                    video.add(channel, time, size)
+        size = expected_size(storage, found.topics, config.output, video.sizes())
+        cut.kept_exact = video.kept_exact
     else:
         with drafted(output, source) as draft:
             cut.write(draft, without_old_secrets(kept_messages(), found.warnings.append))
@@ -138,6 +144,7 @@ def post_process(
                 "damage": storage.damage,
                 "pauses": list(map(asdict, pauses_in(map(Pause.as_loss, privacy.pauses), *storage.span))),
                 "video_lead_ins": {topic: list(map(asdict, spans)) for topic, spans in cut.video_lead_ins.items()},
+                "lossy": {topic: asdict(lossy) for topic, lossy in cut.lossy.items()},
                 "triggers": public_triggers(config),
                 "bytes_seen": {name: topic.bytes for name, topic in found.topics.items()},
             }
@@ -146,5 +153,6 @@ def post_process(
         size = files.size_of(output)
     if progress:
         progress(1.0)
+    found.warnings += [exact_warning(topic, cause) for topic, cause in sorted(cut.kept_exact.items())]
     warnings = [*found.warnings, *storage.not_kept]
     return Result(output, storage.start, cut.events, found.topics, size, warnings, storage.damage)

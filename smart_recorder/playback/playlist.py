@@ -12,6 +12,7 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event, Message
 from smart_recorder.core.topics import CLOCK_TOPIC, absolute_topic, is_replayed
 from smart_recorder.playback.clock import RecordedClock
+from smart_recorder.playback.video import VideoImages
 from smart_recorder.sources.losses import video_losses
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,10 @@ class Playlist:
         chosen = [c for c in source.channels_matching(topics) if is_replayed(c.topic, topics)]
         chosen = [channel for channel in chosen if channel not in self.clock.channels]
         self.channels = [c for c in chosen if c.serialization == "cdr" and absolute_topic(c.topic) != CLOCK_TOPIC]
-        self._left_out = [channel for channel in chosen if channel not in self.channels and source.counts[channel]]
+        self.video = VideoImages(source, chosen)
+        self._read = list(dict.fromkeys([*self.channels, *self.video.channels]))
+        self._left_out = [channel for channel in chosen if channel not in self._read and source.counts[channel]]
+        self.channels += dict.fromkeys(self.video.channels.values())
 
     def omissions(self) -> list[str]:
         """A sentence for each chosen topic that ROS 2 cannot carry."""
@@ -50,10 +54,13 @@ class Playlist:
         return min(max(self.events[number - 1].begin, self.source.start), self.end)
 
     def messages(self, start: int) -> Iterator[Message]:
+        return self.video.with_images(self._recorded(start), start)
+
+    def _recorded(self, start: int) -> Iterator[Message]:
         """First the lead-in, of which only video is before `start`. A latched topic without one gives its first."""
         if earlier := self.clock.last_before(start):
             yield earlier._replace(time=start)
-        cut = Cut(self.source, self.channels, start, self.end, lambda: video_losses(self.source))
+        cut = Cut(self.source, self._read, start, self.end, lambda: video_losses(self.source))
         for note in cut.notes:
             log.warning("%s", note)
         led_in = set(cut.video_topics)
@@ -67,7 +74,7 @@ class Playlist:
             if found := next(self.source.messages(selecting(channels, start, self.end)), None):
                 yield found._replace(time=start)
                 early.add(topic)
-        played = selecting([*self.channels, *self.clock.channels], start, self.end)
+        played = selecting([*self._read, *self.clock.channels], start, self.end)
         for message in cut.with_headers(self.source.messages(played)):
             if message.channel.topic in early:
                 early.remove(message.channel.topic)

@@ -9,7 +9,7 @@ from smart_recorder.config.loader import load_config, parse_config, trigger_plac
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
 from smart_recorder.recorder.saved_config import SavedConfig, read_reloaded
-from smart_recorder.recorder.startup import Request, recording_remaps
+from smart_recorder.recorder.startup import Request, check_video, recording_remaps
 from smart_recorder.spool.folders import OutputFolder
 
 
@@ -82,4 +82,6 @@ class NodeConfig:
             except InputError as error:
                 restart = ", which needs a restart" if wanted.max_backward_time > limit else ""
                 raise InputError(f"{trigger_place(self._source, number)}{error}{restart}") from None
+        if wanted.output.video and wanted.output.video != self._stated.output.video:
+            check_video(wanted)  # or the restart that it needs would fail
         return wanted

@@ -32,6 +32,14 @@ DEFAULT_OUTPUT = "recordings"
 def check_storage(config: Config) -> None:
     if config.output.storage != "mcap":
         load_rosbag2(config.output.storage, to_write=True)
+    check_video(config)
+
+
+def check_video(config: Config) -> None:
+    if video := config.output.video:
+        from smart_recorder.messages.video_encoder import check_encoder  # which brings numpy
+
+        check_encoder(video.encoder, video.quality)
 
 
 def prepare_output(config: Config, root: Path) -> OutputFolder:

@@ -19,12 +19,13 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.core.units import SECOND
+from smart_recorder.messages.lossy import lossy_topics
 from smart_recorder.offline.draft import drafted
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.scan import scan
 from smart_recorder.report import signals
 from smart_recorder.report.topics import topic_rows
-from smart_recorder.report.views import unshown, views
+from smart_recorder.report.views import Views
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import clip_manifests, config_for, decoded, recorded_events, recorded_triggers
 
@@ -66,7 +67,8 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
     start, end = source.span
     clip_notes = list(_clip_notes(source))
     rows = topic_rows(source, clips if is_cut else [], config.namespace)
-    for text in (not_shown := list(unshown(source))):
+    views = Views(source)
+    for text in (not_shown := list(views.unshown())):
         log.warning("warning: %s", text)
     return {
         "name": source.path.resolve().name,
@@ -76,7 +78,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
         "is_cut": is_cut,
         "event_count": len(events),
         "events": [
-            (e, signals.charts(source, e, trigger_of(e)), views(source, e.time)) if e in pictured else (e, [], [])
+            (e, signals.charts(source, e, trigger_of(e)), views.at(e.time)) if e in pictured else (e, [], [])
             for e in events[:MAX_LISTED]
         ],
         "clips": [(max(start, clip.begin), min(end, clip.end)) for clip in clips[:MAX_LISTED]],
@@ -87,6 +89,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
         "stored": files.size_of(source.path),
         "is_estimate": not source.stored_bytes,
         "notes": [*source.damage, *clip_notes][:MAX_LISTED],
+        "lossy": [lossy.describe() for lossy in lossy_topics(source.counts).values()][:MAX_LISTED],
         "facts": list(_static_facts(info)) if info else [],
         "config": public_recorded_config(info.software.recorder_config) if info else "",
         "version": __version__,

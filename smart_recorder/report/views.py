@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,13 @@ from PIL import Image, ImageDraw
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.model import Message
 from smart_recorder.core.units import SECOND
 from smart_recorder.messages.clouds import CLOUD_TYPE, finite_points
 from smart_recorder.messages.images import IMAGE_TYPES, preview, to_pixels
 from smart_recorder.sources.sensors import sensor_content, sensor_messages, topics_of, unsupported_topics
+from smart_recorder.sources.video import video_tracks
+
+_Content = Callable[[], Any]  # decodes a message
 
 _SIDE, _CAMERA_SIDE = 400, 480
 _REACHES = 2, 5, 10, 20, 30, 50, 80
@@ -37,34 +40,51 @@ class View(NamedTuple):
     address: str = ""
 
 
-def views(source: Storage, time: int) -> list[View]:
-    """One cloud and one image, and the name of each that was tried before them."""
-    found = []
-    for types, draw in _DRAWERS.items():
-        for topic in sorted(topics_of(source, *types), key=lambda name: ("radar" in name or "depth" in name, name)):
-            spans = ((time - reach, time + reach) for reach in (SECOND // 8, SECOND))
-            if near := next(filter(None, (list(sensor_messages(source, topic, types, *span)) for span in spans)), None):
-                found.append(_view(topic, min(near, key=lambda message: abs(message.time - time)), draw))
-            else:
-                found.append(View(f"{topic} has no message within 1 s"))
-            if found[-1].address:
-                break
-    return found
+class Views:
+    def __init__(self, source: Storage) -> None:
+        self._source, self._tracks = source, video_tracks(source)
+
+    def at(self, time: int) -> list[View]:
+        """One cloud and one image, and the name of each that was tried before them."""
+        found = []
+        for types in _DRAWERS:
+            for topic in sorted(self._topics(types), key=lambda name: ("radar" in name or "depth" in name, name)):
+                content = self._nearest(topic, types, time)
+                found.append(_view(topic, content, types) if content else View(f"{topic} has no message within 1 s"))
+                if found[-1].address:
+                    break
+        return found
+
+    def unshown(self) -> Iterator[str]:
+        """Names each topic of clouds or images whose start cannot be drawn, whether or not an event needs it."""
+        yield from unsupported_topics(self._source)
+        for types in _DRAWERS:
+            for topic in self._topics(types):
+                if (content := self._first(topic, types)) and not (view := _view(topic, content, types)).address:
+                    yield view.caption
+
+    def _topics(self, types: tuple[str, ...]) -> list[str]:
+        return sorted({*topics_of(self._source, *types), *(self._tracks if types == IMAGE_TYPES else ())})
+
+    def _first(self, topic: str, types: tuple[str, ...]) -> _Content | None:
+        if track := self._tracks.get(topic):
+            return partial(track.image, track.first_key_frame())
+        first = next(sensor_messages(self._source, topic, types), None)
+        return partial(sensor_content, first) if first else None
+
+    def _nearest(self, topic: str, types: tuple[str, ...], time: int) -> _Content | None:
+        if track := self._tracks.get(topic):
+            # Of the copies that lead in to a clip, which share one time, the last is the newest.
+            distance, rank = min(((abs(track.time_of(n) - time), -n) for n in track.stamps), default=(0, 0))
+            return partial(track.image, -rank) if distance <= SECOND else None
+        spans = ((time - reach, time + reach) for reach in (SECOND // 8, SECOND))
+        near = next(filter(None, (list(sensor_messages(self._source, topic, types, *span)) for span in spans)), None)
+        return partial(sensor_content, min(near, key=lambda message: abs(message.time - time))) if near else None
 
 
-def unshown(source: Storage) -> Iterator[str]:
-    """Names each topic of clouds or images whose first message cannot be drawn, whether or not an event needs it."""
-    yield from unsupported_topics(source)
-    for types, draw in _DRAWERS.items():
-        for topic in topics_of(source, *types):
-            first = next(sensor_messages(source, topic, types), None)
-            if first and not (view := _view(topic, first, draw)).address:
-                yield view.caption
-
-
-def _view(topic: str, message: Message, draw: Callable[[str, Any], View]) -> View:
+def _view(topic: str, content: _Content, types: tuple[str, ...]) -> View:
     try:
-        return draw(topic, sensor_content(message))
+        return _DRAWERS[types](topic, content())
     except (InputError, ValueError) as error:
         return View(f"a message of {topic} cannot be shown: {error}")
 

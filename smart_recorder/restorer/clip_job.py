@@ -13,12 +13,21 @@ from smart_recorder.config.schema import Output
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.scanner import Frame
 from smart_recorder.hyperframe.segment_reader import ChannelFilter, SegmentReader
+from smart_recorder.restorer.pressure import SpoolPressure
 from smart_recorder.restorer.spooled_video import spool_history
 from smart_recorder.spool.index import Segment, Spool
 
+_NO_TIME = "the spool was nearly full, which left no time to encode some"
+
 
 def write_clip(
-    draft: Path, plan: ClipPlan, spool: Spool, run: str, evictions: Sequence[tuple[int, int, str]], output: Output
+    draft: Path,
+    plan: ClipPlan,
+    spool: Spool,
+    run: str,
+    evictions: Sequence[tuple[int, int, str]],
+    output: Output,
+    pressure: SpoolPressure,
 ) -> Generator[None, None, bool]:
     """Returns whether the clip is complete. Closing the generator early removes the draft."""
     segments = spool.of_run(run)
@@ -57,6 +66,8 @@ def write_clip(
             for message in _read(earlier, frame, _selected(selection, frame, wanted), unread):
                 cutter.add(message, frame.offset)
         for segment, frame in read:
+            if writer.video:
+                writer.video.suspended = _NO_TIME if pressure.threatens(read[0][0], segment) else ""
             for message in _read(segment, frame, _selected(selection, frame), unread):
                 cutter.add(message, frame.offset)
             yield

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from smart_recorder.clips.layout import CLIPS
-from smart_recorder.clips.manifest import read_manifest, write_manifest
+from smart_recorder.clips.manifest import exact_warning, read_manifest, write_manifest
 from smart_recorder.clips.plan import ClipPlan, plan_clips
 from smart_recorder.clips.writer import clip_name
 from smart_recorder.config.schema import Config
@@ -20,6 +20,7 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.restorer.clip_job import write_clip
 from smart_recorder.restorer.journal import ClipAnnounced, ClipDrafted, ClipGivenUp, Journal
+from smart_recorder.restorer.pressure import SpoolPressure
 from smart_recorder.restorer.problems import Problems, describe
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Spool
@@ -66,6 +67,7 @@ class ClipQueue:
         self._config, self._problems, self._doubts = config, problems, doubts
         self._folder, self._drafts = output.root / run / CLIPS, output.state / run / CLIPS
         self._job: _Job | None = None
+        self._warned: set[str] = set()  # the topics whose images were found to stay exact
         self._plans: tuple[frozenset[str], list[ClipPlan]] = frozenset(), []
         self._failures: dict[str, _Failure] = {}  # by the id of an event, or by the name of a draft
 
@@ -162,7 +164,10 @@ class ClipQueue:
         self._remove_drafts()
         is_whole = self._failure_of(plan).attempts < _WHOLE_ATTEMPTS
         spool = self._spool if is_whole else self._spool.without_large_topics()
-        steps = write_clip(self._drafts / name, plan, spool, self._run, journal.evictions, self._config.output)
+        pressure = SpoolPressure(self._spool, self._config.spool.max_size)
+        steps = write_clip(
+            self._drafts / name, plan, spool, self._run, journal.evictions, self._config.output, pressure
+        )
         return _Job(name, plan, steps)
 
     def _advance(self, job: _Job) -> None:
@@ -180,6 +185,10 @@ class ClipQueue:
             notes.append(f"large topics were left out, as the whole clip could not be written: {failure.cause}")
         if notes and (manifest := read_manifest(draft)):
             write_manifest(draft, replace(manifest, complete=False, notes=[*manifest.notes, *notes]))
+        if self._config.output.video and (manifest := read_manifest(draft)):
+            for topic in sorted(manifest.kept_exact.keys() - self._warned):
+                self._warned.add(topic)
+                log.warning("%s", exact_warning(topic, manifest.kept_exact[topic]))
         ids = [event.id for event in job.plan.events]
         self._journal.add(ClipDrafted(job.name, ids, complete and not notes))
         self._job = None

@@ -15,6 +15,7 @@ from smart_recorder.core.errors import DamageError
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER
+from smart_recorder.messages.lossy import lossy_topics
 from smart_recorder.sources.recorded import clip_manifests, side_file
 from smart_recorder.sources.run_folder import RunFolder
 
@@ -26,12 +27,13 @@ def held_spans(source: Storage, large: Iterable[str] = ()) -> dict[str, Spans]:
     topics were cut, so those in `large` are taken to be.
     """
     manifests = clip_manifests(source)
+    images_of = {topic: lossy.source for topic, lossy in lossy_topics(source.counts).items()}  # which events ask for
     limited = {topic for m in manifests for topic in (*m.left_out, *m.kept_spans, *m.video_lead_ins)}
     if isinstance(source, RunFolder):
         spoken = {channel.topic for channel, count in source.counts.items() if count}
         topics = {*spoken, *limited, *sampled_topics(source.path / CONTINUOUS)} - source.continuous_topics
         topics.add(ANY_LARGE_TOPIC)
-        held = {topic: _in_clips(manifests, topic) for topic in topics}
+        held = {topic: _in_clips(manifests, topic, images_of.get(topic)) for topic in topics}
         if (since := _shortened_to(source)) is not None:
             held |= {t: Spans([*_in_clips(manifests, t), (since, FOREVER)]) for t in source.continuous_topics}
         return held
@@ -40,7 +42,8 @@ def held_spans(source: Storage, large: Iterable[str] = ()) -> dict[str, Spans]:
     if (source.path / EVENTS_FILE).is_file():
         plans = plan_clips(map(SteadyEvent, read_events(source.path / EVENTS_FILE, lambda _: None)))
         events = [steady for plan in plans for steady in plan.steady_events]
-        held = {topic: asked_spans(events, topic) for topic in {*large, *sampled_topics(source.path)}}
+        cut = {*large, *sampled_topics(source.path)}
+        held = {topic: asked_spans(events, images_of.get(topic, topic)) for topic in cut}
         with contextlib.suppress(DamageError):
             lead_ins = from_json(dict[str, list[Span]], side_file(source, RECEIPT_FILE).get("video_lead_ins", {}))
             for topic in held.keys() & lead_ins.keys():
@@ -57,11 +60,11 @@ def _shortened_to(run: RunFolder) -> int | None:
     return None
 
 
-def _in_clips(manifests: Iterable[Manifest], topic: str) -> Spans:
+def _in_clips(manifests: Iterable[Manifest], topic: str, images: str | None = None) -> Spans:
     return Spans(
         (span.begin, span.end)
         for manifest in manifests
-        if topic not in manifest.left_out
+        if topic not in manifest.left_out and images not in manifest.left_out
         for span in (
             *(manifest.kept_spans.get(topic) or [KeptSpan(manifest.begin, manifest.end)]),
             *manifest.video_lead_ins.get(topic, ()),

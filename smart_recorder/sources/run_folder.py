@@ -15,6 +15,7 @@ from smart_recorder.clips.video_stream import VideoStream
 from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import FOREVER
+from smart_recorder.sources.video_overlaps import superseded_video
 
 _Copy = tuple[int, str, int, int]  # the number of its bag, its topic, its time, and its number among such copies
 
@@ -43,6 +44,7 @@ class RunFolder(Joined):
                 notes.append(f"{folder}: left out: {error}")
         super().__init__(path, parts)
         self.damage += notes
+        self._superseded = superseded_video({p.path: self.manifests[p.path] for p in parts if p.path in self.manifests})
         self.continuous_topics = {c.topic for part in parts if part.path.name == CONTINUOUS for c in part.counts}
         self.continuous_topics.difference_update(sampled_topics(path / CONTINUOUS))
 
@@ -81,7 +83,10 @@ class RunFolder(Joined):
 
     def _own(self, number: int, select: Select) -> Iterator[Message]:
         """With the bag's number as their `order`."""
+        superseded = self._superseded.get(self.parts[number].path)
         for (channel, time, data, publish_time, _), copy in self._with_copies(number, select):
+            if superseded and channel.topic in superseded and superseded[channel.topic].touches(time, time):
+                continue
             if copy is None or copy in self._needed_copies:
                 yield Message(channel, time, data, publish_time, number)
 

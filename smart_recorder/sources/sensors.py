@@ -17,7 +17,7 @@ def topics_of(source: Storage, *types: str) -> list[str]:
 
 
 def unsupported_topics(source: Storage) -> list[str]:
-    """A sentence for each topic of pictures or clouds whose type cannot be shown."""
+    """A sentence for each topic of clouds whose type cannot be shown."""
     channels = (channel for channel, count in source.counts.items() if count and is_unsupported(channel))
     return sorted({f"{channel.topic} is left out: the type {channel.type} cannot be shown" for channel in channels})
 

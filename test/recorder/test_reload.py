@@ -190,3 +190,11 @@ def test_a_new_keep_or_budget_neither_repeats_nor_loses_an_event(tmp_path):
     fired = sorted((e.time, e.trigger, e.keep, e.priority) for e in events + triggers.finish())
     later = [(samples.at(t), name, ("/points",), 7) for t, name in [(4, "both"), (4, "condition"), (5, "silence")]]
     assert fired == [(samples.at(2), "condition", (), 0), *later]
+
+
+def test_video_needs_a_restart_and_an_encoder_that_would_fail_it_is_refused(tmp_path):
+    pytest.importorskip("av")
+    nodes = Launched(tmp_path)
+    with pytest.raises(InputError, match=r"no H\.264 encoder 'absent'"):
+        nodes.reload(NEW + "output: {video: {topics: [cam], encoder: absent}}")
+    assert nodes.reload(OLD + "output: {video: {topics: [cam]}}")[1:] == ([], ["output.video"])
