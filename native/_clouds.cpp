@@ -1,10 +1,11 @@
-// The Python module smart_recorder._clouds: the loops of the codec `best` that numpy cannot run.
+// The Python module smart_recorder._clouds: the loops of the codec `best` that numpy runs slowly or not at all.
 // hyperframe/codecs/best decodes without it.
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include <new>
 
+#include "levels.hpp"
 #include "rans.hpp"
 #include "sweep.hpp"
 
@@ -17,7 +18,9 @@ struct Buffer : Py_buffer {
   template <typename T>
   T* as() const { return static_cast<T*>(buf); }
 
-  bool has_rows(size_t rows) const { return len % (4 * rows) == 0 && reinterpret_cast<uintptr_t>(buf) % 4 == 0; }
+  bool has_rows(size_t rows, size_t size = 4) const {
+    return len % (size * rows) == 0 && reinterpret_cast<uintptr_t>(buf) % size == 0;
+  }
 };
 
 PyObject* misfit() { return PyErr_Format(PyExc_ValueError, "the arguments do not fit each other"); }
@@ -88,7 +91,25 @@ PyObject* decode_modelled(PyObject*, PyObject* arguments) {
   return run(work) ? PyBool_FromLong(is_sound) : nullptr;
 }
 
-PyMethodDef methods[] = {{"find_moves", follow<true>, METH_VARARGS, nullptr},
+// split_level(size, bits, values, symbols, rest) fills the last two, and gives the number of values in `rest`.
+PyObject* split_level(PyObject*, PyObject* arguments) {
+  using namespace levels;
+  unsigned char size, bits;
+  Buffer values, symbols, rest;
+  if (!PyArg_ParseTuple(arguments, "bby*w*w*", &size, &bits, &values, &symbols, &rest)) return nullptr;
+  auto is_known = [](unsigned number) { return number == 1 || number == 2 || number == 4 || number == 8; };
+  if (!is_known(size) || !is_known(bits) || !values.has_rows(1, size) || !rest.has_rows(1, size) ||
+      rest.len != values.len || symbols.len != (values.len / size * bits + 7) / 8) {
+    return misfit();
+  }
+  auto work = size == 1 ? split<uint8_t> : size == 2 ? split<uint16_t> : size == 4 ? split<uint32_t> : split<uint64_t>;
+  size_t kept = 0;
+  run([&] { kept = work(bits, values.buf, values.len / size, symbols.as<uint8_t>(), rest.buf); });
+  return PyLong_FromSize_t(kept);
+}
+
+PyMethodDef methods[] = {{"split_level", split_level, METH_VARARGS, nullptr},
+                         {"find_moves", follow<true>, METH_VARARGS, nullptr},
                          {"find_points", follow<false>, METH_VARARGS, nullptr},
                          {"encode_modelled", encode_modelled, METH_VARARGS, nullptr},
                          {"decode_modelled", decode_modelled, METH_VARARGS, nullptr},

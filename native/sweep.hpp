@@ -53,6 +53,18 @@ inline double angle(double across, double along) {
   return tangent * (1 - tangent * tangent * (1.0 / 3));
 }
 
+inline double reach_of(double x, double y) { return std::sqrt(x * x + y * y + 1e-9); }
+
+struct Rotation {
+  double cosine, sine;
+};
+
+// From a fraction that is close to the tangent of half the angle.
+inline Rotation rotation(int32_t turns, double turn) {
+  double w = turns * turn * 0.5, p = w * (15 - w * w), q = 15 - 6 * (w * w), scale = 1 / (q * q + p * p);
+  return {(q * q - p * p) * scale, 2 * p * q * scale};
+}
+
 // `points` has a row for each axis, and `moves` one for each move. kEncode makes the moves, and otherwise the points.
 template <bool kEncode>
 void follow(const Model m, int32_t* points, int32_t* moves, size_t count) {
@@ -61,18 +73,28 @@ void follow(const Model m, int32_t* points, int32_t* moves, size_t count) {
   int32_t* heights = minors + count;
   const double per_turn = m.turn ? 1 / m.turn : 0, per_unit = m.unit ? 1 / m.unit : 0;
   double c = 1, s = 0, reach = 0, nearness = 0, slope = 0, stretch = 1;
-  double aside = 0, above = 0, weight = 0, veer = 0, climb = 0, last_x = 1, last_y = 0, known_aside = 0;
+  double aside = 0, above = 0, weight = 0, veer = 0, climb = 0, last_x = 1, last_y = 0;
+  constexpr int32_t kUsual = 128;
+  Rotation usual[2 * kUsual];
+  for (int32_t k = -kUsual; k < kUsual; ++k) usual[k + kUsual] = rotation(k, m.turn);
+  // The encoder knows the points, so it measures a block of them ahead, and the loop need not wait for that.
+  constexpr size_t kBlock = 16;
+  double reaches[kBlock], nears[kBlock];
   for (size_t n = 0; n < count; ++n) {
-    if (kEncode) {
-      if (n % 16 == 0) known_aside = aside;  // an older value lets the processor work on several points at once
-      double x = xs[n], y = ys[n], r = std::sqrt(x * x + y * y + 1e-9);
-      double turned = angle(y * last_x - x * last_y, x * last_x + y * last_y) - known_aside * (1 / r - nearness);
-      turns[n] = static_cast<int32_t>(nearest(turned * per_turn));
-      steps[n] = static_cast<int32_t>(nearest((r - reach) * (stretch * per_unit)));
-      last_x = x, last_y = y;
+    if (kEncode && n % kBlock == 0) {
+      double last_near = nearness;
+      for (size_t k = 0; k < kBlock && n + k < count; ++k) {
+        double x = xs[n + k], y = ys[n + k];
+        reaches[k] = reach_of(x, y), nears[k] = 1 / reaches[k];
+        double turned = angle(y * last_x - x * last_y, x * last_x + y * last_y) - aside * (nears[k] - last_near);
+        turns[n + k] = static_cast<int32_t>(nearest(turned * per_turn));
+        last_x = x, last_y = y, last_near = nears[k];
+      }
     }
-    double w = turns[n] * m.turn * 0.5, p = w * (15 - w * w), q = 15 - 6 * (w * w), scale = 1 / (q * q + p * p);
-    double cosine = (q * q - p * p) * scale, sine = 2 * p * q * scale, turned_c = c * cosine - s * sine;
+    if (kEncode) steps[n] = static_cast<int32_t>(nearest((reaches[n % kBlock] - reach) * (stretch * per_unit)));
+    bool is_usual = -kUsual <= turns[n] && turns[n] < kUsual;
+    auto [cosine, sine] = is_usual ? usual[turns[n] + kUsual] : rotation(turns[n], m.turn);
+    double turned_c = c * cosine - s * sine;
     s = c * sine + s * cosine, c = turned_c;
     reach += steps[n] * (m.unit / stretch);
 
@@ -84,7 +106,8 @@ void follow(const Model m, int32_t* points, int32_t* moves, size_t count) {
       double x = settle<kEncode>(reach * c - sideways(reach) * s, xs[n], majors[n]), per_c = c ? 1 / c : 0;
       settle<kEncode>((x * s + sideways(x * per_c)) * per_c, ys[n], minors[n]);
     }
-    double x = xs[n], y = ys[n], r = std::sqrt(x * x + y * y + 1e-9), near = 1 / r, g = 1 - r * nearness;
+    double x = xs[n], y = ys[n], r = kEncode ? reaches[n % kBlock] : reach_of(x, y);
+    double near = kEncode ? nears[n % kBlock] : 1 / r, g = 1 - r * nearness;
     double guess = (slope + climb) * r + above * g, z = settle<kEncode>(guess, zs[n], heights[n]);
 
     double rise = z - guess, shift = (y * c - x * s) - sideways(r), miss = r - reach;

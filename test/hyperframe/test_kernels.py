@@ -1,6 +1,7 @@
 """The compiled loops of `best`, against their plain twins and the specification."""
 
 import io
+import itertools
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Input
 from smart_recorder.hyperframe.codecs.best import kernels
+from smart_recorder.hyperframe.codecs.best.integers import split_level
 from smart_recorder.hyperframe.codecs.best.modelled import CONTEXTS, decode_modelled, encode_modelled
 from smart_recorder.hyperframe.codecs.best.sweep import SweepModel, find_moves, find_points
 
@@ -47,6 +49,15 @@ def test_every_decoder_of_a_sweep_finds_the_same_points(model):
     for size in (3, 2**31):
         moves = random.integers(-size, size, (5, 300), np.int32)
         assert np.array_equal(find_points(model, moves), plainly(find_points, model, moves))
+
+
+@pytest.mark.parametrize("dtype", ["<u1", "<u2", "<u4", "<u8"])
+def test_a_level_of_packed_integers_is_split_alike(dtype):
+    random = np.random.default_rng(0)
+    for bits, count in itertools.product((1, 2, 4, 8), (1, 7, 8, 9, 999)):
+        values = np.frombuffer(random.bytes(8 * count), dtype)[:count] >> random.integers(0, 64, count).astype(dtype)
+        values[: count // 2] = 0
+        assert all(map(np.array_equal, split_level(values, bits), plainly(split_level, values, bits)))
 
 
 def value_sets(random):
@@ -96,6 +107,9 @@ def test_both_decoders_treat_damaged_integers_alike(kind):
         ("find_moves", (bytes(64), bytes(24), bytearray(20))),
         ("find_points", (bytes(64), bytes(21), bytearray(12))),
         ("find_points", (bytes(64), memoryview(bytes(21))[1:], bytearray(12))),
+        ("split_level", (3, 1, bytes(3), bytearray(1), bytearray(3))),
+        ("split_level", (1, 8, bytes(3), bytearray(2), bytearray(3))),
+        ("split_level", (1, 8, bytes(3), bytearray(3), bytearray(2))),
         ("encode_modelled", (4, bytes(4))),
         ("encode_modelled", (0, b"")),
         ("decode_modelled", (0, 0, b"\1", bytes(8), b"", bytearray(4))),

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -76,6 +77,7 @@ def _pixel(raster: Raster) -> tuple[int, tuple[Field, ...]]:
     return size * channels, (Field("channel", 0, datatype, channels),)
 
 
+@lru_cache(maxsize=64)
 def _columns(fields: tuple[Field, ...], item_size: int, *, bytewise: bool) -> tuple[Column, ...]:
     columns: list[Column] = []
     free = set(range(item_size))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Bytes, Input, chunk
+from smart_recorder.hyperframe.codecs.best import kernels
 
 Unsigned = NDArray["np.unsignedinteger[Any]"]  # in quotes, since numpy 1.21 cannot subscript its types
 
@@ -53,16 +54,21 @@ def pack_integers(values: Unsigned) -> list[bytes]:
             symbols = values.astype(np.uint8)
             values = values >> values.dtype.type(8) if values.itemsize > 1 else values[:0]
         else:
-            top = values.dtype.type(2**level - 1)
-            overflows = values >= top
-            symbols = (
-                np.packbits(overflows, bitorder="little")
-                if level == 1
-                else _share_bytes(np.minimum(values, top), level)
-            )
-            values = values.compress(overflows) - top
+            symbols, values = split_level(values, level)
         parts += bytes([level]), chunk(symbols, search="sparing")
     return [*parts, bytes([_END])]
+
+
+def split_level(values: Unsigned, bits: int) -> tuple[Bytes, Unsigned]:
+    """The symbols, and what is left of the values that overflow theirs."""
+    if kernels.compiled:
+        symbols, rest = np.empty(-(-len(values) * bits // 8), np.uint8), np.empty_like(values)
+        count = kernels.compiled.split_level(values.itemsize, bits, np.ascontiguousarray(values), symbols, rest)
+        return symbols, rest[:count]
+    top = values.dtype.type(2**bits - 1)
+    overflows = values >= top
+    shared = np.packbits(overflows, bitorder="little") if bits == 1 else _share_bytes(np.minimum(values, top), bits)
+    return shared, values.compress(overflows) - top
 
 
 def _choose_level(values: Unsigned) -> int:
