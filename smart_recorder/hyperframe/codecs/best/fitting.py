@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from smart_recorder.hyperframe.chunks import Bytes
-from smart_recorder.hyperframe.codecs.best import proposals
+from smart_recorder.hyperframe.codecs.best import geometries, proposals
 from smart_recorder.hyperframe.codecs.best.coding import ROW, Coding, encode_series
 from smart_recorder.hyperframe.codecs.best.columns import Column, Grid
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned
@@ -19,10 +19,10 @@ from smart_recorder.hyperframe.codecs.best.table import BY_BEAM, VALID_FIRST, In
 
 _SAMPLE_BLOCKS, _BLOCK = 3, 4096
 _EXACT_GEOMETRIES = (
-    proposals.spherical_geometry,
-    proposals.direction_geometry,
-    proposals.pinhole_geometry,
-    proposals.beam_geometry,
+    geometries.spherical_geometry,
+    geometries.direction_geometry,
+    geometries.pinhole_geometry,
+    geometries.beam_geometry,
 )
 _SWEEP_HANDICAP = 1.03  # it is slower than the others, so it must clearly win
 _WORTH_MODELLING = 0.02  # bytes an item
@@ -35,9 +35,9 @@ def fit_plan(items: Bytes, grid: Grid) -> list[Step]:
     for step in proposals.roles(draft):
         draft = judge.extend(draft, [step])
     drafts = [draft, *(judge.extend(draft, [step]) for step in proposals.unnamed_beams(draft))]
-    geometries = [geometry for start in drafts for geometry in _geometries(start, judge)]
-    covered = [column for column in grid.columns if any(column not in other.remaining for other in geometries)]
-    draft = min((judge.complete(geometry, covered) for geometry in geometries), key=lambda attempt: attempt.cost)
+    attempts = [geometry for start in drafts for geometry in _geometries(start, judge)]
+    covered = [column for column in grid.columns if any(column not in other.remaining for other in attempts)]
+    draft = min((judge.complete(geometry, covered) for geometry in attempts), key=lambda attempt: attempt.cost)
     draft = judge.complete(draft, draft.remaining)
     # Only a sweep needs the compiled loops to decode fast, so other plans stay clear of them.
     return _with_contexts(draft) if any(isinstance(step.predictor, Sweep) for step in draft.steps) else draft.steps
@@ -53,7 +53,7 @@ def _geometries(draft: Draft, judge: "_Judge") -> Iterator[Draft]:
             if attempt.cost < plain.cost / 4:  # little is left to gain
                 return
             is_explained |= attempt.cost < 0.7 * plain.cost
-    if swept := proposals.sweep_geometry(draft, judge, needs_grid=is_explained):
+    if swept := geometries.sweep_geometry(draft, judge, needs_grid=is_explained):
         yield replace(swept, cost=swept.cost * _SWEEP_HANDICAP)
 
 
