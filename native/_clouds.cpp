@@ -7,7 +7,7 @@
 
 #include "levels.hpp"
 #include "rans.hpp"
-#include "sweep.hpp"
+#include "trace.hpp"
 
 namespace {
 
@@ -45,14 +45,14 @@ PyObject* follow(PyObject*, PyObject* arguments) {
   Buffer numbers, source, target;
   if (!PyArg_ParseTuple(arguments, "y*y*w*", &numbers, &source, &target)) return nullptr;
   const Buffer &points = kEncode ? source : target, &moves = kEncode ? target : source;
-  size_t count = points.len / (4 * sweep::kAxes);
-  sweep::Model model;
-  if (numbers.len != sizeof model || !points.has_rows(sweep::kAxes) || !moves.has_rows(sweep::kMoves) ||
-      moves.len / (4 * sweep::kMoves) != count) {
+  size_t count = points.len / (4 * trace::kAxes);
+  trace::Model model;
+  if (numbers.len != sizeof model || !points.has_rows(trace::kAxes) || !moves.has_rows(trace::kMoves) ||
+      moves.len / (4 * trace::kMoves) != count) {
     return misfit();
   }
   std::memcpy(&model, numbers.buf, sizeof model);
-  run([&] { sweep::follow<kEncode>(model, points.as<int32_t>(), moves.as<int32_t>(), count); });
+  run([&] { trace::follow<kEncode>(model, points.as<int32_t>(), moves.as<int32_t>(), count); });
   Py_RETURN_NONE;
 }
 

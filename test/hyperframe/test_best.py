@@ -78,7 +78,7 @@ def test_points_on_a_grid_are_followed_along_the_beam_and_decode_without_the_com
     assert subframes[1].size < 0.7 * stored_size(WindowCoder(), segments.CLOUD, clouds[1])
 
 
-def test_a_plan_with_a_sweep_stays_exact_on_any_later_points(monkeypatch):
+def test_a_plan_with_a_trace_stays_exact_on_any_later_points(monkeypatch):
     monkeypatch.setattr(best, "_JUMP", math.inf)
     coder, random = WindowCoder(), np.random.default_rng(0)
     stored_size(coder, segments.CLOUD, sensors.unnamed(interleaved=True))

@@ -11,16 +11,16 @@ from smart_recorder.hyperframe.chunks import Input
 from smart_recorder.hyperframe.codecs.best import kernels
 from smart_recorder.hyperframe.codecs.best.integers import split_level
 from smart_recorder.hyperframe.codecs.best.modelled import CONTEXTS, decode_modelled, encode_modelled
-from smart_recorder.hyperframe.codecs.best.sweep import SweepModel, find_moves, find_points
+from smart_recorder.hyperframe.codecs.best.trace import TraceModel, find_moves, find_points
 
-from support import spec_sweeps
+from support import spec_traces
 
 compiled = pytest.importorskip("smart_recorder._clouds")
 MODELS = [
-    SweepModel(0.003, 2, 0.88, 0.7, 0.85, 0, 1.2, 150),
-    SweepModel(0, 0, 0.5, 0, 0, 0.5, 3, 0),
-    SweepModel(1e99, -1e99, 1e99, -1e99, 1e99, 1e99, 1e99, 1e99),
-    SweepModel(1e-320, 1e-320, -3, 7, 2, -1, 1e9, -5),
+    TraceModel(0.003, 2, 0.88, 0.7, 0.85, 0, 1.2, 150),
+    TraceModel(0, 0, 0.5, 0, 0, 0.5, 3, 0),
+    TraceModel(1e99, -1e99, 1e99, -1e99, 1e99, 1e99, 1e99, 1e99),
+    TraceModel(1e-320, 1e-320, -3, 7, 2, -1, 1e9, -5),
 ]
 
 
@@ -39,13 +39,13 @@ def point_sets(random):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_every_decoder_of_a_sweep_finds_the_same_points(model):
+def test_every_decoder_of_a_trace_finds_the_same_points(model):
     random = np.random.default_rng(0)
     for points in point_sets(random):
         moves = find_moves(model, points.astype(np.int32))
         assert np.array_equal(find_points(model, moves), points)
         assert np.array_equal(plainly(find_points, model, moves), points)
-        assert list(spec_sweeps.sweep(model, moves.T.tolist())) == list(map(tuple, points.T.tolist()))
+        assert list(spec_traces.trace(model, moves.T.tolist())) == list(map(tuple, points.T.tolist()))
     for size in (3, 2**31):
         moves = random.integers(-size, size, (5, 300), np.int32)
         assert np.array_equal(find_points(model, moves), plainly(find_points, model, moves))
@@ -73,7 +73,7 @@ def test_every_decoder_of_modelled_integers_finds_the_same_values(kind):
         coded = b"".join(encode_modelled(values, kind))
         assert np.array_equal(decode_modelled(Input(coded), len(values), values.dtype), values)
         assert np.array_equal(plainly(decode_modelled, Input(coded), len(values), values.dtype), values)
-        assert spec_sweeps.modelled(io.BytesIO(coded), len(values)) == values.tolist()
+        assert spec_traces.modelled(io.BytesIO(coded), len(values)) == values.tolist()
 
 
 def test_modelled_integers_come_close_to_their_entropy():

@@ -4,7 +4,7 @@ import math
 import struct
 
 from support.spec_chunks import chunk, from_planes, unpack
-from support.spec_sweeps import modelled, sweep
+from support.spec_traces import modelled, trace
 
 TAU = 6.283185307179586
 
@@ -77,11 +77,11 @@ class Items:
         inputs = tuple(stream.read({3: 2, 4: 3, 6: 5, 7: 2}.get(kind, 1)))
         numbers = struct.unpack(f"<{count}d", from_planes(chunk(stream, 8 * count), 8))
         if kind == 6:
-            if "sweep" not in self.models:
+            if "trace" not in self.models:
                 path = sorted((n for n in range(self.count) if not self.roles[2][n]), key=self.roles[1].__getitem__)
                 moves = zip(*(self.series[number][1][: len(path)] for number in inputs), strict=True)
-                self.models["sweep"] = dict(zip(path, sweep(numbers, moves), strict=True))
-            return [self.models["sweep"].get(n, (0, 0, 0))[option] for n in range(self.count)]
+                self.models["trace"] = dict(zip(path, trace(numbers, moves), strict=True))
+            return [self.models["trace"].get(n, (0, 0, 0))[option] for n in range(self.count)]
         if kind == 3:
             numbers = self.models.setdefault((inputs, option >> 2), numbers)
         return [

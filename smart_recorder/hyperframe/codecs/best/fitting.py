@@ -13,7 +13,7 @@ from smart_recorder.hyperframe.codecs.best.columns import Column, Grid
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned
 from smart_recorder.hyperframe.codecs.best.modelled import CONTEXTS
 from smart_recorder.hyperframe.codecs.best.plan import HELPER, MAX_HELPERS, Step, append, errors
-from smart_recorder.hyperframe.codecs.best.predictors import Sweep
+from smart_recorder.hyperframe.codecs.best.predictors import Trace
 from smart_recorder.hyperframe.codecs.best.proposals import Draft
 from smart_recorder.hyperframe.codecs.best.table import BY_BEAM, VALID_FIRST, Indexes, Table
 
@@ -24,7 +24,7 @@ _EXACT_GEOMETRIES = (
     geometries.pinhole_geometry,
     geometries.beam_geometry,
 )
-_SWEEP_HANDICAP = 1.03  # it is slower than the others, so it must clearly win
+_TRACE_HANDICAP = 1.03  # it is slower than the others, so it must clearly win
 _WORTH_MODELLING = 0.02  # bytes an item
 _THOROUGH_COLUMNS = 24  # past these, a column gets only the plainest trials, which bounds the time
 
@@ -39,8 +39,8 @@ def fit_plan(items: Bytes, grid: Grid) -> list[Step]:
     covered = [column for column in grid.columns if any(column not in other.remaining for other in attempts)]
     draft = min((judge.complete(geometry, covered) for geometry in attempts), key=lambda attempt: attempt.cost)
     draft = judge.complete(draft, draft.remaining)
-    # Only a sweep needs the compiled loops to decode fast, so other plans stay clear of them.
-    return _with_contexts(draft) if any(isinstance(step.predictor, Sweep) for step in draft.steps) else draft.steps
+    # Only a trace needs the compiled loops to decode fast, so other plans stay clear of them.
+    return _with_contexts(draft) if any(isinstance(step.predictor, Trace) for step in draft.steps) else draft.steps
 
 
 def _geometries(draft: Draft, judge: "_Judge") -> Iterator[Draft]:
@@ -53,8 +53,8 @@ def _geometries(draft: Draft, judge: "_Judge") -> Iterator[Draft]:
             if attempt.cost < plain.cost / 4:  # little is left to gain
                 return
             is_explained |= attempt.cost < 0.7 * plain.cost
-    if swept := geometries.sweep_geometry(draft, judge, needs_grid=is_explained):
-        yield replace(swept, cost=swept.cost * _SWEEP_HANDICAP)
+    if traced := geometries.trace_geometry(draft, judge, needs_grid=is_explained):
+        yield replace(traced, cost=traced.cost * _TRACE_HANDICAP)
 
 
 def _with_contexts(draft: Draft) -> list[Step]:

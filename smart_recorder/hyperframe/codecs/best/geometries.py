@@ -13,13 +13,13 @@ from smart_recorder.hyperframe.codecs.best.columns import Column
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned
 from smart_recorder.hyperframe.codecs.best.plan import Step
 from smart_recorder.hyperframe.codecs.best.predictors import (
-    SWEPT,
+    TRACED,
     Beam,
     Lattice,
     Pinhole,
     Product,
     Spherical,
-    Sweep,
+    Trace,
 )
 from smart_recorder.hyperframe.codecs.best.proposals import (
     MAX_PROBED,
@@ -32,9 +32,9 @@ from smart_recorder.hyperframe.codecs.best.proposals import (
     nearest_counts,
     singles,
 )
-from smart_recorder.hyperframe.codecs.best.sweep import MOVES, Rows, find_moves
-from smart_recorder.hyperframe.codecs.best.sweep_fitting import fit_sweep
 from smart_recorder.hyperframe.codecs.best.table import Floats, Indexes, Table
+from smart_recorder.hyperframe.codecs.best.trace import MOVES, Rows, find_moves
+from smart_recorder.hyperframe.codecs.best.trace_fitting import fit_trace
 
 _DISTANCE_NAMES = "distance", "range"
 _FINE_GRID = 0.0005  # metres; for points that lie on no grid
@@ -62,7 +62,7 @@ def beam_geometry(draft: Draft, judge: Judge) -> Draft | None:
     return draft
 
 
-def sweep_geometry(draft: Draft, judge: Judge, *, needs_grid: bool) -> Draft | None:
+def trace_geometry(draft: Draft, judge: Judge, *, needs_grid: bool) -> Draft | None:
     """Points that lie on no grid are put on a fine one, and the floats' residuals hold the rest."""
     axes = coordinates(draft)
     if not kernels.compiled or not axes or len(draft.valid()) < MIN_POINTS:
@@ -84,13 +84,13 @@ def sweep_geometry(draft: Draft, judge: Judge, *, needs_grid: bool) -> Draft | N
 
     def points(items: Bytes, table: Table) -> Rows:
         """The predictor finds them remembered, and so need not decode the moves."""
-        return table.once(SWEPT, lambda: on_grid(items, table))[1]
+        return table.once(TRACED, lambda: on_grid(items, table))[1]
 
     def along_path(items: Bytes, table: Table) -> Rows:
         path = table.path()
         return points(items, table)[:, path] if isinstance(path, slice) else points(items, table).take(path, axis=1)
 
-    model = fit_sweep(along_path(draft.items, draft.table.fork()), grids[0][0][0])
+    model = fit_trace(along_path(draft.items, draft.table.fork()), grids[0][0][0])
 
     def move(number: int, items: Bytes, table: Table) -> Unsigned:
         found = table.once("moves", lambda: find_moves(model, along_path(items, table)))[number].view("<u4")
@@ -104,7 +104,7 @@ def sweep_geometry(draft: Draft, judge: Judge, *, needs_grid: bool) -> Draft | N
     for number in range(MOVES):
         draft = judge.extend(draft, [Step(4, derive=partial(move, number))])
     for number, (axis, grid) in enumerate(zip(axes, grids, strict=True)):
-        predictor = Sweep(inputs, number, np.array(model))
+        predictor = Trace(inputs, number, np.array(model))
         draft = judge.accept(draft, Step(4, predictor=predictor, derive=partial(coordinate, number)))
         lattices = (Lattice((len(draft.steps),), 0, numbers, draft.fill(draft.bits(axis))) for numbers in grid)
         draft = judge.extend(draft, [Step(axis.size, axis.offset, predictor=lattice) for lattice in lattices])

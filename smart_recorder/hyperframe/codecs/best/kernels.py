@@ -1,4 +1,4 @@
-"""The compiled loops, if they were built. Without them every file still decodes, but the encoder makes no sweeps."""
+"""The compiled loops, if they were built. Without them every file still decodes, but the encoder makes no traces."""
 
 try:
     from smart_recorder import _clouds

@@ -13,8 +13,8 @@ import numpy as np
 from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Input, chunk
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned, signed
-from smart_recorder.hyperframe.codecs.best.sweep import AXES, MOVES, Rows, SweepModel, find_points
 from smart_recorder.hyperframe.codecs.best.table import POSITION, Floats, Table
+from smart_recorder.hyperframe.codecs.best.trace import AXES, MOVES, Rows, TraceModel, find_points
 from smart_recorder.hyperframe.codecs.best.trigonometry import circle, cosine_and_sine
 
 MAX_BEAMS = 1024
@@ -175,23 +175,23 @@ class Pinhole(Predictor):
         return len(self.numbers) == 2
 
 
-class Sweep(Predictor):
+class Trace(Predictor):
     """A coordinate on a grid, from the five moves that lead from each point of the table's path to the next.
 
-    The option is the axis. The numbers are a SweepModel, and only the first axis stores them.
+    The option is the axis. The numbers are a TraceModel, and only the first axis stores them.
     """
 
     kind, arity = 6, MOVES
 
     def predict(self, table: Table, dtype: "np.dtype[Any]") -> Unsigned:
-        inputs, points = table.once(SWEPT, lambda: (self.inputs, self._points(table)))
+        inputs, points = table.once(TRACED, lambda: (self.inputs, self._points(table)))
         if inputs != self.inputs or dtype.itemsize != 4:
-            raise DamageError("a message has more than one sweep, or a coordinate of one does not have 4 bytes")
+            raise DamageError("a message has more than one trace, or a coordinate of one does not have 4 bytes")
         guess: Unsigned = points[self.option].view(dtype).copy()
         return guess
 
     def has_valid_numbers(self) -> bool:
-        return self.option < AXES and len(self.numbers) in (0, len(SweepModel._fields))
+        return self.option < AXES and len(self.numbers) in (0, len(TraceModel._fields))
 
     def _stored_numbers(self) -> Floats:
         return self.numbers[:0] if self.option else self.numbers
@@ -199,9 +199,9 @@ class Sweep(Predictor):
     def _points(self, table: Table) -> Rows:
         sources, path = [table.series[number] for number in self.inputs], table.path()
         if not len(self.numbers) or any(source.itemsize != 4 for source in sources):
-            raise DamageError("the first axis of a sweep has no numbers, or a move does not have 4 bytes")
+            raise DamageError("the first axis of a trace has no numbers, or a move does not have 4 bytes")
         count = path.stop if isinstance(path, slice) else len(path)
-        found = find_points(SweepModel(*self.numbers), np.array([signed(source)[:count] for source in sources]))
+        found = find_points(TraceModel(*self.numbers), np.array([signed(source)[:count] for source in sources]))
         if isinstance(path, slice) and count == table.count:
             return found
         points = np.zeros((AXES, table.count), np.int32)
@@ -210,7 +210,7 @@ class Sweep(Predictor):
         return points
 
 
-SWEPT = "swept"  # the key under which a table remembers its sweep's inputs and points
+TRACED = "traced"  # the key under which a table remembers its trace's inputs and points
 
 
 class Product(Predictor):
@@ -228,7 +228,7 @@ class Product(Predictor):
         return len(self.numbers) == 1
 
 
-_KINDS = {kind.kind: kind for kind in (Linear, Lattice, Beam, Spherical, Pinhole, Sweep, Product)}
+_KINDS = {kind.kind: kind for kind in (Linear, Lattice, Beam, Spherical, Pinhole, Trace, Product)}
 
 
 def read_predictor(coded: Input, known_series: int) -> Predictor:

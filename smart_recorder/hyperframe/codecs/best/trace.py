@@ -1,7 +1,7 @@
 """Follows a lidar's beam through points on a grid, guessing each from those before it.
 
 A point becomes five small *moves*: the steps that the beam turned, the units by which the range changed, and the
-error of each coordinate. native/sweep.hpp is the compiled twin, and docs/format.md defines the arithmetic.
+error of each coordinate. native/trace.hpp is the compiled twin, and docs/format.md defines the arithmetic.
 """
 
 from math import sqrt
@@ -17,7 +17,7 @@ AXES, MOVES = 3, 5
 _BATCH = 4096  # points that are Python objects at one time
 
 
-class SweepModel(NamedTuple):
+class TraceModel(NamedTuple):
     """Lengths are in steps of the grid. A lag is the share of a small error that is put down to rounding."""
 
     turn: float  # a step of azimuth, in radians; 0 if there are none
@@ -30,13 +30,13 @@ class SweepModel(NamedTuple):
     lever: float  # how far from the origin a beam may start
 
 
-def find_moves(model: SweepModel, points: Rows) -> Rows:
+def find_moves(model: TraceModel, points: Rows) -> Rows:
     moves = np.empty((MOVES, points.shape[1]), np.int32)
     kernels.compiled.find_moves(np.array(model, np.float64), np.ascontiguousarray(points), moves)
     return moves
 
 
-def find_points(model: SweepModel, moves: Rows) -> Rows:
+def find_points(model: TraceModel, moves: Rows) -> Rows:
     points = np.empty((AXES, moves.shape[1]), np.int32)
     if kernels.compiled:
         kernels.compiled.find_points(np.array(model, np.float64), np.ascontiguousarray(moves), points)
@@ -50,7 +50,7 @@ def _settle(guess: float, error: int) -> float:
     return float(((whole - error if guess < whole else whole + error) + 2**31) % 2**32 - 2**31)
 
 
-def _follow(model: SweepModel, moves: Rows, points: Rows) -> None:
+def _follow(model: TraceModel, moves: Rows, points: Rows) -> None:
     turn, unit, reach_lag, side_lag, height_lag, drift, tolerance, lever = map(float, model)
     c = stretch = 1.0
     s = reach = nearness = slope = aside = above = weight = veer = climb = 0.0

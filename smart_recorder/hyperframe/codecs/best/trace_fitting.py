@@ -1,23 +1,23 @@
-"""Fits the model of a sweep to points on a grid, which are given in the order of their beams."""
+"""Fits the model of a trace to points on a grid, which are given in the order of their beams."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from smart_recorder.hyperframe.codecs.best.sweep import Rows, SweepModel, find_moves
 from smart_recorder.hyperframe.codecs.best.table import Floats
+from smart_recorder.hyperframe.codecs.best.trace import Rows, TraceModel, find_moves
 
 _STRETCHES, _STRETCH = 6, 2048
 _LEVER = 0.15  # metres
 _RANGE_UNITS = 0.002, 0.0025, 0.004, 0.005, 0.008, 0.01  # metres; those that lidars count in
 
 
-def fit_sweep(points: Rows, step: float) -> SweepModel:
+def fit_trace(points: Rows, step: float) -> TraceModel:
     """Improves one number at a time, on a sample. `step` is that of the grid."""
     if points.shape[1] > _STRETCHES * _STRETCH:
         points = np.hstack([part[:, :_STRETCH] for part in np.array_split(points, _STRETCHES, axis=1)])
     turns = _turns(points)
-    model = SweepModel(turns[0], 0.0, 0.88, 0.7, 0.85, 0.0, 1.2, _LEVER / step)
+    model = TraceModel(turns[0], 0.0, 0.88, 0.7, 0.85, 0.0, 1.2, _LEVER / step)
     cost = _bits(model, points)
     for changes in _trials(turns, step):
         for trial in [model._replace(**change) for change in changes]:
@@ -66,7 +66,7 @@ def _refined(turn: float, jumps: Floats) -> float:
     return float(jumps[fits].sum() / counts[fits].sum()) if fits.any() else turn
 
 
-def _bits(model: SweepModel, points: Rows) -> float:
+def _bits(model: TraceModel, points: Rows) -> float:
     """The entropy of a point's moves, with large ones grouped by their size."""
     moves = find_moves(model, points)
     extra = np.maximum(np.frexp(moves.astype(np.float32))[1] - 5, 0)

@@ -1,4 +1,4 @@
-// Follows a lidar's beam through points on a grid. docs/format.md defines it, and codecs/best/sweep.py is its plain twin.
+// Follows a lidar's beam through points on a grid. docs/format.md defines it, and codecs/best/trace.py is its plain twin.
 // Every machine must get the same bits, so this is compiled with -ffp-contract=off.
 #pragma once
 
@@ -8,10 +8,10 @@
 #include <cstdint>
 
 #if FLT_EVAL_METHOD == 2 || defined(__FAST_MATH__)
-#error "a sweep needs IEEE arithmetic on doubles"
+#error "a trace needs IEEE arithmetic on doubles"
 #endif
 
-namespace sweep {
+namespace trace {
 
 struct Model {
   double turn, unit, reach_lag, side_lag, height_lag, drift, tolerance, lever;
@@ -128,4 +128,4 @@ void follow(const Model m, int32_t* points, int32_t* moves, size_t count) {
   }
 }
 
-}  // namespace sweep
+}  // namespace trace

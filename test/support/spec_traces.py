@@ -1,4 +1,4 @@
-"""Sweeps and modelled integers, written from docs/format.md. It imports nothing of ours, and no numpy."""
+"""Traces and modelled integers, written from docs/format.md. It imports nothing of ours, and no numpy."""
 
 import io
 import itertools
@@ -16,7 +16,7 @@ def settle(guess, error):
     return float(wrapped(whole - error if guess < whole else whole + error))
 
 
-def sweep(numbers, moves):
+def trace(numbers, moves):
     turn, unit, reach_lag, side_lag, height_lag, drift, tolerance, lever = numbers
     c = stretch = 1.0
     s = reach = aside = above = nearness = veer = climb = slope = weight = 0.0
