@@ -135,3 +135,9 @@ def test_our_sine_and_cosine_are_accurate():
     angles = np.linspace(-7, 7, 1001)
     assert np.array(cosine_and_sine(angles)) == pytest.approx(np.array([np.cos(angles), np.sin(angles)]), abs=1e-13)
     assert circle(360)[1] == pytest.approx([math.sin(math.radians(degree)) for degree in range(360)], abs=1e-15)
+
+
+def test_a_lattice_whose_step_is_too_large_to_store_is_not_used():
+    points = np.zeros(3000, [("mass", "<f8")])
+    points["mass"] = np.cumsum(np.random.default_rng(0).integers(1, 4, len(points))) * 1.1e120
+    assert stored_size(WindowCoder(), segments.CLOUD, samples.cloud(points)) < points.nbytes

@@ -18,6 +18,7 @@ from smart_recorder.hyperframe.codecs.best.trace import AXES, MOVES, Rows, Trace
 from smart_recorder.hyperframe.codecs.best.trigonometry import circle, cosine_and_sine
 
 MAX_BEAMS = 1024
+MAX_NUMBER = 1e100
 MAX_STEPS_A_TURN = 1 << 19
 
 
@@ -240,6 +241,6 @@ def read_predictor(coded: Input, known_series: int) -> Predictor:
     inputs = tuple(coded.take(_KINDS[kind].arity))
     numbers = coded.chunk(8 * count).reshape(8, count).T.copy().view("<f8").ravel()
     predictor = _KINDS[kind](inputs, option, numbers, fill)
-    if max(inputs) >= known_series or not predictor.has_valid_numbers() or not (np.abs(numbers) < 1e100).all():
+    if max(inputs) >= known_series or not predictor.has_valid_numbers() or not (np.abs(numbers) < MAX_NUMBER).all():
         raise DamageError(f"the inputs or numbers of predictor {kind} are not valid")
     return predictor

@@ -17,6 +17,7 @@ from smart_recorder.hyperframe.codecs.best.plan import BEAM_ROLE, HELPER, INVALI
 from smart_recorder.hyperframe.codecs.best.predictors import (
     KEEP_INVALID,
     MAX_BEAMS,
+    MAX_NUMBER,
     Lattice,
     Linear,
     Predictor,
@@ -211,7 +212,7 @@ def lattice_models(draft: Draft, floats: Floats, size: int, beams: tuple[Indexes
     noise = float(np.quantile(np.abs(values), 0.95) * np.finfo(f"f{size}").eps / 2)
     for kinds in sorted({1, count}):
         groups = beam[rows] if kinds > 1 else np.zeros(len(rows), np.intp)
-        if (found := find_step(values, groups, noise)) and np.abs(values).max() < found * 2**30:
+        if (found := find_step(values, groups, noise)) and np.abs(values).max() < found * 2**30 < MAX_NUMBER:
             return [
                 np.append(step, bases)
                 for step in plausible_steps(found)
