@@ -2,14 +2,12 @@
 
 import argparse
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pureini
 import zstandard
+from measuring import cpu_seconds, print_table
 from recordings import DATA
 
 from smart_recorder import Message, Reader, decode
@@ -18,17 +16,6 @@ from smart_recorder.hyperframe.codecs.best.trigonometry import circle
 from smart_recorder.hyperframe.packing import WindowCoder
 from smart_recorder.hyperframe.subframe import decode_subframe
 from smart_recorder.offline.convert import pack
-
-REPEATS = 7
-
-
-def cpu_seconds(action: Callable[[], Any], repeats: int = REPEATS) -> float:
-    times = []
-    for _ in range(repeats):
-        started = time.process_time()
-        action()
-        times.append(time.process_time() - started)
-    return float(np.median(times))
 
 
 def cloudini_size(message: Message) -> int:
@@ -65,13 +52,6 @@ def measure(folder: Path) -> dict[str, float]:
     later = sum(header.body_size for header, _, _ in coded[1:])
     row["best, later frames"] = (raw - len(messages[0].data)) / later if later else np.nan
     return row
-
-
-def print_table(rows: dict[str, dict[str, float]], columns: list[str], digits: int) -> None:
-    print(f"\n| Set | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
-    for name, row in rows.items():
-        cells = ("" if np.isnan(row[c]) else f"{row[c]:.{2 if c == 'fit, s' else digits}f}" for c in columns)
-        print(f"| {name} | {' | '.join(cells)} |")
 
 
 def plot(rows: dict[str, dict[str, float]], path: Path) -> None:

@@ -6,6 +6,7 @@ from smart_recorder.core import files
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData
 from smart_recorder.core.units import SECOND
+from smart_recorder.hyperframe.bundling import BUNDLE_BYTES
 from smart_recorder.hyperframe.clocks import SensorClocks
 from smart_recorder.hyperframe.packing import MAX_WINDOW_BYTES, MAX_WINDOW_MESSAGES, Window, WindowCoder
 from smart_recorder.hyperframe.records import FOLLOWS, Record, RecordType
@@ -14,7 +15,9 @@ from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
 
 SEGMENT_SIZE = 64 * 10**6
 
-_WINDOW = SECOND  # longer than the spool's, since small topics compress better in longer runs
+# A window has at least this length and, if it is compressed, `BUNDLE_BYTES`: slow topics need long runs.
+_WINDOW = SECOND
+_REPEAT_AFTER = 200  # until then, the time index has the only second copy of the definitions
 _MAX_SEGMENT_SIZE = 1 << 30
 _MAX_FRAMES = 100_000  # which keeps the time index within a record's limit
 
@@ -25,6 +28,7 @@ class ArchiveWriter:
     def __init__(self, folder: Path, *, codec: str = "best", segment_size: int = SEGMENT_SIZE) -> None:
         files.make_folder(folder)
         self._folder, self._codec, self._segment_size = folder, codec, min(segment_size, _MAX_SEGMENT_SIZE)
+        self._window_bytes = 0 if codec == "none" else min(BUNDLE_BYTES, segment_size)
         self._coder, self._clocks = WindowCoder(), SensorClocks()
         self._segment: SegmentWriter | None = None
         self._last_stream: int | None = None
@@ -53,7 +57,7 @@ class ArchiveWriter:
             step = Record(RecordType.CLOCK_STEP, {"epoch": window.epoch + 1, "step": time - window.end})
             window = Window(time, time, window.epoch + 1, window.offset + window.end - time, records=[step])
         elif (
-            time - window.start >= _WINDOW
+            (time - window.start >= _WINDOW and self._bytes >= self._window_bytes)
             or self._bytes >= MAX_WINDOW_BYTES
             or len(self._messages) >= MAX_WINDOW_MESSAGES
         ):
@@ -83,16 +87,18 @@ class ArchiveWriter:
                 self._segment.write_record(record)
             self._segment.close()
             self._segment = None
-        (self._segment or self._open(window.start)).write_window(
-            window, self._coder.encode(self._messages, self._codec)
-        )
+        segment = self._segment or self._open(window.start)
+        if self._sequence == 1:  # definitions compress far better in one record
+            window.channels = self._channels
+        segment.write_window(window, self._coder.encode_for_archive(self._messages, self._codec))
         self._clocks.add(self._messages)
         self._messages = []
         self._bytes, self._frames = 0, self._frames + 1
 
     def _open(self, start: int) -> SegmentWriter:
         path = self._folder / segment_name(self._sequence, start)
-        self._segment = SegmentWriter(path, extra={FOLLOWS: self._last_stream, **self._side_data})
+        extra = {FOLLOWS: self._last_stream, **self._side_data}
+        self._segment = SegmentWriter(path, extra=extra, repeat_after=_REPEAT_AFTER)
         self._last_stream = self._segment.stream
         self._sequence, self._frames = self._sequence + 1, 0
         return self._segment

@@ -21,6 +21,7 @@ class Kind(IntEnum):
     PACKET = 4
 
 
+RASTER_KINDS = Kind.CLOUD, Kind.IMAGE, Kind.PACKET
 _KINDS = {
     "sensor_msgs/msg/PointCloud2": Kind.CLOUD,
     "sensor_msgs/msg/Imu": Kind.IMU,
@@ -127,7 +128,7 @@ def _packets(cursor: Cursor) -> Raster | None:
 
 def find_raster(kind: Kind, data: bytes) -> Raster | None:
     """None for other kinds, and for bytes that are not such a message."""
-    if kind not in (Kind.CLOUD, Kind.IMAGE, Kind.PACKET):
+    if kind not in RASTER_KINDS:
         return None
     try:
         cursor = Cursor(data)

@@ -19,8 +19,9 @@ except ImportError:  # installed without a compiler
 Bytes = NDArray[np.uint8]
 Buffer = bytes | bytearray | memoryview
 # How zstd looks for repeats. In noise, short ones are chance, and cost more than their bytes would.
-# "minimal" finds little but runs, and "skimming" also leaves the other bytes as they are.
-Search = Literal["skimming", "minimal", "quick", "sparing", "thorough"]
+# "minimal" finds little but runs, and "skimming" also leaves the other bytes as they are. "far" also finds long
+# repeats that are megabytes apart.
+Search = Literal["skimming", "minimal", "quick", "sparing", "thorough", "far"]
 
 _RAW, _CONSTANT, _ZSTD, _DELTA = 0, 1, 2, 0x80
 _CACHE_BYTES = 32768
@@ -40,12 +41,14 @@ class _Contexts(threading.local):
     def __init__(self) -> None:
         long_matches = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=12, window_log=17)
         runs = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=6, window_log=17)
+        far = zstandard.ZstdCompressionParameters.from_level(3, window_log=23, enable_ldm=True)
         self.compressors: dict[Search, zstandard.ZstdCompressor] = {
             "skimming": zstandard.ZstdCompressor(level=-20),
             "minimal": zstandard.ZstdCompressor(compression_params=runs),
             "quick": zstandard.ZstdCompressor(level=1),
             "sparing": zstandard.ZstdCompressor(compression_params=long_matches),
             "thorough": zstandard.ZstdCompressor(level=3),
+            "far": zstandard.ZstdCompressor(compression_params=far),
         }
         self.decompressor = zstandard.ZstdDecompressor()
 

@@ -18,10 +18,12 @@ MAX_RAW = 1 << 28
 MAX_MESSAGES = 1 << 20
 MAX_RECORD = 1 << 26
 NO_SENSOR_TIME = -(1 << 63)
+REQUIRED_FLAGS, BUNDLE = 0xFF00, 0x100  # of a sub-frame
+WHOLE_SHARE = 0xFFFF  # in an index entry of a bundle
 
 PREFIX = struct.Struct("<4sBBHII")
 FOOTER = struct.Struct("<QI4s")
-ENTRY = struct.Struct("<IBBxxIIIqq")
+ENTRY = struct.Struct("<IBBHIIIqq")
 
 
 class UnsupportedError(InputError):

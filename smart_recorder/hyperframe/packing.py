@@ -2,16 +2,18 @@
 
 import secrets
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe import layout
+from smart_recorder.hyperframe.bundles import with_ids
+from smart_recorder.hyperframe.bundling import Bundler
 from smart_recorder.hyperframe.codecs import CODECS, Encode
 from smart_recorder.hyperframe.layout import ENTRY, FrameHeader, pack_header
 from smart_recorder.hyperframe.records import Record, RecordType, describe_channels, pack_record
-from smart_recorder.hyperframe.runs import split_runs
+from smart_recorder.hyperframe.runs import Run, split_runs
 from smart_recorder.hyperframe.subframe import SubFrame, encode_subframe
 
 # Whoever cuts windows closes one at these, which keeps a hyperframe inside the format's limits.
@@ -39,9 +41,19 @@ class WindowCoder:
 
     def __init__(self) -> None:
         self._encoders: dict[tuple[str, str], Encode] = {}
+        self._bundler = Bundler()
 
     def encode(self, messages: Sequence[Message], codec: str) -> list[SubFrame]:
-        runs = split_runs(Batch.of(messages))
+        return self._encode(split_runs(Batch.of(messages)), codec)
+
+    def encode_for_archive(self, messages: Sequence[Message], codec: str) -> list[SubFrame]:
+        """Smaller, but slower, and damage to a sub-frame costs more. Only `best` makes bundles."""
+        batch = Batch.of(messages)
+        runs = list(split_runs(batch, long=True))
+        subframes = self._encode(runs, codec)
+        return self._bundler(batch, runs, subframes) if codec == "best" else subframes
+
+    def _encode(self, runs: Iterable[Run], codec: str) -> list[SubFrame]:
         return [encode_subframe(run, codec, self._encoder(run.channel.topic, codec)) for run in runs]
 
     def _encoder(self, topic: str, codec: str) -> Encode:
@@ -73,16 +85,18 @@ class StreamBuilder:
         index = bytearray()
         payload: list[bytes] = []
         position = 0
-        for subframe in subframes:
+        for unplaced in subframes:
+            subframe = with_ids(unplaced, self.channel_ids) if unplaced.members else unplaced
             header = subframe.header._replace(
                 channel=self.channel_ids[subframe.channel],
                 epoch=window.epoch,
                 steady=subframe.header.time + window.offset,
             )
-            where = position, subframe.size, header.messages, subframe.sensor_time, header.time - window.start
-            index += ENTRY.pack(header.channel, header.kind, header.codec, *where)
+            for channel, count, share in subframe.parts():
+                where = share, position, subframe.size, count, subframe.sensor_time, header.time - window.start
+                index += ENTRY.pack(self.channel_ids[channel], header.kind, header.codec, *where)
             payload += pack_header(header, self.stream), *subframe.body
             position += subframe.size
         times = window.start, window.end - window.start, window.start + window.offset, window.epoch
-        frame = FrameHeader(len(subframes), ENTRY.size, *times, position, zlib.crc32(index))
+        frame = FrameHeader(len(index) // ENTRY.size, ENTRY.size, *times, position, zlib.crc32(index))
         return [pack_header(frame, self.stream) + index, *payload]

@@ -14,6 +14,7 @@ from smart_recorder.hyperframe.layout import RecordHeader, pack_header
 
 FOLLOWS = "follows"  # in a segment record: the stream id of the segment before this one
 
+_LONG_TEXT = 1 << 16  # as with many definitions, which repeat those of the types that they use
 _TEXT_KEYS = [field.name for field in fields(Channel) if field.type is str]
 
 
@@ -34,7 +35,7 @@ class Record(NamedTuple):
 
 def pack_record(record: Record, stream: int) -> bytes:
     text = json.dumps(record.body, separators=(",", ":")).encode()
-    body = chunk(as_array(text))
+    body = chunk(as_array(text), search="far" if len(text) > _LONG_TEXT else "quick")
     return pack_header(RecordHeader(record.type, len(body), len(text), zlib.crc32(body)), stream) + body
 
 

@@ -2,14 +2,15 @@
 
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe import layout
-from smart_recorder.hyperframe.chunks import Buffer
+from smart_recorder.hyperframe.bundles import OpenBundle, read_ids
+from smart_recorder.hyperframe.chunks import Buffer, Input
 from smart_recorder.hyperframe.layout import ENTRY, FOOTER, PREFIX, FrameHeader, Header, RecordHeader, SubFrameHeader
 from smart_recorder.hyperframe.records import Record, RecordType, parse_channels, unpack_record
 from smart_recorder.hyperframe.subframe import Expanded, expand_subframe, messages_of
@@ -32,6 +33,11 @@ class Entry(NamedTuple):
     size: int
     messages: int
     time: int
+    share: int = 0  # only in a bundle, which has an entry for each of its channels
+
+    @property
+    def stored_size(self) -> int:
+        return max(1, self.size * self.share // layout.WHOLE_SHARE) if self.share else self.size
 
 
 @dataclass
@@ -80,6 +86,7 @@ class Scanner:
         self.channels: dict[int, Channel] = {}
         self._thorough = thorough
         self._damage: tuple[int, str] | None = None
+        self._bundle: tuple[int, OpenBundle | str] | None = None  # the last one's position, and it or its fault
 
     def scan(self, source: Source, *, final: bool) -> Iterator[Block]:
         """Yields what is new. `final` says that no more bytes will come, so that an incomplete block is damage."""
@@ -108,12 +115,38 @@ class Scanner:
     def expand(self, source: Source, entries: Sequence[Entry]) -> Iterator[Expanded]:
         """Decompresses sub-frames, or raises DamageError. Neighbours are fetched with one read."""
         for neighbours in _adjacent(entries):
+            if neighbours[0].share:
+                yield self._part_of_bundle(source, neighbours[0])
+                continue
             start, end = neighbours[0].position, neighbours[-1].position + neighbours[-1].size
             stretch = memoryview(source.read(start, max(0, min(end, source.size) - start)))
             for entry in neighbours:
                 data = stretch[entry.position - start : entry.position - start + entry.size]
                 header = self._subframe_header(data, entry)
                 yield expand_subframe(header, data[layout.header_size(data) :], self.channels[header.channel])
+
+    def _part_of_bundle(self, source: Source, entry: Entry) -> Expanded:
+        channel, known = self._channel(entry.channel), self._bundle
+        if known is None or known[0] != entry.position:
+            data = memoryview(source.read(entry.position, max(0, min(entry.size, source.size - entry.position))))
+            try:
+                header = self._subframe_header(data, entry)
+                known = entry.position, OpenBundle(header, data[layout.header_size(data) :], channel)
+            except DamageError as error:
+                known = entry.position, str(error)
+            self._bundle = known
+        if isinstance(known[1], str):
+            raise DamageError(known[1])
+        return known[1].part(entry.channel, channel, entry.messages)
+
+    def release(self) -> None:
+        """Frees the bundle that was read last."""
+        self._bundle = None
+
+    def _channel(self, number: int) -> Channel:
+        if number not in self.channels:
+            raise DamageError(f"channel {number} has no definition")
+        return self.channels[number]
 
     def peek(self, source: Source, entry: Entry) -> SubFrameHeader:
         """Reads only a sub-frame's header, or raises DamageError."""
@@ -122,12 +155,11 @@ class Scanner:
 
     def _subframe_header(self, data: Buffer, entry: Entry) -> SubFrameHeader:
         header, _ = layout.unpack_header(data, self.stream) or (None, None)
-        if not isinstance(header, SubFrameHeader) or header.channel != entry.channel:
+        if not isinstance(header, SubFrameHeader) or not (entry.share or header.channel == entry.channel):
             raise DamageError("a sub-frame's header is damaged")
-        if (header.time, header.messages) != (entry.time, entry.messages):
+        if not _is_listed(header, entry):
             raise DamageError("a sub-frame is not the one that the index lists")
-        if header.channel not in self.channels:
-            raise DamageError(f"channel {header.channel} has no definition")
+        self._channel(entry.channel)
         return header
 
     def _block(self, source: Source) -> tuple[Block | None, int]:
@@ -148,8 +180,10 @@ class Scanner:
             return record, body + header.body_size
         if isinstance(header, SubFrameHeader):
             end = self._check_subframe(read, header, body)
-            entry = Entry(header.channel, self.position, end - self.position, header.messages, header.time)
-            return Frame(header.time, header.time, header.epoch, header.steady - header.time, [entry], False), end
+            entries = [Entry(header.channel, self.position, end - self.position, header.messages, header.time)]
+            if header.flags & layout.REQUIRED_FLAGS == layout.BUNDLE:
+                entries = _entries_of_bundle(entries[0], read_ids(header, Input(read(body, header.body_size))))
+            return Frame(header.time, header.time, header.epoch, header.steady - header.time, entries, False), end
         return self._frame(read, header, body)
 
     def _header(self, read: Callable[[int, int], bytes], position: int) -> tuple[Header, int]:
@@ -175,21 +209,28 @@ class Scanner:
         if zlib.crc32(index) != header.index_crc:
             raise DamageError("a hyperframe's index fails its CRC")
         payload = position + len(index)
-        entries = []
+        entries: list[Entry] = []
+        distinct: list[Entry] = []  # the first of each sub-frame
+        bundled: set[int] = set()
         used = 0
         for start in range(0, len(index), header.entry_size):
-            channel, _, _, offset, size, messages, _, delay = ENTRY.unpack_from(index, start)
-            if offset < used or offset + size > header.payload_size:
-                raise DamageError("a hyperframe's index points outside its payload")
-            used = offset + size
-            entries.append(Entry(channel, payload + offset, size, messages, header.start + delay))
+            channel, _, _, share, offset, size, messages, _, delay = ENTRY.unpack_from(index, start)
+            entry = Entry(channel, payload + offset, size, messages, header.start + delay, share)
+            if not (entries and _share_a_bundle(entries[-1], entry) and channel not in bundled):
+                if offset < used or offset + size > header.payload_size:
+                    raise DamageError("a hyperframe's index points outside its payload")
+                used, bundled = offset + size, set()
+                distinct.append(entry)
+            bundled.add(channel)
+            entries.append(entry)
         read(payload + header.payload_size, 0)
-        for entry in entries if self._thorough else ():
+        for entry in distinct if self._thorough else ():
             subframe, body = self._header(read, entry.position)
             if not isinstance(subframe, SubFrameHeader):
                 raise DamageError("a hyperframe's index points to no sub-frame")
             end = self._check_subframe(read, subframe, body)
-            if (subframe.channel, subframe.time, end) != (entry.channel, entry.time, entry.position + entry.size):
+            is_own = entry.share or subframe.channel == entry.channel
+            if not is_own or (subframe.time, end) != (entry.time, entry.position + entry.size):
                 raise DamageError("a sub-frame is not the one that the index lists")
         frame = Frame(header.start, header.start + header.duration, header.epoch, header.steady - header.start, entries)
         frame.position = self.position
@@ -219,14 +260,33 @@ class Scanner:
             yield Damage(start, self.position - start, cause)
 
 
+def _is_listed(header: SubFrameHeader, entry: Entry) -> bool:
+    """A bundle's channels and counts are checked when it is decoded."""
+    return header.time == entry.time and (bool(entry.share) or header.messages == entry.messages)
+
+
+def _share_a_bundle(one: Entry, other: Entry) -> bool:
+    return bool(one.share and other.share) and (one.position, one.size, one.time) == (
+        other.position,
+        other.size,
+        other.time,
+    )
+
+
+def _entries_of_bundle(whole: Entry, positions: Mapping[int, Sized]) -> list[Entry]:
+    """For one whose index is lost. The shares can only be guessed."""
+    share = max(1, layout.WHOLE_SHARE // len(positions))
+    return [whole._replace(channel=number, messages=len(own), share=share) for number, own in positions.items()]
+
+
 def _adjacent(entries: Sequence[Entry]) -> list[list[Entry]]:
     groups: list[list[Entry]] = []
     end = None
     for entry in entries:
-        if entry.position != end:
+        if entry.position != end or entry.share:
             groups.append([])
         groups[-1].append(entry)
-        end = entry.position + entry.size
+        end = None if entry.share else entry.position + entry.size
     return groups
 
 

@@ -4,6 +4,7 @@ import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any
@@ -13,6 +14,7 @@ import numpy as np
 from smart_recorder.core.batch import EMPTY, Batch
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.hyperframe.bundles import encode_bundle
 from smart_recorder.hyperframe.layout import FOOTER, SubFrameHeader, UnsupportedError
 from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.scanner import Block, Damage, Entry, Frame, Scanner, is_footer
@@ -50,7 +52,7 @@ class SegmentReader:
         self._scanner = Scanner(thorough=thorough)
         self._found: list[Row] = []
         self._first_entries: dict[tuple[int, int], Entry] = {}
-        self._headers: set[SubFrameHeader] = set()
+        self._headers: set[tuple[int, SubFrameHeader]] = set()
         self._unindexed: Frame | None = None
 
     @property
@@ -140,18 +142,20 @@ class SegmentReader:
         return Batch.of([message for frame in frames for message in self.read(frame, wanted)])
 
     def subframes(self, frame: Frame) -> Iterator[tuple[SubFrame, list[Message]]]:
-        """Those that can be decoded, as they are stored."""
+        """Those that can be decoded, as they are stored. A bundle is coded anew, since it holds this file's ids."""
         with self._open() as source:
-            for entry in frame.entries:
-                with suppress(DamageError):
-                    messages, header = self._scanner.messages(source, entry), self._scanner.peek(source, entry)
+            for _, entries in groupby(frame.entries, attrgetter("position")):
+                messages: list[Message] = []
+                for entry in entries:
+                    with suppress(DamageError):
+                        messages += self._scanner.messages(source, entry)
+                if messages and entry.share:
+                    messages.sort(key=attrgetter("order"))
+                    yield encode_bundle(Batch.of(messages)), messages
+                elif messages:
+                    header, first = self._scanner.peek(source, entry), messages[0]
                     body = source.read(entry.position + entry.size - header.body_size, header.body_size)
-                    yield (
-                        SubFrame(
-                            messages[0].channel, header, [body], first_stamp(messages[0].channel, messages[0].data)
-                        ),
-                        messages,
-                    )
+                    yield SubFrame(first.channel, header, [body], first_stamp(first.channel, first.data)), messages
 
     def sizes(
         self, select: Callable[[Channel, int, int], bool] = lambda *_: True
@@ -162,7 +166,7 @@ class SegmentReader:
                 if entry.channel in self.channels and not select(self.channels[entry.channel], frame.start, frame.end):
                     continue
                 with suppress(DamageError):
-                    if entry.messages == 1:
+                    if entry.messages == 1 and not entry.share:
                         header = self._scanner.peek(source, entry)
                         yield self.channels[entry.channel], header.time, header.raw_size
                     else:
@@ -197,10 +201,10 @@ class SegmentReader:
             self.has_repeats = True
             cause = f"{sum(entry.messages for entry in repeats)} messages are stored twice, and were read once"
             position = min(entry.position for entry in repeats)
-            self.damage.append(Damage(position, sum(entry.size for entry in repeats), cause))
+            self.damage.append(Damage(position, sum(entry.stored_size for entry in repeats), cause))
             frame.entries = [entry for entry in frame.entries if entry not in repeats]
         elif not frame.indexed and not self.damage:
-            (entry,) = frame.entries
+            entry = frame.entries[0]
             self.damage.append(Damage(entry.position, entry.size, "a sub-frame stands outside any hyperframe"))
         if frame.entries or not repeats:
             self._join(source, frame)
@@ -211,9 +215,9 @@ class SegmentReader:
         if first is entry:
             return False
         with suppress(DamageError):
-            self._headers.add(self._scanner.peek(source, first))
+            self._headers.add((first.channel, self._scanner.peek(source, first)))
         with suppress(DamageError):
-            header = self._scanner.peek(source, entry)
+            header = entry.channel, self._scanner.peek(source, entry)
             if header in self._headers:
                 return True
             self._headers.add(header)
@@ -225,8 +229,9 @@ class SegmentReader:
             self._unindexed = None
             self.frames.append(frame)
             return
-        with suppress(DamageError):  # `read` reports it, unless a later definition makes it readable
-            frame.end = max(message.time for message in self._scanner.messages(source, frame.entries[0]))
+        for entry in frame.entries:
+            with suppress(DamageError):  # `read` reports it, unless a later definition makes it readable
+                frame.end = max(frame.end, *(message.time for message in self._scanner.messages(source, entry)))
         group = self._unindexed
         if group and (group.epoch, group.offset) == (frame.epoch, frame.offset):
             group.start, group.end = min(group.start, frame.start), max(group.end, frame.end)
@@ -288,3 +293,5 @@ class SegmentReader:
                 yield _FileSource(file)
             except UnsupportedError as error:
                 raise UnsupportedError(f"{self.path}: {error}") from None
+            finally:
+                self._scanner.release()

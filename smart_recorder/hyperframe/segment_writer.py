@@ -31,8 +31,13 @@ class SegmentWriter:
         clock: str = "log",
         stream: int | None = None,
         extra: Mapping[str, object] | None = None,
+        repeat_after: int = 0,
     ) -> None:
-        """`extra` holds more keys for the segment record."""
+        """`extra` holds more keys for the segment record.
+
+        Definitions are repeated after a hyperframe, but only once the file is `repeat_after` times their size.
+        """
+        self._repeat_after, self._unrepeated = repeat_after, b""
         self.path = path
         self.size = 0
         self._builder = StreamBuilder(stream)
@@ -55,10 +60,14 @@ class SegmentWriter:
         self._write([self._builder.define(channels)])
 
     def write_window(self, window: Window, subframes: Sequence[SubFrame]) -> None:
-        definitions = self._builder.define([*(subframe.channel for subframe in subframes), *window.channels])
+        used = (channel for subframe in subframes for channel, _, _ in subframe.parts())
+        definitions = self._builder.define([*used, *window.channels])
         lead = b"".join((definitions, *map(self._builder.record, window.records)))
         position = self.size + len(lead)
-        self._write([lead, *self._builder.frame(window, subframes), definitions])
+        frame, repeated = self._builder.frame(window, subframes), self._unrepeated + definitions
+        is_due = position + sum(map(len, frame)) >= self._repeat_after * len(repeated)
+        self._write([lead, *frame, repeated if is_due else b""])
+        self._unrepeated = b"" if is_due else repeated
         self._frames.append((position, window.start, window.end))
 
     def sync(self) -> None:

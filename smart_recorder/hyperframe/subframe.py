@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from smart_recorder.core.batch import ROW, Batch
+from smart_recorder.core.batch import EMPTY, ROW, Batch
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe import layout
@@ -19,7 +19,6 @@ from smart_recorder.hyperframe.layout import SubFrameHeader, UnsupportedError
 from smart_recorder.hyperframe.runs import Run
 
 _ROW_BYTES = 32
-_REQUIRED_FLAGS = 0xFF00
 _BAD_SIZES = "a sub-frame's message sizes do not add up"
 
 
@@ -30,10 +29,18 @@ class SubFrame(NamedTuple):
     header: SubFrameHeader
     body: Sequence[bytes]
     sensor_time: int
+    members: Batch = EMPTY  # of a bundle: its messages, without their bytes
 
     @property
     def size(self) -> int:
         return layout.SUBFRAME_HEADER_SIZE + self.header.body_size
+
+    def parts(self) -> list[tuple[Channel, int, int]]:
+        """For each index entry, the channel, the number of messages, and in a bundle its share of the bytes."""
+        if not self.members:
+            return [(self.channel, self.header.messages, 0)]
+        scale = layout.WHOLE_SHARE / max(1, self.header.raw_size)
+        return [(channel, count, max(1, round(size * scale))) for channel, count, size in self.members.totals()]
 
 
 def encode_subframe(run: Run, codec: str, encode: Encode) -> SubFrame:
@@ -81,13 +88,22 @@ class Expanded(NamedTuple):
 
 
 def expand_subframe(header: SubFrameHeader, body: Buffer, channel: Channel) -> Expanded:
+    check_subframe(header, body, channel, is_bundle=False)
+    return expand_body(header, Input(body), channel)
+
+
+def check_subframe(header: SubFrameHeader, body: Buffer, channel: Channel, *, is_bundle: bool) -> None:
     if len(body) != header.body_size or zlib.crc32(body) != header.body_crc:
         raise DamageError("a sub-frame fails its CRC")
     if header.codec not in BY_NUMBER:
         raise UnsupportedError(f"codec {header.codec} on {channel.topic} is unknown; this version has {list(CODECS)}")
-    if header.flags & _REQUIRED_FLAGS:
+    if header.flags & layout.REQUIRED_FLAGS & ~layout.BUNDLE:
         raise UnsupportedError(f"sub-frame extension {header.flags:#06x} on {channel.topic} is unknown")
-    coded = Input(body)
+    if bool(header.flags & layout.BUNDLE) != is_bundle:
+        raise DamageError("a sub-frame is not the one that the index lists")
+
+
+def expand_body(header: SubFrameHeader, coded: Input, channel: Channel) -> Expanded:
     planes = coded.chunk(_ROW_BYTES * header.messages).reshape(_ROW_BYTES, -1)
     return Expanded(channel, header, planes, bytes(BY_NUMBER[header.codec].decode(coded, header.raw_size)))
 

@@ -31,7 +31,7 @@ class Segments(Storage):
                 self._cover(frame.start, frame.end)
                 for entry in (entry for entry in frame.entries if entry.channel in reader.channels):
                     self.counts[reader.channels[entry.channel]] += entry.messages
-                    self.stored_bytes[reader.channels[entry.channel].topic] += entry.size
+                    self.stored_bytes[reader.channels[entry.channel].topic] += entry.stored_size
             self._note_damage(reader, 0)
             if not reader.closed and not reader.damage and not reader.run:  # a spool's last segment is seldom closed
                 self._report(f"{reader.path.name}, byte {reader.size}", "the file is cut off")

@@ -39,7 +39,7 @@ def write_archive(folder, start=0):
 @pytest.fixture(params=["linked", "as 0.1.0 wrote it"])
 def segments(request, tmp_path, monkeypatch):
     if request.param != "linked":
-        monkeypatch.setattr(archive, "SegmentWriter", lambda path, extra: SegmentWriter(path))
+        monkeypatch.setattr(archive, "SegmentWriter", lambda path, **_: SegmentWriter(path))
     paths = write_archive(tmp_path / "archive")
     assert (len(paths), Reader(tmp_path / "archive").damage) == (4, [])
     return paths

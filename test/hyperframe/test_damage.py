@@ -140,7 +140,7 @@ def test_mutated_input_gives_only_our_own_errors(name):
     target, seeds = fuzz_targets.TARGETS[name]
     source, seeds = random.Random(name), seeds()
     assert all(map(target, seeds))
-    for _ in range(25 if name == "encoder" else 300):
+    for _ in range({"encoder": 25, "rows": 80}.get(name, 300)):
         data = bytearray(source.choice(seeds))
         for _ in range(source.choice([1, 1, 2, 8])):
             data[int(source.random() ** 3 * len(data))] = source.choice([0, 1, 255, source.randrange(256)])

@@ -13,6 +13,7 @@ from support import ROOT
 
 TESTS = {
     "_clouds": "hyperframe/test_kernels.py",
+    "_fields": "hyperframe/test_rows.py",
     "_planes": "hyperframe/test_planes.py",
     "_receiver": "nodes/test_receiver.py",
     "_stand_in": "nodes/test_stand_in.py",

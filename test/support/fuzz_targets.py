@@ -5,7 +5,9 @@ import contextlib
 import dataclasses
 import json
 import tempfile
+import zlib
 from pathlib import Path
+from unittest import mock
 
 import lz4.frame
 import numpy as np
@@ -17,9 +19,14 @@ from smart_recorder.bags.reader import open_bare
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.sinks import fill
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.hyperframe import layout
+from smart_recorder.hyperframe.bundles import OpenBundle, read_ids
 from smart_recorder.hyperframe.cdr import Kind, find_raster
 from smart_recorder.hyperframe.chunks import Input, Payloads
 from smart_recorder.hyperframe.codecs import best
+from smart_recorder.hyperframe.codecs.rows import fields
+from smart_recorder.hyperframe.segment_reader import SegmentReader
+from smart_recorder.hyperframe.subframe import messages_of
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.sources import open_source
 
@@ -70,6 +77,52 @@ def encoder(data):
             == data
         )
     return True
+
+
+def rows(data):
+    """The native decoder and the plain one must agree, also on what they refuse."""
+    results = []
+    for kernel in (fields.kernel, None):
+        with mock.patch.object(fields, "kernel", kernel):
+            try:
+                results.append(bytes(best.decode(Input(data[3:]), int.from_bytes(data[:3], "little") % 2**16)))
+            except Error:
+                results.append(None)
+    assert results[0] == results[1]
+    return results[0] is not None
+
+
+def _golden_subframes():
+    content, found = (GOLDEN / "v1.1_rows.hyf").read_bytes(), {}
+    for entry in SegmentReader(GOLDEN / "v1.1_rows.hyf").scan().frames[0].entries:
+        header, _ = layout.unpack_header(content[entry.position :], None)
+        found[header] = content[entry.position + layout.SUBFRAME_HEADER_SIZE : entry.position + entry.size]
+    return found
+
+
+def coded_rows():
+    seeds = []
+    for header, body in _golden_subframes().items():
+        if not header.flags:
+            (coded := Input(body)).chunk(32 * header.messages)
+            seeds.append(header.raw_size.to_bytes(3, "little") + body[coded._position :])
+    return seeds
+
+
+def bundle(data):
+    """The number of messages, their bytes in all, and a body, whose CRC is made right."""
+    sizes = {"messages": 1 + sum(data[:1]), "raw_size": int.from_bytes(data[1:3], "little"), "body_size": len(data[3:])}
+    header = layout.SubFrameHeader(*[0] * 14)._replace(codec=4, flags=256, body_crc=zlib.crc32(data[3:]), **sizes)
+    with contextlib.suppress(Error):
+        opened = OpenBundle(header, data[3:], segments.TEXT)
+        parts = [opened.part(n, segments.TEXT, len(own)) for n, own in read_ids(header, Input(data[3:])).items()]
+        assert sum(len(message.data) for part in parts for message in messages_of(part)) == header.raw_size
+        return True
+
+
+def bundles():
+    found = _golden_subframes().items()
+    return [bytes([h.messages - 1]) + h.raw_size.to_bytes(2, "little") + body for h, body in found if h.flags]
 
 
 def mcap(data):
@@ -161,8 +214,10 @@ def cyber_records():
 
 TARGETS = {
     "definition": (definition, definitions),
-    "segment": (segment, lambda: [(GOLDEN / f"v1.0_{codec}.hyf").read_bytes() for codec in ("zstd", "best")]),
+    "segment": (segment, lambda: [(GOLDEN / f"v1.{name}.hyf").read_bytes() for name in ("0_zstd", "0_best", "1_rows")]),
     "decoder": (decoder, coded),
+    "rows": (rows, coded_rows),
+    "bundle": (bundle, bundles),
     "encoder": (encoder, lambda: [data for data, _ in rasters()]),
     "mcap": (mcap, bags),
     "cyber": (cyber, cyber_records),

@@ -17,7 +17,7 @@ from smart_recorder.hyperframe.codecs.best import coding, modelled
 from smart_recorder.hyperframe.packing import Window, WindowCoder
 from smart_recorder.hyperframe.segment_writer import SegmentWriter
 
-from support import ROOT, samples, segments, sensors
+from support import ROOT, row_samples, samples, segments, sensors
 
 GOLDEN = ROOT / "test/hyperframe/golden"
 
@@ -63,6 +63,13 @@ def coded_file(path, contents):
     return writer.path.read_bytes(), messages
 
 
+def rows_file(folder):
+    writer, messages = SegmentWriter(folder / "rows.hyf", stream=7), row_samples.mixed()
+    writer.write_window(Window(messages[0].time, messages[-1].time), WindowCoder().encode_for_archive(messages, "best"))
+    writer.close()
+    return writer.path.read_bytes(), messages
+
+
 def block(magic, fields, minor=9):
     """A header with four bytes more than version 1.0 has."""
     lead = struct.pack("<4sBBHI", magic, 1, minor, 20 + len(fields), 7)
@@ -95,6 +102,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         files = {"v1.0_sensors": sensor_file(Path(scratch)), "v1.9": later_minor_file()}
         files["v1.1_sweeps"] = sweep_file(Path(scratch))
+        files["v1.1_rows"] = rows_file(Path(scratch))
         packets = samples.channel("/udp", "smart_recorder/Packets"), sensors.packets()
         files["v1.0_packets"] = coded_file(Path(scratch, "packets.hyf"), [packets])
         for codec in ("none", "zstd", "fast", "best"):

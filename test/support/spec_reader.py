@@ -6,6 +6,7 @@ import struct
 import zlib
 
 from support.spec_chunks import chunk, from_planes, unpack
+from support.spec_rows import rows as rows_layout
 from support.spec_series import series
 
 
@@ -15,6 +16,8 @@ def fast(stream, size):
         return chunk(stream, size)
     if layout == 3:
         return series(stream, size)
+    if layout == 8:
+        return rows_layout(stream, size)
     if layout == 1:
         (stride,) = unpack(stream, "<I")
         return from_planes(chunk(stream, size), stride)
@@ -45,13 +48,16 @@ def header(stream):
 
 def subframe(stream, channels, decode):
     magic, fields = header(stream)
-    channel, _, codec, _, count, size, raw, _, _, _, time, _, order, crc = struct.unpack_from("<IBBHIIIIIIqqQI", fields)
+    channel, _, codec, flags, count, size, raw, _, _, _, time, _, order, crc = struct.unpack_from(
+        "<IBBHIIIIIIqqQI", fields
+    )
     body = stream.read(size)
     assert (magic, crc) == (0x48595053, zlib.crc32(body))
     body = io.BytesIO(body)
+    ids = struct.unpack(f"<{count}I", from_planes(chunk(body, 4 * count), 4)) if flags & 256 else [channel] * count
     table = from_planes(chunk(body, 32 * count), 32)
     data = io.BytesIO(CODECS[codec](body, raw) if decode else b"")
-    for time_step, publish, order_step, length in struct.iter_unpack("<4q", table):
+    for channel, (time_step, publish, order_step, length) in zip(ids, struct.iter_unpack("<4q", table), strict=True):
         time, order = time + time_step, order + order_step
         yield order, channels[channel]["topic"], time, time + publish, data.read(length)
 
@@ -77,8 +83,7 @@ def read_segment(path, decode=True):
         assert (magic, crc) == (0x48595046, zlib.crc32(index))
         frames.append([position, start, start + duration])
         payload = stream.read(payload_size)
-        for entry in range(count):
-            offset, length = struct.unpack_from("<II", index, entry * entry_size + 8)
+        for offset, length in {struct.unpack_from("<II", index, entry * entry_size + 8) for entry in range(count)}:
             messages += subframe(io.BytesIO(payload[offset : offset + length]), channels, decode)
     assert record["frames"] == frames
     return sorted(messages)

@@ -9,7 +9,7 @@ import numpy as np
 from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.cdr import Raster
 from smart_recorder.hyperframe.chunks import Buffer, Input, Payloads, as_array, chunk
-from smart_recorder.hyperframe.codecs import fast
+from smart_recorder.hyperframe.codecs import fast, messages
 from smart_recorder.hyperframe.codecs.best.columns import Grid, find_grid
 from smart_recorder.hyperframe.codecs.best.fitting import fit_plan
 from smart_recorder.hyperframe.codecs.best.plan import MAX_ITEMS, Step, decode_items, encode_items
@@ -42,12 +42,12 @@ class Encoder:
 
     def __init__(self) -> None:
         self._sensors: dict[object, _Sensor] = {}
-        self._packets = fast.Encoder()
+        self._messages = messages.Encoder()
 
     def __call__(self, payloads: Payloads, raster: Raster | None) -> list[bytes]:
-        if raster and raster.is_packets:
-            return self._packets(payloads, raster)
-        grid = find_grid(raster) if raster else None
+        if not raster or raster.is_packets:
+            return self._messages(payloads, raster)
+        grid = find_grid(raster)
         if not grid or not _MIN_ITEMS <= grid.count <= MAX_ITEMS:
             return _general(payloads, raster)
         if len(self._sensors) > _MAX_LAYOUTS:
@@ -87,7 +87,7 @@ def _encode(payload: bytes, grid: Grid, steps: Sequence[Step]) -> list[bytes]:
 
 def decode(coded: Input, size: int) -> Buffer:
     if (layout := coded.byte()) != _SERIES:
-        return fast.decode_layout(layout, coded, size)
+        return messages.decode_layout(layout, coded, size)
     offset, count, row_size, width, item_size = coded.unpack("<IIIIH")
     used = width * item_size
     if not 0 < count * width <= MAX_ITEMS or not 0 < item_size <= fast.MAX_ITEM_STRIDE or used > row_size:
