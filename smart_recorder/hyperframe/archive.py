@@ -1,5 +1,7 @@
 """Writes messages into a folder of segments."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from smart_recorder.core import files
@@ -12,6 +14,7 @@ from smart_recorder.hyperframe.packing import MAX_WINDOW_BYTES, MAX_WINDOW_MESSA
 from smart_recorder.hyperframe.records import FOLLOWS, Record, RecordType
 from smart_recorder.hyperframe.segment_side_data import SIDE_DATA, store_side_data
 from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
+from smart_recorder.hyperframe.shortening import Piece, code_in_pieces
 
 SEGMENT_SIZE = 64 * 10**6
 
@@ -82,6 +85,12 @@ class ArchiveWriter:
             self._segment.abort()
 
     def _flush(self, window: Window) -> None:
+        for piece in code_in_pieces(self._messages, partial(self._coder.encode_for_archive, codec=self._codec)):
+            self._write_piece(replace(window, start=piece.messages[0].time, end=piece.messages[-1].time), piece)
+            window.records = []
+        self._messages, self._bytes = [], 0
+
+    def _write_piece(self, window: Window, piece: Piece) -> None:
         if self._segment and (self._segment.size >= self._segment_size or self._frames >= _MAX_FRAMES):
             for record in self._clocks.records():
                 self._segment.write_record(record)
@@ -90,10 +99,9 @@ class ArchiveWriter:
         segment = self._segment or self._open(window.start)
         if self._sequence == 1:  # definitions compress far better in one record
             window.channels = self._channels
-        segment.write_window(window, self._coder.encode_for_archive(self._messages, self._codec))
-        self._clocks.add(self._messages)
-        self._messages = []
-        self._bytes, self._frames = 0, self._frames + 1
+        segment.write_window(window, piece.subframes)
+        self._clocks.add(piece.messages)
+        self._frames += 1
 
     def _open(self, start: int) -> SegmentWriter:
         path = self._folder / segment_name(self._sequence, start)

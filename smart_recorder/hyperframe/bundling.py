@@ -4,7 +4,7 @@ A bag's chunks mix the topics, so it pays nothing for having many, and stores on
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -53,9 +53,9 @@ class Bundler:
         for chosen in [minor] if minor == doubtful else [minor, doubtful]:
             if len(chosen) < 2:
                 continue
-            apart = sum(subframes[number].size + ENTRY.size for number in chosen)
+            apart = stored_size(subframes[number] for number in chosen)
             bundles = _bundles(batch[np.isin(owners, list(chosen))], apart)
-            if (saving := apart - _size(bundles)) > most:
+            if (saving := apart - stored_size(bundles)) > most:
                 best, most = [*bundles, *(s for number, s in enumerate(subframes) if number not in chosen)], saving
             elif chosen is doubtful and apart - saving > _CLOSE * apart:
                 self._vain_shares |= shares
@@ -81,13 +81,16 @@ def _bundles(batch: Batch, rival: int) -> list[SubFrame]:
     numbers = np.cumsum(batch.rows["size"]) * count // (batch.size + 1)
     parts = [batch[numbers == number] for number in np.unique(numbers)]
     bundles = [encode_bundle(part) for part in parts]
-    if _size(bundles) > _CLOSE * rival:
+    if stored_size(bundles) > _CLOSE * rival:
         return bundles
-    return min(bundles, [encode_bundle(part, "quick") for part in parts], key=_size)
+    return min(bundles, [encode_bundle(part, "quick") for part in parts], key=stored_size)
 
 
-def _size(bundles: Sequence[SubFrame]) -> int:
-    owners = [bundle.members.rows["channel"] for bundle in bundles]
-    return sum(bundle.size for bundle in bundles) + sum(
-        len(pack_ids(o)) + ENTRY.size * len(np.unique(o)) for o in owners
+def stored_size(subframes: Iterable[SubFrame]) -> int:
+    """With their index entries, and a bundle's channel ids."""
+    return sum(
+        subframe.size
+        + ENTRY.size * len(subframe.parts())
+        + (len(pack_ids(subframe.members.rows["channel"])) if subframe.members else 0)
+        for subframe in subframes
     )

@@ -7,6 +7,7 @@ from mcap.reader import make_reader
 import smart_recorder
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.scanner import Scanner
+from smart_recorder.hyperframe.segment_reader import SegmentReader
 from smart_recorder.offline.convert import pack, unpack
 
 from support import SECOND, independent, run, samples, segments, sensors
@@ -81,7 +82,10 @@ def test_verify_finds_damage_and_repair_gives_an_archive_that_verifies(packed, t
     assert run("verify", packed, tmp_path / "bag").stdout == "1200 messages are the same\n"
     (segment,) = packed.iterdir()
     content = bytearray(segment.read_bytes())
-    content[content.index(b"SPYH", 5000) + 80] ^= 1
+    victim = SegmentReader(segment).scan().frames[3]
+    content[victim.entries[0].position + 80] ^= 1
+    lost = [entry.messages for entry in victim.entries if entry.position == victim.entries[0].position]
+    assert 0 < sum(lost) <= 1200 / 8
     segment.write_bytes(content)
     check, comparison, repair = (
         run("verify", packed),
@@ -91,11 +95,11 @@ def test_verify_finds_damage_and_repair_gives_an_archive_that_verifies(packed, t
     assert (check.returncode, comparison.returncode, repair.returncode) == (1, 1, 1)
     assert f"Damaged: {segment}: byte " in check.stdout
     assert "only B has this message" in comparison.stdout
-    assert "1190 messages recovered, 10 known to be lost" in repair.stdout
+    assert f"{1200 - sum(lost)} messages recovered, {sum(lost)} known to be lost" in repair.stdout
     assert run("verify", tmp_path / "new").returncode == 0
-    with pytest.raises(smart_recorder.DamageError, match="10 messages of /"):
+    with pytest.raises(smart_recorder.DamageError, match=f"{lost[0]} messages of /"):
         list(smart_recorder.Reader(packed).messages())
-    assert len(list(smart_recorder.Reader(packed, strict=False).messages())) == 1190
+    assert len(list(smart_recorder.Reader(packed, strict=False).messages())) == 1200 - sum(lost)
 
 
 @pytest.mark.parametrize("gone", [0, 1, -1])

@@ -8,7 +8,7 @@ from mcap.writer import Writer
 from smart_recorder import Reader, StreamParser
 from smart_recorder.clips.sinks import fill
 from smart_recorder.core.model import Message
-from smart_recorder.hyperframe import archive, bundling
+from smart_recorder.hyperframe import archive, bundling, shortening
 from smart_recorder.hyperframe.repair import repair_segments
 from smart_recorder.hyperframe.segment_reader import SegmentReader
 from smart_recorder.sources import open_source
@@ -76,6 +76,14 @@ def test_a_camera_that_freezes_is_noticed_at_once(tmp_path, monkeypatch):
     assert [len(frame.entries) for frame in SegmentReader(path).scan().frames] == [8, 8, 1]
 
 
+@pytest.mark.parametrize(("distinct", "frames"), [(400, 8), (20, 1)])
+def test_a_long_window_is_cut_only_where_that_costs_little(tmp_path, distinct, frames):
+    contents = [message.data for message in relayed(3000, 1, distinct)]
+    messages = [Message(segments.TEXT, samples.at(n), contents[n % distinct], 0, n) for n in range(400)]
+    assert len(SegmentReader(path := pack(tmp_path, messages)).scan().frames) == frames
+    assert segments.read(path) == (messages, [])
+
+
 @pytest.mark.parametrize("codec", ["none", "zstd", "fast"])
 def test_only_best_makes_bundles(tmp_path, codec):
     frames = SegmentReader(pack(tmp_path, row_samples.slow_topics(), codec)).scan().frames
@@ -86,6 +94,7 @@ def test_only_best_makes_bundles(tmp_path, codec):
 def packed(tmp_path, monkeypatch):
     """Four hyperframes of one bundle each."""
     monkeypatch.setattr(archive, "BUNDLE_BYTES", 1800)
+    monkeypatch.setattr(shortening, "_PIECES", ())
     path = pack(tmp_path / "archive", messages := row_samples.slow_topics())
     frames = SegmentReader(path).scan().frames
     assert [(len(f.entries), len({entry.position for entry in f.entries})) for f in frames] == [(30, 1)] * 4

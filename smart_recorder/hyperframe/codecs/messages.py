@@ -43,7 +43,8 @@ class Encoder:
                     self._model, modelled = model, trial
         self._leading_cost = 0.0
         if not modelled or _size(general) <= _size(modelled):
-            self._model = None if modelled else self._model
+            if modelled and 2 * size > self._fitted_size:  # on a short run, even a good model can lose
+                self._model = None
             return general
         if _size(general) > _CLEAR_LEAD * _size(modelled):
             self._leading_cost = _size(modelled) / size
