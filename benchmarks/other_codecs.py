@@ -53,9 +53,9 @@ def against_zstd(messages: Sequence[Message]) -> dict[str, float]:
     payloads, compressor = b"".join(message.data for message in messages), zstandard.ZstdCompressor(level=3)
     ordered, coder = [message._replace(order=number) for number, message in enumerate(messages)], WindowCoder()
     started = time.process_time()
-    coder.encode_for_archive(ordered, "best")
+    coder.encode_compactly(ordered)
     first = time.process_time() - started
-    steady = cpu_seconds(lambda: coder.encode_for_archive(ordered, "best"))
+    steady = cpu_seconds(lambda: coder.encode_compactly(ordered))
     return {
         "Times smaller than zstd-3": len(compressor.compress(payloads)) / archive_size(messages),
         "zstd-3 MB/s": len(payloads) / 1e6 / cpu_seconds(lambda: compressor.compress(payloads)),

@@ -1,7 +1,7 @@
 """Writes messages into a folder of segments."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from smart_recorder.core import files
@@ -15,12 +15,13 @@ from smart_recorder.hyperframe.records import FOLLOWS, Record, RecordType
 from smart_recorder.hyperframe.segment_side_data import SIDE_DATA, store_side_data
 from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
 from smart_recorder.hyperframe.shortening import Piece, code_in_pieces
+from smart_recorder.hyperframe.subframe import SubFrame
 
 SEGMENT_SIZE = 64 * 10**6
 
-# A window has at least this length and, if it is compressed, `BUNDLE_BYTES`: slow topics need long runs.
+# A window has at least this length and, with `best`, `BUNDLE_BYTES`: slow topics need long runs.
 _WINDOW = SECOND
-_REPEAT_AFTER = 200  # until then, the time index has the only second copy of the definitions
+_REPEAT_AFTER = 50  # until then, the time index has the only second copy of the definitions
 _MAX_SEGMENT_SIZE = 1 << 30
 _MAX_FRAMES = 100_000  # which keeps the time index within a record's limit
 
@@ -31,7 +32,8 @@ class ArchiveWriter:
     def __init__(self, folder: Path, *, codec: str = "best", segment_size: int = SEGMENT_SIZE) -> None:
         files.make_folder(folder)
         self._folder, self._codec, self._segment_size = folder, codec, min(segment_size, _MAX_SEGMENT_SIZE)
-        self._window_bytes = 0 if codec == "none" else min(BUNDLE_BYTES, segment_size)
+        self._is_compact = codec == "best"
+        self._window_bytes = min(BUNDLE_BYTES, segment_size) if self._is_compact else 0
         self._coder, self._clocks = WindowCoder(), SensorClocks()
         self._segment: SegmentWriter | None = None
         self._last_stream: int | None = None
@@ -85,10 +87,13 @@ class ArchiveWriter:
             self._segment.abort()
 
     def _flush(self, window: Window) -> None:
-        for piece in code_in_pieces(self._messages, partial(self._coder.encode_for_archive, codec=self._codec)):
+        for piece in code_in_pieces(self._messages, self._encode):
             self._write_piece(replace(window, start=piece.messages[0].time, end=piece.messages[-1].time), piece)
             window.records = []
         self._messages, self._bytes = [], 0
+
+    def _encode(self, messages: Sequence[Message]) -> list[SubFrame]:
+        return self._coder.encode_compactly(messages) if self._is_compact else self._coder.encode(messages, self._codec)
 
     def _write_piece(self, window: Window, piece: Piece) -> None:
         if self._segment and (self._segment.size >= self._segment_size or self._frames >= _MAX_FRAMES):
@@ -106,7 +111,7 @@ class ArchiveWriter:
     def _open(self, start: int) -> SegmentWriter:
         path = self._folder / segment_name(self._sequence, start)
         extra = {FOLLOWS: self._last_stream, **self._side_data}
-        self._segment = SegmentWriter(path, extra=extra, repeat_after=_REPEAT_AFTER)
+        self._segment = SegmentWriter(path, extra=extra, repeat_after=_REPEAT_AFTER * self._is_compact)
         self._last_stream = self._segment.stream
         self._sequence, self._frames = self._sequence + 1, 0
         return self._segment

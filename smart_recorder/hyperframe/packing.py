@@ -46,12 +46,11 @@ class WindowCoder:
     def encode(self, messages: Sequence[Message], codec: str) -> list[SubFrame]:
         return self._encode(split_runs(Batch.of(messages)), codec)
 
-    def encode_for_archive(self, messages: Sequence[Message], codec: str) -> list[SubFrame]:
-        """Smaller, but slower, and damage to a sub-frame costs more. Only `best` makes bundles."""
+    def encode_compactly(self, messages: Sequence[Message]) -> list[SubFrame]:
+        """With `best`, long runs and bundles. It is smaller, but slower, and damage to a sub-frame costs more."""
         batch = Batch.of(messages)
         runs = list(split_runs(batch, long=True))
-        subframes = self._encode(runs, codec)
-        return self._bundler(batch, runs, subframes) if codec == "best" else subframes
+        return self._bundler(batch, runs, self._encode(runs, "best"))
 
     def _encode(self, runs: Iterable[Run], codec: str) -> list[SubFrame]:
         return [encode_subframe(run, codec, self._encoder(run.channel.topic, codec)) for run in runs]

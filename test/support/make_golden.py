@@ -65,7 +65,7 @@ def coded_file(path, contents):
 
 def rows_file(folder):
     writer, messages = SegmentWriter(folder / "rows.hyf", stream=7), row_samples.mixed()
-    writer.write_window(Window(messages[0].time, messages[-1].time), WindowCoder().encode_for_archive(messages, "best"))
+    writer.write_window(Window(messages[0].time, messages[-1].time), WindowCoder().encode_compactly(messages))
     writer.close()
     return writer.path.read_bytes(), messages
 
