@@ -119,6 +119,8 @@ def config_values(config: Config) -> dict[str, Any]:
     values: dict[str, Any] = options.plain(config)
     if not config.privacy:
         del values["privacy"]
+    if not config.upload.to:
+        del values["upload"]
     if not config.namespace:
         del values["namespace"]
     if not config.output.video:

@@ -24,6 +24,7 @@ from smart_recorder.core.topics import (
     robot_namespace,
 )
 from smart_recorder.core.type_names import canonical_type
+from smart_recorder.triggers.base import Priority
 from smart_recorder.triggers.budget import budgets_of
 from smart_recorder.triggers.expression.syntax import parse
 from smart_recorder.triggers.spec import TriggerSpec
@@ -185,6 +186,15 @@ class Privacy:
 
 
 @dataclass(frozen=True)
+class Upload:
+    to: str | None = None
+    full_priority: Priority = 0
+    continuous: bool = True
+    max_rate: Annotated[Size, Range(1000, 2**40)] | None = None
+    max_per_day: SizeWithUnit | None = None
+
+
+@dataclass(frozen=True)
 class Vehicle:
     name: str = ""
     brand: str = ""
@@ -247,6 +257,7 @@ class Config:
     output: Output = Output()
     udp: tuple[Udp, ...] = ()
     link: Link = Link()
+    upload: Upload = Upload()
     privacy: Privacy | None = None
     cpus: Cpus = Cpus()
     static_info: StaticInfo = StaticInfo()

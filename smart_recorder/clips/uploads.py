@@ -1,0 +1,47 @@
+"""What the uploader and the restorer tell each other, through files."""
+
+import contextlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from smart_recorder.clips.layout import UPLOADED_FILE
+from smart_recorder.core import files
+from smart_recorder.core.errors import DamageError
+from smart_recorder.core.typed_json import from_json
+
+UPLOAD_STATUS_FILE = Path(".state/upload/status.json")  # below the output folder
+
+
+@dataclass(frozen=True)
+class UploadStatus:
+    """The backlog is what is due to be sent. Times are nanoseconds on the robot's clock."""
+
+    backlog_clips: int = 0
+    backlog_bytes: int = 0
+    uploaded_clips: int = 0
+    lost_clips: int = 0  # only copies that were deleted
+    last_success: int | None = None
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Uploaded:
+    """A clip's folder or a file of continuous/, relative to its run, whose copy in the store has been checked."""
+
+    path: str
+    store: str
+
+
+def read_uploaded(run: Path) -> list[Uploaded]:
+    """What a damaged line named counts as not uploaded."""
+    path, found = run / UPLOADED_FILE, []
+    for line in path.read_bytes().splitlines() if path.is_file() else ():
+        with contextlib.suppress(ValueError, RecursionError, DamageError):
+            found.append(from_json(Uploaded, json.loads(line)))
+    return found
+
+
+def note_uploaded(run: Path, uploaded: Uploaded) -> None:
+    """The empty line ends any half line that a crash left."""
+    files.append_lines(run / UPLOADED_FILE, ["", json.dumps(asdict(uploaded))])
