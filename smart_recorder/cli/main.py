@@ -18,35 +18,52 @@ from smart_recorder.core.requirements import check_versions
 from smart_recorder.core.shutdown import finish_process
 
 # Each is a module here with `configure(parser)` and `run(arguments)`. Only the chosen one is imported.
-VERBS = {
-    "record": "record small topics always, and large ones around events",
-    "status": "say whether the running recorder is recording well",
-    "mark": "add a manual event to the running recording",
-    "pause": "keep topics out of every file until `resume`",
-    "resume": "end what `pause` began",
-    "reload": "apply the changed triggers, topics and privacy of the config without a restart",
-    "finish": "complete the clips that a stop or a crash left pending",
-    "post_process": "cut finished recordings with the same triggers",
-    "backtest": "say how often triggers would have fired in old recordings",
-    "pack": "convert a bag to hyperframe segments",
-    "unpack": "convert hyperframe segments to a bag",
-    "verify": "check a recording, or compare two",
-    "info": "list a recording's topics, counts, rates and ratios",
-    "repair": "rebuild damaged hyperframe segments",
-    "play": "publish a recording as its original topics, or send its UDP packets",
-    "report": "write one HTML page about a recording",
-    "frames": "export a frame for each lidar sweep, for labelling",
-    "export": "write a Parquet table for each topic",
-    "link": "send topics to another machine as hyperframes, or receive them",
-    "doctor": "check this machine against a config",
-    "demo": "drive a simulated vehicle through the recorder",
-    "recorder": "node: takes every topic and writes the spool",
-    "trigger": "node: watches topics and publishes events",
-    "restorer": "node: writes the bags and prunes the spool",
-    "packer": "an older name for `link send`",
-    "unpacker": "an older name for `link receive`",
-    "demo_vehicle": "node: the demo's simulated vehicle",
+VERB_GROUPS = {
+    "start here": {
+        "demo": "drive a simulated vehicle through the recorder",
+        "doctor": "check this machine against a config",
+    },
+    "record on the robot": {
+        "record": "record small topics always, and large ones around events",
+        "status": "say whether the running recorder is recording well",
+        "mark": "add a manual event to the running recording",
+        "pause": "keep topics out of every file until `resume`",
+        "resume": "end what `pause` began",
+        "reload": "apply the changed triggers, topics and privacy of the config without a restart",
+        "finish": "complete the clips that a stop or a crash left pending",
+    },
+    "send from the robot": {
+        "link": "send topics to another machine as hyperframes, or receive them",
+    },
+    "find and look at events": {
+        "info": "list a recording's topics, counts, rates and ratios",
+        "report": "write one HTML page about a recording",
+        "play": "publish a recording as its original topics, or send its UDP packets",
+    },
+    "apply triggers to old recordings": {
+        "post_process": "cut finished recordings with the same triggers",
+        "backtest": "say how often triggers would have fired in old recordings",
+    },
+    "convert and check files": {
+        "pack": "convert a bag to hyperframe segments",
+        "unpack": "convert hyperframe segments to a bag",
+        "verify": "check a recording, or compare two",
+        "repair": "rebuild damaged hyperframe segments",
+        "frames": "export a frame for each lidar sweep, for labelling",
+        "export": "write a Parquet table for each topic",
+    },
+    "processes that `record` and `demo` start": {
+        "recorder": "node: takes every topic and writes the spool",
+        "trigger": "node: watches topics and publishes events",
+        "restorer": "node: writes the bags and prunes the spool",
+        "demo_vehicle": "node: the demo's simulated vehicle",
+    },
+    "older names": {
+        "packer": "an older name for `link send`",
+        "unpacker": "an older name for `link receive`",
+    },
 }
+VERBS = {verb: text for group in VERB_GROUPS.values() for verb, text in group.items()}
 _READING_VERBS = ("post_process", "backtest", "pack", "unpack", "verify", "info", "play", "report", "frames", "export")
 _ROBOT_NODES = ("recorder", "trigger", "restorer")
 
@@ -56,17 +73,24 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
+def _verb_list() -> str:
+    return "\n\n".join(
+        f"{title}:" + "".join(f"\n  {verb:14}{text}" for verb, text in group.items())
+        for title, group in VERB_GROUPS.items()
+    )
+
+
 def _run(words: list[str]) -> int:
     ros_start = words.index("--ros-args") if "--ros-args" in words else len(words)
     words, ros_arguments = apollo_flags.translate(words[:ros_start]), words[ros_start:]
     top = _Parser(
         prog="smart_recorder",
         description="A black box for ROS 2.",
-        epilog="verbs:\n" + "\n".join(f"  {verb:14}{text}" for verb, text in VERBS.items()),
+        epilog=_verb_list(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     top.add_argument("--version", action="version", version=__version__)
-    top.add_argument("verb", choices=VERBS, metavar="VERB")
+    top.add_argument("verb", choices=VERBS, metavar="VERB", help="one of those below; each has its own --help")
     verb = top.parse_args(words[:1]).verb
     check_versions()
     if verb in _ROBOT_NODES:
