@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from smart_recorder.clips.layout import UPLOADED_FILE
+from smart_recorder.clips.upload_notices import give_notice
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.typed_json import from_json
@@ -44,4 +45,6 @@ def read_uploaded(run: Path) -> list[Uploaded]:
 
 def note_uploaded(run: Path, uploaded: Uploaded) -> None:
     """The empty line ends any half line that a crash left."""
+    give_notice(run)
     files.append_lines(run / UPLOADED_FILE, ["", json.dumps(asdict(uploaded))])
+    give_notice(run)

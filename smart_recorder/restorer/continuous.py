@@ -22,7 +22,7 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Message
 from smart_recorder.core.options import Size
 from smart_recorder.core.units import FOREVER
-from smart_recorder.restorer.continuous_files import finished_files, index_of
+from smart_recorder.restorer.continuous_files import finished_files, index_after_uploaded, index_of
 from smart_recorder.restorer.journal import ContinuousSaved, Journal, Progress
 from smart_recorder.restorer.problems import Problems
 
@@ -53,6 +53,7 @@ class Continuous:
             self._salvage(index_of(finished[-1].name), scratch)
         self._salvage_unjournaled(scratch)
         self._writer = open_bag(folder, CONTINUOUS, self._output)
+        self._writer.next_index = max(self._writer.next_index, index_after_uploaded(folder))
         self._order, self._ties = self._progress.order, self._progress.ties
 
     def write(self, batch: Batch, epoch: int) -> None:

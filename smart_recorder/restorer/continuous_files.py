@@ -7,6 +7,7 @@ from smart_recorder.bags import metadata
 from smart_recorder.bags.formats import open_storage
 from smart_recorder.bags.qos import parse_qos
 from smart_recorder.clips.layout import CONTINUOUS
+from smart_recorder.clips.uploads import read_uploaded
 from smart_recorder.core.errors import DamageError, Error
 from smart_recorder.restorer.problems import Problems, describe
 
@@ -17,6 +18,12 @@ def index_of(name: str) -> int:
     if not (match := _NAME.fullmatch(name)):
         raise DamageError(f"{name!r} is not the name of a continuous file")
     return int(match[1])
+
+
+def index_after_uploaded(folder: Path) -> int:
+    """A new file with the name of one that was uploaded and deleted would count as uploaded."""
+    names = (_NAME.fullmatch(mark.path.removeprefix(f"{CONTINUOUS}/")) for mark in read_uploaded(folder.parent))
+    return 1 + max((int(name[1]) for name in names if name), default=-1)
 
 
 def finished_files(

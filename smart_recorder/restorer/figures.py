@@ -36,7 +36,9 @@ FIGURES = (
     Figure("deleted_bytes", "Deleted", lambda restorer, _: restorer.deleted_bytes, size),
     Figure("segments_pruned_early", "Segments pruned early", lambda restorer, _: restorer.early_prunings),
     Figure("failed_hooks", "Failed hooks", lambda restorer, _: restorer.failed_hooks),
+    Figure("pending_hooks", "Pending hooks", lambda restorer, _: restorer.pending_hooks),
     Figure("problems", "Problems", lambda restorer, _: restorer.problems),
+    Figure("deleted_only_copies", "Only copies deleted", lambda restorer, _: restorer.deleted_only_copies),
 )
 
 

@@ -1,16 +1,19 @@
 """What the runs in an output folder hold. Old runs are remembered, so that a check need not visit them."""
 
 import bisect
+import contextlib
 import heapq
 import os
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Set
 from pathlib import Path
 from typing import NamedTuple
 
 from smart_recorder.bags import metadata
-from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE
+from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE, UPLOADED_FILE
 from smart_recorder.clips.manifest import read_manifest
+from smart_recorder.clips.upload_notices import Notices
+from smart_recorder.clips.uploads import read_uploaded
 from smart_recorder.core.errors import Error
 from smart_recorder.restorer.age import Ages
 from smart_recorder.spool.folders import RUN_NAME
@@ -20,13 +23,22 @@ _QUICK_SURVEY = 0.05
 
 
 class Item(NamedTuple):
-    """A run's continuous bag, or a clip. They sort in the order in which they are given up."""
+    """A clip, a run's continuous bag, or the uploaded files of that. They sort in the order in which they go."""
 
+    is_only_copy: bool
     is_clip: bool
+    awaits_hook: bool
     priority: int
     age: tuple[int, ...]
     path: Path
     members: tuple[str, ...] = ()
+
+
+class _Marks(NamedTuple):
+    """A run's list of what is uploaded, which only grows."""
+
+    size: int = 0
+    paths: frozenset[str] = frozenset()
 
 
 def file_size(path: Path | str) -> int:
@@ -48,6 +60,10 @@ class Inventory:
         self._root, self._ages = root, ages
         self._clips: dict[str, Item] = {}
         self._active: dict[str, tuple[int, list[Item]]] = {}
+        self._old: dict[str, tuple[int, list[Item]]] = {}
+        self._marks: dict[str, _Marks] = {}
+        self._notices, self._newly_marked = Notices(root), set[str]()
+        self._awaiting_hook: Set[str] = frozenset()
         self._old_bytes = 0
         self._old_items: list[Item] = []
         self._survey_due = self._survey_cost = 0.0
@@ -56,19 +72,31 @@ class Inventory:
     def used(self) -> int:
         return self._old_bytes + sum(size for size, _ in self._active.values())
 
-    def update(self, active: Collection[str], *, before_deleting: bool = False) -> None:
+    def has_new_uploads(self) -> bool:
+        """Since the last update."""
+        for run in filter(RUN_NAME.fullmatch, self._notices.take()):
+            if run in self._marks and file_size(self._root / run / UPLOADED_FILE) != self._marks[run].size:
+                self._newly_marked.add(run)
+        return bool(self._newly_marked)
+
+    def update(self, active: Collection[str], awaiting_hook: Set[str], *, before_deleting: bool = False) -> None:
         """`active` names the runs that are being written. The others change only if someone else changes them."""
+        self.has_new_uploads()
+        changed = self._newly_marked | {key.partition("/")[0] for key in awaiting_hook ^ self._awaiting_hook}
+        self._newly_marked, self._awaiting_hook = set(), awaiting_hook
         if time.monotonic() >= self._survey_due or (before_deleting and self._survey_cost < _QUICK_SURVEY):
             self._survey(active)
         else:
-            for run in self._active.keys() - set(active):
-                size, items = self._scan(run, self._clips)
+            for run in changed.union(active):
+                self._forget(run)
+            for run in changed.union(self._active).difference(active):
+                size, items = self._old[run] = self._scan(run, self._clips)
                 self._old_bytes += size
                 for item in items:
                     bisect.insort(self._old_items, item)
         self._active = {run: self._scan(run, self._clips) for run in active}
 
-    def items(self) -> Iterator[Item]:
+    def items(self) -> Generator[Item, None, None]:
         """In the order in which they are given up. Asking for the next one says that the last is used up."""
         active = sorted(item for _, items in self._active.values() for item in items)
         spent = 0
@@ -81,17 +109,26 @@ class Inventory:
 
     def deleted(self, item: Item, size: int) -> None:
         run = (item.path.parents[1] if item.is_clip else item.path.parent).name
-        if run in self._active:
-            held, items = self._active[run]
-            self._active[run] = held - size, items
-        else:
+        runs = self._active if run in self._active else self._old
+        held, items = runs[run]
+        runs[run] = held - size, items
+        if runs is self._old:
             self._old_bytes -= size
+
+    def _forget(self, run: str) -> None:
+        size, items = self._old.pop(run, (0, []))
+        self._old_bytes -= size
+        for item in items:
+            place = bisect.bisect_left(self._old_items, item)
+            if self._old_items[place : place + 1] == [item]:
+                del self._old_items[place]
 
     def _survey(self, active: Collection[str]) -> None:
         started = time.thread_time()
         known, self._clips = self._clips, {}
         runs = [run for run in _names(str(self._root)) if RUN_NAME.fullmatch(run) and run not in active]
-        scans = [self._scan(run, known) for run in runs]
+        self._old = {run: self._scan(run, known) for run in runs}
+        scans = self._old.values()
         self._old_bytes = sum(size for size, _ in scans)
         self._old_items = sorted(item for _, items in scans for item in items)
         self._survey_cost = time.thread_time() - started
@@ -99,22 +136,35 @@ class Inventory:
 
     def _scan(self, run: str, known: dict[str, Item]) -> tuple[int, list[Item]]:
         folder = f"{self._root}/{run}"  # text, since making a Path costs more than the system call
+        marks = self._read_marks(run, folder)
         if not os.path.exists(f"{folder}/{EVENTS_FILE}"):  # noqa: PTH110
             return 0, []
-        size, items = file_size(f"{folder}/{EVENTS_FILE}") + file_size(f"{folder}/{DELETED_FILE}"), []
-        for name in _names(f"{folder}/{CONTINUOUS}"):
+        size, items = file_size(f"{folder}/{EVENTS_FILE}") + file_size(f"{folder}/{DELETED_FILE}") + marks.size, []
+        names = _names(f"{folder}/{CONTINUOUS}")
+        for name in names:
             if name.startswith(f"{CONTINUOUS}_") or name == metadata.FILE_NAME:
                 size += file_size(f"{folder}/{CONTINUOUS}/{name}")
             if name == metadata.FILE_NAME:
-                items.append(Item(False, 0, (self._ages.rank(run),), Path(folder, CONTINUOUS)))
+                items.append(Item(True, False, False, 0, (self._ages.rank(run),), Path(folder, CONTINUOUS)))
+                if uploaded := tuple(file for file in names if f"{CONTINUOUS}/{file}" in marks.paths):
+                    items.append(items[-1]._replace(is_only_copy=False, members=uploaded))
         for name in _names(f"{folder}/{CLIPS}"):
             path = f"{folder}/{CLIPS}/{name}"
             if clip := known.get(path) or self._read_clip(run, Path(path)):
                 self._clips[path] = clip
                 if clip_size := sum(file_size(f"{path}/{member}") for member in clip.members):
                     size += clip_size
-                    items.append(clip)
+                    is_uploaded, awaits_hook = f"{CLIPS}/{name}" in marks.paths, f"{run}/{name}" in self._awaiting_hook
+                    items.append(clip._replace(is_only_copy=not is_uploaded, awaits_hook=awaits_hook))
         return size, items
+
+    def _read_marks(self, run: str, folder: str) -> _Marks:
+        size = file_size(f"{folder}/{UPLOADED_FILE}")  # first, so that a line that comes meanwhile is noticed
+        if size != self._marks.setdefault(run, _Marks()).size:
+            self._marks[run] = _Marks(size)
+            with contextlib.suppress(OSError):
+                self._marks[run] = _Marks(size, frozenset(mark.path for mark in read_uploaded(Path(folder))))
+        return self._marks[run]
 
     def _read_clip(self, run: str, folder: Path) -> Item | None:
         """None for a folder that is not a clip of ours. A copy that a user made is theirs."""
@@ -125,4 +175,5 @@ class Inventory:
         if manifest is None or folder.is_symlink() or folder.name != manifest.name:
             return None
         age = self._ages.rank(run), self._ages.rank(f"{run}/{folder.name}"), manifest.begin
-        return Item(True, manifest.priority, age, folder, (*(Path(name).name for name in manifest.files), CLIP_FILE))
+        members = *(Path(name).name for name in manifest.files), CLIP_FILE
+        return Item(True, True, False, manifest.priority, age, folder, members)

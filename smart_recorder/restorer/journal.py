@@ -72,6 +72,8 @@ class ClipAnnounced:
 
 @dataclass(frozen=True)
 class HookDone:
+    """`on_clip` has had its first turn. If it failed, `HookRetries` has the clip from here on."""
+
     handed_over: str
 
 
@@ -179,7 +181,7 @@ class Journal:
         self.unlocated: dict[str, SteadyEvent] = {}  # those that may still get a position
         self.clip_names: set[str] = set()
         self.unannounced: dict[str, Draft] = {}
-        self.pending_hooks: list[str] = []
+        self.pending_hooks: dict[str, int] = {}  # each clip's priority
         self.given_up: list[str] = []
         self.continuous: Progress | None = None
         self.evictions: list[tuple[int, int, str]] = []
@@ -257,13 +259,13 @@ class Journal:
                 if len(self.unannounced[name].events) < len(ids):
                     raise DamageError("it names an unknown event")
             case ClipAnnounced(name):
-                if self.unannounced.pop(name, None) is None:
+                if (draft := self.unannounced.pop(name, None)) is None:
                     raise DamageError("it names an unknown clip")
-                self.pending_hooks.append(name)
+                self.pending_hooks[name] = max((event.priority for event in draft.events), default=0)
             case HookDone(name):
                 if name not in self.pending_hooks:
                     raise DamageError("it names an unknown clip")
-                self.pending_hooks.remove(name)
+                del self.pending_hooks[name]
             case ClipGivenUp(name, ids, cause):
                 self.settle(ids, None)
                 for event in self.unannounced.pop(name).events if name in self.unannounced else ():

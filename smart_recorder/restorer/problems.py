@@ -10,7 +10,7 @@ from smart_recorder.spool.folders import OutputFolder, unused_name
 
 log = logging.getLogger(__name__)
 
-_STATUS_TIME = 600.0
+STATUS_TIME = 600.0
 _MAX_IN_STATUS = 5
 
 
@@ -43,4 +43,4 @@ class Problems:
 
     def recent(self) -> list[str]:
         newest = list(self.reported.items())[-_MAX_IN_STATUS:]
-        return [text for text, when in newest if time.monotonic() - when < _STATUS_TIME]
+        return [text for text, when in newest if time.monotonic() - when < STATUS_TIME]

@@ -49,6 +49,7 @@ _HOOK_TIMEOUT = 0.1
 _MAX_SUBMITTED = 10_000
 _PRESSURE_MEMORY = 15.0
 _MAX_ATTEMPTS = 60
+_MAX_NAMED = 10
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)  # they are no fault of the run that meets them
 
 
@@ -83,9 +84,9 @@ class Restorer:
         self._problems = Problems(output)
         self._ages = Ages(output)
         self._ledger = BudgetLedger(output, self._problems)
-        self._retention = Retention(output, config.output, self._ages, self._problems)
+        self._retention = Retention(output, config.output, self._ages, self._problems, upload=config.upload)
         self._retention_due = 0.0
-        self._hooks = ClipHooks(config.on_clip)
+        self._hooks = ClipHooks(config.on_clip, output)
         self._trigger_log = TriggerLog(config.trigger_log_file_path)
         self._runs: dict[str, Run] = {}
         self._open_until: dict[str, float] = {}
@@ -136,7 +137,7 @@ class Restorer:
                 busy = True
                 break
         timeout = _HOOK_TIMEOUT if final and not busy else 0
-        busy |= self._attempt("run on_clip", lambda: self._hooks.step(runs, timeout=timeout)) and final
+        busy |= self._attempt("run on_clip", lambda: self._hooks.step(runs, timeout=timeout, final=final)) and final
         for run in runs:
             if final or (run is not self._live_run and time.monotonic() >= self._open_until.get(run.name, 0)):
                 self._attempt(f"finish {run.folder}", run.finish, run)
@@ -170,11 +171,12 @@ class Restorer:
 
     def close(self) -> list[str]:
         """Returns a line for each piece of work that is left, and for each thing that was set aside."""
-        left = []
+        left = [f"on_clip for {key.partition('/')[2]}" for key in sorted(self._hooks.waiting(self._runs.values()))]
+        if len(left) > _MAX_NAMED:
+            left[_MAX_NAMED:] = [f"on_clip for {len(left) - _MAX_NAMED} more"]
         for run in self._runs.values():
             if not run.journal.finished:
                 left += [f"the {plan.events[0].trigger!r} clip of {run.folder}" for plan in run.plans]
-                left += [f"on_clip for {name}" for name in run.journal.pending_hooks if self._config.on_clip]
                 if not all(map(run.is_restored, run.segments)):
                     left.append(f"the end of {run.folder}/continuous")
                 self._errors.pop(f"finish {run.folder}", None)
@@ -329,7 +331,7 @@ class Restorer:
 
     def _make_room(self) -> None:
         self._retention_due = time.monotonic() + _RETENTION_PERIOD
-        if not self._retention.enforce(self._runs.keys(), self._growing):
+        if not self._retention.enforce(self._runs.keys(), self._growing, self._hooks.waiting(self._runs.values())):
             for run in self._runs.values():
                 if run.small_topics.bag:
                     run.small_topics.bag.split_soon()
@@ -376,7 +378,8 @@ class Restorer:
         run = self._live_run
         segments, (cause, when) = run.segments if run else [], self._pressure
         pressure = cause if time.monotonic() - when < _PRESSURE_MEMORY else ""
-        warnings = pre_roll_warning(segments, self._config, pressure), self._retention.warning, *self._problems.recent()
+        warnings = [pre_roll_warning(segments, self._config, pressure), self._retention.warning]
+        warnings += [self._retention.only_copies.warning, *self._problems.recent()]
         notes = pattern_notes(segments, self._config)
         for note in (note for note in notes if note not in self.snapshot.notes):
             log.warning("%s", note)
@@ -394,7 +397,9 @@ class Restorer:
             deleted_bytes=self._retention.deleted_bytes,
             early_prunings=self._pruner.early_prunings,
             finished_clips=self._finished_clips,
-            failed_hooks=self._hooks.failures,
+            failed_hooks=len(self._hooks.failed),
+            pending_hooks=len(self._hooks.waiting(self._runs.values())),
+            deleted_only_copies=self._retention.only_copies.count,
             problems=len(self._problems.reported),
             taken_at=time.monotonic(),
         )

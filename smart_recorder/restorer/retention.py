@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import shutil
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence, Set
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -13,12 +13,13 @@ from smart_recorder.clips.events import append_events
 from smart_recorder.clips.layout import DELETED_FILE
 from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.config.limits import usable_min_free
-from smart_recorder.config.schema import Output
+from smart_recorder.config.schema import Output, Upload
 from smart_recorder.core import files
 from smart_recorder.core.errors import Error
 from smart_recorder.restorer.age import Ages
 from smart_recorder.restorer.continuous_files import finished_files
 from smart_recorder.restorer.inventory import Inventory, Item, file_size
+from smart_recorder.restorer.only_copies import OnlyCopies
 from smart_recorder.restorer.problems import Problems, describe
 from smart_recorder.spool.folders import OutputFolder
 
@@ -45,9 +46,11 @@ class Retention:
         ages: Ages,
         problems: Problems,
         free_bytes: Callable[[Path], int] = _free_bytes,
+        upload: Upload | None = None,
     ) -> None:
         self.warning = ""
         self.deletions = self.deleted_bytes = 0
+        self.only_copies = OnlyCopies(upload or Upload())
         self._root, self._settings, self._problems, self._free_bytes = output.root, settings, problems, free_bytes
         self._inventory = Inventory(output.root, ages)
         self._growing: Sequence[Growing] = ()
@@ -56,35 +59,46 @@ class Retention:
     def _min_free(self) -> int:
         return usable_min_free(self._settings.min_free, self._root)
 
-    def enforce(self, active: Collection[str] = (), growing: Callable[[], Sequence[Growing]] = tuple) -> bool:
+    def enforce(
+        self,
+        active: Collection[str] = (),
+        growing: Callable[[], Sequence[Growing]] = tuple,
+        awaiting_hook: Set[str] = frozenset(),
+    ) -> bool:
         """`active` names the runs that are being written. Returns whether the limits are held."""
         self.warning = ""
         if self._settings.max_size is None and self._free_bytes(self._root) >= self._min_free:
             return True
         self._growing = growing()
-        self._inventory.update(active)
-        if self._exceeded():
-            self._inventory.update(active, before_deleting=True)
-            self._make_room(active)
+        self._inventory.update(active, awaiting_hook)
+        while self._exceeded():
+            self._inventory.update(active, awaiting_hook, before_deleting=True)
+            with contextlib.closing(self._inventory.items()) as items:
+                if self._make_room(items, active):
+                    break
         return not self._exceeded()
 
-    def _make_room(self, active: Collection[str]) -> None:
-        for item in self._inventory.items():
+    def _make_room(self, items: Iterable[Item], active: Collection[str]) -> bool:
+        """Returns False if an upload has changed the order of the items."""
+        for item in items:
+            if item.is_only_copy and self._inventory.has_new_uploads():
+                return False
             try:
                 if not item.is_clip:
                     self._shorten_continuous(item, is_active=item.path.parent.name in active)
-                elif limit := self._exceeded(below=item.priority):
+                elif limit := self._exceeded(below=item.priority if item.is_only_copy else None):
                     self._delete_clip(item, limit)
                 else:
                     if self._exceeded(below=item.priority, kinds=("continuous",)):
                         self.warning = f"{self._exceeded()} is not held: only clips of a higher priority are left"
-                    return
+                    return True
             except (OSError, Error) as error:
                 self._problems.report(f"cannot delete from {item.path}: {describe(error)}")
             if not self._exceeded():
-                return
+                return True
         if limit := self._exceeded():
             self.warning = f"{limit} cannot be held: nothing of ours is left to delete"
+        return True
 
     def _exceeded(self, below: int | None = None, kinds: Collection[str] = ("draft", "continuous", "spool")) -> str:
         """The limit that is passed, even without the growing things of those kinds whose priority is `below`."""
@@ -120,8 +134,10 @@ class Retention:
                 return
         else:
             left = finished_files(folder, self._settings.storage, self._problems)
-        while left and (limit := self._exceeded()):
-            path, listing = folder / left.pop(0).name, folder / metadata.FILE_NAME
+        for name in [info.name for info in left if item.is_only_copy or info.name in item.members]:
+            if not (limit := self._exceeded()):
+                return
+            path, listing = folder / name, folder / metadata.FILE_NAME
             size = file_size(path) + file_size(listing)
             path.unlink(missing_ok=True)
             if left := [info for info in left if (folder / info.name).exists()]:
@@ -137,4 +153,6 @@ class Retention:
             self.deletions += 1
             self.deleted_bytes += size
             log.warning("%s: deleted %s (%d bytes)", limit, path, size)
+            if item.is_only_copy:
+                self.only_copies.note(path, limit, is_clip=item.is_clip)
             files.sync(path.parent)

@@ -28,6 +28,8 @@ class Snapshot:
     early_prunings: int = 0
     finished_clips: int = 0
     failed_hooks: int = 0
+    pending_hooks: int = 0
+    deleted_only_copies: int | None = None
     problems: int = 0
     error: str = ""
     warnings: tuple[str, ...] = ()

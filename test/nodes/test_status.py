@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import socket
 
@@ -50,7 +51,7 @@ def test_status_and_diagnostics_give_the_state_and_the_figures(robot):
 
     wait_for(lambda: diagnostics and values()["failed_hooks"] == "1", "the hook to fail")
     assert (diagnostics[-1].status[0].name, values()["state"]) == ("smart_recorder", "recording")
-    assert all(float(values()[figure.key]) >= 0 for figure in FIGURES)
+    assert all(float(values()[figure.key]) >= 0 for figure in FIGURES if not re.search("upload|only_cop", figure.key))
     code, text = status("--json")
     facts = json.loads(text)
     assert (code, facts["state"], facts["hardware_id"]) == (0, "recording", socket.gethostname())

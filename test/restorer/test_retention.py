@@ -1,8 +1,11 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
+from smart_recorder.clips.upload_notices import give_notice
+from smart_recorder.clips.uploads import Uploaded, note_uploaded
 from smart_recorder.config.schema import Output
 from smart_recorder.core import files
 from smart_recorder.restorer.age import Ages
@@ -44,8 +47,7 @@ def test_continuous_files_go_first_then_clips_by_priority_and_age(bench, caplog)
     assert ticks(independent.runs(bench.root)[0] / "continuous", "/small") == span(5.1, 14)
     for _ in range(6):
         squeeze(bench, 1)
-    deleted = [record.args[1].name.rpartition("_")[2] for record in caplog.records if "deleted" in record.msg]
-    assert deleted == ["0.mcap", "1.mcap", "2.mcap", "old", "new", "crash", "bumper"]
+    assert deleted(caplog) == ["0.mcap", "1.mcap", "2.mcap", "old", "new", "crash", "bumper"]
 
 
 @pytest.mark.parametrize("kind", ["draft", "continuous", "spool"])
@@ -139,6 +141,82 @@ def test_a_check_does_not_visit_old_runs(bench, monkeypatch):
     monkeypatch.setattr(os, "listdir", visited.append)
     assert retention.enforce()
     assert visited == []
+
+
+def mark(path):
+    note_uploaded(path.parents[1], Uploaded(f"{path.parent.name}/{path.name}", "store"))
+
+
+def deleted(caplog):
+    return [record.args[1].name.rpartition("_")[2] for record in caplog.records if "deleted" in record.msg]
+
+
+def test_what_is_uploaded_goes_first_and_a_clip_that_awaits_its_hook_last(bench, caplog):
+    (run,), (bumper, old, crash, _) = independent.runs(bench.root), independent.clips(bench.root)
+    for path in bumper, crash, run / "continuous/continuous_1.mcap":
+        mark(path)
+    for _ in range(7):
+        squeeze(bench, 1, awaiting_hook={f"{run.name}/{old.name}"})
+    assert deleted(caplog) == ["1.mcap", "crash", "bumper", "0.mcap", "2.mcap", "new", "old"]
+
+
+def test_what_is_being_written_pushes_out_an_uploaded_clip_of_any_priority(bench):
+    mark(independent.clips(bench.root)[0])
+    squeeze(bench, DISK, growing=lambda: [Growing(0, DISK, "draft")])
+    assert [clip.name.rpartition("_")[2] for clip in independent.clips(bench.root)] == ["crash"]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_an_upload_from_an_old_run_is_noticed_without_a_visit_to_the_others(bench, monkeypatch, caplog, is_killed):
+    monkeypatch.setattr("smart_recorder.restorer.inventory._SURVEY_SHARE", 1e-9)
+    monkeypatch.setattr("smart_recorder.restorer.inventory._QUICK_SURVEY", 0)
+    (run,), (bumper, _, crash, _) = independent.runs(bench.root), independent.clips(bench.root)
+    other = shutil.copytree(run, run.with_name("20200101T000000Z"))
+    retention = retention_of(bench, Output(max_size=DISK))
+    retention.enforce()
+    visited, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: visited.append(str(path)) or listdir(path))
+    for clip in bumper, crash:
+        if is_killed:  # between the mark and its second notice, and with a check just before the mark
+            steps = [lambda run: None, lambda run: (give_notice(run), retention.enforce())]
+            monkeypatch.setattr("smart_recorder.clips.uploads.give_notice", lambda run, s=steps: s.pop()(run))
+        retention._settings = Output(max_size=DISK)
+        mark(clip)
+        retention._settings = Output(max_size=sum(f.stat().st_size for f in stored_files(run, other)) - 1)
+        assert retention.enforce()
+    assert deleted(caplog) == ["bumper", "crash"]
+    assert visited and all(path.startswith(str(run)) for path in visited)
+
+
+def test_a_new_file_never_takes_the_name_of_one_that_was_uploaded_and_deleted(tmp_path):
+    bench = Bench(tmp_path)
+    bench.advance(2)
+    bench.restorer.close()
+    (first,) = bench.root.glob("2*/continuous/*.mcap")
+    mark(first)
+    squeeze(bench, 1)
+    bench.start_restorer()
+    bench.advance(2)
+    bench.stop()
+    assert [path.name for path in first.parent.glob("*.mcap")] == ["continuous_1.mcap"]
+
+
+def stored_files(*runs):
+    return [Path(folder, name) for run in runs for folder, _, names in os.walk(run) for name in names]
+
+
+@pytest.mark.parametrize("upload", ["", "upload: {to: store, continuous: false}"])
+def test_a_deleted_only_copy_shows_in_the_status(tmp_path, upload):
+    bench = Bench(tmp_path, f"output: {{max_size: 100kB}}\n{upload}")
+    bench.padding = os.urandom(55_000)
+    for name in "first", "second":
+        bench.advance(3)
+        bench.event(0.2, 0, trigger=name)
+    bench.advance(1)
+    (clip,), snapshot = bench.stop(), bench.restorer.snapshot
+    assert clip.name.endswith("second")
+    assert snapshot.deleted_only_copies == (1 if upload else None)
+    assert [text.endswith("_first") for text in snapshot.warnings if "only copy" in text] == [True] * bool(upload)
 
 
 def test_verify_tells_a_clip_that_retention_deleted_from_one_that_is_lost(bench):
