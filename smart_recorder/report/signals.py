@@ -44,16 +44,36 @@ class Chart(NamedTuple):
     threshold_y: float
 
 
+class Series(NamedTuple):
+    """`times` are seconds from the event. They begin early enough for the signal to warm up."""
+
+    title: str
+    times: Floats
+    values: Floats
+    threshold: float | None
+
+
 def charts(source: Storage, event: Event, entry: dict[str, Any]) -> list[Chart]:
-    """`entry` is the trigger's plain config. One that does not fit the recording gives no chart."""
+    found = watched(source, event, entry, event.time - _BEFORE, event.time + _AFTER)
+    return [chart for series in found for chart in _chart(*series)]
+
+
+def watched(source: Storage, event: Event, entry: dict[str, Any], start: int, end: int) -> list[Series]:
+    """`entry` is the trigger's plain config. One that does not fit the recording gives nothing."""
     with contextlib.suppress(InputError, AttributeError, KeyError, TypeError, ValueError):
         kind = BUILT_IN[entry["type"]]  # any other type would import a module that the recording names
         trigger = options.fill(kind, options.as_node(entry), "the trigger", ignore=entry)
-        return _charts(source, event, trigger)
+        return _watched(source, event, trigger, start, end)
     return []
 
 
-def _charts(source: Storage, event: Event, trigger: Trigger) -> list[Chart]:
+def extremes(values: Floats, columns: int) -> list[int]:
+    """The places of the least and the greatest value of each column, so that a spike survives the thinning."""
+    groups = np.array_split(np.arange(len(values)), min(len(values), columns))
+    return sorted({int(group[pick(values[group])]) for group in groups for pick in (np.argmin, np.argmax)})
+
+
+def _watched(source: Storage, event: Event, trigger: Trigger, start: int, end: int) -> list[Series]:
     channels = {absolute_topic(channel.topic): channel for channel in reversed(source.counts)}
     if trigger.topic and is_glob(trigger.topic):  # the event names the topic
         named = (word for word in event.description.replace(":", " ").split() if word in channels)
@@ -72,17 +92,17 @@ def _charts(source: Storage, event: Event, trigger: Trigger) -> list[Chart]:
         signals = trigger.watched_signals(message_type)[:_MAX_CHARTS]
     if not signals:
         return []
-    start = event.time - _BEFORE - max(signal.warm_up for signal in signals)
+    start -= max(signal.warm_up for signal in signals)
     times, rows = [], []
-    streams = [_decoded(source, name, topic, start, event.time + _AFTER) for name, topic in inputs.items()]
+    streams = [_decoded(source, name, topic, start, end) for name, topic in inputs.items()]
     for time, name, content in heapq.merge(*streams, key=itemgetter(0)):
         taken = (name, content) if isinstance(trigger, Condition) else content
         times.append((time - event.time) / SECOND)
         rows.append([signal.measure(time, taken) for signal in signals])
-    found = []
-    for signal, values in zip(signals, np.array(rows).T, strict=False):
-        found += _chart(f"{signal.topic or trigger.topic} · {signal.label}", np.array(times), values, signal.threshold)
-    return found
+    return [
+        Series(f"{signal.topic or trigger.topic} · {signal.label}", np.array(times), values, signal.threshold)
+        for signal, values in zip(signals, np.array(rows, float).T, strict=False)
+    ]
 
 
 def _decoded(source: Storage, name: str, topic: str, start: int, end: int) -> Iterator[tuple[int, str, Any]]:
@@ -103,8 +123,5 @@ def _chart(title: str, times: Floats, values: Floats, threshold: float | None) -
     low, high = min(marks), max(marks)
     xs = (np.append(times, 0) - first) / (last - first) * WIDTH
     ys = HEIGHT - 5 - (np.append(values, threshold or 0) - low) / (high - low or 1) * (HEIGHT - 10)
-    # The extremes of each column, so that a spike survives the thinning.
-    columns = np.array_split(np.arange(len(times)), min(len(times), _COLUMNS))
-    kept = sorted({int(column[pick(values[column])]) for column in columns for pick in (np.argmin, np.argmax)})
-    line = " ".join(f"{xs[n]:.1f},{ys[n]:.1f}" for n in kept)
+    line = " ".join(f"{xs[n]:.1f},{ys[n]:.1f}" for n in extremes(values, _COLUMNS))
     return [Chart(title, line, low, high, first, last, round(xs[-1], 1), threshold, round(ys[-1], 1))]

@@ -1,16 +1,20 @@
 """What the lidar and the camera saw at a moment, as small pictures."""
 
 import base64
+import contextlib
 import io
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from smart_recorder.bags.storage import Storage
+from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Channel
+from smart_recorder.core.topics import absolute_topic
 from smart_recorder.core.units import SECOND
 from smart_recorder.messages.clouds import CLOUD_TYPE, finite_points
 from smart_recorder.messages.images import IMAGE_TYPES, preview, to_pixels
@@ -18,6 +22,7 @@ from smart_recorder.sources.sensors import sensor_content, sensor_messages, topi
 from smart_recorder.sources.video import video_tracks
 
 _Content = Callable[[], Any]  # decodes a message
+_Drawing = tuple[str, Image.Image]  # with its caption
 
 _SIDE, _CAMERA_SIDE = 400, 480
 _REACHES = 2, 5, 10, 20, 30, 50, 80
@@ -48,12 +53,32 @@ class Views:
         """One cloud and one image, and the name of each that was tried before them."""
         found = []
         for types in _DRAWERS:
-            for topic in sorted(self._topics(types), key=lambda name: ("radar" in name or "depth" in name, name)):
+            for topic in self._ranked(types):
                 content = self._nearest(topic, types, time)
                 found.append(_view(topic, content, types) if content else View(f"{topic} has no message within 1 s"))
                 if found[-1].address:
                     break
         return found
+
+    @property
+    def cameras(self) -> list[str]:
+        """The most telling come first."""
+        return self._ranked(IMAGE_TYPES)
+
+    def picture_at(self, time: int) -> tuple[str, Image.Image] | None:
+        """The topic and picture of a camera, or else of a cloud."""
+        for types in reversed(_DRAWERS):
+            for topic in self._ranked(types):
+                with contextlib.suppress(InputError, ValueError):
+                    if content := self._nearest(topic, types, time):
+                        return topic, _DRAWERS[types](topic, content())[1]
+        return None
+
+    def film(self, camera: str, start: int, end: int, period: int) -> Iterator[tuple[int, Image.Image]]:
+        """The time and picture of its first message in each period. One that cannot be shown is left out."""
+        for time, content in self._thinned(camera, start, end, period):
+            with contextlib.suppress(InputError, ValueError):
+                yield time, _camera(camera, content())[1]
 
     def unshown(self) -> Iterator[str]:
         """Names each topic of clouds or images whose start cannot be drawn, whether or not an event needs it."""
@@ -65,6 +90,27 @@ class Views:
 
     def _topics(self, types: tuple[str, ...]) -> list[str]:
         return sorted({*topics_of(self._source, *types), *(self._tracks if types == IMAGE_TYPES else ())})
+
+    def _ranked(self, types: tuple[str, ...]) -> list[str]:
+        return sorted(self._topics(types), key=lambda name: ("radar" in name or "depth" in name, name))
+
+    def _thinned(self, camera: str, start: int, end: int, period: int) -> Iterator[tuple[int, _Content]]:
+        def firsts(times: Iterable[int]) -> list[int]:
+            inside = sorted((time for time in times if start <= time <= end), reverse=True)
+            return sorted({(time - start) // period: time for time in inside}.values())
+
+        if track := self._tracks.get(camera):
+            numbers = {track.time_of(number): number for number in track.stamps}
+            yield from ((time, partial(track.image, numbers[time])) for time in firsts(numbers))
+            return
+        channels = {channel for channel in self._source.counts if absolute_topic(channel.topic) == camera}
+        sizes = self._source.sizes(selecting(channels, start, end), exact=False)
+        times = firsts(time for channel, time, _ in sizes if channel in channels)
+
+        def is_wanted(channel: Channel, first: int, last: int) -> bool:
+            return channel in channels and bisect_left(times, first) < bisect_left(times, last + 1)
+
+        yield from ((message.time, partial(sensor_content, message)) for message in self._source.messages(is_wanted))
 
     def _first(self, topic: str, types: tuple[str, ...]) -> _Content | None:
         if track := self._tracks.get(topic):
@@ -84,17 +130,19 @@ class Views:
 
 def _view(topic: str, content: _Content, types: tuple[str, ...]) -> View:
     try:
-        return _DRAWERS[types](topic, content())
+        caption, picture = _DRAWERS[types](topic, content())
+        return View(caption, _address(picture))
     except (InputError, ValueError) as error:
         return View(f"a message of {topic} cannot be shown: {error}")
 
 
-def _address(picture: Image.Image, kind: str) -> str:
+def _address(picture: Image.Image) -> str:
+    kind = "png" if picture.mode == "P" else "jpeg"
     picture.save(data := io.BytesIO(), kind, quality=72)
     return f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
 
 
-def _from_above(topic: str, cloud: Any) -> View:
+def _from_above(topic: str, cloud: Any) -> _Drawing:
     points = finite_points(cloud)
     x, y, z = (points[axis].astype(float) for axis in "xyz")
     if not len(x):
@@ -113,16 +161,13 @@ def _from_above(topic: str, cloud: Any) -> View:
     ImageDraw.Draw(picture).polygon(
         [(middle, middle - 7), (middle - 5, middle + 6), (middle + 5, middle + 6)], _VEHICLE
     )
-    return View(
-        f"{topic} from above, coloured by height. x is up; rings at {reach / 2:g} and {reach} m",
-        _address(picture, "png"),
-    )
+    return f"{topic} from above, coloured by height. x is up; rings at {reach / 2:g} and {reach} m", picture
 
 
-def _camera(topic: str, image: Any) -> View:
+def _camera(topic: str, image: Any) -> _Drawing:
     picture = preview(to_pixels(image))
     picture.thumbnail((_CAMERA_SIDE, _CAMERA_SIDE))
-    return View(topic, _address(picture, "jpeg"))
+    return topic, picture
 
 
-_DRAWERS: dict[tuple[str, ...], Callable[[str, Any], View]] = {(CLOUD_TYPE,): _from_above, IMAGE_TYPES: _camera}
+_DRAWERS: dict[tuple[str, ...], Callable[[str, Any], _Drawing]] = {(CLOUD_TYPE,): _from_above, IMAGE_TYPES: _camera}
