@@ -72,9 +72,14 @@ class Compiler:
         for message_type in reversed(list(types.values())):
             self._constants |= message_type.constants()
         self._variables = {name: _message(message_type) for name, message_type in types.items()}
+        self._plain_variables: dict[str, Value] = {}
         self._loop_names: set[str] = set()
         self._has_several_types = not types.keys() <= {"msg", "prev"}
         self._unshaped = 0  # how many numbers so far may turn out to be arrays
+
+    def add_variable(self, name: str, kind: str, *, is_array: bool = False) -> None:
+        """Makes `name` stand for a number, a text or an array of them. It may be null, like a key of a JSON message."""
+        self._plain_variables[name] = Value(kind, is_array, lambda scope: present(scope.names[name]))
 
     def add_item(self, node: ast.expr) -> Value:
         """Makes `item` stand for an item of this array, and gives the array."""
@@ -167,8 +172,10 @@ class Compiler:
     def _name(self, node: ast.Name) -> Value:
         if node.id in self._variables:
             return self._variable(node.id)
+        if node.id in self._plain_variables:
+            return self._plain_variables[node.id]
         if node.id not in self._constants:
-            known, meant = [*self._variables, *self._constants], node.id
+            known, meant = [*self._variables, *self._plain_variables, *self._constants], node.id
             for name, owner in self._variables.items():
                 if not name.startswith("prev") and owner.kind not in (NUMBER, TEXT, UNTYPED):
                     fields = _type_of(owner).fields(owner.kind)
@@ -190,6 +197,8 @@ class Compiler:
     def _attribute(self, node: ast.Attribute) -> Value:
         if ast.unparse(node) in self._variables:  # prev.NAME
             return self._variable(ast.unparse(node))
+        if ast.unparse(node) in self._plain_variables:
+            return self._plain_variables[ast.unparse(node)]
         if ast.unparse(node) in self._constants:
             return _constant(self._constants[ast.unparse(node)])
         owner, name = self.value(node.value), node.attr
@@ -298,7 +307,7 @@ class Compiler:
         outer, loops = dict(self._variables), []
         for loop in node.generators:
             source = self._as_array(loop.iter, self.value(loop.iter))
-            if loop.target.id in self._variables:
+            if loop.target.id in self._variables or loop.target.id in self._plain_variables:
                 raise _wrong(loop.target, "is already in use; pick another name")
             self._variables[loop.target.id] = source
             self._loop_names.add(loop.target.id)
