@@ -33,6 +33,7 @@ VERB_GROUPS = {
         "finish": "complete the clips that a stop or a crash left pending",
     },
     "send from the robot": {
+        "upload": "send the runs below a folder to the store, once",
         "link": "send topics to another machine as hyperframes, or receive them",
     },
     "find and look at events": {
@@ -56,6 +57,7 @@ VERB_GROUPS = {
         "recorder": "node: takes every topic and writes the spool",
         "trigger": "node: watches topics and publishes events",
         "restorer": "node: writes the bags and prunes the spool",
+        "uploader": "keeps sending clips to the store; needs no ROS",
         "demo_vehicle": "node: the demo's simulated vehicle",
     },
     "older names": {
@@ -65,7 +67,7 @@ VERB_GROUPS = {
 }
 VERBS = {verb: text for group in VERB_GROUPS.values() for verb, text in group.items()}
 _READING_VERBS = ("post_process", "backtest", "pack", "unpack", "verify", "info", "play", "report", "frames", "export")
-_ROBOT_NODES = ("recorder", "trigger", "restorer")
+_ROBOT_NODES = ("recorder", "trigger", "restorer", "uploader")
 
 
 class _Parser(argparse.ArgumentParser):

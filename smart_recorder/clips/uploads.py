@@ -2,10 +2,11 @@
 
 import contextlib
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from smart_recorder.clips.layout import UPLOADED_FILE
+from smart_recorder.clips.layout import EVENTS_FILE, UPLOADED_FILE
 from smart_recorder.clips.upload_notices import give_notice
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
@@ -32,6 +33,7 @@ class Uploaded:
 
     path: str
     store: str
+    robot: str = field(default="", compare=False)  # whose log says so; a note of events.jsonl only gives this name
 
 
 def read_uploaded(run: Path) -> list[Uploaded]:
@@ -47,4 +49,12 @@ def note_uploaded(run: Path, uploaded: Uploaded) -> None:
     """The empty line ends any half line that a crash left."""
     give_notice(run)
     files.append_lines(run / UPLOADED_FILE, ["", json.dumps(asdict(uploaded))])
+    give_notice(run)
+
+
+def forget_uploaded(run: Path, store: str, paths: Collection[str]) -> None:
+    """For what a store turns out not to have. The robot's name stays, in case the store was only out of place."""
+    notes = (replace(n, path=EVENTS_FILE) if n.store == store and n.path in paths else n for n in read_uploaded(run))
+    lines = dict.fromkeys(json.dumps(asdict(note)) + "\n" for note in notes)
+    files.replace_text(run / UPLOADED_FILE, "".join(lines))
     give_notice(run)

@@ -49,6 +49,10 @@ def clip_file_key(robot: str, clip: str, name: str) -> str:
     return _key("clips", robot, clip, name)
 
 
+def parts_prefix(robot: str) -> str:
+    return _key("parts", robot)
+
+
 def part_key(robot: str, sha256: str) -> str:
     return _key("parts", robot, sha256)
 
@@ -64,7 +68,7 @@ def request_key(robot: str, clip: str) -> str:
 
 @dataclass(frozen=True)
 class StoredFile:
-    """A hyperframe segment, as the SHA-256 of each of its parts."""
+    """A hyperframe segment or an attachment beside it, as the SHA-256 of each of its parts."""
 
     name: str
     size: int
@@ -138,6 +142,7 @@ class Heartbeat:
     message: str = ""
     free_disk: int | None = None
     upload: UploadStatus = field(default_factory=UploadStatus)
+    token: str = ""  # by which a robot knows its own heartbeat
 
 
 @dataclass(frozen=True)

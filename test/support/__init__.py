@@ -23,6 +23,7 @@ _FILE_VERBS = {
     "repair",
     "report",
     "unpack",
+    "upload",
     "verify",
 }
 
