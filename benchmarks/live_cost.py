@@ -46,6 +46,7 @@ LOSS_CASES = {
     "reliable-profile": Case([], has_profile=True),
     "best-effort-profile": Case(["--best-effort"], has_profile=True),
 }
+UPLOAD_CASES = {"exact": "{}", "video": "{video: {topics: [/camera/*]}}"}
 
 
 class Usage(NamedTuple):
@@ -165,6 +166,21 @@ def bagged(folder: Path) -> dict[str, int]:
         return {name: topic.msgcount for name, topic in reader.topics.items()}
 
 
+def record_load(command: list[object], case: Case, seconds: int) -> tuple[dict[str, int], list[list[Usage]]]:
+    """The messages sent by topic, and what the recorder and the publisher used."""
+    with running(*command, **QUIET) as process:
+        wait_until_quiet([process.pid])
+        with load(seconds, *case.flags) as publisher:
+            usages = measure([process.pid, publisher.pid], seconds)
+            return json.loads(publisher.communicate()[0])["sent"], usages
+
+
+def loss_cells(sent: dict[str, int], kept: dict[str, int]) -> str:
+    lost = {topic: number - kept.get(topic, 0) for topic, number in sent.items()}
+    small = sum(number for topic, number in lost.items() if topic.startswith("/imu"))
+    return f"{sum(sent.values()):,} | {small:,} | {sum(lost.values()) - small}"
+
+
 def loss(arguments: argparse.Namespace) -> None:
     """The recorders take turns, since one subscriber changes what the publisher does for the other."""
     print("| Publishers | Recorder | Sent | Small lost | Large lost | CPU, % | Publisher's CPU, % |")
@@ -175,20 +191,31 @@ def loss(arguments: argparse.Namespace) -> None:
         case, (command, count) = LOSS_CASES[name], recorders[recorder]
         use_profile(case.has_profile)
         with tempfile.TemporaryDirectory() as scratch:
-            with running(*command(Path(scratch)), **QUIET) as process:
-                wait_until_quiet([process.pid])
-                with load(arguments.seconds, *case.flags) as publisher:
-                    usages = measure([process.pid, publisher.pid], arguments.seconds)
-                    sent = json.loads(publisher.communicate()[0])["sent"]
-            kept = count(Path(scratch))
-        lost = {topic: number - kept.get(topic, 0) for topic, number in sent.items()}
-        small = sum(number for topic, number in lost.items() if topic.startswith("/imu"))
+            sent, usages = record_load(command(Path(scratch)), case, arguments.seconds)
+            losses = loss_cells(sent, count(Path(scratch)))
         cpu, publisher_cpu = (sum(usage.cpu for usage in family) for family in usages)
-        print(
-            f"| {name} | {recorder} | {sum(sent.values()):,} | {small:,} | {sum(lost.values()) - small} "
-            f"| {cpu:.0f} | {publisher_cpu:.0f} |",
-            flush=True,
-        )
+        print(f"| {name} | {recorder} | {losses} | {cpu:.0f} | {publisher_cpu:.0f} |", flush=True)
+
+
+def upload(arguments: argparse.Namespace) -> None:
+    """Loss with the profile, while a clip is cut every 3 s and uploaded to a folder. Publishers are best-effort."""
+    print("| Clips | Sent | Small lost | Large lost | Clips cut | MB in the store | CPU, % |")
+    print("|---|---|---|---|---|---|---|")
+    use_profile(True)
+    for name in arguments.case or UPLOAD_CASES:
+        config = f"""
+            max_backward_time: {arguments.seconds + 60}
+            triggers: [{{type: regular_interval, period: 3, backward_time: {arguments.span}, forward_time: 0}}]
+            upload: {{to: store}}
+            output: {UPLOAD_CASES[name]}
+        """
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            sent, usages = record_load(ours(folder, config), LOSS_CASES["best-effort-profile"], arguments.seconds)
+            clips = len(list(folder.glob("out/2*/clips/*")))
+            stored = sum(path.stat().st_size for path in folder.glob("store/**/*") if path.is_file()) / 1e6
+            cpu = ", ".join(f"{usage.label} {usage.cpu:.0f}" for usage in usages[0])
+            print(f"| {name} | {loss_cells(sent, spooled(folder))} | {clips} | {stored:.1f} | {cpu} |", flush=True)
 
 
 def clip(arguments: argparse.Namespace) -> None:
@@ -254,17 +281,18 @@ def soak(arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    measurements = parser.add_subparsers(required=True, metavar="cost, loss, clip or soak")
+    measurements = parser.add_subparsers(required=True, metavar="cost, loss, upload, clip or soak")
     parsers = {}
-    for run, cases in (cost, COST_CASES), (loss, LOSS_CASES), (clip, LOSS_CASES), (soak, None):
+    for run, cases in (cost, COST_CASES), (loss, LOSS_CASES), (upload, UPLOAD_CASES), (clip, LOSS_CASES), (soak, None):
         parsers[run] = measurements.add_parser(run.__name__, description=run.__doc__)
         parsers[run].set_defaults(run=run)
         if cases:
             parsers[run].add_argument("--case", action="append", choices=cases, help="only this one; can be repeated")
-    for run in cost, loss:
+    for run in cost, loss, upload:
         parsers[run].add_argument("--seconds", type=int, default=20)
     parsers[cost].add_argument("--in-turn", action="store_true", help="one recorder after the other, not both at once")
     parsers[loss].add_argument("--recorder", action="append", choices=["ours", "rosbag2"], help="only this one")
+    parsers[upload].add_argument("--span", type=float, default=1, help="the seconds in each clip")
     parsers[soak].add_argument("--minutes", type=int, default=20)
     arguments = parser.parse_args()
     arguments.run(arguments)

@@ -2,6 +2,7 @@ import argparse
 
 from smart_recorder.checks import doctor
 from smart_recorder.cli import display, live
+from smart_recorder.fleet.store_check import check_store
 from smart_recorder.spool.folders import OutputFolder
 
 
@@ -14,10 +15,12 @@ def run(arguments: argparse.Namespace) -> int:
     config = live.node_config(arguments).current
     config.check_pre_roll()
     seen = live.node_module("doctor").observe(config, max(0.5, arguments.seconds), arguments.ros_arguments)
+    output = OutputFolder(arguments.output, config)
     findings = [
         *doctor.check_network(config, seen.largest_message),
         *doctor.check_graph(config, seen),
-        *doctor.check_disk(config, OutputFolder(arguments.output, config), seen.stored_rate),
+        *doctor.check_disk(config, output, seen.stored_rate),
+        *check_store(config.upload.to, output.root),
     ]
     for subject, text, fix in findings:
         print(f"{'FIX' if fix else 'ok ':4} {subject}: {display.printable(text)}")

@@ -1,5 +1,6 @@
 """Runs the nodes as `ros2 launch` would, where there is no `ros2`."""
 
+import contextlib
 import logging
 import signal
 import subprocess
@@ -8,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from smart_recorder.core.processes import start_module
 from smart_recorder.core.waiting import Signals
-from smart_recorder.recorder.restarts import BAD_INPUT, NODES, RestartPolicy
+from smart_recorder.recorder.restarts import BAD_INPUT, UPLOADER, UPLOADER_STOP_LIMIT, RestartPolicy
 from smart_recorder.recorder.startup import Launch
 
 log = logging.getLogger(__name__)
@@ -21,8 +22,8 @@ def start_verb(verb: str, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
 def supervise(launch: Launch, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
     arguments = [*launch.node_arguments, *ros_arguments]
     running: dict[str, subprocess.Popen[bytes]] = {}
-    starts = dict.fromkeys(NODES, 0.0)
-    policies = {verb: RestartPolicy(verb, time.monotonic()) for verb in NODES}
+    starts = dict.fromkeys(launch.verbs, 0.0)
+    policies = {verb: RestartPolicy(verb, time.monotonic()) for verb in launch.verbs}
     status, signals = 0, Signals()
     signal.signal(signal.SIGCHLD, lambda *_: None)  # only a signal with a handler ends the wait
     try:
@@ -50,6 +51,11 @@ def _stop(running: dict[str, subprocess.Popen[bytes]], limit: float) -> bool:
     deadline = time.monotonic() + limit
     for process in running.values():
         process.terminate()
+    if uploader := running.pop(UPLOADER, None):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            uploader.wait(UPLOADER_STOP_LIMIT)
+        uploader.kill()
+        uploader.wait()
     for verb, process in running.items():
         try:
             process.wait(max(0.0, deadline - time.monotonic()))

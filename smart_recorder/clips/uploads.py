@@ -13,6 +13,8 @@ from smart_recorder.core.errors import DamageError
 from smart_recorder.core.typed_json import from_json
 
 UPLOAD_STATUS_FILE = Path(".state/upload/status.json")  # below the output folder
+HEALTH_FILE = Path(".state/health.json")  # the recorder's state, for the heartbeat
+PULSE_FILE, PULSE_PERIOD = Path(".state/uploader.alive"), 3.0  # touched that often while the uploader runs
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,13 @@ class Uploaded:
     robot: str = field(default="", compare=False)  # whose log says so; a note of events.jsonl only gives this name
 
 
+def read_status(root: Path) -> UploadStatus:
+    try:
+        return from_json(UploadStatus, files.read_object(root / UPLOAD_STATUS_FILE))
+    except DamageError:
+        return UploadStatus()
+
+
 def read_uploaded(run: Path) -> list[Uploaded]:
     """What a damaged line named counts as not uploaded."""
     path, found = run / UPLOADED_FILE, []
@@ -56,5 +65,7 @@ def forget_uploaded(run: Path, store: str, paths: Collection[str]) -> None:
     """For what a store turns out not to have. The robot's name stays, in case the store was only out of place."""
     notes = (replace(n, path=EVENTS_FILE) if n.store == store and n.path in paths else n for n in read_uploaded(run))
     lines = dict.fromkeys(json.dumps(asdict(note)) + "\n" for note in notes)
+    give_notice(run)
     files.replace_text(run / UPLOADED_FILE, "".join(lines))
+    give_notice(run)
     give_notice(run)

@@ -153,11 +153,12 @@ def _anchor_paths(config: Config, folder: Path) -> Config:
     def anchor_files(section: _WithFiles) -> _WithFiles:
         return replace(section, config_files=tuple(filter(None, map(anchor, section.config_files))))
 
-    info = config.static_info
+    info, store = config.static_info, config.upload.to
     return replace(
         config,
         spool=replace(config.spool, dir=anchor(config.spool.dir)),
         on_clip=tuple(str(anchor(w)) if n == 0 and "/" in w else w for n, w in enumerate(config.on_clip)),
+        upload=replace(config.upload, to=store if store and "://" in store else anchor(store)),
         trigger_log_file_path=anchor(config.trigger_log_file_path),
         static_info=replace(
             info,

@@ -6,10 +6,14 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Annotated, Literal
 
+import yaml
+
 from smart_recorder.config.apollo_channels import apollo_is_large
 from smart_recorder.config.limits import DEFAULT_MIN_FREE, Quota, SizeWithUnit
 from smart_recorder.config.lists import Command, CpuList, Paths
 from smart_recorder.config.sample import SamplePeriods
+from smart_recorder.config.upload import DailySize, Location, Rate, check_keys
+from smart_recorder.core import options
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.options import NOT_A_KEY, Period, Range, Seconds, Size, Topic, relative_topic, resolve_topic
 from smart_recorder.core.patterns import Patterns
@@ -187,11 +191,19 @@ class Privacy:
 
 @dataclass(frozen=True)
 class Upload:
-    to: str | None = None
+    to: Location = None
     full_priority: Priority = 0
     continuous: bool = True
-    max_rate: Annotated[Size, Range(1000, 2**40)] | None = None
-    max_per_day: SizeWithUnit | None = None
+    max_rate: Rate | None = None
+    max_per_day: DailySize | None = None
+
+
+def _read_upload(node: yaml.Node, what: str) -> Upload:
+    check_keys(node, what)
+    upload = options.fill(Upload, node, what)
+    if upload != Upload() and "to" not in options.entries(node, what):
+        raise options.error_at(node, f"{what} needs 'to', which names the store")
+    return upload
 
 
 @dataclass(frozen=True)
@@ -257,7 +269,7 @@ class Config:
     output: Output = Output()
     udp: tuple[Udp, ...] = ()
     link: Link = Link()
-    upload: Upload = Upload()
+    upload: Annotated[Upload, options.ReadBy(_read_upload)] = Upload()
     privacy: Privacy | None = None
     cpus: Cpus = Cpus()
     static_info: StaticInfo = StaticInfo()

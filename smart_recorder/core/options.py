@@ -37,9 +37,9 @@ class NeedsUnit:
 
 @dataclasses.dataclass(frozen=True)
 class ReadBy:
-    """A list with a reader of its own, which takes the node and what to call it in errors."""
+    """A value with a reader of its own, which takes the node and what to call it in errors."""
 
-    read: Callable[[yaml.Node, str], Iterable[Any]]
+    read: Callable[[yaml.Node, str], Any]
 
 
 class StatedSize(int):
@@ -200,7 +200,9 @@ def convert(hint: Any, node: yaml.Node, what: str) -> Any:
 
 def _convert_annotated(hint: Any, rules: list[Any], node: yaml.Node, what: str) -> Any:
     reader = next((rule for rule in rules if isinstance(rule, ReadBy)), None)
-    value: Any = tuple(reader.read(node, what)) if reader else convert(hint, node, what)
+    value: Any = reader.read(node, what) if reader else convert(hint, node, what)
+    if typing.get_origin(hint) is tuple:
+        value = tuple(value)
     for rule in rules:
         if rule is NOT_EMPTY and not value:
             raise error_at(node, f"{what} cannot be {'0' if value == 0 else 'empty'}")

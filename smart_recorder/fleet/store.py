@@ -46,6 +46,10 @@ class Listed(NamedTuple):
     e_tag: str | None
 
 
+def require_library() -> Any:
+    return extras.require("obstore", extra="fleet", purpose="a store")
+
+
 class Store:
     """Credentials come from the environment. An object appears whole or not at all. Callers do the retrying."""
 
@@ -53,7 +57,7 @@ class Store:
         """`to_upload` makes a folder that is missing, and sends nothing twice behind the caller's back."""
         self._folder: Path | None = None
         self.location = without_url_credentials(location)
-        self._obstore = extras.require("obstore", extra="fleet", purpose="a store")
+        self._obstore = require_library()
         with self._errors(has_key=False):
             if "://" in location and not location.startswith("file://"):
                 retries = {"max_retries": 0 if to_upload else 2, "retry_timeout": timedelta(seconds=10)}

@@ -11,12 +11,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from smart_recorder import __version__
-from smart_recorder.clips.uploads import UPLOAD_STATUS_FILE, UploadStatus
+from smart_recorder.clips.uploads import HEALTH_FILE, UPLOAD_STATUS_FILE, UploadStatus, read_status
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
-from smart_recorder.core.errors import DamageError, Error, InputError
+from smart_recorder.core.errors import Error, InputError
 from smart_recorder.core.redaction import without_url_credentials
-from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import SECOND
 from smart_recorder.fleet.layout import Heartbeat
 from smart_recorder.fleet.local_runs import UPLOAD_STATE
@@ -104,7 +103,7 @@ class Uploader:
             if self._session is None:
                 self._session = UploadSession(self._root, self._runs, self._config, without_url_credentials(self._to))
                 self._is_connected, self.status = False, UploadStatus()
-                self._last_success = self._last_success or _saved_status(self._root).last_success
+                self._last_success = self._last_success or read_status(self._root).last_success
             session = self._session
             try:
                 if self._is_connected or time.monotonic() >= self._retry_at:
@@ -193,7 +192,7 @@ class Uploader:
         if not session.has_work:
             self._error, self._last_success = "", time.time_ns()
         self._report()
-        health = files.read_object(self._root / ".state/health.json")
+        health = files.read_object(self._root / HEALTH_FILE)
         if not isinstance(health.get("time"), int) or abs(time.time_ns() - health["time"]) > _HEALTH_LIFE * SECOND:
             health = {}
         state, message = (without_url_credentials(str(health.get(key, ""))) for key in ("state", "message"))
@@ -246,10 +245,3 @@ class Uploader:
                 return
             time.sleep(min(left, _STOP_CHECK))
         raise _StoppedError
-
-
-def _saved_status(root: Path) -> UploadStatus:
-    try:
-        return from_json(UploadStatus, files.read_object(root / UPLOAD_STATUS_FILE))
-    except DamageError:
-        return UploadStatus()

@@ -15,7 +15,7 @@ from smart_recorder.core import options
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import robot_namespace
 from smart_recorder.nodes.launch_scope import Scope
-from smart_recorder.recorder.restarts import NODES, RestartPolicy
+from smart_recorder.recorder.restarts import UPLOADER, UPLOADER_STOP_LIMIT, RestartPolicy
 from smart_recorder.recorder.startup import Launch, Overrides, Request
 
 NAMESPACE_ARGUMENT = "namespace", "", "The robot's namespace, within any that is pushed"
@@ -26,21 +26,24 @@ class _Recording:
 
     def __init__(self, scope: Scope, launch: Launch, on_stopped: Callable[[], str] | None) -> None:
         self._scope, self._launch, self._on_stopped = scope, launch, on_stopped
-        self._policies = {verb: RestartPolicy(verb, time.monotonic()) for verb in NODES}
+        self._policies = {verb: RestartPolicy(verb, time.monotonic()) for verb in launch.verbs}
         self._running: dict[str, Node] = {}
         self._failed = ""
 
     def start(self, verb: str) -> list[Any]:
         if self._failed:
             return []
+        timeouts = {"sigkill_timeout": str(self._launch.stop_limit)}
+        if verb == UPLOADER:
+            timeouts = {"sigterm_timeout": str(UPLOADER_STOP_LIMIT), "sigkill_timeout": "0.1"}
         self._running[verb] = Node(
             package="smart_recorder",
             executable=verb,
             arguments=self._launch.node_arguments,
             env=self._scope.environment,
             output="screen",
-            sigkill_timeout=str(self._launch.stop_limit),
             on_exit=lambda event, context: self._on_exit(verb, event.returncode, context),
+            **timeouts,
         )
         return self._scope.enter(self._running[verb])
 
@@ -76,8 +79,9 @@ def recording_nodes(
     ros_arguments = group_arguments(scope.configurations)
     folder = Path(output) if output else None
     request = Request.of(config, folder, Overrides(use_sim_time), RosArguments(ros_arguments))
-    recording = _Recording(scope, Launch(*request, ros_arguments), on_stopped)
-    return [action for verb in NODES for action in recording.start(verb)]
+    launch = Launch(*request, ros_arguments)
+    recording = _Recording(scope, launch, on_stopped)
+    return [action for verb in launch.verbs for action in recording.start(verb)]
 
 
 def push_namespace(scope: Scope) -> None:

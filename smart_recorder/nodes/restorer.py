@@ -34,13 +34,20 @@ _NICENESS = 10
 
 
 class _Worker(threading.Thread):
-    def __init__(self, restorer: Restorer, config: Config, output: OutputFolder, on_done: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        restorer: Restorer,
+        config: Config,
+        output: OutputFolder,
+        status: StatusPublisher,
+        on_done: Callable[[], None],
+    ) -> None:
         super().__init__(daemon=True)
         self.is_done = False
         self.stopping = threading.Event()
         self.left: list[str] | None = None
         self._restorer, self._config, self._output = restorer, config, output
-        self._on_done = on_done
+        self._status, self._on_done = status, on_done
 
     def stop(self) -> None:
         self.stopping.set()
@@ -58,6 +65,7 @@ class _Worker(threading.Thread):
         if self._config.cpus.restorer:
             os.sched_setaffinity(0, self._config.cpus.restorer)
         while not self.stopping.is_set():
+            self._restorer.tell_health(*self._status.health)
             if not self._restorer.step() and not self.stopping.is_set():
                 self._restorer.wake.wait(self._restorer.pause)
                 self.stopping.wait(_EVENT_GATHERING if self._restorer.wake.is_set() else 0)
@@ -105,8 +113,8 @@ def run(
             executor.create_task(lambda: None)  # `executor.wake` would not end a spin
 
         restorer = Restorer(config, output, announce)
-        worker = _Worker(restorer, config, output, wake)
         status = StatusPublisher(node, lambda: restorer.snapshot, config.static_info.vehicle.name)
+        worker = _Worker(restorer, config, output, status, wake)
         marks = MarkService(node, restorer)
         ReloadService(node, settings, restorer.reconfigure, "restorer")
         node.create_subscription(
@@ -131,5 +139,6 @@ def run(
         if worker.left:
             log.warning("the next start tries again, and so does: smart_recorder finish %s", output.root)
         status.override(State.STOPPED, "; ".join(f"left unfinished: {line}" for line in worker.left))
+        restorer.tell_health(*status.health)
         time.sleep(0.1)  # lets DDS deliver the last status
     return 0

@@ -57,6 +57,7 @@ class StatusPublisher:
         self._triggers: dict[str, Report] = {}
         self._override: tuple[State, str] | None = None
         self._published: State | None = None
+        self.health = State.STOPPED, ""  # the latest, for any thread
 
     @property
     def time_left(self) -> float:
@@ -79,6 +80,7 @@ class StatusPublisher:
             triggers=list(self._triggers.values()),
             restorer=snapshot,
         )
+        self.health = state, message
         if now >= self._due or state != self._published:
             # Following just behind the recorder's stats gives the freshest counts.
             behind = (now - self._recorder.time - _STATS_LATENESS) % _PERIOD if self._recorder else 0
@@ -138,6 +140,8 @@ def _level(state: State, message: str) -> Any:
 
 def _values(state: State, snapshot: Snapshot, stats: RecorderStats, pauses: tuple[str, ...]) -> list[KeyValue]:
     values = {"state": state.name.lower(), **measure_figures(snapshot, stats)}
+    if snapshot.upload:
+        values["upload_error"] = snapshot.upload.error
     if pauses:
         values["paused"] = "; ".join(pauses)
     for t in stats.topics:

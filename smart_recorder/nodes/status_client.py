@@ -47,6 +47,7 @@ def read_status(timeout: float, ros_arguments: Sequence[str]) -> dict[str, Any]:
         "run": None,
         "hardware_id": None,
         "paused": None,
+        "upload_error": None,
         **dict.fromkeys(figure.key for figure in FIGURES),
         "topics": [],
     }
@@ -61,6 +62,7 @@ def _from_diagnosis(diagnosis: Any) -> dict[str, Any]:
     facts = {"hardware_id": diagnosis.hardware_id}
     texts = {item.key: item.value for item in diagnosis.values}
     facts["paused"] = "paused" in texts
+    facts["upload_error"] = texts.get("upload_error")
     for figure in FIGURES:
         with contextlib.suppress(KeyError, ValueError):  # the recorder may be of another release
             facts[figure.key] = json.loads(texts[figure.key])

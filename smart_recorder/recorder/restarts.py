@@ -1,6 +1,8 @@
 """When a node that has ended is started again. Both launchers follow this."""
 
 NODES = ("recorder", "trigger", "restorer")
+UPLOADER = "uploader"
+UPLOADER_STOP_LIMIT = 1.0  # it may be waiting for the network, and loses nothing by being killed
 BAD_INPUT = 2
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.5, 10.0
@@ -12,7 +14,7 @@ class RestartPolicy:
     """For one node. Times are seconds on a steady clock."""
 
     def __init__(self, verb: str, now: float) -> None:
-        self.is_essential = verb != "trigger"  # a faulty trigger must not stop the recording
+        self.is_essential = verb not in ("trigger", UPLOADER)  # their faults must not stop the recording
         self._started = now
         self._delay = 0.0
 

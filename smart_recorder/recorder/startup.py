@@ -15,10 +15,11 @@ from smart_recorder.config.loader import load_config
 from smart_recorder.config.names import resolve_names
 from smart_recorder.config.ros_arguments import RosArguments, namespace_arguments
 from smart_recorder.config.schema import Config
+from smart_recorder.config.upload import check_store_place
 from smart_recorder.core import options
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import CLOCK_TOPIC
-from smart_recorder.recorder.restarts import NODES
+from smart_recorder.recorder.restarts import NODES, UPLOADER
 from smart_recorder.recorder.saved_config import SavedConfig
 from smart_recorder.recorder.static_info import read_config_files
 from smart_recorder.spool.folders import OutputFolder
@@ -55,6 +56,7 @@ def prepare_output(config: Config, root: Path) -> OutputFolder:
     if len({entry.topic_name for entry in config.udp}) < len(config.udp):
         raise InputError("two entries under udp have the same topic")
     output = OutputFolder(root, config)
+    check_store_place(config.upload.to, output.root)
     output.prepare()
     check_min_free(config.output.min_free, output.root)
     return output
@@ -132,6 +134,10 @@ class Launch:
             f"--config-source={config_source or ''}",
             *overrides.flags(),
         ]
+
+    @property
+    def verbs(self) -> tuple[str, ...]:
+        return (*NODES, UPLOADER) if self.config.upload.to else NODES
 
     @property
     def stop_limit(self) -> float:

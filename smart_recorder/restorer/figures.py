@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from smart_recorder.core.formatting import size
+from smart_recorder.core.formatting import moment, size
+from smart_recorder.core.units import SECOND
 from smart_recorder.restorer.recorder_stats import RecorderStats
 from smart_recorder.restorer.snapshot import Snapshot
 
@@ -19,6 +20,14 @@ class Figure(NamedTuple):
 
 def _total(counter: str) -> Callable[[Snapshot, RecorderStats], int]:
     return lambda _, recorder: sum(getattr(topic, counter) for topic in recorder.topics)
+
+
+def _upload(name: str) -> Callable[[Snapshot, RecorderStats], int | None]:
+    return lambda restorer, _: getattr(restorer.upload, name) if restorer.upload else None
+
+
+def _last_upload(restorer: Snapshot, _: RecorderStats) -> int | None:
+    return restorer.upload.last_success // SECOND if restorer.upload and restorer.upload.last_success else None
 
 
 FIGURES = (
@@ -38,6 +47,11 @@ FIGURES = (
     Figure("failed_hooks", "Failed hooks", lambda restorer, _: restorer.failed_hooks),
     Figure("pending_hooks", "Pending hooks", lambda restorer, _: restorer.pending_hooks),
     Figure("problems", "Problems", lambda restorer, _: restorer.problems),
+    Figure("upload_backlog_clips", "Clips to upload", _upload("backlog_clips")),
+    Figure("upload_backlog_bytes", "Upload backlog", _upload("backlog_bytes"), size),
+    Figure("uploaded_clips", "Uploaded clips", _upload("uploaded_clips")),
+    Figure("upload_lost_clips", "Clips never uploaded", _upload("lost_clips")),
+    Figure("upload_last_success", "Last upload success", _last_upload, lambda seconds: moment(seconds * SECOND)),
     Figure("deleted_only_copies", "Only copies deleted", lambda restorer, _: restorer.deleted_only_copies),
 )
 

@@ -35,9 +35,10 @@ class Item(NamedTuple):
 
 
 class _Marks(NamedTuple):
-    """A run's list of what is uploaded, which only grows."""
+    """A run's list of what is uploaded, and what tells that version of the file from others."""
 
     size: int = 0
+    changed: int = 0
     paths: frozenset[str] = frozenset()
 
 
@@ -46,6 +47,14 @@ def file_size(path: Path | str) -> int:
         return os.stat(path).st_size  # noqa: PTH116
     except OSError:  # an uploader may take files at any time
         return 0
+
+
+def _version(path: str) -> tuple[int, int]:
+    try:
+        facts = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return 0, 0
+    return facts.st_size, facts.st_mtime_ns
 
 
 def _names(folder: str) -> list[str]:
@@ -72,16 +81,16 @@ class Inventory:
     def used(self) -> int:
         return self._old_bytes + sum(size for size, _ in self._active.values())
 
-    def has_new_uploads(self) -> bool:
+    def have_marks_changed(self) -> bool:
         """Since the last update."""
         for run in filter(RUN_NAME.fullmatch, self._notices.take()):
-            if run in self._marks and file_size(self._root / run / UPLOADED_FILE) != self._marks[run].size:
+            if run in self._marks and _version(f"{self._root}/{run}/{UPLOADED_FILE}") != self._marks[run][:2]:
                 self._newly_marked.add(run)
         return bool(self._newly_marked)
 
     def update(self, active: Collection[str], awaiting_hook: Set[str], *, before_deleting: bool = False) -> None:
         """`active` names the runs that are being written. The others change only if someone else changes them."""
-        self.has_new_uploads()
+        self.have_marks_changed()
         changed = self._newly_marked | {key.partition("/")[0] for key in awaiting_hook ^ self._awaiting_hook}
         self._newly_marked, self._awaiting_hook = set(), awaiting_hook
         if time.monotonic() >= self._survey_due or (before_deleting and self._survey_cost < _QUICK_SURVEY):
@@ -159,11 +168,11 @@ class Inventory:
         return size, items
 
     def _read_marks(self, run: str, folder: str) -> _Marks:
-        size = file_size(f"{folder}/{UPLOADED_FILE}")  # first, so that a line that comes meanwhile is noticed
-        if size != self._marks.setdefault(run, _Marks()).size:
-            self._marks[run] = _Marks(size)
+        version = _version(f"{folder}/{UPLOADED_FILE}")  # first, so that a line that comes meanwhile is noticed
+        if version != self._marks.setdefault(run, _Marks())[:2]:
+            self._marks[run] = _Marks(*version)
             with contextlib.suppress(OSError):
-                self._marks[run] = _Marks(size, frozenset(mark.path for mark in read_uploaded(Path(folder))))
+                self._marks[run] = _Marks(*version, frozenset(mark.path for mark in read_uploaded(Path(folder))))
         return self._marks[run]
 
     def _read_clip(self, run: str, folder: Path) -> Item | None:

@@ -25,6 +25,7 @@ from smart_recorder.hyperframe.records import RecordType
 from smart_recorder.restorer.age import Ages
 from smart_recorder.restorer.budget_ledger import BudgetLedger, Moment
 from smart_recorder.restorer.clip_queue import FinishedClip
+from smart_recorder.restorer.health import State
 from smart_recorder.restorer.hooks import ClipHooks
 from smart_recorder.restorer.problems import Problems, describe
 from smart_recorder.restorer.pruning import Pruner
@@ -33,6 +34,7 @@ from smart_recorder.restorer.retention import Growing, Retention
 from smart_recorder.restorer.run import Run
 from smart_recorder.restorer.run_events import Arrival, BeforeReset, is_redelivery
 from smart_recorder.restorer.snapshot import Snapshot, pattern_notes, pre_roll_held, pre_roll_warning
+from smart_recorder.restorer.upload_watch import UploadWatch
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder
 from smart_recorder.spool.index import Spool
 from smart_recorder.spool.resets import LATE_EVENT_WAIT, is_reset_between
@@ -87,6 +89,7 @@ class Restorer:
         self._retention = Retention(output, config.output, self._ages, self._problems, upload=config.upload)
         self._retention_due = 0.0
         self._hooks = ClipHooks(config.on_clip, output)
+        self._upload = UploadWatch(output.root) if config.upload.to else None
         self._trigger_log = TriggerLog(config.trigger_log_file_path)
         self._runs: dict[str, Run] = {}
         self._open_until: dict[str, float] = {}
@@ -148,6 +151,11 @@ class Restorer:
         self._attempt("prune the spool", self._prune)
         self.snapshot = self._take_snapshot()
         return busy
+
+    def tell_health(self, state: State, message: str) -> None:
+        """To the uploader, if there is one."""
+        if self._upload:
+            self._upload.tell(state.name.lower(), message, self.snapshot.free_bytes)
 
     @property
     def pause(self) -> float:
@@ -383,8 +391,13 @@ class Restorer:
         notes = pattern_notes(segments, self._config)
         for note in (note for note in notes if note not in self.snapshot.notes):
             log.warning("%s", note)
+        if self._upload:
+            self._upload.look()
+            warnings.append(self._upload.warning)
+            notes += filter(None, [self._upload.note])
         return Snapshot(
             notes=tuple(notes),
+            upload=self._upload.status if self._upload else None,
             run=str(run.folder) if run else "",
             sim_time=self._sim_time(),
             pre_roll=pre_roll_held(segments),

@@ -81,7 +81,7 @@ class Retention:
     def _make_room(self, items: Iterable[Item], active: Collection[str]) -> bool:
         """Returns False if an upload has changed the order of the items."""
         for item in items:
-            if item.is_only_copy and self._inventory.has_new_uploads():
+            if self._inventory.have_marks_changed():
                 return False
             try:
                 if not item.is_clip:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from smart_recorder.clips.uploads import UploadStatus
 from smart_recorder.config.schema import Config
 from smart_recorder.config.unmatched import unmatched_patterns
 from smart_recorder.core.units import SECOND
@@ -30,6 +31,7 @@ class Snapshot:
     failed_hooks: int = 0
     pending_hooks: int = 0
     deleted_only_copies: int | None = None
+    upload: UploadStatus | None = None
     problems: int = 0
     error: str = ""
     warnings: tuple[str, ...] = ()

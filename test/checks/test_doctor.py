@@ -2,6 +2,7 @@ import pytest
 
 from smart_recorder.checks import doctor
 from smart_recorder.config.schema import Config, Udp
+from smart_recorder.fleet.store_check import check_store
 
 
 def test_low_kernel_limits_get_their_sysctl_lines_only_where_they_matter(tmp_path):
@@ -45,3 +46,12 @@ def test_large_messages_need_the_profile_unless_the_socket_buffer_holds_them(mon
     finding = doctor.judge_profile(doctor.Observation("jazzy", "rmw_fastrtps_cpp", 0, 10**7, set(), [], capacity))
     assert finding.text.endswith(text)
     assert ("fastdds_large_messages.xml" in finding.fix) == (text != "by UDP")
+
+
+def test_the_store_is_read_but_not_made(tmp_path):
+    pytest.importorskip("obstore")
+    (tmp_path / "file").touch()
+    places = {"new": False, "": False, "file": True, "out/store": True}
+    fixes = {name: any(f.fix for f in check_store(str(tmp_path / name), tmp_path / "out")) for name in places}
+    assert fixes == places
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]

@@ -62,6 +62,7 @@ def test_every_node_gets_the_new_config_with_its_namespace_and_remaps(tmp_path):
         ("spool: {codec: zstd}\non_clip: ['true']", ["spool.codec", "on_clip"]),
         ("static_info: {vehicle: {name: new}}", ["static_info.vehicle.name"]),
         ("namespace: r2", ["namespace"]),
+        ("upload: {to: 's3://fleet'}", ["upload"]),
     ],
 )
 def test_keys_that_need_a_restart_are_named_and_not_saved(tmp_path, text, keys):

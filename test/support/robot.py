@@ -68,7 +68,7 @@ class Process:
             for pid in children.read_text().split():
                 with contextlib.suppress(OSError):
                     words = {Path(word).name for word in Path(f"/proc/{pid}/cmdline").read_text().split("\0")}
-                    found |= dict.fromkeys(words & {"recorder", "trigger", "restorer"}, int(pid))
+                    found |= dict.fromkeys(words & {"recorder", "trigger", "restorer", "uploader"}, int(pid))
         return found
 
     def stop(self, number=signal.SIGINT):

@@ -1,0 +1,53 @@
+"""What the restorer knows of the uploader, and tells it for its heartbeat. Both go through files."""
+
+import contextlib
+import importlib.util
+import json
+import time
+from pathlib import Path
+
+from smart_recorder.clips.uploads import HEALTH_FILE, PULSE_FILE, PULSE_PERIOD, UploadStatus, read_status
+
+_SILENCE_LIMIT = 5 * PULSE_PERIOD
+_HEALTH_PERIOD = 10.0
+_NO_LIBRARY = "nothing is uploaded without obstore, of the optional extra 'fleet'; run: python3 -m pip install obstore"
+
+
+class UploadWatch:
+    def __init__(self, root: Path) -> None:
+        self.status = UploadStatus()
+        self._root, self._has_library = root, bool(importlib.util.find_spec("obstore"))
+        self._pulse, self._heard = self._read_pulse(), time.monotonic()
+        self._told, self._told_at = "", -_HEALTH_PERIOD
+
+    def look(self) -> None:
+        self.status = read_status(self._root)
+        if (pulse := self._read_pulse()) not in (None, self._pulse):  # the file's time may be of a clock that jumps
+            self._pulse, self._heard = pulse, time.monotonic()
+
+    @property
+    def warning(self) -> str:
+        if not self._has_library:
+            return _NO_LIBRARY
+        silence = time.monotonic() - self._heard
+        return f"no word from the uploader for {silence:.0f} s" if silence > _SILENCE_LIMIT else ""
+
+    @property
+    def note(self) -> str:
+        """No fault of the recording, since a robot is often out of reach."""
+        return f"upload: {self.status.error}" if self.status.error and self._has_library else ""
+
+    def tell(self, state: str, message: str, free_disk: int | None) -> None:
+        if state != self._told or time.monotonic() - self._told_at >= _HEALTH_PERIOD:
+            self._told, self._told_at = state, time.monotonic()
+            health = {"state": state, "message": message, "free_disk": free_disk, "time": time.time_ns()}
+            path = self._root / HEALTH_FILE
+            with contextlib.suppress(OSError):  # not synced, since it means nothing after a power cut
+                (draft := path.with_suffix(".new")).write_text(json.dumps(health))
+                draft.replace(path)
+
+    def _read_pulse(self) -> int | None:
+        try:
+            return (self._root / PULSE_FILE).stat().st_mtime_ns
+        except OSError:
+            return None

@@ -1,0 +1,50 @@
+import json
+import os
+import sys
+import types
+
+import pytest
+
+from smart_recorder.clips.uploads import HEALTH_FILE, PULSE_FILE, UPLOAD_STATUS_FILE
+from smart_recorder.restorer import upload_watch
+from smart_recorder.restorer.figures import measure_figures
+from smart_recorder.restorer.health import State
+from smart_recorder.restorer.recorder_stats import RecorderStats
+
+from support.bench import Bench
+
+
+def look(bench):
+    bench.restorer.step()
+    return bench.restorer.snapshot
+
+
+def test_the_status_has_the_backlog_and_the_error_and_misses_a_dead_uploader(tmp_path, monkeypatch):
+    pytest.importorskip("obstore")
+    clock = types.SimpleNamespace(monotonic=lambda: 0, time_ns=lambda: 7)
+    monkeypatch.setattr(upload_watch, "time", clock)
+    bench = Bench(tmp_path, "upload: {to: store}")
+    (bench.root / UPLOAD_STATUS_FILE).parent.mkdir()
+    (bench.root / UPLOAD_STATUS_FILE).write_text('{"backlog_clips": 2, "last_success": 5000000000, "error": "no link"}')
+    figures = measure_figures(snapshot := look(bench), RecorderStats())
+    assert (figures["upload_backlog_clips"], figures["upload_last_success"]) == (2, 5)
+    assert (snapshot.notes, snapshot.warnings) == (("upload: no link",), ())
+    clock.monotonic = lambda: 20
+    assert look(bench).warnings == ("no word from the uploader for 20 s",)
+    (bench.root / PULSE_FILE).touch()
+    os.utime(bench.root / PULSE_FILE, (1, 1))  # its clock says 1970
+    assert look(bench).warnings == ()
+    bench.restorer.tell_health(State.DEGRADED, "why")
+    health = json.loads((bench.root / HEALTH_FILE).read_text())
+    assert health == {"state": "degraded", "message": "why", "free_disk": bench.restorer.snapshot.free_bytes, "time": 7}
+    bench.stop()
+
+
+@pytest.mark.parametrize("config", ["", "upload: {to: store}"])
+def test_a_missing_library_matters_only_with_a_store(tmp_path, monkeypatch, config):
+    monkeypatch.setitem(sys.modules, "obstore", None)
+    bench = Bench(tmp_path, config)
+    assert ["pip install obstore" in text for text in look(bench).warnings] == [True] * bool(config)
+    bench.restorer.tell_health(State.RECORDING, "")
+    assert (bench.root / HEALTH_FILE).exists() == bool(config)
+    bench.stop()
