@@ -40,4 +40,10 @@ triggers:             # a list here replaces this one
 
 spool:  {dir: null, codec: fast, window: 0.2, segment_size: 64MB, max_size: 20GB}
 output: {format: rosbag2, storage: mcap, segment_size: 1GB, segment_time: 180, max_size: null, min_free: 2GB}
+upload:               # credentials come from the environment, never from this file
+  to: null            # s3://BUCKET/PREFIX, gs://..., az://... or a folder
+  full_priority: 0    # clips of at least this priority go whole unasked; the rest on request
+  continuous: true    # also send the small topics of whole runs
+  max_rate: null      # a second, such as 500kB
+  max_per_day: null
 max_backward_time: 100

@@ -1,13 +1,15 @@
+import json
 import os
+import signal
 import time
 
 import pytest
 
-from support import SECOND, independent, wait_for
+from support import SECOND, independent, spec_store, wait_for
 
 pytest.importorskip("rclpy")
 
-from diagnostic_msgs.msg import DiagnosticArray
+from diagnostic_msgs.msg import DiagnosticArray, KeyValue
 
 from smart_recorder.msg import RecorderStatus
 
@@ -81,3 +83,20 @@ def test_the_quota_holds_across_runs_and_on_clip_gets_each_clip(robot):
     assert [clip.name.rpartition("_")[2] for clip in independent.clips(robot.output)] == ["bumper", "b", "c"]
     assert sum(path.stat().st_size for path in robot.output.glob("2*/**/*") if path.is_file()) <= quota
     assert f"output.max_size: deleted {handed.read_text().split()[1]}" in recorder.output
+
+
+def test_a_clip_arrives_in_a_folder_store_and_a_stuck_uploader_does_not_hold_up_the_stop(robot):
+    pytest.importorskip("obstore")
+    diagnostics = robot.listen(DiagnosticArray, "/diagnostics")
+    recorder = robot.record("triggers: []\nupload: {to: store, max_rate: 10MB/s}")
+    robot.count_up("/small")
+    robot.wait_until_written("/small", 10)
+    robot.event(0.5, 0)
+    (clip,) = robot.wait_for_clips(1)
+    uploaded = KeyValue(key="uploaded_clips", value="1")
+    wait_for(lambda: diagnostics and uploaded in diagnostics[-1].status[0].values, "the upload")
+    os.kill(recorder.nodes()["uploader"], signal.SIGSTOP)
+    recorder.stop()
+    assert "killing" not in recorder.output
+    assert json.loads((robot.output / ".state/health.json").read_text())["state"] == "stopped"
+    spec_store.check_clips(robot.folder / "store", [clip], robot.folder / "copy")
