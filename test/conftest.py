@@ -45,6 +45,12 @@ def ros_home(tmp_path_factory):
     os.environ["ROS_HOME"] = str(tmp_path_factory.mktemp("ros_home"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cache_home(tmp_path_factory):
+    """A catalog is kept there."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def data():
     if not (DATA / "lidar").is_dir():

@@ -9,7 +9,10 @@ from typing import Any
 from smart_recorder.cli import display, many_sources
 from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.core import formatting
-from smart_recorder.offline.backtest import Job, Trial, run_job, trigger_names
+from smart_recorder.core.errors import InputError
+from smart_recorder.fleet.catalog import Catalog, is_store
+from smart_recorder.fleet.stored_backtest import StoredJob, run_any_job, runs_in, stored_jobs
+from smart_recorder.offline.backtest import Job, Trial, trigger_names
 from smart_recorder.offline.backtest_figures import figures
 from smart_recorder.offline.workers import attempt, run_all
 from smart_recorder.sources.search_path import definition_folders
@@ -18,27 +21,27 @@ _HEADS = "Hours", "Firings", "Per hour", "Busiest hour", "In budget", "Size"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    many_sources.add_arguments(parser)
+    many_sources.add_arguments(parser, takes_stores=True)
     parser.add_argument("--json", action="store_true", help="print every figure and event as JSON")
 
 
 def run(arguments: argparse.Namespace) -> int:
     needs_workers, config = many_sources.needs_workers(arguments), load_config(arguments.config)
-    names: dict[Path, str] = {}
-    for source in arguments.sources:  # one that is named twice counts once
-        names.setdefault(Path(os.path.realpath(source)), str(source))
-    text = dump_config(config)
-    jobs = [Job(path, text, arguments.namespace) for path in names]
-    found: dict[Path, Trial | str] = {}
+    problems: list[str] = []
+    jobs = _jobs(arguments.sources, dump_config(config), arguments.namespace, problems)
+    found: dict[Job | StoredJob, Trial | str] = {}
     with display.progress_bar(formatting.counted(len(jobs), "source")) as progress:
         if needs_workers:
-            with closing(run_all(run_job, jobs, workers=arguments.jobs, scheduler=arguments.scheduler)) as ended:
+            ended = run_all(run_any_job, list(jobs), workers=arguments.jobs, scheduler=arguments.scheduler)
+            with closing(ended):
                 for job, outcome in ended:
-                    found[job.source] = outcome
+                    found[job] = outcome
                     progress(len(found) / len(jobs))
         else:
-            found[jobs[0].source] = attempt(partial(run_job, progress=progress), jobs[0], definition_folders())
-    outcomes = {name: found[path] for path, name in names.items()}
+            work = partial(run_any_job, progress=lambda share: progress((len(found) + share) / len(jobs)))
+            for job in jobs:
+                found[job] = attempt(work, job, definition_folders())
+    outcomes = {name: found[job] for job, name in jobs.items()}
     trials = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Trial)}
     summary = figures(outcomes, trigger_names(config))
     if arguments.json:
@@ -47,8 +50,26 @@ def run(arguments: argparse.Namespace) -> int:
         _print_summary(summary)
     many_sources.print_warnings([(name, trial.warnings) for name, trial in trials.items()])
     display.complain("failed", [f"{name}: {error}" for name, error in outcomes.items() if isinstance(error, str)])
-    is_damaged = display.report_damage([line for trial in trials.values() for line in trial.damage])
+    is_damaged = display.report_damage(problems + [line for trial in trials.values() for line in trial.damage])
     return 2 if summary["failed"] else is_damaged
+
+
+def _jobs(sources: list[str], config: str, namespace: str | None, problems: list[str]) -> dict[Job | StoredJob, str]:
+    """Each with its name. One that is named twice counts once."""
+    jobs: dict[Job | StoredJob, str] = {}
+    for source in sources:
+        if is_store(source):
+            catalog = Catalog(source)
+            problems += catalog.refresh()
+            if not (stored := stored_jobs(catalog, config, namespace)):
+                display.report_damage(problems)
+                raise InputError(f"{catalog.location} holds no uploaded clip and no continuous file")
+            for name, job in stored.items():
+                jobs.setdefault(job, name)
+        else:
+            for path in runs_in(Path(source), problems.append) or [Path(source)]:
+                jobs.setdefault(Job(Path(os.path.realpath(path)), config, namespace), str(path))
+    return jobs
 
 
 def _print_summary(summary: dict[str, Any]) -> None:

@@ -4,24 +4,19 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
 
 def printable(text: object) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+    if (text := str(text)).isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:
     """`alignments` has a < or a > for each column."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print(
-            "  ".join(
-                f"{cell:{side}{width}}" for cell, side, width in zip(row, alignments, widths, strict=True)
-            ).rstrip()
-        )
+    columns = [list(map(str, column)) for column in zip(*rows, strict=True)]
+    columns = [column if "".join(column).isprintable() else list(map(printable, column)) for column in columns]
+    line = "  ".join(f"{{:{side}{max(map(len, column))}}}" for side, column in zip(alignments, columns, strict=False))
+    sys.stdout.writelines(f"{line.format(*row).rstrip()}\n" for row in zip(*columns, strict=True))
 
 
 def complain(kind: str, lines: Sequence[str]) -> None:
@@ -38,6 +33,9 @@ def report_damage(damage: Sequence[str]) -> int:
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     """It shows from the first fraction on, so that a job refused at once prints only its one line."""
+    from rich.console import Console  # late, since most of a quick verb's time would go to loading it
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),

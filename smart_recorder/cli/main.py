@@ -12,7 +12,8 @@ from typing import NoReturn
 
 from smart_recorder import __version__
 from smart_recorder.cli import apollo_flags
-from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.cli.display import printable
+from smart_recorder.core.errors import DamageError, Error, InputError
 from smart_recorder.core.processes import import_numpy_without_threads
 from smart_recorder.core.requirements import check_versions
 from smart_recorder.core.shutdown import finish_process
@@ -37,6 +38,8 @@ VERB_GROUPS = {
         "link": "send topics to another machine as hyperframes, or receive them",
     },
     "find and look at events": {
+        "events": "search the events of a store, or of a folder of runs",
+        "get": "download an event's clip as a bag, or request it from the robot",
         "info": "list a recording's topics, counts, rates and ratios",
         "report": "write one HTML page about a recording",
         "play": "publish a recording as its original topics, or send its UDP packets",
@@ -134,8 +137,8 @@ def _status(words: list[str]) -> int:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (InputError, DamageError, OSError) as error:
-        print(f"smart_recorder: {' '.join(str(error).splitlines())}", file=sys.stderr)
+    except (Error, OSError) as error:
+        print(f"smart_recorder: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
         return 1 if isinstance(error, DamageError) else 2
     except Exception:  # a node that crashed has to leave too, or it is not restarted
         traceback.print_exc()

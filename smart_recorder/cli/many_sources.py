@@ -9,8 +9,9 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import robot_namespace
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", metavar="SOURCE", nargs="+", type=Path, help="any recording: a file or a folder")
+def add_arguments(parser: argparse.ArgumentParser, *, takes_stores: bool = False) -> None:
+    meaning = "any recording: a file or a folder" + "; or a store, or a folder of runs" * takes_stores
+    parser.add_argument("sources", metavar="SOURCE", nargs="+", type=str if takes_stores else Path, help=meaning)
     parser.add_argument("--config", metavar="F", help="a config file, or the name of a preset")
     parser.add_argument(
         "--namespace", metavar="NS", type=robot_namespace, help="the robot's; default: the recording's own"

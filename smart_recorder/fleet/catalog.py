@@ -1,5 +1,6 @@
 """A local index of the events in a store, or in a plain folder of runs."""
 
+import glob
 import json
 import os
 import sqlite3
@@ -17,16 +18,25 @@ from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.fleet import catalog_logs, catalog_runs, layout
 from smart_recorder.fleet.catalog_db import EVENT_COLUMNS, Database, StaleError, storable
-from smart_recorder.fleet.catalog_model import Entry, Filter, Histogram, UnavailableError, UnknownEventError, Vehicle
+from smart_recorder.fleet.catalog_model import (
+    Entry,
+    Filter,
+    Histogram,
+    StoredRun,
+    UnavailableError,
+    UnknownEventError,
+    Vehicle,
+)
 from smart_recorder.fleet.store import Store
 
-__all__ = ["Catalog", "Entry", "Filter", "Histogram", "UnavailableError", "UnknownEventError", "Vehicle"]
+__all__ = ["Catalog", "Entry", "Filter", "Histogram", "StoredRun", "UnavailableError", "UnknownEventError", "Vehicle"]
 
 T = TypeVar("T")
 
 _ALL = Filter()
 _MAX_PREVIEW = 64_000_000
 _MIN_PREFIX = 4
+_BEST_STATES = "stored", "requested", "on_robot", "lost", "none"
 _BIN_SECONDS = 1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400, 7 * 86400
 _STATE = """CASE WHEN e.clip_key IS NULL THEN 'none' ELSE coalesce(
     (SELECT CASE WHEN is_stored THEN 'stored' WHEN is_lost THEN 'lost' END
@@ -45,8 +55,8 @@ _ENTRY = "ref", "record", "robot", "clip_state", "listed", "origin"
 
 def _folder_of(location: str) -> Path | None:
     if location.startswith("file://"):
-        return Path(unquote(urlsplit(location).path)).resolve()
-    return None if "://" in location else Path(os.path.expanduser(location)).resolve()  # noqa: PTH111 - never raises
+        location = unquote(urlsplit(location).path)
+    return None if "://" in location else Path(os.path.realpath(os.path.expanduser(location)))  # noqa: PTH111 - never raises
 
 
 def is_store(location: str) -> bool:
@@ -55,9 +65,9 @@ def is_store(location: str) -> bool:
         return True
     folder = _folder_of(location)
     assert folder
-    if any((folder / name).is_dir() for name in (layout.LOGS, layout.HEARTBEATS)):
+    if any(os.path.isdir(folder / name) for name in (layout.LOGS, layout.HEARTBEATS)):  # noqa: PTH112 - never raises
         return True
-    later = catalog_logs.later_layouts(path.name for path in folder.glob("v[0-9]*") if path.is_dir())
+    later = catalog_logs.later_layouts(name.rstrip("/") for name in glob.glob("v[0-9]*/", root_dir=folder))  # noqa: PTH207
     return bool(later) and not any(catalog_runs.run_folders(folder, lambda _: None))
 
 
@@ -73,13 +83,14 @@ class Catalog:
             raise InputError("the store's name is empty")
         self.location = without_url_credentials(self._location)
         self._folder = _folder_of(self._location)
-        endpoints = [os.environ.get(name, "") for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT")]
+        self.address = str(self._folder or self._location)  # for Store; `location` is the one to show
+        endpoints = [os.environ.get(name, "") for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")]
         self._database = Database(str(self._folder or [self.location.rstrip("/"), *endpoints]))
         self._making_previews = threading.Lock()
 
     @cached_property
     def store(self) -> Store:
-        return Store(str(self._folder or self._location))
+        return Store(self.address)
 
     def refresh(self) -> list[str]:
         """Reads what is new. Returns a line for each thing that could not be read, now or before."""
@@ -189,8 +200,8 @@ class Catalog:
             searches.append(("e.id > ? AND e.id < ?", name, name + chr(0x10FFFF)))
         for condition, *values in searches:
             found = list(map(_entry, self._all(f"{_select(_ENTRY)} WHERE {condition} LIMIT 6", *values)))
-            if len(found) == 1:
-                return found[0]
+            if len({(one.event, one.clip.key if one.clip else one.ref) for one in found}) == 1:  # or copies of one
+                return min(found, key=lambda one: _BEST_STATES.index(one.state))
             if found:
                 choices = [f"{one.ref} ({one.event.trigger}, {one.robot}, {one.event.run})" for one in found[:5]]
                 more = ", and more" * (len(found) > 5)
@@ -255,19 +266,21 @@ class Catalog:
             raise DamageError(f"the record of the clip of event {entry.event.id} is missing or damaged")
         return from_json(layout.ClipStored, json.loads(rows[0][0])).files
 
-    def stored_runs(self) -> list[tuple[str, str]]:
-        """The robot and the name of each run of which a store holds messages."""
-        clips = "SELECT origin, run FROM clips WHERE is_stored AND run NOT NULL"
-        return self._all(f"{clips} UNION SELECT origin, run FROM continuous ORDER BY 1, 2")
-
-    def run_records(self, robot: str, run: str) -> list[layout.ClipStored | layout.ContinuousStored]:
-        kinds: dict[str, Any] = {"clips": layout.ClipStored, "continuous": layout.ContinuousStored}
-        return [
-            from_json(kind, json.loads(text))
-            for table, kind in kinds.items()
-            for (text,) in self._all(f"SELECT stored FROM {table} WHERE origin = ? AND run = ?", robot, run)
-            if text
-        ]
+    def stored_runs(self) -> list[StoredRun]:
+        """What two robots list with the same clip is one run: it was copied, or the robot has taken a new name."""
+        clips = self._all("SELECT origin, run, key, stored FROM clips WHERE run NOT NULL ORDER BY 1, 2, 3")
+        continuous = self._all("SELECT origin, run, name, stored FROM continuous ORDER BY 1, 2, 3")
+        first_listed: dict[str, tuple[str, str]] = {}
+        same: dict[tuple[str, str], tuple[str, str]] = {}
+        for robot, run, key, _ in clips:
+            if (first := first_listed.setdefault(key, (robot, run))) != (robot, run):
+                same[robot, run] = same.get(first, first)
+        runs: dict[tuple[str, str], tuple[dict[str, Any], ...]] = {}
+        for place, (kind, rows) in enumerate(((layout.ClipStored, clips), (layout.ContinuousStored, continuous))):
+            for robot, run, name, text in (row for row in rows if row[-1]):
+                records = runs.setdefault(same.get((robot, run), (robot, run)), ({}, {}))[place]
+                records.setdefault(name, (robot, from_json(kind, json.loads(text))))
+        return [StoredRun(*names, *(tuple(part.values()) for part in runs[names])) for names in sorted(runs)]
 
 
 def explain(entry: Entry) -> str:

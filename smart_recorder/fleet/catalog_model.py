@@ -5,7 +5,7 @@ from typing import Literal
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event
-from smart_recorder.fleet.layout import ClipListed, Heartbeat
+from smart_recorder.fleet.layout import ClipListed, ClipStored, ContinuousStored, Heartbeat
 
 ClipState = Literal["stored", "on_robot", "requested", "lost", "none"]
 
@@ -55,6 +55,16 @@ class Vehicle:
     clips: int
     stored_clips: int
     lost_clips: int
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """The messages that a store has of a run. Each record comes with the robot that holds its parts."""
+
+    robot: str
+    name: str
+    clips: tuple[tuple[str, ClipStored], ...]
+    continuous: tuple[tuple[str, ContinuousStored], ...]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.bags.writer import BagWriter
-from smart_recorder.clips.layout import CLIP_FILE
+from smart_recorder.clips.layout import CLIP_FILE, SAMPLED_FILE
 from smart_recorder.clips.manifest import Manifest
 from smart_recorder.clips.sinks import fill, keep_side_data
 from smart_recorder.core import files, formatting
@@ -27,6 +27,7 @@ from smart_recorder.sources import open_source
 Progress = Callable[[float], None]
 
 _THREADS = 8
+_FILE_NAME = re.compile(rf".+\.hyf|attachment_[0-9]+\.bin|{re.escape(SAMPLED_FILE)}")
 
 
 def download_bag(catalog: Catalog, entry: Entry, output: Path, progress: Progress | None = None) -> int:
@@ -70,13 +71,13 @@ def _write_clip(
         if not (folder := catalog.clip_folder(entry)):
             fetch_segments(catalog.store, entry.origin, stored, segments, progress)
             write_manifest(segments, manifest)
-        count = copy_messages(folder or segments, BagWriter(bag, name))
+        count = copy_messages(folder or segments, BagWriter(bag, name))[0]
     write_manifest(bag, manifest)
     return count
 
 
-def copy_messages(folder: Path, writer: BagWriter) -> int:
-    """Raises DamageError unless all could be read, and they are as many as a clip.json in the folder says."""
+def copy_messages(folder: Path, writer: BagWriter) -> tuple[int, Storage]:
+    """Returns their number and their source. Raises DamageError if any are damaged, or fewer than clip.json says."""
 
     def check(source: Storage) -> None:
         if source.damage:
@@ -90,7 +91,7 @@ def copy_messages(folder: Path, writer: BagWriter) -> int:
     keep_side_data(writer, source.side_data())
     count = fill(writer, source.channels_matching(None), source.messages())
     check(source)
-    return count
+    return count, source
 
 
 def write_manifest(folder: Path, content: bytes) -> None:
@@ -109,8 +110,8 @@ def fetch_segments(
 ) -> None:
     """Each part is checked against its name, and each file against its size."""
     for file in stored:
-        if not layout.is_plain(file.name) or not file.name.endswith(".hyf"):
-            raise DamageError(f"{file.name[:200]!r} is not the name of a segment")
+        if not layout.is_plain(file.name) or not _FILE_NAME.fullmatch(file.name):
+            raise DamageError(f"{file.name[:200]!r} is not the name of a segment or an attachment")
         if not 0 <= file.size <= len(file.parts) * layout.PART_SIZE:
             raise DamageError(f"the parts of {file.name} cannot make up its size")
     if not stored or len({file.name for file in stored}) < len(stored):

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from smart_recorder.clips.layout import SAMPLED_FILE
 from smart_recorder.core import files, formatting
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.fleet.layout import StoredFile, part_key
@@ -32,7 +33,8 @@ class Parcel:
         return self._attempts.stat().st_size if self._attempts.exists() else 0
 
     def pack(self, item: Item, keep_free: int, on_progress: Callable[[], None]) -> None:
-        from smart_recorder.offline.convert import pack  # late, so that an idle uploader stays small
+        from smart_recorder.clips.sampling import note_sampled  # late, so that an idle uploader stays small
+        from smart_recorder.offline.convert import pack
 
         def progress(_: float) -> None:
             if shutil.disk_usage(self._folder).free < keep_free:
@@ -48,6 +50,8 @@ class Parcel:
             _, source = pack(item.path, draft, "best", progress)
             if source.damage:  # or retention would take the original for uploaded
                 raise DamageError(source.damage[0])
+            if not item.is_clip:  # a back-test must not take samples for all of a topic
+                note_sampled(draft, files.read_object(item.path.parent / SAMPLED_FILE))
             files.replace_text(self._folder / "checksums.json", json.dumps(_checksums(draft)))
             files.move(draft, self._packed)
         finally:

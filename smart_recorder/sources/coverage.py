@@ -34,8 +34,9 @@ def held_spans(source: Storage, large: Iterable[str] = ()) -> dict[str, Spans]:
         topics = {*spoken, *limited, *sampled_topics(source.path / CONTINUOUS)} - source.continuous_topics
         topics.add(ANY_LARGE_TOPIC)
         held = {topic: _in_clips(manifests, topic, images_of.get(topic)) for topic in topics}
-        if (since := _shortened_to(source)) is not None:
-            held |= {t: Spans([*_in_clips(manifests, t), (since, FOREVER)]) for t in source.continuous_topics}
+        since = _shortened_to(source)
+        if spans := source.continuous_spans or (None if since is None else [(since, FOREVER)]):
+            held |= {t: Spans([*_in_clips(manifests, t), *spans]) for t in source.continuous_topics}
         return held
     if manifests:
         return {topic: _in_clips(manifests, topic) for topic in limited}

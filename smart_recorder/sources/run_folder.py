@@ -2,7 +2,7 @@
 
 import glob
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +30,7 @@ class RunFolder(Joined):
     def __init__(self, path: Path, open_bag: Callable[[Path], Storage]) -> None:
         parts, notes = [], []
         self.manifests: dict[Path, Manifest] = {}
+        self.continuous_spans: Sequence[tuple[int, int]] | None = None  # set by whoever knows that the bag has gaps
         self._searched_topics: set[str] = set()
         self._needed_copies: set[_Copy] = set()
         for folder in (*sorted(filter(_is_clip, path.glob(f"{CLIPS}/[!.]*/"))), *path.glob(f"{CONTINUOUS}/")):

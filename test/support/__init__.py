@@ -14,9 +14,11 @@ COMMAND = [sys.executable, "-m", "smart_recorder"]
 # The other verbs may start rclpy, which ends the process that it runs in.
 _FILE_VERBS = {
     "backtest",
+    "events",
     "export",
     "finish",
     "frames",
+    "get",
     "info",
     "pack",
     "post_process",

@@ -1,0 +1,83 @@
+import argparse
+import json
+import sys
+import time
+from datetime import datetime, timedelta
+
+from smart_recorder.cli import display
+from smart_recorder.core import formatting
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.spelling import nearest
+from smart_recorder.fleet.catalog import Catalog, Filter
+from smart_recorder.fleet.moments import parse_moment
+
+_TIME = "a time ago such as 7d, 12h or 30m, or a date such as 2025-03-01 or 2025-03-01T14:30, in UTC"
+_EPOCH = datetime(1970, 1, 1)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store", metavar="STORE", help="a store's URL or folder, or a folder of runs")
+    parser.add_argument("--since", metavar="T", help=_TIME)
+    parser.add_argument("--until", metavar="T", help="likewise; a date includes that day")
+    parser.add_argument("--vehicle", metavar="V", action="append", default=[], help="may be repeated")
+    parser.add_argument("--trigger", metavar="T", action="append", default=[], help="may be repeated")
+    parser.add_argument("--where", metavar="EXPRESSION", default="", help="over an event's keys, such as 'value > 5'")
+    parser.add_argument("--limit", metavar="N", type=int, help="only the newest N")
+    parser.add_argument("--json", action="store_true", help="print one event a line as JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    wanted, catalog = _filter(arguments), Catalog(arguments.store)
+    problems = catalog.refresh()
+    if arguments.json:
+        rows = catalog.rows(("record", "clip_state", "robot", "ref"), wanted, arguments.limit)
+        robots = {robot: json.dumps(robot) for robot in {row[2] for row in rows}}
+        sys.stdout.writelines(  # parsing each record only to add to it would take most of the time
+            f'{record[:-1]}, "clip_state": "{state}", "robot": {robots[robot]}, "ref": "{ref}"}}\n'
+            for record, state, robot, ref in reversed(rows)
+        )
+    else:
+        names = "time", "vehicle", "trigger", "value", "clip_state", "id", "description"
+        if rows := catalog.rows(names, wanted, arguments.limit):
+            cells = [
+                (_date(moment), vehicle, trigger, "" if value is None else f"{value:.4g}", *rest)
+                for moment, vehicle, trigger, value, *rest in reversed(rows)
+            ]
+            heads = "Time (UTC)", "Vehicle", "Trigger", "Value", "Clip", "Id", "Description"
+            display.print_table([heads, *cells], "<<<><<<")
+    if not rows:
+        print(display.printable(_why_none(catalog, wanted)), file=sys.stderr)
+    return display.report_damage(problems)
+
+
+def _date(nanoseconds: int) -> str:
+    return str(_EPOCH + timedelta(0, nanoseconds // 10**9))
+
+
+def _filter(arguments: argparse.Namespace) -> Filter:
+    now = time.time_ns()
+    since = None if arguments.since is None else parse_moment(arguments.since, "--since", now)
+    until = None if arguments.until is None else parse_moment(arguments.until, "--until", now, is_end=True)
+    if since is not None and until is not None and until < since:
+        raise InputError(f"--until {arguments.until} is before --since {arguments.since}")
+    if arguments.limit is not None and arguments.limit < 1:
+        raise InputError(f"--limit is {arguments.limit}, but must be 1 or more")
+    if arguments.where.strip():
+        from smart_recorder.fleet.catalog_where import Where  # late, since it needs numpy
+
+        Where(arguments.where)  # before a refresh, which can take a while
+    return Filter(since, until, tuple(arguments.vehicle), tuple(arguments.trigger), arguments.where)
+
+
+def _why_none(catalog: Catalog, wanted: Filter) -> str:
+    if not (total := catalog.count()):
+        return f"{catalog.location} has no events."
+    text = f"No event matches; {catalog.location} has {formatting.counted(total, 'event')}."
+    for noun, asked, known in (
+        ("vehicle", wanted.vehicles, catalog.vehicle_names()),
+        ("trigger", wanted.triggers, catalog.triggers()),
+    ):
+        for name in (name for name in asked if name not in known):
+            near = nearest(name, known)
+            text += f" It has no {noun} '{name}'" + (f"; the nearest is '{near}'." if near else ".")
+    return text

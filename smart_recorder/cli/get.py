@@ -1,0 +1,50 @@
+import argparse
+import sys
+from pathlib import Path
+
+from smart_recorder.cli import display
+from smart_recorder.core import formatting
+from smart_recorder.core.errors import InputError
+from smart_recorder.fleet.catalog import Catalog, UnknownEventError, explain
+from smart_recorder.fleet.download import download_bag
+from smart_recorder.offline.draft import check_output
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store", metavar="STORE", help="a store's URL or folder, or a folder of runs")
+    parser.add_argument("id", metavar="ID", help="an event's id, or the start of it")
+    parser.add_argument("-o", "--output", metavar="BAG", type=Path, help="the rosbag2 folder to write")
+    parser.add_argument("--request", action="store_true", help="ask the robot for the clip if it is not in the store")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.output:
+        check_output(arguments.output, None)
+    elif not arguments.request:
+        raise InputError("get needs -o BAG, or --request to only ask the robot for the clip")
+    catalog = Catalog(arguments.store)
+    problems = catalog.refresh()
+    try:
+        entry = catalog.event(arguments.id.strip())
+    except UnknownEventError:
+        display.report_damage(problems)  # which may be why
+        raise
+    if entry.state == "stored":
+        if not arguments.output:
+            print("The clip is in the store already; get it with -o BAG.")
+            return 0
+        with display.progress_bar(entry.event.trigger) as progress:
+            count = download_bag(catalog, entry, arguments.output, progress)
+        print(f"Wrote {formatting.counted(count, 'message')} to {display.printable(arguments.output)}")
+        if entry.clip and not entry.clip.complete:
+            display.complain("warning", ["the clip was not complete on the robot; its clip.json says what it lacks"])
+        return 0
+    if arguments.request and entry.state in ("on_robot", "requested"):
+        catalog.request(entry)
+        vehicle = display.printable(entry.event.vehicle or entry.robot)
+        print(f"Requested the clip from {vehicle}. Get it once `events` shows it as stored.")
+        return 1 if arguments.output else 0
+    display.report_damage(problems)
+    hint = "; ask for it with --request" * (entry.state == "on_robot")
+    print(f"smart_recorder: {display.printable(explain(entry))}{hint}", file=sys.stderr)
+    return 1
