@@ -139,4 +139,4 @@ def previews_of(clip: Path) -> dict[str, bytes]:
     from smart_recorder.config.loader import load_config
     from smart_recorder.fleet.previews import make_previews  # late, since it needs numpy
 
-    return make_previews(clip, load_config(None))
+    return make_previews(clip, load_config(None), to_send=False)

@@ -68,7 +68,8 @@ class Where:
             is_position = isinstance(node, ast.Name) and node.id == "position"
             if is_position and (name := ast.unparse(owners.get(id(node), node))) not in _KINDS:
                 known = [key for key in _KINDS if key.startswith("position.")]
-                raise InputError(f"{name!r} is no number or text; {suggestion(name, known)}")
+                hint = f"pick one of {', '.join(known)}" if name == "position" else suggestion(name, known)
+                raise InputError(f"{name!r} is no number or text; {hint}")
 
     def holds(self, columns: Mapping[str, Sequence[Any]], count: int) -> NDArray[np.bool_]:
         """For each of `count` events. `columns` has the values of each of `names`, with `keep` as JSON."""

@@ -46,12 +46,15 @@ _THUMBNAILS = (480, 70), (320, 70), (320, 50), (240, 50), (160, 50), (120, 40), 
 _VIDEOS = (320, 28, 1), (320, 34, 1), (240, 36, 2), (160, 38, 2), (128, 42, 4)  # side, quantizer and step in frames
 
 
-def make_previews(clip: Path, config: Config) -> dict[str, bytes]:
-    """By their names in the store. What cannot be made, or does not fit, is left out."""
+def make_previews(clip: Path, config: Config, *, to_send: bool = True) -> dict[str, bytes]:
+    """By their names in the store. What cannot be made, or does not fit, is left out.
+
+    Only those that are `to_send` must be small beside the clip.
+    """
     previews: dict[str, bytes] = {}
     with _optional(clip, "previews"):
         if (manifest := read_manifest(clip)) and manifest.events:
-            _add_previews(previews, open_source(clip), manifest, config)
+            _add_previews(previews, open_source(clip), manifest, config, to_send)
     return previews
 
 
@@ -63,11 +66,13 @@ def _optional(clip: Path, name: str) -> Iterator[None]:
         log.warning("warning: %s goes without its %s: %s", clip, name, error)
 
 
-def _add_previews(previews: dict[str, bytes], source: Storage, manifest: Manifest, config: Config) -> None:
+def _add_previews(
+    previews: dict[str, bytes], source: Storage, manifest: Manifest, config: Config, to_send: bool
+) -> None:
     clip, views = source.path, Views(source)
     events = sorted(manifest.events, key=lambda event: (-event.priority, event.time))
-    room = _ROOM_WITHOUT_CAMERAS
-    if views.cameras:
+    room = _ROOM_WITHOUT_CAMERAS if to_send else _MAX_ROOM
+    if views.cameras and to_send:
         room = min(int(least_size(source, manifest) * _SHARE) - (clip / CLIP_FILE).stat().st_size, _MAX_ROOM)
 
     def add(name: str, candidates: Iterable[bytes], share: float) -> None:

@@ -209,7 +209,7 @@ def test_where_means_what_it_does_in_a_trigger_on_json(tmp_path):
     atoms += ["'/a' in $keep", "len($keep) > 0", "any(k == '/b' for k in $keep)", "$position.latitude > 40", "$value"]
     atoms += ["inside($position.x, $position.y, [(0, 0), (4, 0), (0, 4)])", "max($value, $priority) > 6", "1 > 2"]
     atoms += [
-        "($value if $priority else 0) > 1",
+        "(abs($value) if $priority else 0) > 1",
         "$description != ''",
         f"$time == {events[3].time + 1}",
         "$description",

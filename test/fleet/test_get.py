@@ -161,8 +161,8 @@ def test_backtest_takes_a_folder_of_runs_whose_previews_are_made_on_demand(cut, 
     assert [source["firings"] for source in backtest(tmp_path, cut[1])["sources"]] == [1, 1]
     catalog = Catalog(tmp_path)
     catalog.refresh()
-    (curve,) = json.loads(catalog.preview(catalog.events()[0], layout.SIGNAL))["curves"]
-    assert curve["trigger"] == "hard_brake"
+    curves = json.loads(catalog.preview(catalog.events()[0], layout.SIGNAL))["curves"]
+    assert {curve["trigger"] for curve in curves} == {"hard_brake"}
 
 
 def test_backtest_of_a_store_equals_that_of_its_run(cut, tmp_path):
@@ -175,7 +175,8 @@ def test_backtest_of_a_store_equals_that_of_its_run(cut, tmp_path):
         == 0
     )
     (log,) = (store / "v1/log").iterdir()
-    shutil.copytree(log, log.with_name("the_same_again"))
+    for kind in ("log", "clips", "parts"):
+        shutil.copytree(store / "v1" / kind / log.name, store / "v1" / kind / "the_same_again")
     expected, found = backtest(robot, cut[1]), backtest(store, cut[1])
     assert (found["firings"], len(found["sources"])) == (1, 1)
     for figures in (expected, found):
