@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from smart_recorder.bags import metadata
@@ -126,21 +127,30 @@ def _read_clips(run: LocalRun) -> None:
     clips = run.folder / CLIPS
     for path in sorted(clips.iterdir()) if clips.is_dir() else ():
         try:
-            manifest = read_manifest(path)
-            if manifest is None or manifest.name != path.name:  # a user's copy, or something else of theirs
-                continue
             key = item_key(path.name, run.folder.name, (path / CLIP_FILE).read_bytes())
-            size = sum(member.stat().st_size for member in path.iterdir())
-        except FileNotFoundError:  # retention is deleting it
+            if not (found := _read_clip(run.folder, run.name, path.name, key)):
+                continue
+        except (FileNotFoundError, NotADirectoryError):  # it is no clip, or retention is deleting it
             continue
         except (OSError, Error) as error:
             run.problems.append(str(error))
             continue
-        facts = manifest.priority, manifest.begin, manifest.complete
-        run.clips[path.name] = Item(key, run.folder, run.name, path.name, size, True, *facts)
-        for event in manifest.events:
+        run.clips[path.name], events = found
+        for event in events:
             run.events.setdefault(event.id, event)
             run.clip_names[event.id] = path.name
+
+
+@lru_cache(maxsize=2000)  # a live run is read again at each event
+def _read_clip(folder: Path, run: str, name: str, key: str) -> tuple[Item, list[Event]] | None:
+    path = folder / CLIPS / name
+    manifest = read_manifest(path)
+    if manifest is None or manifest.name != name:  # a copy that a user made is theirs
+        return None
+    size = sum(member.stat().st_size for member in path.iterdir())
+    return Item(
+        key, folder, run, name, size, True, manifest.priority, manifest.begin, manifest.complete
+    ), manifest.events
 
 
 def _read_continuous(run: LocalRun) -> None:

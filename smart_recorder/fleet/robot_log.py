@@ -59,6 +59,8 @@ class RobotLog:
 
     def append(self, records: Sequence[Record], uplink: Uplink) -> None:
         key = layout.log_key(self.robot, self.last + 1)
+        if not self.is_in(uplink.store):
+            raise StoreError(f"{uplink.store.location} was emptied")
         try:
             uplink.put(key, layout.log_file(records), replace=False)
         except FileExistsError:

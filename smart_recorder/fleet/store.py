@@ -13,6 +13,8 @@ from smart_recorder.core import extras, files
 from smart_recorder.core.errors import DamageError, Error
 from smart_recorder.core.redaction import without_url_credentials
 
+# From a server without conditional writes, or a file system without hard links.
+_CANNOT_CREATE = r"501 Not Implemented|Operation not (supported|permitted)"
 _CAUSES = (
     (r"NoSuchBucket|ContainerNotFound", "the bucket does not exist; create it, or correct its name"),
     (r"RequestTimeTooSkewed", "the store refuses this machine's clock; set it"),
@@ -71,8 +73,19 @@ class Store:
 
     def put(self, key: str, content: bytes, *, replace: bool = True) -> str | None:
         """Returns the ETag. Without `replace`, raises FileExistsError if the key is taken."""
+        try:
+            return self._put(key, content, "overwrite" if replace else "create")
+        except StoreError as error:
+            if replace or not re.search(_CANNOT_CREATE, str(error)):
+                raise
+        try:
+            self.head(key)
+        except FileNotFoundError:
+            return self._put(key, content, "overwrite")
+        raise FileExistsError(key)
+
+    def _put(self, key: str, content: bytes, mode: str) -> str | None:
         with self._errors(has_key=False):
-            mode = "overwrite" if replace else "create"
             e_tag: str | None = self._store.put(key, content, mode=mode, use_multipart=False)["e_tag"]
             if self._folder:  # the library leaves it in the page cache
                 for step in (Path(key), *Path(key).parents):

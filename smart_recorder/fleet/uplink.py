@@ -31,6 +31,7 @@ class Uplink:
     def __init__(self, store: Store, settings: Upload, account: Path, sleep: Callable[[float], None]) -> None:
         self.store = store
         self.sent = 0
+        self.steps = 0  # the puts that a break will not undo
         self._settings, self._account, self._sleep = settings, account, sleep
         self._last_start = time.monotonic()
         self._part_size = _FIRST_PART
@@ -50,7 +51,7 @@ class Uplink:
         if limit and (spent := self._spent().get(today(), 0)) and spent + size > limit:
             raise DaySpentError
 
-    def put(self, key: str, content: bytes, *, replace: bool = True) -> None:
+    def put(self, key: str, content: bytes, *, replace: bool = True, is_preview: bool = False) -> None:
         """Returns only if the store's copy is right."""
         if rate := self._settings.max_rate:
             self._sleep(self._last_start + len(content) / rate - time.monotonic())
@@ -62,6 +63,7 @@ class Uplink:
             self._part_size = max(self._part_size // 2, _SMALLEST_PART)
             raise
         self.sent += len(content)
+        self.steps += not is_preview
         seconds = time.monotonic() - self._last_start
         if seconds > _SLOW_PART:
             self._part_size = max(self._part_size // 2, _SMALLEST_PART)

@@ -19,6 +19,7 @@ from smart_recorder.fleet import layout
 from smart_recorder.fleet.backlog import Comparison, Due, vanished
 from smart_recorder.fleet.identity import Identity
 from smart_recorder.fleet.layout import ClipListed, ClipLost, ClipStored, ContinuousStored, Record
+from smart_recorder.fleet.listings import Listings
 from smart_recorder.fleet.local_runs import UPLOAD_STATE, Item, digest, read_run
 from smart_recorder.fleet.parcel import Parcel
 from smart_recorder.fleet.robot_log import RobotLog, fingerprint
@@ -31,7 +32,7 @@ from smart_recorder.spool.folders import OutputFolder
 
 log = logging.getLogger(__name__)
 
-_RECORDS_A_FILE = 500
+_RECORDS_A_FILE = 100  # so that one gets through a poor link
 _LISTING_TIME = 2.0  # seconds of previews that share a log file
 _FIRST_RETRY, _LAST_RETRY = 30.0, 6 * 3600.0  # of an item that could not be read
 _SUSPECT_ATTEMPTS = 3  # packing it may be what kills the process
@@ -62,6 +63,7 @@ class UploadSession:
 
     def _begin(self) -> None:
         self._log = RobotLog(self.identity.robot, self._state)
+        self._listings = Listings(self._config)
         self._earlier: dict[str, RobotLog] = {}
         self._watch = RunWatch(self._root, self._runs)
         self._due: dict[Path, Due] = {}
@@ -99,11 +101,15 @@ class UploadSession:
             log.warning("the store was emptied or a clone uses this robot's name, so it is now %s", self.identity.robot)
             self._begin()
         last = self._log.last
-        self._log.catch_up(store)
+        try:
+            self._log.catch_up(store)
+        finally:
+            if self._log.last != last:
+                self._unread.update(self._due)
         store.remove_drafts(layout.parts_prefix(self._log.robot))
         if self._store is None:
             self._earlier = {}
-        self._unread |= self._unchecked | (self._due.keys() if self._log.last != last else set())
+        self._unread |= self._unchecked
         self._store, self._unchecked, self.is_stale = store, set(), True
 
     def is_ours(self, store: Store) -> bool:
@@ -137,10 +143,11 @@ class UploadSession:
             if clip.key in packed:
                 folder = self._root / clip.run
                 unsent[clip.key] = Item(clip.key, folder, clip.run, clip.name, clip.size, True, clip.priority)
-        self._failures = {key: failure for key, failure in self._failures.items() if key in unsent}
         self._records = [record for due in dues for record in due.records]
         self._records += [ClipLost(clip.key) for clip in gone if clip.key not in packed]
         self._waiting = [item for item in unsent.values() if self._is_wanted(item) or item.key in packed]
+        tried = {item.key for item in self._waiting} | {item.key for due in dues for item in due.unlisted}
+        self._failures = {key: failure for key, failure in self._failures.items() if key in tried}
         ready = {key for key in unsent if self._failures.get(key, (0.0,))[0] <= time.monotonic()}
         order = self._order(packed)
         unlisted = (entry for due in dues for entry in due.unlisted.items() if entry[0].key in ready)
@@ -256,7 +263,7 @@ class UploadSession:
             item, events = self._unlisted[0]
             try:
                 with self._excusing(item):
-                    records += [self._send_preview(item, uplink), *events]
+                    records += [self._listings.send(item, self._log.robot, uplink), *events]
                     listed.append(item)
             except DaySpentError:
                 if not records:
@@ -265,25 +272,11 @@ class UploadSession:
             self._unlisted.popleft()
         if records:
             self._log.append(records, uplink)
+            self._listings.forget()
         for item in listed:
             del self._due[item.folder].unlisted[item]
             self._failures.pop(item.key, None)
         upkeep()
-
-    def _send_preview(self, item: Item, uplink: Uplink) -> ClipListed:
-        manifest = (item.path / CLIP_FILE).read_bytes()
-        uplink.check_allowance(len(manifest))
-        try:
-            from smart_recorder.fleet.previews import make_previews  # late, so that an idle uploader stays small
-
-            previews = make_previews(item.path, self._config)
-        except Exception as error:  # the clip matters more
-            log.warning("%s has no preview: %s", item.path, error)
-            previews = {}
-        uplink.check_allowance(len(manifest) + sum(map(len, previews.values())))
-        for name, content in {layout.MANIFEST: manifest, **previews}.items():
-            uplink.put(layout.clip_file_key(self._log.robot, item.key, name), content)
-        return ClipListed(item.key, item.run, item.name, item.priority, item.size, item.complete, tuple(previews))
 
     def _send(self, item: Item, uplink: Uplink, upkeep: Callable[[], None]) -> bool:
         """Returns whether the item is done with."""

@@ -62,7 +62,7 @@ class Uploader:
         self._uplink: Uplink | None = None
         self._is_connected = False
         self._error = self._spent_day = ""
-        self._failures = self._sent = 0
+        self._failures = self._steps = 0
         self._last_success: int | None = None
         self._looked = self._asked = self._beaten = self._retry_at = -float("inf")
         self._told: tuple[object, ...] = ()
@@ -95,7 +95,8 @@ class Uploader:
                     self._fail(error)
                     self._report()
                     self._sleep(self._retry_at - time.monotonic())
-                self._sleep(_LOOK_PERIOD)
+                to_retry = _LOOK_PERIOD if self._is_connected else self._retry_at - time.monotonic()
+                self._sleep(min(to_retry, _LOOK_PERIOD))
 
     def _turn(self, *, is_last: bool = False) -> None:
         """Until there is nothing to do, or the store fails."""
@@ -137,13 +138,12 @@ class Uploader:
             except DaySpentError:
                 self._spent_day, self._held_news = today(), session.news
             self._report()
-        self._failures = 0
-        self._report()
         if is_last:
             self._error = ""
             self._beat(session, uplink.store)
             session.read_requests(uplink.store)
-            self._report()
+        self._error, self._failures = "", 0
+        self._report()
 
     def _is_held(self, session: UploadSession) -> bool:
         """A day that has no room for clips may still have some for a new event."""
@@ -165,8 +165,8 @@ class Uploader:
         session, uplink, now = self._session, self._uplink, time.monotonic()
         if not session or not uplink:
             return
-        if uplink.sent != self._sent:
-            self._sent, self._failures, self._error, self._last_success = uplink.sent, 0, "", time.time_ns()
+        if uplink.steps != self._steps:
+            self._steps, self._failures, self._error, self._last_success = uplink.steps, 0, "", time.time_ns()
         if now - self._looked >= _LOOK_PERIOD:
             self._looked = now
             session.look()
@@ -201,8 +201,8 @@ class Uploader:
         self._told = self._news()
 
     def _fail(self, error: Exception) -> None:
-        if self._uplink and self._uplink.sent != self._sent:
-            self._sent, self._failures = self._uplink.sent, 0
+        if self._uplink and self._uplink.steps != self._steps:
+            self._steps, self._failures = self._uplink.steps, 0
         wait = min(_FIRST_RETRY * 2 ** min(self._failures, 20), _LAST_RETRY)
         self._retry_at = time.monotonic() + wait * random.uniform(0.5, 1)  # a fleet must not come back all at once
         self._is_connected, self._error, self._failures = False, str(error), self._failures + 1
