@@ -40,6 +40,10 @@ class Listings:
         previews = tuple(name for name in sent if name != layout.MANIFEST)
         return layout.ClipListed(item.key, item.run, item.name, item.priority, item.size, item.complete, previews)
 
+    @property
+    def had_breaks(self) -> bool:
+        return max(self._attempts.values(), default=0) > 1
+
     def forget(self) -> None:
         self._unsent, self._sent = {}, {}
         self._attempts.clear()

@@ -270,6 +270,8 @@ class UploadSession:
                     raise
                 break
             self._unlisted.popleft()
+            if self._listings.had_breaks:  # on a poor link, no clip waits for the next one's preview
+                break
         if records:
             self._log.append(records, uplink)
             self._listings.forget()

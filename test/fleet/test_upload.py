@@ -3,19 +3,26 @@ import random
 import shutil
 import threading
 import time
+import zlib
 from collections import Counter
 from dataclasses import replace
 
 import pytest
 
 from smart_recorder import load_config
+from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.events import append_events, read_events, update_events
+from smart_recorder.clips.sinks import fill
 from smart_recorder.clips.uploads import read_uploaded
 from smart_recorder.core.model import Event
+from smart_recorder.core.side_data import Attachment, SideData
 from smart_recorder.fleet import parcel, uplink, uploader
+from smart_recorder.fleet.catalog import Catalog
+from smart_recorder.fleet.download import download_bag
 from smart_recorder.fleet.store import Store, StoreError
+from smart_recorder.sources import open_source
 
-from support import ROOT, independent, run, spec_store, wait_for
+from support import ROOT, independent, run, samples, spec_store, wait_for
 from support.bags import braking_drive
 from support.bench import Bench, write_config
 from support.spec_store import records, stored_names
@@ -68,7 +75,8 @@ def robot(recorded, tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def quick_retries(monkeypatch):
+def quick_retries_and_a_cache_of_its_own(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(uploader, "_FIRST_RETRY", 0.001)
 
 
@@ -316,3 +324,47 @@ def test_what_cannot_be_uploaded_is_refused(robot):
     assert result.returncode == 2 and "holds no run" in result.stderr
     robot.store = robot.config()
     assert str(robot.store) in robot.upload(1).stderr
+
+
+def test_side_data_comes_back_from_the_store(tmp_path):
+    bag = BagWriter(tmp_path / "drive", "drive")
+    attachment = Attachment("../map", "text/plain", 1, 2, 5, zlib.crc32(b"roads"), lambda: iter([b"roads"]))
+    bag.write_side_data(SideData(attachments=[attachment], custom_data={"driver": "A"}))
+    fill(bag, [], [samples.message(samples.channel("/text"), second, data="x") for second in range(3)])
+    trigger = "{type: regular_interval, period: 1}"
+    config = write_config(tmp_path, f"upload: {{to: {tmp_path / 'store'}}}\ntriggers: [{trigger}]")
+    run("post_process", tmp_path / "drive", "-o", tmp_path / "cut", "--layout", "clips", "--config", config)
+    assert run("upload", tmp_path / "cut", "--config", config).returncode == 0
+    catalog = Catalog(tmp_path / "store")
+    assert catalog.refresh() == []
+    download_bag(catalog, catalog.events()[0], tmp_path / "back")
+    side_data = open_source(tmp_path / "back").side_data()
+    assert [(file.name, b"".join(file.read())) for file in side_data.attachments] == [("../map", b"roads")]
+    assert side_data.custom_data == {"driver": "A"}
+
+
+def test_the_golden_store_of_layout_1_opens_whole(tmp_path):
+    store = shutil.copytree(ROOT / "test/fleet/golden/store", tmp_path / "store")
+    original = ROOT / "test/restorer/golden/0.1.0_power_cut/20231114T221320Z"
+    (clip,) = independent.clips(original)
+    spec_store.check_clips(store, [clip], tmp_path / "check")
+    catalog = Catalog(store)
+    assert catalog.refresh() == []
+    entries = {entry.event.trigger: entry for entry in catalog.events()}
+    assert entries.keys() == {event["trigger"] for event in independent.events(original)} | {"deleted"}
+    download_bag(catalog, entries["finished"], tmp_path / "bag")
+    assert Counter(independent.read_bag(tmp_path / "bag")) == Counter(independent.read_bag(clip))
+    assert {record["type"] for record in records(store)} == {"event", "clip", "stored", "lost", "continuous"}
+
+
+def test_a_preview_that_never_gets_through_is_left_out(robot, puts, monkeypatch):
+    def cut(key):
+        if key.endswith(".mp4"):
+            raise StoreError("cut")
+
+    monkeypatch.setattr("smart_recorder.fleet.previews.make_previews", lambda *_: {"preview.mp4": b"long"})
+    monkeypatch.setattr(uploader, "_ATTEMPTS", 7)
+    puts.after = cut
+    robot.upload()
+    robot.check()
+    assert [record["previews"] for record in records(robot.store, "clip")] == [[]] * 3
