@@ -94,9 +94,10 @@ def wait_until_quiet(pids: list[int]) -> None:
     """Starting up is not what is measured. It is over when half a second takes under a tenth of a core."""
     before = -1.0
     for _ in range(60):
-        if (now := sum(map(processes.cpu_seconds, pids))) - before < 0.05:
-            return
-        before = now
+        with contextlib.suppress(ProcessLookupError, FileNotFoundError):  # a command that the start ran has ended
+            if (now := sum(map(processes.cpu_seconds, pids))) - before < 0.05:
+                return
+            before = now
         time.sleep(0.5)
 
 
@@ -212,7 +213,8 @@ def upload(arguments: argparse.Namespace) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             sent, usages = record_load(ours(folder, config), LOSS_CASES["best-effort-profile"], arguments.seconds)
-            clips = len(list(folder.glob("out/2*/clips/*")))
+            listings = [path.read_text() for path in folder.glob("out/2*/clips/*/metadata.yaml")]
+            clips = f"{len(listings)}, {sum('CompressedVideo' in text for text in listings)} with video"
             stored = sum(path.stat().st_size for path in folder.glob("store/**/*") if path.is_file()) / 1e6
             cpu = ", ".join(f"{usage.label} {usage.cpu:.0f}" for usage in usages[0])
             print(f"| {name} | {loss_cells(sent, spooled(folder))} | {clips} | {stored:.1f} | {cpu} |", flush=True)
