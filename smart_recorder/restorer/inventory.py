@@ -137,6 +137,7 @@ class Inventory:
         known, self._clips = self._clips, {}
         runs = [run for run in _names(str(self._root)) if RUN_NAME.fullmatch(run) and run not in active]
         self._old = {run: self._scan(run, known) for run in runs}
+        self._marks = {run: marks for run, marks in self._marks.items() if run in self._old or run in active}
         scans = self._old.values()
         self._old_bytes = sum(size for size, _ in scans)
         self._old_items = sorted(item for _, items in scans for item in items)

@@ -201,6 +201,17 @@ def test_a_new_file_never_takes_the_name_of_one_that_was_uploaded_and_deleted(tm
     assert [path.name for path in first.parent.glob("*.mcap")] == ["continuous_1.mcap"]
 
 
+def test_a_run_that_was_uploaded_last_may_be_taken_away(bench):
+    (run,) = independent.runs(bench.root)
+    other = shutil.copytree(run, run.with_name("20200101T000000Z"))
+    mark(other / "continuous/continuous_0.mcap")
+    retention = retention_of(bench, Output(max_size=DISK))
+    retention.enforce()
+    shutil.rmtree(other)
+    retention._settings = Output(max_size=files.size_of(run) - 1)
+    assert (retention.enforce(), retention.deletions) == (True, 1)
+
+
 def stored_files(*runs):
     return [Path(folder, name) for run in runs for folder, _, names in os.walk(run) for name in names]
 
