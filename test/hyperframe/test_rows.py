@@ -108,6 +108,12 @@ def test_a_topic_that_changes_is_never_worse_than_zstd():
         assert len(code(messages, encoder)) <= zstd_size(messages) + 6
 
 
+def test_a_short_run_does_not_cost_a_topic_its_model(kernel):
+    encoder, messages = best.Encoder(), [row_samples.scan(seed, 12) for seed in range(40)]
+    sizes = [len(code(run, encoder)) for run in (messages, messages[:3], messages)]
+    assert sizes[0] == sizes[2] < zstd_size(messages) / 1.5
+
+
 def test_without_the_native_module_rows_are_read_but_not_written(monkeypatch):
     monkeypatch.setattr(fields, "kernel", None)
     assert code([row_samples.scan()])[0] != rows.LAYOUT

@@ -10,6 +10,7 @@ _WORTH_FITTING = 2000  # bytes that zstd leaves
 _NOISE = 0.995  # what zstd leaves of data that has been compressed before
 _WORTH_SKIPPING = 1 << 16  # raw bytes; with fewer, a comparison with zstd takes no time to speak of
 _CLEAR_LEAD, _DRIFT = 1.2, 1.15
+_FADING = 0.97
 _COMPARISON_INTERVAL, _MAX_FIT_INTERVAL = 8, 256
 
 
@@ -24,30 +25,33 @@ class Encoder:
         self._fast = fast.Encoder()
         self._model: rows.Model | None = None
         self._leading_cost = 0.0  # of a raw byte, when the model was last seen to be clearly the best
+        self._usual_size = 0.0
         self._runs = self._next_fit = self._fitted_size = 0
 
     def __call__(self, payloads: Payloads, raster: Raster | None) -> list[bytes]:
-        self._runs += 1
         size = len(payloads.data)
+        self._usual_size = max(size, _FADING * self._usual_size)
         modelled = rows.encode(payloads, raster, self._model) if self._model else None
+        if 2 * size < self._usual_size:  # as what is left over in a window, which says little about the model
+            return min(filter(None, (self._general(payloads, raster), modelled)), key=_size)
+        self._runs += 1
         is_steady = modelled and 1 / _DRIFT < self._leading_cost * size / _size(modelled) < _DRIFT
         if modelled and is_steady and size >= _WORTH_SKIPPING and self._runs % _COMPARISON_INTERVAL:
             return modelled
         general = self._general(payloads, raster)
-        is_due = self._runs >= self._next_fit or size > 4 * self._fitted_size or (self._leading_cost and not modelled)
+        is_due = self._runs >= self._next_fit or size > 4 * self._fitted_size
         if is_due and _WORTH_FITTING <= _size(general) < _NOISE * size:
             self._next_fit = self._runs + min(8 * self._runs, _MAX_FIT_INTERVAL)
             self._fitted_size = max(size, self._fitted_size)
             for model in rows.fit(payloads, raster):
                 if (trial := rows.encode(payloads, raster, model)) and (not modelled or _size(trial) < _size(modelled)):
                     self._model, modelled = model, trial
-        self._leading_cost = 0.0
         if not modelled or _size(general) <= _size(modelled):
-            if modelled and 2 * size > self._fitted_size:  # on a short run, even a good model can lose
-                self._model = None
+            if self._leading_cost:  # the topic has changed
+                self._next_fit = min(self._next_fit, self._runs + 1)
+            self._model, self._leading_cost = None, 0.0
             return general
-        if _size(general) > _CLEAR_LEAD * _size(modelled):
-            self._leading_cost = _size(modelled) / size
+        self._leading_cost = _size(modelled) / size if _size(general) > _CLEAR_LEAD * _size(modelled) else 0.0
         return modelled
 
     def _general(self, payloads: Payloads, raster: Raster | None) -> list[bytes]:
