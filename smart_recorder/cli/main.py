@@ -42,6 +42,7 @@ VERB_GROUPS = {
         "get": "download an event's clip as a bag, or request it from the robot",
         "info": "list a recording's topics, counts, rates and ratios",
         "report": "write one HTML page about a recording",
+        "serve": "browse a store's vehicles and events on a page at 127.0.0.1",
         "play": "publish a recording as its original topics, or send its UDP packets",
     },
     "apply triggers to old recordings": {

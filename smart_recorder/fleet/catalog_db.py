@@ -58,7 +58,7 @@ class Database:
     """Each use has its own connection, so threads need no care."""
 
     def __init__(self, identity: str) -> None:
-        self.path = _cache_folder() / f"{hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]}.sqlite3"
+        self.path = cache_folder() / f"{hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]}.sqlite3"
 
     @contextlib.contextmanager
     def connect(self) -> Iterator[sqlite3.Connection]:
@@ -92,7 +92,7 @@ class Database:
         draft.replace(self.path)
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     named = Path(os.environ.get("XDG_CACHE_HOME", ""))
     with contextlib.suppress(OSError, RuntimeError):
         folder = (named if named.is_absolute() else Path.home() / ".cache") / "smart_recorder"

@@ -1,6 +1,3 @@
-import os
-import shutil
-
 import pytest
 
 from smart_recorder import post_process
@@ -11,6 +8,7 @@ from smart_recorder.report.page import write_report
 from support import SECOND, samples, scenes, segments, sensors
 from support.bags import ODOM, write_bag
 from support.bench import INTERVALS
+from support.browser import open_browser, set_width
 
 NASTY = '"><script>document.title=1</script>{{ 7*7 }}'
 
@@ -50,23 +48,9 @@ def test_an_hour_with_fifty_events_stays_under_ten_megabytes(report):
 
 
 def test_in_a_browser_it_shows_everything_keeps_text_as_text_and_fits_a_phone(report):
-    browser, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (browser and driver):
-        pytest.skip("needs chromium and chromedriver")
-    webdriver = pytest.importorskip("selenium.webdriver")
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = browser
-    for flag in ("gpu", "quic", "background-networking", "component-update", "sync"):
-        options.add_argument(f"--disable-{flag}")
-    options.add_argument("--headless")
-    options.add_argument("--no-first-run")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as page:
+    with open_browser() as page:
         for width in (1280, 375):
-            metrics = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-            page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+            set_width(page, width)
             page.get(report.as_uri())
             assert page.execute_script("return document.documentElement.scrollWidth") <= width
         text = page.execute_script("return document.body.innerText")

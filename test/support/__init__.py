@@ -24,6 +24,7 @@ _FILE_VERBS = {
     "post_process",
     "repair",
     "report",
+    "serve",
     "unpack",
     "upload",
     "verify",

@@ -1,0 +1,1 @@
+"""The page of `serve`. Import it only after `extras.require` has found Flask."""

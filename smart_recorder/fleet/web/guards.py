@@ -1,0 +1,73 @@
+"""Keeps other web sites from reading the page, or from acting through it."""
+
+import re
+import secrets
+
+from flask import Flask, Response, abort, request
+
+FOXGLOVE = "https://app.foxglove.dev"
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d{1,5})?", re.IGNORECASE)  # any port, for `ssh -L`
+_PAGES = ("overview", "event")
+_FOR_FOXGLOVE = "shared_clip"
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; media-src 'self'; "
+        f"connect-src 'self'; form-action 'self' {FOXGLOVE}; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",  # with no-referrer, our own forms would send `Origin: null`
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+_FOXGLOVE_HEADERS = {
+    "Access-Control-Allow-Origin": FOXGLOVE,
+    "Access-Control-Allow-Methods": "GET, HEAD",
+    "Access-Control-Allow-Headers": "Range, If-Range, Cache-Control, Pragma",
+    "Access-Control-Allow-Private-Network": "true",
+    "Access-Control-Expose-Headers": "Accept-Ranges, Content-Length, Content-Range, ETag, Last-Modified",
+    "Access-Control-Max-Age": "600",
+}
+
+
+def guard(app: Flask) -> None:
+    """Every form must send `token`, which templates get by that name."""
+    token = app.jinja_env.globals["token"] = secrets.token_urlsafe(32)
+
+    @app.before_request
+    def check() -> Response | None:
+        refusal = _refusal()
+        if refusal:  # plain text, since even an error page names the store
+            return Response(refusal + "\n", 403, mimetype="text/plain")
+        if request.method == "POST" and not secrets.compare_digest(
+            request.form.get("token", "").encode(), token.encode()
+        ):
+            abort(403, "This page is from before the server started. Reload it, and try again.")
+        return None
+
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        response.headers.setdefault("Cache-Control", "no-store")
+        if request.endpoint == _FOR_FOXGLOVE and response.status_code in (200, 206, 304):
+            response.headers.update(_FOXGLOVE_HEADERS)
+        return response
+
+
+def _refusal() -> str | None:
+    host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
+    if not _OWN_HOST.fullmatch(host):  # another name that leads here is DNS rebinding
+        return "This server answers only as 127.0.0.1 or localhost."
+    if request.endpoint == _FOR_FOXGLOVE and origin in (FOXGLOVE, None):  # its address is the secret
+        return None
+    # A server on another port of this machine is "same-site", and is refused too.
+    is_own_site = request.headers.get("Sec-Fetch-Site", "none") in ("same-origin", "none")
+    if origin in (f"http://{host}", None) and (is_own_site or _is_followed_link()):
+        return None
+    return "Other web sites may not use this server."
+
+
+def _is_followed_link() -> bool:
+    """A click on a link to a page, as in a ticket. The linking site learns nothing from it."""
+    kind = [request.headers.get(f"Sec-Fetch-{name}") for name in ("Mode", "Dest", "User")]
+    return request.method == "GET" and request.endpoint in _PAGES and kind == ["navigate", "document", "?1"]
