@@ -43,7 +43,8 @@ _FILMING_CPU = 30.0  # seconds
 # Each is tried in turn, until one fits.
 _COLUMNS = 200, 100, 50, 25, 12
 _THUMBNAILS = (480, 70), (320, 70), (320, 50), (240, 50), (160, 50), (120, 40), (80, 30)  # side and JPEG quality
-_VIDEOS = (320, 28, 1), (320, 34, 1), (240, 36, 2), (160, 38, 2), (128, 42, 4)  # side, quantizer and step in frames
+# The side, the quantizer and the step in frames.
+_VIDEOS = (320, 24, 1), (320, 29, 1), (320, 34, 1), (240, 36, 2), (160, 38, 2), (128, 42, 4), (96, 44, 4)
 
 
 def make_previews(clip: Path, config: Config, *, to_send: bool = True) -> dict[str, bytes]:
@@ -85,12 +86,12 @@ def _add_previews(
             if 0 < len(data) <= left:
                 previews[name] = data
 
-    add(SIGNAL, _signals(source, manifest, events, config), 0.25)
+    add(SIGNAL, _signals(source, manifest, events, config), 0.15)
     with _optional(clip, THUMBNAIL):
         if shown := _picture_near(views, source, events[0]):
             topic, picture = shown
             has_video = topic in views.cameras and bool(importlib.util.find_spec("av"))
-            add(THUMBNAIL, _thumbnails(picture), 0.4 if has_video else 1)
+            add(THUMBNAIL, _thumbnails(picture), 0.5 if has_video else 1)
             if has_video:
                 add(PREVIEW_VIDEO, _videos(views, topic, *_span(manifest, events[0])), 1)
 
