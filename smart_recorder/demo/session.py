@@ -1,14 +1,22 @@
 """What the demo does before and after its drive, whether the verb or the launch file started it."""
 
+import importlib.util
 import random
+import shlex
+import shutil
+import sys
 from collections.abc import MutableMapping
+from dataclasses import replace
 from pathlib import Path
 
 from smart_recorder.clips.layout import CLIPS, CONTINUOUS, EVENTS_FILE
+from smart_recorder.config.loader import load_config
+from smart_recorder.config.schema import Upload
 from smart_recorder.core import files, formatting
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import STATS_TOPIC
 from smart_recorder.core.units import SECOND
+from smart_recorder.fleet.uploader import Uploader
 from smart_recorder.report.page import write_report
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import decoded, own_namespace, recorded_events
@@ -16,6 +24,8 @@ from smart_recorder.spool.folders import RUN_NAME
 
 DEMO_OUTPUT = "demo_output"
 
+_STORE = "store"
+_SERVING_NEEDS = "obstore", "flask", "waitress"
 _SPARE_DOMAINS = range(215, 233)  # valid, clear of Linux's ephemeral ports, and seldom used
 
 
@@ -41,7 +51,7 @@ def newest_run(output: Path) -> Path:
 
 
 def summarize(output: Path) -> str:
-    """Writes the report of the newest run, and returns a summary for the terminal."""
+    """Writes the report of the newest run, uploads the run, and returns a summary for the terminal."""
     run = newest_run(output)
     source, report = open_source(run), run.with_name(f"{run.name}.html")
     write_report(run, report)
@@ -55,4 +65,29 @@ def summarize(output: Path) -> str:
         for bag in (*sorted((run / CLIPS).iterdir()), run / CONTINUOUS)
     )
     totals = f"Seen {formatting.size(seen)}, kept {formatting.size(kept)} ({kept / seen:.1%})."
-    return "\n".join(["", "Events", *events, "Clips, and the small topics", *bags, totals, f"Report: {report}"])
+    lines = ["", "Events", *events, "Clips, and the small topics", *bags, totals, f"Report: {report}"]
+    return "\n".join([*lines, *_upload(output)])
+
+
+def _upload(output: Path) -> list[str]:
+    """Into a folder store. Returns the lines that say how to browse it."""
+    missing = [name for name in _SERVING_NEEDS if not importlib.util.find_spec(name)]
+    served, lines = output, []  # `serve` also takes a folder of runs
+    if "obstore" not in missing:
+        served = output / _STORE
+        uploader = Uploader(output.resolve(), replace(load_config("demo"), upload=Upload(to=str(served.resolve()))))
+        lines = [f"Store: {served}"] if uploader.run_once() else [f"Not uploaded: {p}" for p in uploader.problems]
+    lines.append("To browse the events, run:")
+    if missing:
+        lines.append(f"  {shlex.join([sys.executable, '-m', 'pip', 'install', *missing])}   # the extra 'fleet'")
+    return [*lines, f"  {shlex.join([*_own_command(), 'serve', str(served)])}"]
+
+
+def _own_command() -> list[str]:
+    """`make demo` does not put its virtual environment on the PATH."""
+    script = Path(sys.executable).with_name("smart_recorder")
+    if shutil.which(script.name) == str(script):
+        return [script.name]
+    if not script.exists():
+        return [sys.executable, "-m", script.name]
+    return [str(script.relative_to(Path.cwd()) if Path.cwd() in script.parents[2:] else script)]
