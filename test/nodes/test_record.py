@@ -6,7 +6,7 @@ import time
 import pytest
 import yaml
 
-from support import COMMAND, SECOND, independent, run, run_process, samples, spec_reader, wait_for
+from support import COMMAND, SECOND, independent, run, run_process, samples, spec_reader, tutorial, wait_for
 
 pytest.importorskip("rclpy")
 
@@ -227,8 +227,9 @@ def test_bad_input_is_refused_before_any_node_starts(robot, launcher):
     first.stop()
 
 
+@pytest.mark.timeout(300)
 @pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_the_demo_ends_with_its_events_clips_and_bytes(robot, domain, launcher):
+def test_the_demo_ends_with_its_clips_in_a_store_and_the_tutorial_goes_on(robot, domain, launcher, tmp_path):
     if launcher == "record":
         demo = robot.start(*COMMAND, "demo", "-o", robot.output, "--domain-id", domain)
     else:
@@ -242,6 +243,11 @@ def test_the_demo_ends_with_its_events_clips_and_bytes(robot, domain, launcher):
         assert {"/points", "/camera/image_raw", "/imu", "/smart_recorder/chassis"} <= set(independent.payloads(clip))
     assert "MB, kept" in demo.output
     assert f"Report: {next(robot.output.glob('*.html'))}" in demo.output
+    pytest.importorskip("obstore")
+    assert f"smart_recorder serve {robot.output / 'store'}" in demo.output
+    assert len(list(robot.output.glob("store/v1/clips/*/*/thumbnail.jpg"))) == 2
+    if launcher == "record":
+        tutorial.follow(tmp_path / "tutorial", robot.output)
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command and rosbag2")
