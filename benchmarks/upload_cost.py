@@ -11,6 +11,7 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -21,18 +22,22 @@ import zstandard
 from smart_recorder.cli.main import main
 from smart_recorder.clips.uploads import read_uploaded
 from smart_recorder.core import files
+from smart_recorder.fleet import uploader as uploading
 
 from support import COMMAND, ROOT, independent, run, s3, spec_store, wait_for
 from support.bench import Bench, write_config
 
 CLIPS, FAULTS = 50, 200
 CLIP_SIZE, QUOTA, MOST_WAITING = 300_000, 5_000_000, 10
+PRELOADED = ["obstore", "av", "rosbags.typesys", "smart_recorder.hyperframe.codecs.best"]
+PRELOADED += [f"smart_recorder.{name}" for name in ("cli.uploader", "fleet.previews", "offline.convert")]
 STORE = f"{s3.BUCKET}/runs"
 
 
 def uploader(root: Path, config: Path) -> None:
     os.dup2(os.open(root.parent / "uploader.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
     os.nice = lambda _: 0  # or a busy machine would give it no time between two faults
+    uploading._FIRST_RETRY, uploading._LAST_RETRY = 0.02, 0.2  # or the run would be mostly waiting
     main(["uploader", f"--output={root}", f"--config={config}"])
 
 
@@ -42,9 +47,7 @@ def faults(folder: Path, port: int, relay: s3.Relay) -> None:
     chance, relay.rate = random.Random(0), 2_000_000
     bench = Bench(folder, f"topics: {{large: [/large]}}\noutput: {{max_size: {QUOTA}B}}\nupload: {{to: {STORE}}}")
     forks = multiprocessing.get_context("forkserver")  # so that the kills do not all hit Python's imports
-    forks.set_forkserver_preload(
-        [f"smart_recorder.{name}" for name in ("cli.uploader", "fleet.previews", "offline.convert")]
-    )
+    forks.set_forkserver_preload(["__main__", *PRELOADED])
     originals, counts = folder / "originals", Counter[str]()
 
     def start() -> multiprocessing.Process:
@@ -78,8 +81,9 @@ def faults(folder: Path, port: int, relay: s3.Relay) -> None:
     process, started = start(), time.monotonic()
     for fault in range(FAULTS):
         while counts["clips"] < CLIPS and (counts["clips"] * FAULTS <= fault * CLIPS or not waiting()):
-            wait_for(lambda: waiting() < MOST_WAITING, "room in the quota")
+            wait_for(lambda: waiting() < MOST_WAITING, "room in the quota", timeout=200)
             record_clip()
+        print(fault, dict(counts), end="\r", file=sys.stderr)
         goal = relay.sent + chance.choice((chance.randrange(8000), chance.randrange(CLIP_SIZE // 2)))
         wait_for(lambda goal=goal: relay.sent > goal or not waiting(), "traffic", timeout=100)
         time.sleep(chance.uniform(0, 0.03))

@@ -1,6 +1,8 @@
 """What the runs on a robot hold that could be uploaded."""
 
+import contextlib
 import hashlib
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -10,13 +12,20 @@ from pathlib import Path
 
 from smart_recorder.bags import metadata
 from smart_recorder.bags.cyber_folder import record_files
+from smart_recorder.bags.storage import selecting
 from smart_recorder.clips.events import read_events
 from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.clips.uploads import UPLOAD_STATUS_FILE
+from smart_recorder.clips.vehicle import vehicle_name
+from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Event
+from smart_recorder.core.topics import STATIC_INFO_TOPIC, is_own
+from smart_recorder.sources import open_source
 from smart_recorder.sources.run_folder import is_run_folder
+
+log = logging.getLogger(__name__)
 
 UPLOAD_STATE = UPLOAD_STATUS_FILE.parent
 
@@ -117,10 +126,19 @@ def read_run(folder: Path, root: Path) -> LocalRun:
     return run
 
 
+def recorded_vehicle(run: LocalRun, config: Config) -> str:
+    for item in (*run.clips.values(), *run.continuous)[:3]:
+        with contextlib.suppress(OSError, Error):
+            source = open_source(item.path)
+            if channels := [channel for channel in source.counts if is_own(channel.topic, STATIC_INFO_TOPIC)]:
+                return vehicle_name(config, source.messages(selecting(channels)))
+    return vehicle_name(config, ())
+
+
 def _read_events(run: LocalRun) -> None:
-    """A line may be half written just now. An event that has a clip is in its manifest as well."""
+    """A line may be half written just now, so damage is no failure. A clip's manifest has its events too."""
     run.deleted = {event.id: event for event in read_events(run.folder / DELETED_FILE, lambda _: None)}
-    run.events = run.deleted | {event.id: event for event in read_events(run.folder / EVENTS_FILE, lambda _: None)}
+    run.events = run.deleted | {event.id: event for event in read_events(run.folder / EVENTS_FILE, log.warning)}
 
 
 def _read_clips(run: LocalRun) -> None:

@@ -20,7 +20,7 @@ from smart_recorder.fleet.backlog import Comparison, Due, vanished
 from smart_recorder.fleet.identity import Identity
 from smart_recorder.fleet.layout import ClipListed, ClipLost, ClipStored, ContinuousStored, Record
 from smart_recorder.fleet.listings import Listings
-from smart_recorder.fleet.local_runs import UPLOAD_STATE, Item, digest, read_run
+from smart_recorder.fleet.local_runs import UPLOAD_STATE, Item, LocalRun, digest, read_run, recorded_vehicle
 from smart_recorder.fleet.parcel import Parcel
 from smart_recorder.fleet.robot_log import RobotLog, fingerprint
 from smart_recorder.fleet.run_watch import RunWatch
@@ -74,19 +74,13 @@ class UploadSession:
         return sorted(self._root.glob("[!.]*/") if self._runs is None else self._runs, reverse=True)
 
     def _find_vehicle(self) -> str:
-        """A name that changed with each start would list the events of 0.1.0, which have none, again."""
-        saved = self._state / "vehicle"
-        if not self._config.static_info.vehicle.name:
-            for run in self._newest_runs()[:20]:
-                with contextlib.suppress(OSError):
-                    for event in read_events(run / EVENTS_FILE, lambda _: None):
-                        if event.vehicle:
-                            return event.vehicle
-            if saved.exists():
-                return saved.read_text(errors="replace") or "unknown"
-        name = vehicle_name(self._config, (), socket.gethostname())
-        files.replace_text(saved, name)
-        return name
+        """Outputs of post_process are often uploaded by another machine than the one that recorded them."""
+        for run in () if self._config.static_info.vehicle.name else self._newest_runs()[:20]:
+            with contextlib.suppress(OSError):
+                for event in read_events(run / EVENTS_FILE, lambda _: None):
+                    if event.vehicle:
+                        return event.vehicle
+        return vehicle_name(self._config, (), socket.gethostname())
 
     def _noted_names(self) -> Iterator[str]:
         noted = [run for run in self._newest_runs() if (run / UPLOADED_FILE).is_file()]
@@ -167,8 +161,9 @@ class UploadSession:
         due = Due()
         try:
             if is_run_folder(folder):
-                comparison = Comparison(read_run(folder, self._root), self._location, self._log, self._earlier_log)
-                due = comparison.due(self.vehicle, continuous=self._config.upload.continuous)
+                run = read_run(folder, self._root)
+                comparison = Comparison(run, self._location, self._log, self._earlier_log)
+                due = comparison.due(self._vehicle_of(run), continuous=self._config.upload.continuous)
                 if self._store:
                     comparison.correct_notes(due)
                 else:
@@ -179,6 +174,16 @@ class UploadSession:
             self._due[folder] = due
         else:
             self._due.pop(folder, None)
+
+    def _vehicle_of(self, run: LocalRun) -> str:
+        """For the events of 0.1.0, which name none. The answer is kept, since it costs opening a bag."""
+        if all(event.vehicle for event in run.events.values()):
+            return self.vehicle
+        saved = self._state / "vehicles" / digest(run.name)
+        if not saved.exists():
+            files.make_folder(saved.parent)
+            files.replace_text(saved, recorded_vehicle(run, self._config))
+        return saved.read_text(errors="replace")
 
     def _earlier_log(self, robot: str) -> RobotLog:
         if not layout.is_plain(robot):

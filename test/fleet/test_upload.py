@@ -34,7 +34,9 @@ PRIORITIES = {"low": 0, "high": 9, "later": 0}
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
-    bench = Bench(tmp_path_factory.mktemp("robot"), "topics: {large: [/large]}\nstatic_info: {vehicle: {name: ../é x}}")
+    bench = Bench(tmp_path_factory.mktemp("robot"), "topics: {large: [/large]}")
+    info = samples.channel("/smart_recorder/static_info", "smart_recorder/StaticInfo", qos=(samples.LATCHED,))
+    bench.publish(info, samples.cdr(info.type, vehicle=samples.new("smart_recorder/VehicleInfo", name="../é x")))
     bench.padding = random.Random(0).randbytes(100)
     for trigger, priority in PRIORITIES.items():
         bench.advance(1)
@@ -157,8 +159,9 @@ def test_a_kill_after_each_put_costs_one_object_and_doubles_nothing(robot, puts,
         except Killed:
             kills += 1
     robot.check()
-    parts = Counter(key for key, _ in puts if "/parts/" in key)
-    assert kills > len(parts) > 6 and set(parts.values()) == {2}
+    parts = Counter(key.rpartition("/")[2] for key, _ in puts if "/parts/" in key)
+    needed = [part for record in records(robot.store, "stored") for file in record["files"] for part in file["parts"]]
+    assert kills > len(parts) > 3 and parts == Counter([*needed, *set(needed)])  # two clips may share a part
     assert len(spec_store.robots(robot.store)) == 1
 
 
@@ -315,6 +318,13 @@ def test_runs_of_0_1_0_and_of_post_process_at_any_depth(tmp_path):
     assert len(events) == len(independent.events(cut)) + len(independent.events(top / "old"))
     assert all(record["event"]["vehicle"] and record["event"]["run"] for record in events)
     assert len(records(store, "continuous")) == 2  # the power cut left one file open
+
+
+def test_an_event_without_a_vehicle_gets_the_one_that_its_clip_recorded(robot):
+    path = robot.run / "events.jsonl"
+    update_events(path, [replace(event, vehicle="") for event in read_events(path, print)])
+    robot.upload(full_priority=99)
+    assert {record["event"]["vehicle"] for record in records(robot.store, "event")} == {"../é x"}
 
 
 def test_what_cannot_be_uploaded_is_refused(robot):
