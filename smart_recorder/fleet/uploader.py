@@ -171,6 +171,8 @@ class Uploader:
             self._looked = now
             session.look()
             self._report()
+        if session.is_packing and now < self._retry_at:
+            return
         try:
             if now - self._asked >= (_REQUEST_PERIOD if "://" in self._to else _LOOK_PERIOD):
                 self._asked = now
@@ -178,9 +180,10 @@ class Uploader:
             has_news = self._told != self._news() and now - self._beaten >= _QUICKEST_HEARTBEAT
             if has_news or now - self._beaten >= _HEARTBEAT_PERIOD:
                 self._beat(session, uplink.store)
-        except StoreError:
+        except StoreError as error:
             if not session.is_packing:  # or a poor link would keep a large clip from ever being packed
                 raise
+            self._error, self._retry_at = str(error), time.monotonic() + _LAST_RETRY
 
     def _news(self) -> tuple[object, ...]:
         return not self.status.backlog_bytes, self.status.lost_clips, self.status.error
