@@ -41,6 +41,7 @@ def create_app(catalog: Catalog, refresher: Refresher, cache: ClipCache) -> Flas
         "number": wording.number,
         "quoted": shlex.quote,
         "size": wording.size,
+        "tick": wording.tick,
         "thousands": "{:,}".format,
     }
     for kind in (Error, OSError, HTTPException):

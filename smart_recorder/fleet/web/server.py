@@ -10,7 +10,7 @@ from typing import NamedTuple
 from waitress.server import create_server
 
 from smart_recorder.core.errors import InputError
-from smart_recorder.fleet.catalog import Catalog
+from smart_recorder.fleet.catalog import Catalog, is_store
 from smart_recorder.fleet.web.app import create_app
 from smart_recorder.fleet.web.clip_cache import ClipCache, clips_folder
 from smart_recorder.fleet.web.refresher import Refresher
@@ -30,6 +30,8 @@ class Server(NamedTuple):
 @contextlib.contextmanager
 def serving(location: str, port: int | None) -> Iterator[Server]:
     catalog, stop = Catalog(location), threading.Event()
+    if is_store(location):
+        _ = catalog.store  # no retry would cure a bad URL or a missing library
     refresher = Refresher(catalog.refresh)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page of thumbnails is no overload
     with _listen(port) as listener, clips_folder() as folder:

@@ -57,6 +57,11 @@ def moment(time: int) -> str:
         return "an impossible time"
 
 
+def tick(time: int) -> str:
+    """Without what is zero at its end."""
+    return moment(time).removesuffix(" UTC").removesuffix(":00").removesuffix(" 00:00")
+
+
 def number(value: float) -> str:
     """JSON's integers have no limit."""
     if abs(value) > 1e300 and isinstance(value, int):

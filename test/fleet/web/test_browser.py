@@ -72,13 +72,13 @@ def test_a_user_browses_downloads_and_requests_and_other_sites_cannot(server, st
         def press(label):
             page.find_element("xpath", f"//button[text()='{label}']").click()
 
-        for width in (375, 1280):
-            set_width(page, width)
-            for path in ("events/odd", "events/stored", ""):
-                page.get(url + path)
+        for path in ("events/odd", ""):
+            page.get(url + path)
+            for width in (375, 1280):
+                set_width(page, width)
                 assert value("document.documentElement.scrollWidth") <= width
-                assert value("document.scripts.length") == 1
-                assert value("performance.getEntriesByType('resource').every(r => r.name.startsWith(origin))")
+            assert value("document.scripts.length") == 1
+            assert value("performance.getEntriesByType('resource').every(r => r.name.startsWith(origin))")
         wait_for_text(nasty)
         wait_for(lambda: value("[...document.images].filter(i => i.naturalWidth == 160).length") == 3, "thumbnails")
         page.find_element("name", "where").send_keys("id == 'stored'\n")

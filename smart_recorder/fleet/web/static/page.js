@@ -65,5 +65,10 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   fetchClip(event.target);
 });
-document.addEventListener("change", (event) => event.target.matches(".filters select") && event.target.form.submit());
+document.addEventListener("change", ({ target }) => {
+  if (!target.matches(".filters select")) return;
+  // The choice replaces one that was made by a click on a vehicle or a bar.
+  for (const name of { vehicle: ["robot"], since: ["begin", "end"] }[target.name] ?? []) target.form[name]?.remove();
+  target.form.submit();
+});
 if (document.body.dataset.refreshes) watch(Number(document.body.dataset.refreshes));
