@@ -17,7 +17,7 @@ from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.fleet import catalog_logs, catalog_runs, layout
-from smart_recorder.fleet.catalog_db import EVENT_COLUMNS, Database, StaleError, storable
+from smart_recorder.fleet.catalog_db import Database, StaleError, storable
 from smart_recorder.fleet.catalog_model import (
     Entry,
     Filter,
@@ -27,6 +27,7 @@ from smart_recorder.fleet.catalog_model import (
     UnknownEventError,
     Vehicle,
 )
+from smart_recorder.fleet.catalog_query import Conditions, select
 from smart_recorder.fleet.store import Store
 
 __all__ = ["Catalog", "Entry", "Filter", "Histogram", "StoredRun", "UnavailableError", "UnknownEventError", "Vehicle"]
@@ -38,18 +39,6 @@ _MAX_PREVIEW = 64_000_000
 _MIN_PREFIX = 4
 _BEST_STATES = "stored", "requested", "on_robot", "lost", "none"
 _BIN_SECONDS = 1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400, 7 * 86400
-_STATE = """CASE WHEN e.clip_key IS NULL THEN 'none' ELSE coalesce(
-    (SELECT CASE WHEN is_stored THEN 'stored' WHEN is_lost THEN 'lost' END
-        FROM clips INDEXED BY clip_states WHERE origin = e.origin AND key = e.clip_key),
-    (SELECT 'requested' FROM requests WHERE origin = e.origin AND key = e.clip_key),
-    'on_robot') END"""
-_COLUMNS = {
-    **EVENT_COLUMNS,
-    **{name: f"e.{name}" for name in ("ref", "robot", "origin")},
-    "clip_state": _STATE,
-    "record": "(SELECT record FROM records WHERE ref = e.ref)",
-    "listed": "(SELECT listed FROM clips WHERE origin = e.origin AND key = e.clip_key)",
-}
 _ENTRY = "ref", "record", "robot", "clip_state", "listed", "origin"
 
 
@@ -86,6 +75,7 @@ class Catalog:
         self.address = str(self._folder or self._location)  # for Store; `location` is the one to show
         endpoints = [os.environ.get(name, "") for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")]
         self._database = Database(str(self._folder or [self.location.rstrip("/"), *endpoints]))
+        self._conditions = Conditions()
         self._making_previews = threading.Lock()
 
     @cached_property
@@ -159,18 +149,18 @@ class Catalog:
         page = -1 if limit is None else min(max(limit, 0), FOREVER), min(max(offset, 0), FOREVER)
 
         def query(db: sqlite3.Connection) -> list[Any]:
-            condition, values = _condition(db, filter)
+            condition, values = self._conditions.of(db, filter)
             order = "ORDER BY e.time DESC, e.ref DESC"
             if page != (-1, 0):  # so that the rows before the page are not put together
                 condition = f"e.rowid IN (SELECT e.rowid FROM events e WHERE {condition} {order} LIMIT ? OFFSET ?)"
                 values += page
-            return db.execute(f"{_select(names)} WHERE {condition} {order}", values).fetchall()
+            return db.execute(f"{select(names)} WHERE {condition} {order}", values).fetchall()
 
         return self._read(query)
 
     def count(self, filter: Filter = _ALL) -> int:
         def query(db: sqlite3.Connection) -> int:
-            condition, values = _condition(db, filter)
+            condition, values = self._conditions.of(db, filter)
             return int(db.execute(f"SELECT count(*) FROM events e WHERE {condition}", values).fetchone()[0])
 
         return self._read(query)
@@ -179,7 +169,7 @@ class Catalog:
         """At most `bins` of a round width, from the first event that passes to the last."""
 
         def query(db: sqlite3.Connection) -> list[int]:
-            condition, values = _condition(db, filter)
+            condition, values = self._conditions.of(db, filter)
             return [time for (time,) in db.execute(f"SELECT e.time FROM events e WHERE {condition}", values)]
 
         if not (times := self._read(query)):
@@ -199,7 +189,7 @@ class Catalog:
         if len(name) >= _MIN_PREFIX:
             searches.append(("e.id > ? AND e.id < ?", name, name + chr(0x10FFFF)))
         for condition, *values in searches:
-            found = list(map(_entry, self._all(f"{_select(_ENTRY)} WHERE {condition} LIMIT 6", *values)))
+            found = list(map(_entry, self._all(f"{select(_ENTRY)} WHERE {condition} LIMIT 6", *values)))
             if len({(one.event, one.clip.key if one.clip else one.ref) for one in found}) == 1:  # or copies of one
                 return min(found, key=lambda one: _BEST_STATES.index(one.state))
             if found:
@@ -296,36 +286,7 @@ def explain(entry: Entry) -> str:
     return f"{clip} has not been uploaded; it is still on {event.vehicle or entry.robot}"
 
 
-def _select(names: Sequence[str]) -> str:
-    return f"SELECT {', '.join(_COLUMNS[name] for name in names)} FROM events e"
-
-
 def _entry(row: Any) -> Entry:
     ref, record, robot, state, listed, origin = row
     clip = from_json(layout.ClipListed, json.loads(listed)) if listed else None
     return Entry(ref, from_json(Event, json.loads(record)), robot, state, clip, origin)
-
-
-def _condition(db: sqlite3.Connection, filter: Filter) -> tuple[str, list[object]]:
-    """SQL, and the values of its parameters."""
-    terms, values = ["1"], list[object]()
-    for operator, time in ((">=", filter.since), ("<=", filter.until)):
-        if time is not None:
-            terms.append(f"e.time {operator} ?")
-            values.append(min(max(time, -FOREVER), FOREVER))
-    robots = (filter.robot,) if filter.robot else ()
-    for name, allowed in (("vehicle", filter.vehicles), ("trigger", filter.triggers), ("robot", robots)):
-        if allowed:
-            terms.append(f"{_COLUMNS[name]} IN ({', '.join('?' * len(allowed))})")
-            values += map(storable, allowed)
-    if not filter.where.strip():
-        return " AND ".join(terms), values
-    from smart_recorder.fleet.catalog_where import Where  # late, since it needs numpy
-
-    where = Where(filter.where)
-    columns = ", ".join(["e.rowid", *(_COLUMNS[name] for name in where.names)])
-    if not (rows := db.execute(f"SELECT {columns} FROM events e WHERE {' AND '.join(terms)}", values).fetchall()):
-        return "0", []
-    holds = where.holds({name: [row[n] for row in rows] for n, name in enumerate(where.names, 1)}, len(rows))
-    passing = [rows[n][0] for n in holds.nonzero()[0].tolist()]
-    return "e.rowid IN (SELECT value FROM json_each(?))", [json.dumps(passing)]

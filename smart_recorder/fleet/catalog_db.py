@@ -20,7 +20,7 @@ from smart_recorder.core.units import FOREVER
 from smart_recorder.fleet.layout import ClipListed, ClipLost, ClipStored, EventListed, Heartbeat, Record
 from smart_recorder.triggers.ids import digest
 
-VERSION = 1
+VERSION = 2
 EVENT_COLUMNS = {
     **{field.name: f'e."{field.name}"' for field in fields(Event) if field.name != "position"},
     **{f"position.{field.name}": f'e."position.{field.name}"' for field in fields(Position)},
@@ -46,6 +46,7 @@ CREATE TABLE problems (origin, text, PRIMARY KEY (origin, text));
 CREATE TABLE heartbeats (robot TEXT PRIMARY KEY, stamp, contact, record, problem);
 CREATE TABLE requests (origin, key, PRIMARY KEY (origin, key));
 CREATE TABLE previews (clip, name, content, PRIMARY KEY (clip, name));
+CREATE TABLE generation AS SELECT random() AS number;
 PRAGMA user_version = {VERSION};
 """
 
@@ -66,10 +67,12 @@ class Database:
         if not self.path.is_file():
             raise StaleError
         try:
-            with contextlib.closing(sqlite3.connect(self.path, timeout=60)) as connection, connection:
+            with contextlib.closing(sqlite3.connect(self.path, timeout=60)) as connection:
                 if connection.execute("PRAGMA user_version").fetchone()[0] != VERSION:
                     raise StaleError
+                connection.execute("PRAGMA cache_size = -64000")  # kB; a writer that outgrows it locks readers out
                 yield connection
+                commit(connection)
         except sqlite3.DatabaseError as error:
             if any(word in str(error) for word in ("locked", "full", "I/O", "readonly", "unable to open")):
                 raise OSError(f"cannot use the catalog {self.path}: {error}") from None
@@ -105,6 +108,17 @@ def cache_folder() -> Path:
 @cache
 def _temporary_folder() -> "tempfile.TemporaryDirectory[str]":
     return tempfile.TemporaryDirectory(prefix="smart_recorder_")
+
+
+def commit(db: sqlite3.Connection) -> None:
+    if db.total_changes:
+        db.execute("UPDATE generation SET number = random()")
+    db.commit()
+
+
+def generation(db: sqlite3.Connection) -> int:
+    """It is another after each change, whichever process made it."""
+    return int(db.execute("SELECT number FROM generation").fetchone()[0])
 
 
 def storable(text: str) -> str:

@@ -104,7 +104,7 @@ def _read_log(db: sqlite3.Connection, store: Store, pool: Executor, robot: str, 
                 _add_lines(db, robot, file.key, content)
         end = start + len(batch)
         catalog_db.set_progress(db, robot, [[f.key, _stamp(f)] for f in files[min(first_gap, end - 1) : end]])
-        db.commit()
+        catalog_db.commit(db)
 
 
 def _add_lines(db: sqlite3.Connection, robot: str, key: str, content: bytes) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -19,6 +20,7 @@ from smart_recorder.fleet import catalog_db, layout
 
 MAX_MANIFEST = 16_000_000
 _MAX_EVENTS_FILE = 256_000_000
+_COMMIT_PERIOD = 1.0  # seconds
 _PREVIEWS = layout.THUMBNAIL, layout.SIGNAL, layout.PREVIEW_VIDEO
 
 
@@ -57,7 +59,7 @@ def clip_folder(root: Path, origin: str, key: str) -> Path:
 
 def refresh(db: sqlite3.Connection, root: Path) -> list[str]:
     """Returns the problems that are not kept with an origin."""
-    known, problems = catalog_db.progress(db), list[str]()
+    known, problems, committed = catalog_db.progress(db), list[str](), time.monotonic()
     for run in run_folders(root, problems.append):
         origin = f"./{_key(run.relative_to(root))}"  # which no robot is called
         if known.pop(origin, None) != (stamp := _stamp(run)):
@@ -69,6 +71,9 @@ def refresh(db: sqlite3.Connection, root: Path) -> list[str]:
             is_damaged = db.execute("SELECT 1 FROM problems WHERE origin = ?", (origin,)).fetchone()
             # A run may be damaged only because it is still being copied.
             catalog_db.set_progress(db, origin, None if is_damaged else stamp)
+            if time.monotonic() - committed > _COMMIT_PERIOD:
+                catalog_db.commit(db)
+                committed = time.monotonic()
     catalog_db.forget(db, known)
     for table in ("heartbeats", "requests"):
         db.execute(f"DELETE FROM {table}")
