@@ -190,10 +190,14 @@ class Catalog:
             searches.append(("e.id > ? AND e.id < ?", name, name + chr(0x10FFFF)))
         for condition, *values in searches:
             found = list(map(_entry, self._all(f"{select(_ENTRY)} WHERE {condition} LIMIT 6", *values)))
-            if len({(one.event, one.clip.key if one.clip else one.ref) for one in found}) == 1:  # or copies of one
+            if (
+                len({(one.event, (one.clip.key, one.clip.size) if one.clip else one.ref) for one in found}) == 1
+            ):  # copies
                 return min(found, key=lambda one: _BEST_STATES.index(one.state))
             if found:
-                choices = [f"{one.ref} ({one.event.trigger}, {one.robot}, {one.event.run})" for one in found[:5]]
+                choices = [
+                    f"{one.ref} ({one.event.trigger}, {one.robot}, {(one.clip or one.event).run})" for one in found[:5]
+                ]
                 more = ", and more" * (len(found) > 5)
                 raise UnknownEventError(f"'{name}' fits several events; use one of {', '.join(choices)}{more}")
         raise UnknownEventError(f"{self.location} has no event '{name[:200]}'")

@@ -49,6 +49,8 @@ CREATE TABLE previews (clip, name, content, PRIMARY KEY (clip, name));
 CREATE TABLE generation AS SELECT random() AS number;
 PRAGMA user_version = {VERSION};
 """
+_OTHER_RUN = """SELECT new.run FROM events e, clips old, clips new WHERE e.ref = ? AND new.key = ?
+    AND old.key = e.clip_key AND old.origin = e.origin AND new.origin = e.origin AND old.run != new.run"""
 
 
 class StaleError(Exception):
@@ -173,10 +175,12 @@ def add_record(db: sqlite3.Connection, origin: str, robot: str, record: Record) 
 def _add_event(db: sqlite3.Connection, origin: str, robot: str, listed: EventListed) -> None:
     event = _bounded_fields(listed.event)
     position = event["position"] = event["position"] and _bounded_fields(event["position"])
-    ref, keep = digest(origin, event["run"], event["id"]), event["keep"]
+    ref, keep, clip = digest(origin, event["run"], event["id"]), event["keep"], _bounded("clip", listed.clip)
+    if other_run := db.execute(_OTHER_RUN, (ref, clip)).fetchone():  # one source was cut twice, and both clips count
+        ref = digest(ref, *other_run)
     flat = event | {f"position.{key}": value for key, value in (position or {}).items()}
     flat["keep"] = None if keep is None else json.dumps(keep)
-    row = ref, origin, robot, _bounded("clip", listed.clip), *map(flat.get, EVENT_COLUMNS)
+    row = ref, origin, robot, clip, *map(flat.get, EVENT_COLUMNS)
     db.execute(f"REPLACE INTO events VALUES ({', '.join('?' * len(row))})", row)
     db.execute("REPLACE INTO records VALUES (?, ?, ?)", (ref, origin, json.dumps(event)))
 

@@ -106,6 +106,6 @@ def _fetch_continuous(store: Store, run: StoredRun, bag: Path, damage: list[str]
             note_sampled(bag, dict.fromkeys(sampled_topics(Path(scratch))))
         follows, expected = _file_number(file.name) == expected, _file_number(file.name) + 1
         if any(source.counts.values()):
-            start = source.start if not follows else spans.pop()[0] if spans else -FOREVER
-            spans.append((start, source.end))
+            start, end = source.span if not follows else spans.pop() if spans else (-FOREVER, source.end)
+            spans.append((min(start, source.start), max(end, source.end)))  # the clock may have stepped back
     return spans

@@ -124,6 +124,14 @@ def test_vehicles_pages_and_the_histogram(rover):
     assert catalog.event("seco").event.id == "second"
 
 
+def test_an_event_whose_source_was_cut_twice_keeps_both_clips(rover):
+    for name in ("a", "b", "b"):
+        rover.log(layout.ClipListed(name, name, "clip", 0, 1, True), layout.EventListed(event("first"), name))
+    catalog = Catalog(rover.root)
+    catalog.refresh()
+    assert sorted(entry.clip.run for entry in catalog.events(Filter(where="id == 'first'"))) == ["a", "b"]
+
+
 def test_the_flags_of_events(rover):
     other = event("third", 86400, vehicle="cart", trigger="swerve", position=Position("/gps", 1, 47.0, 8.0))
     StoredRobot(rover.root, "cart-1").events(other, clip="key")
