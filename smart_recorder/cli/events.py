@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from smart_recorder.cli import display
 from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.processes import import_numpy_without_threads
 from smart_recorder.core.spelling import nearest
 from smart_recorder.fleet.catalog import Catalog, Filter
 from smart_recorder.fleet.moments import parse_moment
@@ -63,6 +64,7 @@ def _filter(arguments: argparse.Namespace) -> Filter:
     if arguments.limit is not None and arguments.limit < 1:
         raise InputError(f"--limit is {arguments.limit}, but must be 1 or more")
     if arguments.where.strip():
+        import_numpy_without_threads()
         from smart_recorder.fleet.catalog_where import Where  # late, since it needs numpy
 
         Where(arguments.where)  # before a refresh, which can take a while

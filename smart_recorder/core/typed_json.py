@@ -17,7 +17,9 @@ def from_json(kind: type[T], value: object) -> T:
 
 
 def _convert(hint: Any, value: Any, name: str) -> Any:
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if type(value) is hint:
+        return value
+    origin, arguments = _parts(hint)
     if origin in (types.UnionType, typing.Union):  # only `X | None`
         return None if value is None else _convert(arguments[0], value, name)
     if origin in (list, tuple) and isinstance(value, list):  # only `tuple[X, ...]`
@@ -26,7 +28,7 @@ def _convert(hint: Any, value: Any, name: str) -> Any:
         return {key: _convert(arguments[1], item, f"'{key}'") for key, item in value.items()}
     if dataclasses.is_dataclass(hint) and isinstance(value, dict):
         return _fill(hint, value)
-    if type(value) is hint or (hint is float and type(value) is int):
+    if hint is float and type(value) is int:
         return value
     raise DamageError(f"{name} has the wrong type")
 
@@ -35,10 +37,16 @@ def _fill(kind: Any, values: dict[str, Any]) -> Any:
     known = {}
     for name, hint, is_required in _fields(kind):
         if name in values:
-            known[name] = _convert(hint, values[name], f"'{name}'")
+            value = values[name]
+            known[name] = value if type(value) is hint else _convert(hint, value, f"'{name}'")
         elif is_required:
             raise DamageError(f"'{name}' is missing")
     return kind(**known)
+
+
+@cache
+def _parts(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+    return typing.get_origin(hint), typing.get_args(hint)
 
 
 @cache

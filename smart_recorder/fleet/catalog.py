@@ -7,6 +7,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -17,7 +18,7 @@ from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.fleet import catalog_logs, catalog_runs, layout
-from smart_recorder.fleet.catalog_db import Database, StaleError, storable
+from smart_recorder.fleet.catalog_db import Database, StaleError, set_requested, storable
 from smart_recorder.fleet.catalog_model import (
     Entry,
     Filter,
@@ -150,13 +151,16 @@ class Catalog:
 
         def query(db: sqlite3.Connection) -> list[Any]:
             condition, values = self._conditions.of(db, filter)
-            order = "ORDER BY e.time DESC, e.ref DESC"
             if page != (-1, 0):  # so that the rows before the page are not put together
+                order = "ORDER BY e.time DESC, e.ref DESC"
                 condition = f"e.rowid IN (SELECT e.rowid FROM events e WHERE {condition} {order} LIMIT ? OFFSET ?)"
                 values += page
-            return db.execute(f"{select(names)} WHERE {condition} {order}", values).fetchall()
+            return db.execute(f"{select(['time', 'ref', *names])} WHERE {condition}", values).fetchall()
 
-        return self._read(query)
+        found = self._read(query)
+        found.sort(key=itemgetter(1))  # here, since sqlite would jump about in the file to follow its index
+        found.sort(key=itemgetter(0))
+        return [row[2:] for row in reversed(found)]
 
     def count(self, filter: Filter = _ALL) -> int:
         def query(db: sqlite3.Connection) -> int:
@@ -249,7 +253,7 @@ class Catalog:
             ((key,),) = self._all("SELECT clip_key FROM events WHERE ref = ?", entry.ref)
             self.store.put(layout.request_key(entry.origin, key), b"")
             with self._database.locked(), self._database.connect() as db:
-                db.execute("REPLACE INTO requests VALUES (?, ?)", (entry.origin, key))
+                set_requested(db, entry.origin, key)
 
     def stored_files(self, entry: Entry) -> tuple[layout.StoredFile, ...]:
         """The segments of its clip. Raises UnavailableError."""

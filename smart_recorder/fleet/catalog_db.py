@@ -20,7 +20,7 @@ from smart_recorder.core.units import FOREVER
 from smart_recorder.fleet.layout import ClipListed, ClipLost, ClipStored, EventListed, Heartbeat, Record
 from smart_recorder.triggers.ids import digest
 
-VERSION = 2
+VERSION = 3
 EVENT_COLUMNS = {
     **{field.name: f'e."{field.name}"' for field in fields(Event) if field.name != "position"},
     **{f"position.{field.name}": f'e."position.{field.name}"' for field in fields(Position)},
@@ -29,18 +29,21 @@ _MAX_NAME, _MAX_DESCRIPTION, _MAX_PROBLEMS = 1000, 10_000, 20
 _OWNED = "origins", "events", "records", "clips", "continuous", "problems"
 _SCHEMA = f"""
 CREATE TABLE origins (origin TEXT PRIMARY KEY, progress TEXT);
-CREATE TABLE events (ref TEXT UNIQUE, origin, robot, clip_key, {", ".join(c[2:] for c in EVENT_COLUMNS.values())});
+CREATE TABLE events (
+    ref TEXT UNIQUE, origin, robot, clip_key, clip_state, {", ".join(name[2:] for name in EVENT_COLUMNS.values())}
+);
 CREATE INDEX events_by_time ON events (time, ref);
 CREATE INDEX events_by_id ON events (id);
-CREATE INDEX events_by_origin ON events (origin, run);
+CREATE INDEX events_by_clip ON events (origin, clip_key);
 CREATE INDEX events_by_robot ON events (robot, time, vehicle);
 CREATE INDEX events_by_trigger ON events ("trigger", time);
-CREATE TABLE records (ref TEXT PRIMARY KEY, origin, record);
+CREATE INDEX events_by_vehicle ON events (vehicle, time);
+CREATE TABLE records (event INTEGER PRIMARY KEY, origin, record);
 CREATE INDEX records_by_origin ON records (origin);
 CREATE TABLE clips (
     origin, key, robot, run, is_stored DEFAULT 0, is_lost DEFAULT 0, listed, stored, PRIMARY KEY (origin, key)
 );
-CREATE INDEX clip_states ON clips (origin, key, is_stored, is_lost, robot);
+CREATE INDEX clips_by_robot ON clips (robot, is_stored, is_lost);
 CREATE TABLE continuous (origin, run, name, stored, PRIMARY KEY (origin, run, name));
 CREATE TABLE problems (origin, text, PRIMARY KEY (origin, text));
 CREATE TABLE heartbeats (robot TEXT PRIMARY KEY, stamp, contact, record, problem);
@@ -51,6 +54,11 @@ PRAGMA user_version = {VERSION};
 """
 _OTHER_RUN = """SELECT new.run FROM events e, clips old, clips new WHERE e.ref = ? AND new.key = ?
     AND old.key = e.clip_key AND old.origin = e.origin AND new.origin = e.origin AND old.run != new.run"""
+_STATE = """SELECT coalesce(
+    (SELECT CASE WHEN is_stored THEN 'stored' WHEN is_lost THEN 'lost' END
+        FROM clips WHERE origin = :origin AND key = :key),
+    (SELECT 'requested' FROM requests WHERE origin = :origin AND key = :key),
+    'on_robot')"""
 
 
 class StaleError(Exception):
@@ -167,6 +175,8 @@ def add_record(db: sqlite3.Connection, origin: str, robot: str, record: Record) 
         db.execute("INSERT OR IGNORE INTO clips (origin, key, robot) VALUES (?, ?, ?)", (*names, robot))
         changes = ", ".join(f"{column} = ?" for column in values)
         db.execute(f"UPDATE clips SET {changes} WHERE origin = ? AND key = ?", (*values.values(), *names))
+        if not isinstance(record, ClipListed):
+            _update_state(db, *names)
     else:
         row = origin, _bounded("run", record.run), _bounded("name", record.name), text
         db.execute("REPLACE INTO continuous VALUES (?, ?, ?, ?)", row)
@@ -180,9 +190,26 @@ def _add_event(db: sqlite3.Connection, origin: str, robot: str, listed: EventLis
         ref = digest(ref, *other_run)
     flat = event | {f"position.{key}": value for key, value in (position or {}).items()}
     flat["keep"] = None if keep is None else json.dumps(keep)
-    row = ref, origin, robot, clip, *map(flat.get, EVENT_COLUMNS)
-    db.execute(f"REPLACE INTO events VALUES ({', '.join('?' * len(row))})", row)
-    db.execute("REPLACE INTO records VALUES (?, ?, ?)", (ref, origin, json.dumps(event)))
+    state = "none" if clip is None else db.execute(_STATE, {"origin": origin, "key": clip}).fetchone()[0]
+    row = ref, origin, robot, clip, state, *map(flat.get, EVENT_COLUMNS)
+    number = db.execute(f"REPLACE INTO events VALUES ({', '.join('?' * len(row))})", row).lastrowid
+    db.execute("REPLACE INTO records VALUES (?, ?, ?)", (number, origin, json.dumps(event)))
+
+
+def set_requested(db: sqlite3.Connection, origin: str, key: str, *, is_requested: bool = True) -> None:
+    change = (
+        "REPLACE INTO requests VALUES (?, ?)" if is_requested else "DELETE FROM requests WHERE origin = ? AND key = ?"
+    )
+    db.execute(change, (origin, key))
+    _update_state(db, origin, key)
+
+
+def _update_state(db: sqlite3.Connection, origin: str, key: str) -> None:
+    """Each event has a copy of it, since looking it up would take most of a query's time."""
+    db.execute(
+        f"UPDATE events SET clip_state = ({_STATE}) WHERE origin = :origin AND clip_key = :key",
+        {"origin": origin, "key": key},
+    )
 
 
 def bounded_heartbeat(heartbeat: Heartbeat) -> str:

@@ -144,6 +144,5 @@ def _read_heartbeats(db: sqlite3.Connection, store: Store, pool: Executor) -> No
 def _read_requests(db: sqlite3.Connection, store: Store) -> None:
     steps = (tuple(file.key.split("/")[2:]) for file in store.objects(f"{layout.ROOT}/requests"))
     requests = {names for names in steps if len(names) == 2 and all(map(layout.is_plain, names))}
-    if requests != set(db.execute("SELECT origin, key FROM requests")):
-        db.execute("DELETE FROM requests")
-        db.executemany("INSERT INTO requests VALUES (?, ?)", requests)
+    for robot, key in requests ^ set(db.execute("SELECT origin, key FROM requests")):
+        catalog_db.set_requested(db, robot, key, is_requested=(robot, key) in requests)

@@ -8,16 +8,10 @@ from smart_recorder.core.units import FOREVER
 from smart_recorder.fleet.catalog_db import EVENT_COLUMNS, generation, storable
 from smart_recorder.fleet.catalog_model import Filter
 
-_STATE = """CASE WHEN e.clip_key IS NULL THEN 'none' ELSE coalesce(
-    (SELECT CASE WHEN is_stored THEN 'stored' WHEN is_lost THEN 'lost' END
-        FROM clips INDEXED BY clip_states WHERE origin = e.origin AND key = e.clip_key),
-    (SELECT 'requested' FROM requests WHERE origin = e.origin AND key = e.clip_key),
-    'on_robot') END"""
 _COLUMNS = {
     **EVENT_COLUMNS,
-    **{name: f"e.{name}" for name in ("ref", "robot", "origin")},
-    "clip_state": _STATE,
-    "record": "(SELECT record FROM records WHERE ref = e.ref)",
+    **{name: f"e.{name}" for name in ("ref", "robot", "origin", "clip_state")},
+    "record": "(SELECT record FROM records WHERE event = e.rowid)",
     "listed": "(SELECT listed FROM clips WHERE origin = e.origin AND key = e.clip_key)",
 }
 

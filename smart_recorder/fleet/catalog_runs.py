@@ -10,9 +10,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
-from smart_recorder.clips.events import read_events
 from smart_recorder.clips.layout import CLIP_FILE, CLIPS, EVENTS_FILE
-from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Event
@@ -97,6 +95,9 @@ def _check_size(path: Path, limit: int) -> None:
 
 
 def _read_run(db: sqlite3.Connection, origin: str, run: Path) -> None:
+    from smart_recorder.clips.events import read_events  # late, since loading them is slower than most queries
+    from smart_recorder.clips.manifest import read_manifest
+
     report = partial(catalog_db.add_problem, db, origin)
     _check_size(run / EVENTS_FILE, _MAX_EVENTS_FILE)
     events = {event.id: event for event in read_events(run / EVENTS_FILE, report)}

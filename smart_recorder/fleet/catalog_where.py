@@ -8,7 +8,7 @@ import ast
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from smart_recorder.core.spelling import suggestion
 from smart_recorder.triggers.expression import polygons
 from smart_recorder.triggers.expression.compiler import Compiler
 from smart_recorder.triggers.expression.operations import ARITHMETIC, COMPARISONS, FUNCTIONS, floats
+from smart_recorder.triggers.expression.patterns import Pattern
 from smart_recorder.triggers.expression.syntax import parse
 from smart_recorder.triggers.expression.values import NUMBER, TEXT, AbsentError, Scope, Value
 
@@ -121,6 +122,8 @@ class _Evaluation:
             x, y = (self.column(argument) for argument in arguments[:2])
             known = x.known & y.known & np.isfinite(floats(x.values)) & np.isfinite(floats(y.values))
             return _Column(_inside(polygons.written(arguments[2]), floats(x.values), floats(y.values)), known)
+        if name == "matches":
+            return self._apply(partial(_matches, Pattern(ast.literal_eval(arguments[1]))), arguments[:1])
         if name in FUNCTIONS and (not FUNCTIONS[name][1] or len(arguments) > 1):
             return self._apply(FUNCTIONS[name][0], arguments)
         return None
@@ -165,10 +168,18 @@ def _either(left: _Column, right: _Column) -> _Column:
     return _Column((left.truth & left.known) | (right.truth & right.known), np.True_)
 
 
+def _matches(pattern: Pattern, column: Any) -> Any:
+    texts = column.tolist()
+    found = {text for text in set(texts) if pattern.required in text and pattern.is_in(text, lambda _: None)}
+    return np.array([text in found for text in texts], bool)
+
+
 def _inside(corners: list[polygons.Point], x: Any, y: Any) -> Any:
-    """Only the points within the polygon's bounds need a closer look."""
-    x, y = np.broadcast_arrays(x, y)
-    (left, bottom), (right, top) = np.min(corners, axis=0), np.max(corners, axis=0)
-    near = (left <= x) & (x <= right) & (bottom <= y) & (y <= top)
-    near[near] = [polygons.contains(corners, *point) for point in zip(x[near].tolist(), y[near].tolist(), strict=True)]
-    return near
+    """`polygons.contains`, for arrays of points."""
+    is_inside = is_on_edge = np.False_
+    for (x0, y0), (x1, y1) in zip([corners[-1], *corners], corners, strict=False):
+        side = (x1 - x0) * (y - y0) - (y1 - y0) * (x - x0)
+        is_between = (min(x0, x1) <= x) & (x <= max(x0, x1)) & (min(y0, y1) <= y) & (y <= max(y0, y1))
+        is_on_edge = is_on_edge | ((side == 0) & is_between)
+        is_inside = is_inside ^ (((y0 > y) != (y1 > y)) & ((side > 0) == (y1 > y0)))
+    return is_inside | is_on_edge

@@ -8,6 +8,7 @@ import importlib
 import re
 import sys
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from smart_recorder.core.errors import InputError
@@ -29,7 +30,14 @@ class _State(NamedTuple):
     place: Callable[[str, int], Any] | None = None
 
 
+def _longest_literal(parts: Any) -> str:
+    runs = groupby(parts, lambda part: part[0] is _parser.LITERAL)
+    return max(("".join(chr(code) for _, code in run) for is_literal, run in runs if is_literal), key=len, default="")
+
+
 class Pattern:
+    """`required` is a text that each match holds."""
+
     def __init__(self, text: str) -> None:
         self._states = [_State([])]
         self._parts = self._remembered = 0
@@ -37,6 +45,7 @@ class Pattern:
         try:
             parsed = _parser.parse(text.replace("\b", r"\b"))  # without an r before the quotes, \b is a backspace
             self._start = self._sequence(parsed, parsed.state.flags, _FOUND)
+            self.required = "" if parsed.state.flags & re.IGNORECASE else _longest_literal(parsed)
         except (re.error, OverflowError, RecursionError) as error:
             hint = "; it is found anywhere in the text, so it needs no * at its start" * text.startswith("*")
             raise InputError(f"the pattern is not a regular expression ({error}){hint}") from None
