@@ -223,7 +223,7 @@ def test_where_means_what_it_does_in_a_trigger_on_json(tmp_path):
         "$description",
     ]
 
-    atoms += ["matches($description, '(?i)LEFT')", "matches($description, 'right|bumpers?$')"]
+    atoms += ["matches($description, '(?i)LEFT')", "matches($description, 'right|bumpers?')"]
 
     def expression(depth):
         if not depth:
