@@ -1,5 +1,6 @@
 """Brings the catalog up to date with a store."""
 
+import io
 import json
 import re
 import sqlite3
@@ -15,6 +16,7 @@ from smart_recorder.fleet.store import Listed, Store
 
 _THREADS = 16
 _MAX_LOG, _MAX_LINE, _MAX_HEARTBEAT = 64_000_000, 8_000_000, 100_000
+_MAX_DAMAGED_LINES = 1000
 _LOG_NAME = re.compile(r"([0-9]{12})\.jsonl")
 
 
@@ -108,7 +110,8 @@ def _read_log(db: sqlite3.Connection, store: Store, pool: Executor, robot: str, 
 
 
 def _add_lines(db: sqlite3.Connection, robot: str, key: str, content: bytes) -> None:
-    for number, line in enumerate(content.splitlines(), 1):
+    damaged = 0
+    for number, line in enumerate(io.BytesIO(content), 1):
         try:
             if len(line) > _MAX_LINE:
                 raise DamageError(f"it is over the limit of {_MAX_LINE} bytes")
@@ -116,6 +119,8 @@ def _add_lines(db: sqlite3.Connection, robot: str, key: str, content: bytes) -> 
                 catalog_db.add_record(db, robot, robot, record)
         except DamageError as error:
             catalog_db.add_problem(db, robot, f"{key}: line {number}: {error}")
+            if (damaged := damaged + 1) == _MAX_DAMAGED_LINES:
+                return
 
 
 def _read_heartbeats(db: sqlite3.Connection, store: Store, pool: Executor) -> None:

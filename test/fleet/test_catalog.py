@@ -141,6 +141,8 @@ def test_the_flags_of_events(rover):
         (["--trigger", "hard_brake"], ["first", "second"]),
         (["--where", "value > 5"], ["second"]),
         (["--where", "position.latitude > 40"], ["third"]),
+        (["--where", "not value > 5"], ["first"]),
+        (["--where", "not (isfinite(value) or false)"], ["third"]),
         (["--since", "2023-11-15"], ["third"]),
         (["--until", "2023-11-14", "--limit", "1"], ["second"]),
         (["--since", "7d"], []),
