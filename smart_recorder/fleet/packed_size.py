@@ -9,6 +9,7 @@ from smart_recorder.core.model import Channel, Message
 from smart_recorder.hyperframe.packing import WindowCoder
 
 _TOPICS = 8  # the others count as nothing
+_LEAST_SHARE = 0.1  # of the sum so far; to sample a smaller topic, all the large messages around it would be read
 _PLACES = 3
 _SAMPLE_BYTES, _SAMPLE_MESSAGES = 500_000, 200
 _MARGIN = 0.8
@@ -22,7 +23,7 @@ def least_size(source: Storage, manifest: Manifest) -> int:
     largest = sorted(manifest.topics.items(), key=lambda item: -item[1].bytes)[:_TOPICS]
     packed = 0.0
     for topic, report in largest:
-        if report.first is None or report.last is None:
+        if report.first is None or report.last is None or report.bytes < _LEAST_SHARE * packed:
             continue
         coder, channels = WindowCoder(), [channel for channel in source.counts if channel.topic == topic]
         starts = {report.first + (report.last - report.first) * place // _PLACES for place in range(_PLACES)}

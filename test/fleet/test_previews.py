@@ -6,8 +6,12 @@ import pytest
 from PIL import Image
 
 from smart_recorder import load_config, post_process
+from smart_recorder.bags import mcap_reader
+from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.core import files
+from smart_recorder.fleet.packed_size import least_size
 from smart_recorder.fleet.previews import make_previews
+from smart_recorder.sources import open_source
 
 from support import cameras, run, samples, scenes
 from support.bags import ODOM, write_bag
@@ -65,6 +69,17 @@ def test_the_thumbnail_shows_the_event_and_the_video_the_clip_within_a_hundredth
 def test_a_camera_that_packs_to_almost_nothing_leaves_no_room(tmp_path):
     clip = spike_clip(tmp_path, lambda tick: cameras.raw(tick, np.zeros((180, 240, 3), np.uint8)))
     assert make_previews(clip, load_config()) == {}
+
+
+def test_a_slow_topic_does_not_make_the_estimate_read_the_whole_clip(tmp_path, monkeypatch):
+    noise = np.random.default_rng(0).integers(0, 256, (30, 600, 600, 3), np.uint8)  # each fills a chunk
+    speeds = [samples.message(ODOM, n / 10, twist__twist__linear__x=9.0 * (n == 20)) for n in range(30)]
+    messages = sorted([*speeds, *map(cameras.raw, range(30), noise)], key=lambda message: message.time)
+    clip = clip_of(tmp_path, write_bag(tmp_path / "bag", messages), SPIKE)
+    source, expanded, expand = open_source(clip), [], mcap_reader.expand_chunk
+    monkeypatch.setattr(mcap_reader, "expand_chunk", lambda *chunk: expanded.append(chunk) or expand(*chunk))
+    assert 0.75 * noise.size < least_size(source, read_manifest(clip)) < noise.size
+    assert 0 < len(expanded) <= 6
 
 
 def test_the_signal_keeps_its_peak_and_is_that_of_the_trigger_that_fired(tmp_path):
