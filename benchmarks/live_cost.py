@@ -22,6 +22,8 @@ import processes
 from processes import HERE, SMART_RECORDER, running
 from rosbags.rosbag2 import Reader
 
+from smart_recorder.clips.uploads import read_status
+
 PROFILE = HERE.parent / "config/fastdds_large_messages.xml"
 WARM_UP = 3
 QUIET = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -200,8 +202,8 @@ def loss(arguments: argparse.Namespace) -> None:
 
 def upload(arguments: argparse.Namespace) -> None:
     """Loss with the profile, while a clip is cut every 3 s and uploaded to a folder. Publishers are best-effort."""
-    print("| Clips | Sent | Small lost | Large lost | Clips cut | MB in the store | CPU, % |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Clips | Sent | Small lost | Large lost | Clips cut | Uploaded | MB in the store | CPU, % |")
+    print("|---|---|---|---|---|---|---|---|")
     use_profile(True)
     for name in arguments.case or UPLOAD_CASES:
         config = f"""
@@ -217,7 +219,8 @@ def upload(arguments: argparse.Namespace) -> None:
             clips = f"{len(listings)}, {sum('CompressedVideo' in text for text in listings)} with video"
             stored = sum(path.stat().st_size for path in folder.glob("store/**/*") if path.is_file()) / 1e6
             cpu = ", ".join(f"{usage.label} {usage.cpu:.0f}" for usage in usages[0])
-            print(f"| {name} | {loss_cells(sent, spooled(folder))} | {clips} | {stored:.1f} | {cpu} |", flush=True)
+            losses, uploaded = loss_cells(sent, spooled(folder)), read_status(folder / "out").uploaded_clips
+            print(f"| {name} | {losses} | {clips} | {uploaded} | {stored:.1f} | {cpu} |", flush=True)
 
 
 def clip(arguments: argparse.Namespace) -> None:
