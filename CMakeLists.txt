@@ -23,7 +23,8 @@ foreach(source IN LISTS modules)
   target_compile_options(${module} PRIVATE -O2 -fvisibility=hidden)  # a plain colcon build does not optimise
   install(TARGETS ${module} DESTINATION ${PYTHON_INSTALL_DIR}/${PROJECT_NAME})
 endforeach()
-target_compile_options(_clouds PRIVATE -ffp-contract=off -fno-math-errno)  # a fused multiply-add would change its bits
+# A fused multiply-add would change its bits. The other options let its loops become vector code.
+target_compile_options(_clouds PRIVATE -ffp-contract=off -O3 -fno-math-errno -fno-trapping-math)
 target_link_libraries(_receiver PRIVATE rcl::rcl)
 target_link_libraries(_udp PRIVATE Threads::Threads)
 foreach(package rosidl_runtime_c rosidl_typesupport_fastrtps_cpp rosidl_typesupport_introspection_c)

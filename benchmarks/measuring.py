@@ -5,8 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 REPEATS = 7
+
+threadpool_limits(1)  # as in our own commands; idle BLAS threads spin after a fit, and would count as CPU time
 
 
 def cpu_seconds(action: Callable[[], Any], repeats: int = REPEATS) -> float:

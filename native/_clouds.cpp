@@ -5,8 +5,10 @@
 
 #include <new>
 
+#include "beams.hpp"
 #include "levels.hpp"
 #include "rans.hpp"
+#include "series.hpp"
 #include "trace.hpp"
 
 namespace {
@@ -21,7 +23,11 @@ struct Buffer : Py_buffer {
   bool has_rows(size_t rows, size_t size = 4) const {
     return len % (size * rows) == 0 && reinterpret_cast<uintptr_t>(buf) % size == 0;
   }
+
+  bool holds(size_t count, size_t size) const { return has_rows(1, size) && size_t(len) == count * size; }
 };
+
+bool is_known(size_t size) { return size == 1 || size == 2 || size == 4 || size == 8; }
 
 PyObject* misfit() { return PyErr_Format(PyExc_ValueError, "the arguments do not fit each other"); }
 
@@ -97,7 +103,6 @@ PyObject* split_level(PyObject*, PyObject* arguments) {
   unsigned char size, bits;
   Buffer values, symbols, rest;
   if (!PyArg_ParseTuple(arguments, "bby*w*w*", &size, &bits, &values, &symbols, &rest)) return nullptr;
-  auto is_known = [](unsigned number) { return number == 1 || number == 2 || number == 4 || number == 8; };
   if (!is_known(size) || !is_known(bits) || !values.has_rows(1, size) || !rest.has_rows(1, size) ||
       rest.len != values.len || symbols.len != (values.len / size * bits + 7) / 8) {
     return misfit();
@@ -108,7 +113,99 @@ PyObject* split_level(PyObject*, PyObject* arguments) {
   return PyLong_FromSize_t(kept);
 }
 
+// take_columns(items, stride, columns, out) copies each series::Column of the items to its place in `out`.
+PyObject* take_columns(PyObject*, PyObject* arguments) {
+  using series::Column;
+  unsigned char stride;
+  Buffer items, columns, out;
+  if (!PyArg_ParseTuple(arguments, "y*by*w*", &items, &stride, &columns, &out)) return nullptr;
+  if (!stride || !items.has_rows(stride, 1) || !columns.has_rows(3, 8)) return misfit();
+  const size_t count = items.len / stride, room = out.len;
+  const Column *first = columns.as<Column>(), *last = first + columns.len / sizeof(Column);
+  auto fits = [&](Column column) {
+    return is_known(column.size) && column.offset < stride && column.offset + column.size <= stride &&
+           column.place <= room && count * column.size <= room - column.place;
+  };
+  if (!std::all_of(first, last, fits)) return misfit();
+  run([&] { series::take_columns(items.as<uint8_t>(), count, stride, first, last, out.as<uint8_t>()); });
+  Py_RETURN_NONE;
+}
+
+// fold(size, lag, values, out) fills `out`.
+PyObject* fold(PyObject*, PyObject* arguments) {
+  unsigned char size;
+  Py_ssize_t lag;
+  Buffer values, out;
+  if (!PyArg_ParseTuple(arguments, "bny*w*", &size, &lag, &values, &out)) return nullptr;
+  if (!is_known(size) || !values.has_rows(1, size) || !out.holds(values.len / size, size) || lag < 1 ||
+      lag > values.len / size) {
+    return misfit();
+  }
+  series::with_size(size, [&](auto value) {
+    run([&] { series::fold(values.as<decltype(value)>(), values.len / size, lag, out.as<decltype(value)>()); });
+  });
+  Py_RETURN_NONE;
+}
+
+constexpr Py_ssize_t kMaxSteps = 1 << 24;
+
+// One of no steps if the buffers are no circle.
+beams::Circle circle_of(const Buffer& cosines, const Buffer& sines) {
+  bool fits = cosines.has_rows(1, 8) && sines.holds(cosines.len / 8, 8) && cosines.len / 8 <= kMaxSteps;
+  return {cosines.as<double>(), sines.as<double>(), fits ? int32_t(cosines.len / 8) : 0};
+}
+
+// place_points(model, beams, cosines, sines, q, k, points) fills `points`.
+PyObject* place_points(PyObject*, PyObject* arguments) {
+  Buffer model, numbers, cosines, sines, q, k, points;
+  if (!PyArg_ParseTuple(arguments, "y*y*y*y*y*y*w*", &model, &numbers, &cosines, &sines, &q, &k, &points)) {
+    return nullptr;
+  }
+  const size_t count = q.len / 4;
+  const beams::Circle circle = circle_of(cosines, sines);
+  if (!circle.steps || !model.len || !model.has_rows(beams::kModelRows, 8) || !numbers.holds(count, 2) ||
+      !q.holds(count, 4) || !k.holds(count, 4) || !points.holds(3 * count, 8)) {
+    return misfit();
+  }
+  beams::ByBeam<double> rows{model.as<double>(), model.len / (8 * beams::kModelRows), numbers.as<uint16_t>()};
+  run([&] { beams::place(rows, circle, q.as<int32_t>(), k.as<int32_t>(), count, points.as<double>()); });
+  Py_RETURN_NONE;
+}
+
+// locate_points(inverse, beams, steps, x, y, z, out) fills `out` with a row of q and one of k.
+PyObject* locate_points(PyObject*, PyObject* arguments) {
+  Py_ssize_t steps;
+  Buffer inverse, numbers, x, y, z, out;
+  if (!PyArg_ParseTuple(arguments, "y*y*ny*y*y*w*", &inverse, &numbers, &steps, &x, &y, &z, &out)) return nullptr;
+  const size_t count = x.len / 4;
+  if (steps < 1 || steps > kMaxSteps || !inverse.len || !inverse.has_rows(beams::kInverseRows) ||
+      !numbers.holds(count, 2) || !x.holds(count, 4) || !y.holds(count, 4) || !z.holds(count, 4) ||
+      !out.holds(2 * count, 4)) {
+    return misfit();
+  }
+  beams::ByBeam<float> rows{inverse.as<float>(), inverse.len / (4 * beams::kInverseRows), numbers.as<uint16_t>()};
+  int32_t* q = out.as<int32_t>();
+  run([&] { beams::locate(rows, int32_t(steps), x.as<float>(), y.as<float>(), z.as<float>(), count, q, q + count); });
+  Py_RETURN_NONE;
+}
+
+// cosine_and_sine(cosines, sines, angles, out) fills `out`.
+PyObject* cosine_and_sine(PyObject*, PyObject* arguments) {
+  Buffer cosines, sines, angles, out;
+  if (!PyArg_ParseTuple(arguments, "y*y*y*w*", &cosines, &sines, &angles, &out)) return nullptr;
+  const size_t count = angles.len / 8;
+  const beams::Circle circle = circle_of(cosines, sines);
+  if (!circle.steps || !angles.holds(count, 8) || !out.holds(2 * count, 8)) return misfit();
+  run([&] { beams::cosine_and_sine(circle, angles.as<double>(), count, out.as<double>()); });
+  Py_RETURN_NONE;
+}
+
 PyMethodDef methods[] = {{"split_level", split_level, METH_VARARGS, nullptr},
+                         {"take_columns", take_columns, METH_VARARGS, nullptr},
+                         {"fold", fold, METH_VARARGS, nullptr},
+                         {"place_points", place_points, METH_VARARGS, nullptr},
+                         {"locate_points", locate_points, METH_VARARGS, nullptr},
+                         {"cosine_and_sine", cosine_and_sine, METH_VARARGS, nullptr},
                          {"find_moves", follow<true>, METH_VARARGS, nullptr},
                          {"find_points", follow<false>, METH_VARARGS, nullptr},
                          {"encode_modelled", encode_modelled, METH_VARARGS, nullptr},

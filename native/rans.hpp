@@ -101,14 +101,19 @@ void encode(const uint32_t* values, size_t count, Coded& out) {
     share(row, out.tokens, &spans[context * kTokens]);
   }
 
-  uint32_t state = kLow, other = kLow;  // two take turns, so that one's division does not wait for the other's
+  // A state is under its span's size times 2^20, and for those, a product with this divides exactly.
+  std::vector<uint64_t> inverses(spans.size());
+  for (size_t cell = 0; cell < spans.size(); ++cell) {
+    if (spans[cell].size) inverses[cell] = (uint64_t{1} << 44) / spans[cell].size + 1;
+  }
+  uint32_t state = kLow, other = kLow;  // two take turns, so that neither waits for the other
   for (size_t n = count; n--;) {
     std::swap(state, other);
     Span span = spans[cells[n]];
     uint32_t is_full = state >> (32 - kScaleBits) >= span.size;
     std::memcpy(words - 2, &state, 2);
     words -= 2 * is_full, state >>= 16 * is_full;
-    state += state / span.size * (kScale - span.size) + span.start;
+    state += uint32_t(state * inverses[cells[n]] >> 44) * (kScale - span.size) + span.start;
   }
   std::memcpy(words -= 4, &other, 4);
   std::memcpy(words -= 4, &state, 4);

@@ -9,9 +9,15 @@ import pytest
 from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Input
 from smart_recorder.hyperframe.codecs.best import kernels
+from smart_recorder.hyperframe.codecs.best.beams import BeamModel
+from smart_recorder.hyperframe.codecs.best.coding import fold
 from smart_recorder.hyperframe.codecs.best.integers import split_level
 from smart_recorder.hyperframe.codecs.best.modelled import CONTEXTS, decode_modelled, encode_modelled
+from smart_recorder.hyperframe.codecs.best.plan import Step, encode_items
+from smart_recorder.hyperframe.codecs.best.predictors import Beam
+from smart_recorder.hyperframe.codecs.best.table import Table
 from smart_recorder.hyperframe.codecs.best.trace import TraceModel, find_moves, find_points
+from smart_recorder.hyperframe.codecs.best.trigonometry import TURN, cosine_and_sine
 
 from support import spec_traces
 
@@ -58,6 +64,58 @@ def test_a_level_of_packed_integers_is_split_alike(dtype):
         values = np.frombuffer(random.bytes(8 * count), dtype)[:count] >> random.integers(0, 64, count).astype(dtype)
         values[: count // 2] = 0
         assert all(map(np.array_equal, split_level(values, bits), plainly(split_level, values, bits)))
+
+
+@pytest.mark.parametrize("dtype", ["<u1", "<u2", "<u4", "<u8"])
+def test_differences_are_folded_alike(dtype):
+    random = np.random.default_rng(0)
+    for count, lag in (1, 1), (2, 1), (999, 1), (999, 2), (999, 255), (999, 999):
+        values = np.frombuffer(random.bytes(8 * count), dtype)[:count]
+        assert np.array_equal(fold(values, lag), plainly(fold, values, lag))
+
+
+@pytest.mark.parametrize("count", [1, 255, 256, 257, 999])
+def test_columns_are_taken_alike(count):
+    items = np.random.default_rng(0).integers(0, 256, (count, 15), np.uint8)
+    steps = [Step(2, 13), Step(1, 0), Step(8, 1), Step(4, 9)]
+    assert encode_items(items, count, steps) == plainly(encode_items, items, count, steps)
+
+
+def test_sines_have_the_same_bits():
+    edges = [0.0, -0.0, 5e-324, -1e-9, 63.999, 64, -64, 1e300, np.inf, np.nan, *(np.arange(-9, 9) + 0.5) * TURN / 4096]
+    angles = np.append(np.random.default_rng(0).uniform(-70, 70, 9999), edges)
+    assert np.array(cosine_and_sine(angles)).tobytes() == np.array(plainly(cosine_and_sine, angles)).tobytes()
+
+
+def beam_points(numbers, steps, beams, q, k, dtype="<u8"):
+    table = Table(len(q), 0)
+    table.series += [q.astype("<i4").view("<u4"), k.astype("<i4").view("<u4")]
+    table.beam = beams
+    return np.array([Beam((1, 2), axis + 4 * steps, numbers).predict(table, np.dtype(dtype)) for axis in range(3)])
+
+
+@pytest.mark.parametrize(("beams", "steps", "scale"), [(1, 1, 1), (16, 36000, 0.002), (300, 1 << 19, 1e99)])
+def test_a_beam_model_gives_the_same_bits(beams, steps, scale):
+    random = np.random.default_rng(0)
+    q, k = np.append(random.integers(-(2**31), 2**31, (2, 999)), [[0, 1, 2, 3], [-(2**31), -1, 0, steps]], axis=1)
+    numbers = random.integers(0, 2 * beams, len(q)).astype("<u2") if beams > 1 else None
+    arguments = scale * random.normal(size=6 * beams), steps, numbers, q, k
+    assert np.array_equal(beam_points(*arguments), plainly(beam_points, *arguments))
+
+
+@pytest.mark.parametrize("steps", [512, 36000, 1 << 19])
+def test_both_encoders_find_the_range_and_the_step_of_each_point(steps):
+    random = np.random.default_rng(0)
+    heading, slope = random.uniform(-np.pi, np.pi, 8), random.uniform(-0.4, 0.4, 8)
+    directions = 0.002 * np.array([np.cos(heading), np.sin(heading), slope])
+    model = BeamModel(steps, random.uniform(-0.05, 0.05, (3, 8)), directions)
+    table = Table(9999, 0)
+    table.beam = random.integers(0, 8, table.count).astype("<u1")
+    q, k = random.integers(500, 60000, table.count), random.integers(0, steps, table.count)
+    points = beam_points(model.numbers, steps, table.beam, q, k, "<u4").view("<f4")
+    points[:, :6] = np.nan, np.inf, -np.inf, 0, 3e38, 1e-45  # any answer will do for these
+    for found in model.locate(*points, table), plainly(model.locate, *points, table):
+        assert np.array_equal(np.array(found)[:, 6:], [q[6:], k[6:]])
 
 
 def value_sets(random):
@@ -110,6 +168,23 @@ def test_both_decoders_treat_damaged_integers_alike(kind):
         ("split_level", (3, 1, bytes(3), bytearray(1), bytearray(3))),
         ("split_level", (1, 8, bytes(3), bytearray(2), bytearray(3))),
         ("split_level", (1, 8, bytes(3), bytearray(3), bytearray(2))),
+        ("take_columns", (bytes(8), 0, np.uint64([0, 1, 0]), bytearray(8))),
+        ("take_columns", (bytes(8), 4, np.uint64([0, 3, 0]), bytearray(8))),
+        ("take_columns", (bytes(8), 4, np.uint64([1, 4, 0]), bytearray(8))),
+        ("take_columns", (bytes(8), 4, np.uint64([2**64 - 1, 4, 0]), bytearray(8))),
+        ("take_columns", (bytes(8), 4, np.uint64([0, 4, 1]), bytearray(8))),
+        ("fold", (4, 0, bytes(8), bytearray(8))),
+        ("fold", (4, 3, bytes(8), bytearray(8))),
+        ("fold", (4, 1, bytes(8), bytearray(4))),
+        ("cosine_and_sine", (b"", b"", bytes(8), bytearray(16))),
+        ("cosine_and_sine", (bytes(16), bytes(8), bytes(8), bytearray(16))),
+        ("cosine_and_sine", (bytes(8), bytes(8), bytes(8), bytearray(8))),
+        ("place_points", (b"", bytes(2), bytes(8), bytes(8), bytes(4), bytes(4), bytearray(24))),
+        ("place_points", (bytes(48), b"", bytes(8), bytes(8), bytes(4), bytes(4), bytearray(24))),
+        ("place_points", (bytes(48), bytes(2), bytes(8), bytes(8), bytes(4), bytes(4), bytearray(16))),
+        ("locate_points", (bytes(16), bytes(2), 9, bytes(4), bytes(4), bytes(4), bytearray(8))),
+        ("locate_points", (bytes(20), bytes(2), 9, bytes(4), bytes(4), b"", bytearray(8))),
+        ("locate_points", (bytes(20), bytes(2), 9, bytes(4), bytes(4), bytes(4), bytearray(4))),
         ("encode_modelled", (4, bytes(4))),
         ("encode_modelled", (0, b"")),
         ("decode_modelled", (0, 0, b"\1", bytes(8), b"", bytearray(4))),

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from smart_recorder.hyperframe.codecs.best import kernels
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned
 from smart_recorder.hyperframe.codecs.best.lattices import find_bases, find_step
 from smart_recorder.hyperframe.codecs.best.predictors import MAX_STEPS_A_TURN
@@ -30,27 +31,28 @@ class BeamModel:
         return np.concatenate((origins, (self.directions.view(np.uint64) & _KEPT_BITS).view(np.float64))).ravel()
 
     @cached_property
-    def _inverse(self) -> tuple[Singles, ...]:
+    def _inverse(self) -> Singles:
         """Each beam in its own plane: its heading, how far it passes the axis, and q as a function of reach and z."""
         (ox, oy, oz), (dx, dy, dz) = self.origins, self.directions
         level = np.maximum(np.hypot(dx, dy), 1e-30)
         along, aside, length = (ox * dx + oy * dy) / level, (oy * dx - ox * dy) / level, level**2 + dz**2
         rows = np.arctan2(dy, dx), aside, level / length, dz / length, -(along * level + oz * dz) / length
-        return tuple(row.astype(np.float32) for row in rows)
+        return np.array(rows, np.float32)
 
     def locate(self, x: Singles, y: Singles, z: Singles, table: Table) -> tuple[Unsigned, Unsigned]:
         """The q and k of each point."""
-        heading, aside, by_reach, by_z, base = map(table.per_beam, self._inverse)
-        reach = np.sqrt(np.abs(x * x + y * y - aside * aside))
-        q = np.rint(reach * by_reach + z * by_z + base)
-        turn = np.arctan2(y * reach - x * aside, x * reach + y * aside) - heading
-        k = np.rint(turn * np.float32(self.steps / (2 * np.pi))).astype(np.int32)
-        k -= k // np.int32(self.steps) * np.int32(self.steps)
-        found = q.astype(np.int32).view("<u4"), k.view("<u4")
-        if table.invalid is not None:
-            for values in found:
-                np.copyto(values, 0, where=table.invalid)
-        return found
+        q, k = found = np.empty((2, table.count), np.int32)
+        if kernels.compiled:
+            beams, axes = table.beam_numbers(self._inverse.shape[1]), map(np.ascontiguousarray, (x, y, z))
+            kernels.compiled.locate_points(self._inverse, beams, self.steps, *axes, found)
+        else:
+            heading, aside, by_reach, by_z, base = map(table.per_beam, self._inverse)
+            reach = np.sqrt(np.abs(x * x + y * y - aside * aside))
+            q[:] = np.rint(reach * by_reach + z * by_z + base)
+            turn = np.arctan2(y * reach - x * aside, x * reach + y * aside) - heading
+            k[:] = np.rint(turn * np.float32(self.steps / (2 * np.pi)))
+            k -= k // np.int32(self.steps) * np.int32(self.steps)
+        return table.fill_invalid(q.view("<u4")), table.fill_invalid(k.view("<u4"))
 
 
 def _lines(groups: Indexes, count: int, x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Input, chunk
+from smart_recorder.hyperframe.codecs.best import kernels
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned, pack_integers, unpack_integers, unzigzag, zigzag
 from smart_recorder.hyperframe.codecs.best.modelled import decode_modelled, encode_modelled
 from smart_recorder.hyperframe.codecs.best.table import Table
@@ -44,14 +45,29 @@ def encode_series(values: Unsigned, coding: Coding, table: Table) -> list[bytes]
         parts.append(description)
     if (order := table.order(coding.order)) is not None:
         values = values.take(order, mode="clip")
-    for lag in coding.lags(table):
-        differences = np.empty_like(values)
-        differences[:lag] = values[:lag]
-        np.subtract(values[lag:], values[:-lag], out=differences[lag:])
-        values = differences
+    lags = coding.lags(table)
+    last_lag = lags.pop() if lags and coding.signed else len(values)
+    for lag in lags:
+        values = _differences(values, lag)
     if coding.signed:
-        values = zigzag(values)
+        values = fold(values, last_lag)
     return parts + (pack_integers(values) if coding.context == PACKED else encode_modelled(values, coding.context))
+
+
+def _differences(values: Unsigned, lag: int) -> Unsigned:
+    differences = np.empty_like(values)
+    differences[:lag] = values[:lag]
+    np.subtract(values[lag:], values[:-lag], out=differences[lag:])
+    return differences
+
+
+def fold(values: Unsigned, lag: int) -> Unsigned:
+    """The zigzag of the differences. A lag of all the values subtracts nothing."""
+    if not kernels.compiled:
+        return zigzag(_differences(values, lag))
+    folded = np.empty_like(values)
+    kernels.compiled.fold(values.itemsize, lag, np.ascontiguousarray(values), folded)
+    return folded
 
 
 def _rank(values: Unsigned) -> tuple[Unsigned, bytes] | None:

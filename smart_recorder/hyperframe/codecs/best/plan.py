@@ -3,11 +3,13 @@
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Bytes, Input
+from smart_recorder.hyperframe.codecs.best import kernels
 from smart_recorder.hyperframe.codecs.best.coding import Coding, decode_series, encode_series
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned
 from smart_recorder.hyperframe.codecs.best.predictors import Predictor, read_predictor
@@ -43,6 +45,19 @@ def read_column(items: Bytes, table: Table, offset: int, size: int) -> Unsigned:
     return table.once(("column", offset, size), lambda: column_view(items, offset, size).copy())
 
 
+def read_columns(items: Bytes, table: Table, steps: Sequence[Step]) -> None:
+    """All in one pass over the items, after which `read_column` finds them remembered."""
+    columns, place = [], 0
+    for step in steps:
+        if step.offset != HELPER:
+            columns.append((step.offset, step.size, place))
+            place += -(-len(items) * step.size // 8) * 8
+    block = np.empty(place, np.uint8)
+    kernels.compiled.take_columns(items, items.shape[1], np.array(columns, np.uint64), block)
+    for offset, size, place in columns:
+        table.once(("column", offset, size), partial(np.frombuffer, block, f"<u{size}", len(items), place))
+
+
 def append(table: Table, values: Unsigned, role: int) -> None:
     table.series.append(values)
     if role == BEAM_ROLE and table.beam is None and values.itemsize <= 2:
@@ -60,6 +75,8 @@ def errors(values: Unsigned, predictor: Predictor, table: Table) -> Unsigned:
 
 def encode_items(items: Bytes, width: int, steps: Sequence[Step]) -> list[bytes]:
     table = Table(len(items), width)
+    if kernels.compiled:
+        read_columns(items, table, steps)
     parts = [bytes([len(steps)])]
     for step in steps:
         values = step.values(items, table)

@@ -12,6 +12,7 @@ import numpy as np
 
 from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Input, chunk
+from smart_recorder.hyperframe.codecs.best import kernels
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned, signed
 from smart_recorder.hyperframe.codecs.best.table import POSITION, Floats, Table
 from smart_recorder.hyperframe.codecs.best.trace import AXES, MOVES, Rows, TraceModel, find_points
@@ -52,16 +53,14 @@ class Predictor:
         return self.numbers
 
     def _filled(self, table: Table, guess: Unsigned) -> Unsigned:
-        if table.invalid is not None:
-            np.copyto(guess, guess.dtype.type(self.fill % 256**guess.itemsize), where=table.invalid)
-        return guess
+        return guess if self.option & KEEP_INVALID else table.fill_invalid(guess, self.fill)
 
     def _rounded(self, table: Table, values: Any, dtype: "np.dtype[Any]") -> Unsigned:
         if dtype.itemsize < 4:
             raise DamageError("a series is too narrow for the floats that are predicted for it")
         guess = values.astype(f"<f{dtype.itemsize}")
         guess[guess != guess] = 0  # machines differ in the NaN that they produce
-        return guess.view(dtype) if self.option & KEEP_INVALID else self._filled(table, guess.view(dtype))
+        return self._filled(table, guess.view(dtype))
 
 
 KEEP_INVALID = 1 << 31  # as an option: predict invalid points like any other
@@ -80,7 +79,7 @@ class Linear(Predictor):
         else:
             values = source.astype(np.float64) * slope + table.per_beam(bases)
             guess = np.rint(np.clip(values, -(2.0**62), 2.0**62, out=values), out=values).astype(np.int64).astype(dtype)
-        return guess if self.option & KEEP_INVALID else self._filled(table, guess)
+        return self._filled(table, guess)
 
     def has_valid_numbers(self) -> bool:
         return 2 <= len(self.numbers) <= 1 + MAX_BEAMS
@@ -123,8 +122,12 @@ class Beam(Predictor):
         if not len(self.numbers):
             raise DamageError("the first axis of a beam model has no numbers")
         rows = self.numbers.reshape(6, -1)
-        q = signed(table.series[self.inputs[0]]).astype(np.float64)
-        k = signed(table.series[self.inputs[1]]).astype(np.int32)
+        counts, k = signed(table.series[self.inputs[0]]), signed(table.series[self.inputs[1]]).astype(np.int32)
+        if kernels.compiled and counts.itemsize == 4:
+            points, beams = np.empty((3, table.count)), table.beam_numbers(rows.shape[1])
+            kernels.compiled.place_points(rows, beams, *circle(steps), np.ascontiguousarray(counts), k, points)
+            return points[0], points[1], points[2]
+        q = counts.astype(np.float64)
         k = (k - k // np.int32(steps) * np.int32(steps)).astype(np.intp)
         x, y, z = (q * table.per_beam(rows[3 + axis]) + table.per_beam(rows[axis]) for axis in range(3))
         cosine, sine = (values.take(k) for values in circle(steps))

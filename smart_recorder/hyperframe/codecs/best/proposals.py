@@ -242,9 +242,7 @@ def _add_lattice(draft: Draft, column: Column, judge: Judge, models: list[Floats
 
     def counts(items: Bytes, table: Table) -> Unsigned:
         found = nearest_counts(items, table, column, models[0]).astype(np.int32).view("<u4")
-        if is_filled and table.invalid is not None:
-            np.copyto(found, 0, where=table.invalid)
-        return found
+        return table.fill_invalid(found) if is_filled else found
 
     draft = add_helper(draft, judge, Step(4, derive=counts))
     inputs, option = (len(draft.steps),), 0 if is_filled else KEEP_INVALID

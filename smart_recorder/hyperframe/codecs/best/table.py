@@ -46,9 +46,23 @@ class Table:
         beam = self._beam()
         return values.take(self.once("beam", lambda: beam.astype(np.intp)), mode="clip")
 
+    def beam_numbers(self, beams: int) -> NDArray[np.uint16]:
+        """For a compiled loop that reads a table of so many beams."""
+        return np.zeros(self.count, np.uint16) if beams == 1 else np.ascontiguousarray(self._beam(), np.uint16)
+
+    def fill_invalid(self, values: Unsigned, fill: int = 0) -> Unsigned:
+        """In place. Arithmetic is faster than a masked copy, whose branches cannot be predicted."""
+        if (invalid := self.invalid) is not None and self.once("has invalid", invalid.any):
+            one, bits = values.dtype.type(1), values.dtype.type(fill % 256**values.itemsize)
+            kept = self.once(("kept bits", values.itemsize), lambda: invalid.astype(values.dtype) - one)
+            values &= kept
+            if bits:
+                values |= ~kept & bits
+        return values
+
     def order(self, order: int) -> Indexes | None:
         """The points' numbers in that order; None if it is the order in which they are stored."""
-        key = order, self.beam is None, self.invalid is None
+        key = order, self.beam is None, self.invalid is None or order == BY_BEAM
         return self.once(key, lambda: self._sort(order)) if order else None
 
     def path(self) -> Indexes | slice:

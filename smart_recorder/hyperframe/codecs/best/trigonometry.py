@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from smart_recorder.hyperframe.codecs.best import kernels
 from smart_recorder.hyperframe.codecs.best.table import Floats
 
 TURN = 6.283185307179586
@@ -31,6 +32,10 @@ def circle(steps: int) -> tuple[Floats, Floats]:
 
 def cosine_and_sine(angle: Floats) -> tuple[Floats, Floats]:
     """Of angles within a few turns, to about 1e-14. Others are taken as 0."""
+    if kernels.compiled:
+        both = np.empty((2, len(angle)))
+        kernels.compiled.cosine_and_sine(*circle(_COARSE), np.ascontiguousarray(angle, np.float64), both)
+        return both[0], both[1]
     angle = np.where(np.abs(angle) < 64, angle, 0.0)
     nearest = np.rint(angle * (_COARSE / TURN))
     rest = angle - nearest * (TURN / _COARSE)
