@@ -60,7 +60,14 @@ void with_integer(Field field, Action action) {
   }
 }
 
-inline unsigned top_bit(uint64_t value) { return 63 - __builtin_clzll(value); }
+// A double's exponent tells it sooner than x86-64's own instruction, which is slow on AMD's processors.
+template <class T>
+unsigned top_bit(uint64_t value) {
+  if (sizeof(T) == 8) return 63 - __builtin_clzll(value);
+  double exact = int64_t(value);
+  std::memcpy(&value, &exact, 8);
+  return (value >> 52) - 1023;
+}
 
 // What the rows before say of a field's next difference from its reference.
 template <class T>
@@ -107,13 +114,13 @@ struct Column {
   const uint8_t* references() const { return (field.skips_zeros() ? filled : values) - field.distance; }
 };
 
-template <class I>
-BitWriter encode_column(Column column, BitWriter extra) {
+template <class I, bool kHasHistory, bool kSkips>
+BitWriter encode_as(Column column, BitWriter extra) {
   using T = typename I::Value;
-  History<T> history(column.field.order());
+  History<T> history(kHasHistory ? column.field.order() : 0);
   const uint8_t* references = column.references();
   const T has_reference = column.field.distance ? T(~T(0)) : 0;
-  const bool skips = sizeof(T) > 1 && column.field.skips_zeros();
+  constexpr bool skips = sizeof(T) > 1 && kSkips;
   for (size_t row = 0, at = 0; row < column.rows; ++row, at += column.stride) {
     T value = I::load(column.values + at), reference = I::load(references + at) & has_reference;
     T guess = T(reference + history.guess), is_gap = T(0 - T(skips & (value == 0) & (guess != 0)));
@@ -121,12 +128,21 @@ BitWriter encode_column(Column column, BitWriter extra) {
     if (skips) I::store(column.filled + at, value);
     history.add(T(value - reference));
     uint64_t folded = I::fold(T(value - guess));
-    unsigned length = sizeof(T) == 1 ? 0 : top_bit(folded | 1u << I::kKept) - I::kKept;
+    unsigned length = sizeof(T) == 1 ? 0 : top_bit<T>(folded | 1u << I::kKept) - I::kKept;
     column.symbols[row] = uint8_t(((length << I::kKept) + (folded >> length)) | (is_gap & kGap));
     if (sizeof(T) == 8 && length > 32) extra.put(folded, 32), folded >>= 32, length -= 32;
     if (sizeof(T) > 1) extra.put(folded, length);
   }
   return extra;
+}
+
+// Most fields need only a part of the loop, so each kind gets its own.
+template <class I>
+BitWriter encode_column(Column column, BitWriter extra) {
+  if (column.field.order()) {
+    return (column.field.skips_zeros() ? encode_as<I, true, true> : encode_as<I, true, false>)(column, extra);
+  }
+  return (column.field.skips_zeros() ? encode_as<I, false, true> : encode_as<I, false, false>)(column, extra);
 }
 
 template <class I>
@@ -184,7 +200,7 @@ float estimate(const uint8_t* values, size_t offset, size_t samples, size_t step
       residual = T(residual - last - (order > 1 ? T(last - difference(at - 2 * stride)) : 0));
     }
     T folded = I::fold(residual);
-    ++lengths[top_bit(uint64_t{folded} | 1) + (folded != 0)];
+    ++lengths[top_bit<T>(uint64_t{folded} | 1) + (folded != 0)];
     if (sizeof(T) == 1) {
       uint16_t& count = bytes[folded];
       entropy_of_bytes += (count ? 0 : 10) + kWeights[count] - kWeights[count + 1];  // a new symbol has its price
