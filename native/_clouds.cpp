@@ -103,11 +103,11 @@ PyObject* split_level(PyObject*, PyObject* arguments) {
   unsigned char size, bits;
   Buffer values, symbols, rest;
   if (!PyArg_ParseTuple(arguments, "bby*w*w*", &size, &bits, &values, &symbols, &rest)) return nullptr;
-  if (!is_known(size) || !is_known(bits) || !values.has_rows(1, size) || !rest.has_rows(1, size) ||
-      rest.len != values.len || symbols.len != (values.len / size * bits + 7) / 8) {
+  if (!is_known(size) || !is_known(bits) || !values.has_rows(1, size) || !rest.holds(values.len / size, size) ||
+      symbols.len != (values.len / size * bits + 7) / 8) {
     return misfit();
   }
-  auto work = size == 1 ? split<uint8_t> : size == 2 ? split<uint16_t> : size == 4 ? split<uint32_t> : split<uint64_t>;
+  auto work = series::with_size(size, [](auto value) { return &split<decltype(value)>; });
   size_t kept = 0;
   run([&] { kept = work(bits, values.buf, values.len / size, symbols.as<uint8_t>(), rest.buf); });
   return PyLong_FromSize_t(kept);

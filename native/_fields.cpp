@@ -9,6 +9,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "series.hpp"
+
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
 namespace {
@@ -43,8 +45,6 @@ struct Integer {
     value = ordered(value);
     std::memcpy(place, &value, sizeof(T));
   }
-  static T fold(T residual) { return T(T(residual << 1) ^ T(0 - (residual >> (kBits - 1)))); }
-  static T unfold(T folded) { return T((folded >> 1) ^ T(0 - (folded & 1))); }
 };
 
 template <class Action>
@@ -127,7 +127,7 @@ BitWriter encode_as(Column column, BitWriter extra) {
     value |= guess & is_gap;
     if (skips) I::store(column.filled + at, value);
     history.add(T(value - reference));
-    uint64_t folded = I::fold(T(value - guess));
+    uint64_t folded = series::zigzag(T(value - guess));
     unsigned length = sizeof(T) == 1 ? 0 : top_bit<T>(folded | 1u << I::kKept) - I::kKept;
     column.symbols[row] = uint8_t(((length << I::kKept) + (folded >> length)) | (is_gap & kGap));
     if (sizeof(T) == 8 && length > 32) extra.put(folded, 32), folded >>= 32, length -= 32;
@@ -157,7 +157,7 @@ BitReader decode_column(Column column, BitReader extra) {
     uint64_t folded = uint64_t{symbol - (length << I::kKept)} << length;
     if (sizeof(T) > 1) folded |= extra.take(std::min(length, 32u));
     if (sizeof(T) == 8 && length > 32) folded |= extra.take(length - 32) << 32;
-    T difference = T(history.guess + I::unfold(T(folded)));
+    T difference = T(history.guess + series::unzigzag(T(folded)));
     T value = T(difference + (I::load(references + at) & has_reference));
     history.add(difference);
     I::store(column.filled + at, value);
@@ -199,7 +199,7 @@ float estimate(const uint8_t* values, size_t offset, size_t samples, size_t step
       T last = difference(at - stride);
       residual = T(residual - last - (order > 1 ? T(last - difference(at - 2 * stride)) : 0));
     }
-    T folded = I::fold(residual);
+    T folded = series::zigzag(residual);
     ++lengths[top_bit<T>(uint64_t{folded} | 1) + (folded != 0)];
     if (sizeof(T) == 1) {
       uint16_t& count = bytes[folded];

@@ -37,10 +37,19 @@ inline void take_columns(const uint8_t* items, size_t count, size_t stride, cons
   }
 }
 
+template <typename T>
+T zigzag(T value) {
+  return T(T(value << 1) ^ T(0 - (value >> (8 * sizeof(T) - 1))));
+}
+
+template <typename T>
+T unzigzag(T folded) {
+  return T((folded >> 1) ^ T(0 - (folded & 1)));
+}
+
 // The zigzag of each value less the one that is `lag` before it. A lag of `count` subtracts nothing.
 template <typename T>
 void fold(const T* values, size_t count, size_t lag, T* __restrict out) {
-  auto zigzag = [](T value) { return T(T(value << 1) ^ T(0 - (value >> (8 * sizeof(T) - 1)))); };
   for (size_t n = 0; n < lag; ++n) out[n] = zigzag(values[n]);
   for (size_t n = lag; n < count; ++n) out[n] = zigzag(T(values[n] - values[n - lag]));
 }
