@@ -14,9 +14,9 @@ from unittest import mock
 
 from smart_recorder.core.model import Event, Position
 from smart_recorder.core.units import SECOND
-from smart_recorder.fleet import layout
-from smart_recorder.fleet.catalog import Catalog, Filter
-from smart_recorder.fleet.store import Store
+from smart_recorder.desk.catalog.catalog import Catalog, Filter
+from smart_recorder.store import layout
+from smart_recorder.store.client import Store
 
 TRIGGERS = "hard_brake", "swerve", "bumper_crash", "silence", "regular_interval"
 EVENTS_A_RUN = 20

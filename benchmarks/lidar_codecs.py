@@ -11,11 +11,11 @@ from measuring import cpu_seconds, print_table
 from recordings import DATA
 
 from smart_recorder import Message, Reader, decode
+from smart_recorder.convert.packing import pack
 from smart_recorder.core import files
 from smart_recorder.hyperframe.codecs.best.trigonometry import circle
 from smart_recorder.hyperframe.packing import WindowCoder
 from smart_recorder.hyperframe.subframe import decode_subframe
-from smart_recorder.offline.convert import pack
 
 
 def cloudini_size(message: Message) -> int:

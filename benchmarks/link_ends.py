@@ -16,7 +16,7 @@ from recordings import DATA
 from sensor_msgs.msg import Imu, PointCloud2
 
 from smart_recorder import Reader
-from smart_recorder.nodes.receiver import receiver_of
+from smart_recorder.nodes.subscriptions.receiver import receiver_of
 
 IMU_RATE = 400
 

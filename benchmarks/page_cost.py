@@ -8,10 +8,10 @@ from pathlib import Path
 
 from catalog_cost import WHERES, report, write_store
 
-from smart_recorder.fleet.catalog import Catalog
-from smart_recorder.fleet.web.app import create_app
-from smart_recorder.fleet.web.clip_cache import ClipCache
-from smart_recorder.fleet.web.refresher import Refresher
+from smart_recorder.desk.catalog.catalog import Catalog
+from smart_recorder.desk.web.app import create_app
+from smart_recorder.desk.web.clip_cache import ClipCache
+from smart_recorder.desk.web.refresher import Refresher
 
 
 def measure(folder: Path) -> None:

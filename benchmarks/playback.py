@@ -12,7 +12,7 @@ from sensor_msgs.msg import PointCloud2
 
 from smart_recorder import Reader
 from smart_recorder.hyperframe.archive import ArchiveWriter
-from smart_recorder.nodes.receiver import receiver_of
+from smart_recorder.nodes.subscriptions.receiver import receiver_of
 
 SWEEPS = 150
 

@@ -12,8 +12,9 @@ from recordings import DATA
 
 from smart_recorder import load_config, post_process
 from smart_recorder.core import files
-from smart_recorder.fleet.layout import MANIFEST, PREVIEW_VIDEO, THUMBNAIL
-from smart_recorder.fleet.previews import make_previews
+from smart_recorder.previews.clip import make_previews
+from smart_recorder.previews.files import PREVIEW_VIDEO, THUMBNAIL
+from smart_recorder.store.layout import MANIFEST
 
 
 def measure(recording: Path, video: str, folder: Path) -> list[str]:

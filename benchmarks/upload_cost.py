@@ -22,7 +22,7 @@ import zstandard
 from smart_recorder.cli.main import main
 from smart_recorder.clips.uploads import read_uploaded
 from smart_recorder.core import files
-from smart_recorder.fleet import uploader as uploading
+from smart_recorder.uploader import uploader as uploading
 
 from support import COMMAND, ROOT, independent, run, s3, spec_store, wait_for
 from support.bench import Bench, write_config
@@ -30,7 +30,7 @@ from support.bench import Bench, write_config
 CLIPS, FAULTS = 50, 200
 CLIP_SIZE, QUOTA, MOST_WAITING = 300_000, 5_000_000, 10
 PRELOADED = ["obstore", "av", "rosbags.typesys", "smart_recorder.hyperframe.codecs.best"]
-PRELOADED += [f"smart_recorder.{name}" for name in ("cli.uploader", "fleet.previews", "offline.convert")]
+PRELOADED += [f"smart_recorder.{name}" for name in ("cli.uploader", "previews.clip", "convert.packing")]
 STORE = f"{s3.BUCKET}/runs"
 
 

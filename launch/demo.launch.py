@@ -8,8 +8,8 @@ from launch.actions import LogInfo, Shutdown
 from launch_ros.actions import Node
 
 from smart_recorder.demo.session import DEMO_OUTPUT, isolate, summarize
-from smart_recorder.nodes.launch_scope import Scope, describe
-from smart_recorder.nodes.launching import NAMESPACE_ARGUMENT, push_namespace, recording_nodes
+from smart_recorder.nodes.launch.actions import NAMESPACE_ARGUMENT, push_namespace, recording_nodes
+from smart_recorder.nodes.launch.scope import Scope, describe
 
 _ARGUMENTS = [
     ("output", DEMO_OUTPUT, "The folder to record into"),

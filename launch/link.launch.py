@@ -5,8 +5,8 @@ from typing import Any
 
 from launch import LaunchContext, LaunchDescription
 
-from smart_recorder.nodes.launch_scope import Scope, describe
-from smart_recorder.nodes.launching import NAMESPACE_ARGUMENT, flags, lone_node, push_namespace
+from smart_recorder.nodes.launch.actions import NAMESPACE_ARGUMENT, flags, lone_node, push_namespace
+from smart_recorder.nodes.launch.scope import Scope, describe
 
 _OPTIONS = {
     "config": "A config file, whose `link` keys these arguments replace",

@@ -6,8 +6,8 @@ from typing import Any
 
 from launch import LaunchContext, LaunchDescription
 
-from smart_recorder.nodes.launch_scope import Scope, describe
-from smart_recorder.nodes.launching import NAMESPACE_ARGUMENT, flags, is_true, lone_node, push_namespace
+from smart_recorder.nodes.launch.actions import NAMESPACE_ARGUMENT, flags, is_true, lone_node, push_namespace
+from smart_recorder.nodes.launch.scope import Scope, describe
 
 _OPTIONS = {
     "rate": "How many times faster than real time",

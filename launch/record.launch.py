@@ -5,8 +5,8 @@ from typing import Any
 
 from launch import LaunchContext, LaunchDescription
 
-from smart_recorder.nodes.launch_scope import Scope, describe
-from smart_recorder.nodes.launching import NAMESPACE_ARGUMENT, is_true, push_namespace, recording_nodes
+from smart_recorder.nodes.launch.actions import NAMESPACE_ARGUMENT, is_true, push_namespace, recording_nodes
+from smart_recorder.nodes.launch.scope import Scope, describe
 from smart_recorder.recorder.startup import DEFAULT_OUTPUT
 
 _ARGUMENTS = [

@@ -8,8 +8,8 @@ from typing import BinaryIO
 
 import zstandard
 
-from smart_recorder.bags import sqlite_reader
-from smart_recorder.bags.sqlite_pages import page_layout
+from smart_recorder.bags.sqlite import reader as sqlite_reader
+from smart_recorder.bags.sqlite.pages import page_layout
 from smart_recorder.bags.storage import Select, Storage, Wrapper, everything
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message

@@ -4,9 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from smart_recorder.bags import compressed, cyber_layout, lookalikes, mcap_reader, sqlite_reader
-from smart_recorder.bags.cyber_reader import CyberReader
-from smart_recorder.bags.plugin_reader import PluginReader
+from smart_recorder.bags import compressed, lookalikes
+from smart_recorder.bags.cyber import layout as cyber_layout
+from smart_recorder.bags.cyber.reader import CyberReader
+from smart_recorder.bags.mcap import reader as mcap_reader
+from smart_recorder.bags.plugin.reader import PluginReader
+from smart_recorder.bags.sqlite import reader as sqlite_reader
 from smart_recorder.bags.storage import Storage
 from smart_recorder.core.errors import InputError
 
@@ -22,7 +25,7 @@ def _magic(magic: bytes) -> Callable[[bytes], bool]:
 
 
 def _open_ros1(path: Path) -> Storage:
-    from smart_recorder.bags.ros1_reader import Ros1Reader  # late, since it needs rosbags
+    from smart_recorder.bags.ros1.reader import Ros1Reader  # late, since it needs rosbags
 
     return Ros1Reader(path)
 

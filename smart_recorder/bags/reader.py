@@ -12,8 +12,8 @@ from smart_recorder.bags import compressed, metadata
 from smart_recorder.bags.batching import follow_one_another
 from smart_recorder.bags.formats import open_storage
 from smart_recorder.bags.listed_qos import with_listed_qos
-from smart_recorder.bags.mcap_reader import McapReader
-from smart_recorder.bags.plugin import DRAFT_SUFFIX
+from smart_recorder.bags.mcap.reader import McapReader
+from smart_recorder.bags.plugin.writer import DRAFT_SUFFIX
 from smart_recorder.bags.storage import Joined, Storage, open_each
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import DamageError, InputError

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from smart_recorder.bags import metadata
-from smart_recorder.bags.mcap_writer import McapWriter
-from smart_recorder.bags.plugin import PluginWriter
+from smart_recorder.bags.mcap.writer import McapWriter
+from smart_recorder.bags.plugin.writer import PluginWriter
 from smart_recorder.bags.qos import parse_qos
 from smart_recorder.core import files
 from smart_recorder.core.batch import Batch

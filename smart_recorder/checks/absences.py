@@ -9,7 +9,7 @@ from smart_recorder.core import formatting
 from smart_recorder.core.model import Event
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.hyperframe import continuity
-from smart_recorder.hyperframe.segment_names import is_numbered, sequence_of
+from smart_recorder.hyperframe.segment.names import is_numbered, sequence_of
 from smart_recorder.sources.recorded import decoded, own_namespace, recorded_triggers
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.sources.segments import Segments

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from smart_recorder.core.model import Channel
-from smart_recorder.messages.lossy import Lossy, lossy_topics
+from smart_recorder.messages.video.lossy import Lossy, lossy_topics
 
 _SEPARATOR = re.compile(r"^=+\s*\nMSG:.*$", re.MULTILINE)
 _FIELD = re.compile(r"^[ \t]*(?:\w+/)*(\w\S*)[ \t]+(\w+)\b(?![ \t]*=)", re.MULTILINE)

@@ -10,8 +10,8 @@ from smart_recorder.cli import display, many_sources
 from smart_recorder.config.loader import dump_config, load_config
 from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
-from smart_recorder.fleet.catalog import Catalog, is_store
-from smart_recorder.fleet.stored_backtest import StoredJob, run_any_job, runs_in, stored_jobs
+from smart_recorder.desk.backtest import StoredJob, run_any_job, runs_in, stored_jobs
+from smart_recorder.desk.catalog.catalog import Catalog, is_store
 from smart_recorder.offline.backtest import Job, Trial, trigger_names
 from smart_recorder.offline.backtest_figures import figures
 from smart_recorder.offline.workers import attempt, run_all

@@ -2,8 +2,8 @@ import argparse
 
 from smart_recorder.checks import doctor
 from smart_recorder.cli import display, live
-from smart_recorder.fleet.store_check import check_store
 from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.uploader.store_check import check_store
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     config = live.node_config(arguments).current
     config.check_pre_roll()
-    seen = live.node_module("doctor").observe(config, max(0.5, arguments.seconds), arguments.ros_arguments)
+    seen = live.node_module("clients.doctor").observe(config, max(0.5, arguments.seconds), arguments.ros_arguments)
     output = OutputFolder(arguments.output, config)
     findings = [
         *doctor.check_network(config, seen.largest_message),

@@ -9,8 +9,8 @@ from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.processes import import_numpy_without_threads
 from smart_recorder.core.spelling import nearest
-from smart_recorder.fleet.catalog import Catalog, Filter
-from smart_recorder.fleet.moments import parse_moment
+from smart_recorder.desk.catalog.catalog import Catalog, Filter
+from smart_recorder.desk.moments import parse_moment
 
 _TIME = "a time ago such as 7d, 12h or 30m, or a date such as 2025-03-01 or 2025-03-01T14:30, in UTC"
 _EPOCH = datetime(1970, 1, 1)
@@ -65,7 +65,7 @@ def _filter(arguments: argparse.Namespace) -> Filter:
         raise InputError(f"--limit is {arguments.limit}, but must be 1 or more")
     if arguments.where.strip():
         import_numpy_without_threads()
-        from smart_recorder.fleet.catalog_where import Where  # late, since it needs numpy
+        from smart_recorder.desk.catalog.where import Where  # late, since it needs numpy
 
         Where(arguments.where)  # before a refresh, which can take a while
     return Filter(since, until, tuple(arguments.vehicle), tuple(arguments.trigger), arguments.where)

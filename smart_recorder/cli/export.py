@@ -3,7 +3,7 @@ from pathlib import Path
 
 from smart_recorder.cli import display, selection
 from smart_recorder.core import extras, formatting
-from smart_recorder.offline.draft import check_output
+from smart_recorder.core.draft import check_output
 from smart_recorder.sources import open_source
 
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 from smart_recorder.cli import display
 from smart_recorder.core import formatting
+from smart_recorder.core.draft import drafted
 from smart_recorder.labelling.assembly import Assembler
 from smart_recorder.labelling.export import write_frame
-from smart_recorder.offline.draft import drafted
 from smart_recorder.sources import open_source
 
 

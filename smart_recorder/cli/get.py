@@ -4,10 +4,10 @@ from pathlib import Path
 
 from smart_recorder.cli import display
 from smart_recorder.core import formatting
+from smart_recorder.core.draft import check_output
 from smart_recorder.core.errors import InputError
-from smart_recorder.fleet.catalog import Catalog, UnknownEventError, explain
-from smart_recorder.fleet.download import download_bag
-from smart_recorder.offline.draft import check_output
+from smart_recorder.desk.catalog.catalog import Catalog, UnknownEventError, explain
+from smart_recorder.desk.download import download_bag
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

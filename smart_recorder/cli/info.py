@@ -4,14 +4,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from smart_recorder.bags.cyber_side_data import without_origin
+from smart_recorder.bags.cyber.side_data import without_origin
 from smart_recorder.checks.decoding import undecodable_topics
 from smart_recorder.checks.inventory import take_inventory
 from smart_recorder.cli import display
 from smart_recorder.core import files, formatting
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.clocks import Clock
-from smart_recorder.messages.lossy import Lossy, lossy_topics
+from smart_recorder.messages.video.lossy import Lossy, lossy_topics
 from smart_recorder.sources import open_source, sensor_clocks
 
 

@@ -2,9 +2,9 @@ import argparse
 from pathlib import Path
 
 from smart_recorder.cli import display
+from smart_recorder.convert.packing import pack
 from smart_recorder.core import files, formatting
 from smart_recorder.hyperframe.codecs import CODECS
-from smart_recorder.offline.convert import pack
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

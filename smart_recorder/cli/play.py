@@ -5,9 +5,9 @@ from pathlib import Path
 
 from smart_recorder.cli import display, live, selection
 from smart_recorder.config.ros_arguments import RosArguments
+from smart_recorder.convert.packing import recorded_packets
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.units import FOREVER
-from smart_recorder.offline.convert import recorded_packets
 from smart_recorder.playback.playlist import Playlist
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import own_namespace, recorded_events

@@ -3,9 +3,9 @@ from pathlib import Path
 
 from smart_recorder.cli import display
 from smart_recorder.core import files, formatting
+from smart_recorder.core.draft import drafted
 from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.repair import Repair, repair_segments
-from smart_recorder.offline.draft import drafted
 from smart_recorder.sources import open_source, segment_files, unread_segments
 from smart_recorder.sources.completeness import clip_problems
 

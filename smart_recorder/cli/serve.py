@@ -15,7 +15,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--port is {arguments.port}, but must be from 0 to 65535")
     for module in ("flask", "waitress"):
         extras.require(module, extra="fleet", purpose="serve")
-    from smart_recorder.fleet.web.server import serving
+    from smart_recorder.desk.web.server import serving
 
     with serving(arguments.store, arguments.port) as server:
         print(f"Serving {display.printable(server.location)} at {server.url} (Ctrl-C stops it)", flush=True)

@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not 0 < arguments.timeout < math.inf:
         raise InputError(f"--timeout is {arguments.timeout:g}, but must be more than 0 seconds")
-    facts = live.node_module("status_client").read_status(arguments.timeout, arguments.ros_arguments)
+    facts = live.node_module("clients.status").read_status(arguments.timeout, arguments.ros_arguments)
     if arguments.json:
         print(json.dumps(facts, indent=2))
     else:

@@ -2,8 +2,8 @@ import argparse
 from pathlib import Path
 
 from smart_recorder.cli import display, selection
+from smart_recorder.convert.packing import export_pcap, unpack
 from smart_recorder.core.errors import InputError
-from smart_recorder.offline.convert import export_pcap, unpack
 from smart_recorder.sources import first_time
 
 

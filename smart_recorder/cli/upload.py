@@ -9,9 +9,9 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.redaction import without_url_credentials
-from smart_recorder.fleet.local_runs import find_runs
-from smart_recorder.fleet.uploader import Uploader
 from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.uploader.local_runs import find_runs
+from smart_recorder.uploader.uploader import Uploader
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

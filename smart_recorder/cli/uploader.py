@@ -8,7 +8,7 @@ from pathlib import Path
 
 from smart_recorder.cli import live
 from smart_recorder.clips.uploads import PULSE_FILE, PULSE_PERIOD
-from smart_recorder.fleet.uploader import Uploader
+from smart_recorder.uploader.uploader import Uploader
 
 configure = live.add_node_options
 

@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from smart_recorder.bags.cyber_side_data import without_origin
+from smart_recorder.bags.cyber.side_data import without_origin
 from smart_recorder.bags.storage import Storage
 from smart_recorder.checks.absences import find_absences
 from smart_recorder.checks.compare import compare_messages
@@ -12,7 +12,7 @@ from smart_recorder.cli import display
 from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.units import SECOND
-from smart_recorder.messages.lossy import lossy_topics
+from smart_recorder.messages.video.lossy import lossy_topics
 from smart_recorder.sources import open_source, unread_segments
 from smart_recorder.sources.coverage import held_spans
 

@@ -13,8 +13,8 @@ from smart_recorder.clips.video_stream import Entry, VideoStream
 from smart_recorder.core.model import Message
 from smart_recorder.core.topics import matches
 from smart_recorder.core.units import FOREVER, SECOND
-from smart_recorder.messages.bitstreams import Picture
-from smart_recorder.messages.video import is_video, may_be_video, video_packet
+from smart_recorder.messages.video.bitstreams import Picture
+from smart_recorder.messages.video.packets import is_video, may_be_video, video_packet
 
 REACH = 30 * SECOND
 _LOOK_BACKS = 3 * SECOND, REACH  # most streams need only the first, which spares reading the rest

@@ -7,7 +7,7 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.topics import CLIPS_TOPIC, EVENT_TOPICS, is_own
 from smart_recorder.hyperframe.scanner import Frame
-from smart_recorder.hyperframe.segment_reader import ChannelFilter, SegmentReader
+from smart_recorder.hyperframe.segment.reader import ChannelFilter, SegmentReader
 from smart_recorder.messages.definitions import MessageType
 
 MAX_PAYLOADS, MAX_BYTES = 100, 64 * 10**6

@@ -8,7 +8,7 @@ from smart_recorder.core.spans import Spans
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.records import RecordType
-from smart_recorder.hyperframe.segment_reader import SegmentReader
+from smart_recorder.hyperframe.segment.reader import SegmentReader
 
 ANY_LARGE_TOPIC = "*"
 

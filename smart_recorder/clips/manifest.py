@@ -11,7 +11,7 @@ from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Event
 from smart_recorder.core.typed_json import from_json
-from smart_recorder.messages.lossy import Lossy
+from smart_recorder.messages.video.lossy import Lossy
 
 
 @dataclass

@@ -15,8 +15,8 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import FOREVER, nanoseconds
-from smart_recorder.messages.bitstreams import Picture
-from smart_recorder.messages.video import may_be_video, video_packet
+from smart_recorder.messages.video.bitstreams import Picture
+from smart_recorder.messages.video.packets import may_be_video, video_packet
 
 
 @dataclass(frozen=True)

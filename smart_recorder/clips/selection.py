@@ -15,7 +15,7 @@ from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import matches
 from smart_recorder.core.units import FOREVER
-from smart_recorder.messages.video import may_be_video
+from smart_recorder.messages.video.packets import may_be_video
 
 
 class Clip(Protocol):

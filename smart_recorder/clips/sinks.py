@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from smart_recorder.bags.cyber_side_data import ORIGIN, without_origin
-from smart_recorder.bags.cyber_writer import CyberWriter
+from smart_recorder.bags.cyber.side_data import ORIGIN, without_origin
+from smart_recorder.bags.cyber.writer import CyberWriter
 from smart_recorder.bags.storage import SideData
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.events import with_event_records

@@ -13,9 +13,9 @@ from smart_recorder.messages.camera_pixels import camera_pixels
 from smart_recorder.messages.cdr_writer import to_cdr
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.messages.images import IMAGE_TYPES
-from smart_recorder.messages.lossy import VIDEO_SUFFIX, video_channel
 from smart_recorder.messages.sensor_types import as_ros, ros_type
-from smart_recorder.messages.video_encoder import EncodedFrame, VideoEncoder
+from smart_recorder.messages.video.encoder import EncodedFrame, VideoEncoder
+from smart_recorder.messages.video.lossy import VIDEO_SUFFIX, video_channel
 
 KEY_FRAME_PERIOD = 2 * SECOND
 

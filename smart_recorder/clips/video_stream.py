@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from smart_recorder.core.model import Message
 from smart_recorder.core.units import SECOND
-from smart_recorder.messages.bitstreams import REQUIRED_HEADERS, Contents, Picture
-from smart_recorder.messages.video import video_packet
+from smart_recorder.messages.video.bitstreams import REQUIRED_HEADERS, Contents, Picture
+from smart_recorder.messages.video.packets import video_packet
 
 _PREFIX_TIME = SECOND  # messages without a picture belong to the next picture, if it comes this soon
 

@@ -20,7 +20,7 @@ from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.units import SECOND
-from smart_recorder.messages.lossy import lossy_topics
+from smart_recorder.messages.video.lossy import lossy_topics
 from smart_recorder.spool.folders import unused_name, utc_name
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import yaml
 
-from smart_recorder.config import apollo
+from smart_recorder.config.apollo import config_file as apollo
 from smart_recorder.config.schema import Config, Hardware, Software, Udp, Vehicle
 from smart_recorder.core import files, options
 from smart_recorder.core.errors import InputError

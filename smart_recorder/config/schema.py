@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import yaml
 
-from smart_recorder.config.apollo_channels import apollo_is_large
+from smart_recorder.config.apollo.channels import apollo_is_large
 from smart_recorder.config.limits import DEFAULT_MIN_FREE, Quota, SizeWithUnit
 from smart_recorder.config.lists import Command, CpuList, Paths
 from smart_recorder.config.sample import SamplePeriods

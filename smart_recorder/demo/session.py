@@ -16,11 +16,11 @@ from smart_recorder.core import files, formatting
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import STATS_TOPIC
 from smart_recorder.core.units import SECOND
-from smart_recorder.fleet.uploader import Uploader
 from smart_recorder.report.page import write_report
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import decoded, own_namespace, recorded_events
 from smart_recorder.spool.folders import RUN_NAME
+from smart_recorder.uploader.uploader import Uploader
 
 DEMO_OUTPUT = "demo_output"
 

@@ -12,8 +12,8 @@ from smart_recorder.hyperframe.bundling import BUNDLE_BYTES
 from smart_recorder.hyperframe.clocks import SensorClocks
 from smart_recorder.hyperframe.packing import MAX_WINDOW_BYTES, MAX_WINDOW_MESSAGES, Window, WindowCoder
 from smart_recorder.hyperframe.records import FOLLOWS, Record, RecordType
-from smart_recorder.hyperframe.segment_side_data import SIDE_DATA, store_side_data
-from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
+from smart_recorder.hyperframe.segment.side_data import SIDE_DATA, store_side_data
+from smart_recorder.hyperframe.segment.writer import SegmentWriter, segment_name
 from smart_recorder.hyperframe.shortening import Piece, code_in_pieces
 from smart_recorder.hyperframe.subframe import SubFrame
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.hyperframe.records import FOLLOWS, RecordType
 from smart_recorder.hyperframe.scanner import Frame
-from smart_recorder.hyperframe.segment_names import is_numbered, named_start, sequence_of
-from smart_recorder.hyperframe.segment_reader import SegmentReader
+from smart_recorder.hyperframe.segment.names import is_numbered, named_start, sequence_of
+from smart_recorder.hyperframe.segment.reader import SegmentReader
 
 
 class _StoredFrame(NamedTuple):

@@ -10,10 +10,10 @@ from smart_recorder.hyperframe import continuity
 from smart_recorder.hyperframe.layout import ENTRY, FRAME_HEADER_SIZE
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import FOLLOWS, Record, RecordType
-from smart_recorder.hyperframe.segment_names import is_numbered, named_start
-from smart_recorder.hyperframe.segment_reader import SegmentReader
-from smart_recorder.hyperframe.segment_side_data import SIDE_DATA, load_side_data, store_side_data
-from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
+from smart_recorder.hyperframe.segment.names import is_numbered, named_start
+from smart_recorder.hyperframe.segment.reader import SegmentReader
+from smart_recorder.hyperframe.segment.side_data import SIDE_DATA, load_side_data, store_side_data
+from smart_recorder.hyperframe.segment.writer import SegmentWriter, segment_name
 
 
 class Repair(NamedTuple):

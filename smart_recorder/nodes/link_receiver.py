@@ -21,10 +21,10 @@ from smart_recorder.link.receiver import Receiver
 from smart_recorder.link.sender import Part
 from smart_recorder.msg import Hyperframe
 from smart_recorder.nodes.context import close_before_node, own_name, ros_node
-from smart_recorder.nodes.polling import poll, spinning
 from smart_recorder.nodes.publishers import Publishers
-from smart_recorder.nodes.receiver import Receiver as NativeReceiver
-from smart_recorder.nodes.receiver import receiver_of
+from smart_recorder.nodes.subscriptions.polling import poll, spinning
+from smart_recorder.nodes.subscriptions.receiver import Receiver as NativeReceiver
+from smart_recorder.nodes.subscriptions.receiver import receiver_of
 
 log = logging.getLogger(__name__)
 

@@ -19,8 +19,8 @@ from smart_recorder.link.pace import Report
 from smart_recorder.link.sender import Part, Sender
 from smart_recorder.msg import Hyperframe
 from smart_recorder.nodes.context import own_name, ros_node
-from smart_recorder.nodes.polling import poll, spinning
-from smart_recorder.nodes.subscriptions import Subscriptions
+from smart_recorder.nodes.subscriptions.discovery import Subscriptions
+from smart_recorder.nodes.subscriptions.polling import poll, spinning
 from smart_recorder.spool.timeline import WallTimeline, read_clocks
 
 log = logging.getLogger(__name__)

@@ -17,8 +17,8 @@ from smart_recorder.core.model import PRIORITY_CRITICAL, Event
 from smart_recorder.core.topics import INTERVALS_TOPIC, MARK_SERVICE
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.nodes import conversions
+from smart_recorder.nodes.clients.service import service_client
 from smart_recorder.nodes.context import own_name
-from smart_recorder.nodes.service_client import service_client
 from smart_recorder.restorer.restorer import Restorer
 from smart_recorder.srv import Mark
 

@@ -13,8 +13,8 @@ from smart_recorder.core import options
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.patterns import Patterns
 from smart_recorder.core.topics import PAUSE_SERVICE, RESUME_SERVICE, matches
+from smart_recorder.nodes.clients.service import service_client
 from smart_recorder.nodes.context import own_name
-from smart_recorder.nodes.service_client import service_client
 from smart_recorder.recorder.session import Session
 from smart_recorder.spool.timeline import read_clocks
 from smart_recorder.srv import Pause

@@ -11,8 +11,8 @@ from rclpy.node import Node
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import RELOAD_SERVICE
+from smart_recorder.nodes.clients.service import service_client
 from smart_recorder.nodes.context import own_name
-from smart_recorder.nodes.service_client import service_client
 from smart_recorder.recorder.node_config import NodeConfig
 from smart_recorder.srv import Reload
 

@@ -18,7 +18,7 @@ from smart_recorder.core.topics import DIAGNOSTICS_TOPIC, STATS_TOPIC, STATUS_TO
 from smart_recorder.core.units import SECOND
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import close_before_node, own_name
-from smart_recorder.nodes.receiver import Receiver, type_support
+from smart_recorder.nodes.subscriptions.receiver import Receiver, type_support
 from smart_recorder.restorer.figures import measure_figures
 from smart_recorder.restorer.health import Report, State, assess
 from smart_recorder.restorer.recorder_stats import RecorderStats, parse_stats, with_topics

@@ -16,9 +16,9 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.topics import CLOCK_TOPIC, EVENT_DETAILS_TOPIC, INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node, wants_sim_time
-from smart_recorder.nodes.polling import LONGEST_WAIT, Tasks, poll, spinning
 from smart_recorder.nodes.reload import ReloadService
-from smart_recorder.nodes.subscriptions import Subscriptions
+from smart_recorder.nodes.subscriptions.discovery import Subscriptions
+from smart_recorder.nodes.subscriptions.polling import LONGEST_WAIT, Tasks, poll, spinning
 from smart_recorder.recorder.node_config import NodeConfig
 from smart_recorder.recorder.pause_file import PauseFile
 from smart_recorder.recorder.stalls import CLOCK_CATCH_UP, StallDetector

@@ -14,9 +14,9 @@ from smart_recorder.core.spans import Spans
 from smart_recorder.offline.feeding import run_triggers
 from smart_recorder.offline.kept_bytes import KeptBytes, Sizes, large_topics
 from smart_recorder.offline.privacy import SourcePrivacy
-from smart_recorder.offline.progress import by_time
 from smart_recorder.sources import open_source
 from smart_recorder.sources.coverage import held_spans
+from smart_recorder.sources.progress import by_time
 from smart_recorder.sources.recorded import config_for
 from smart_recorder.triggers.budget import apply_budgets
 

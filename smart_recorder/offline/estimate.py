@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from smart_recorder.bags.cyber_descriptors import tree_of
-from smart_recorder.bags.cyber_layout import FIRST_SECTION
+from smart_recorder.bags.cyber.descriptors import tree_of
+from smart_recorder.bags.cyber.layout import FIRST_SECTION
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.config.schema import Output
 from smart_recorder.core.model import Message

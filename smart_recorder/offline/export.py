@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.core.batch import Batch
+from smart_recorder.core.draft import drafted
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel
 from smart_recorder.core.units import FOREVER
-from smart_recorder.offline.draft import drafted
-from smart_recorder.offline.progress import Progress, by_time
+from smart_recorder.sources.progress import Progress, by_time
 from smart_recorder.tables.parquet import MAX_OPEN_FILES, file_names, write_tables
 from smart_recorder.tables.topic import TopicTable
 

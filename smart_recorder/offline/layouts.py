@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from smart_recorder.bags.cyber_side_data import without_origin
+from smart_recorder.bags.cyber.side_data import without_origin
 from smart_recorder.bags.storage import SideData, Storage
 from smart_recorder.clips.key_frames import history_of
 from smart_recorder.clips.layout import CLIPS, CONTINUOUS
@@ -24,7 +24,7 @@ from smart_recorder.core import files
 from smart_recorder.core.model import Channel, Event, Message
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.units import FOREVER, SECOND, nanoseconds
-from smart_recorder.messages.lossy import lossy_topics
+from smart_recorder.messages.video.lossy import lossy_topics
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.scan import Scan
 from smart_recorder.sources.coverage import held_spans

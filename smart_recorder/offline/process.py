@@ -21,18 +21,18 @@ from smart_recorder.config.public import public_triggers
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
 from smart_recorder.config.unmatched import unmatched_patterns
 from smart_recorder.core import files
+from smart_recorder.core.draft import check_output, drafted
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event, Message
-from smart_recorder.offline.draft import check_output, drafted
 from smart_recorder.offline.estimate import expected_size
 from smart_recorder.offline.event_facts import described
 from smart_recorder.offline.layouts import LAYOUTS
 from smart_recorder.offline.privacy import SourcePrivacy
-from smart_recorder.offline.progress import by_time
 from smart_recorder.offline.scan import TopicSummary, scan
 from smart_recorder.offline.video_estimate import VideoEstimate
 from smart_recorder.recorder.startup import check_storage
 from smart_recorder.sources import open_source
+from smart_recorder.sources.progress import by_time
 from smart_recorder.sources.recorded import config_for
 from smart_recorder.sources.search_path import Definitions, definition_folders, using_definitions
 

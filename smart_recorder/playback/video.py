@@ -7,9 +7,9 @@ from smart_recorder.bags.storage import Storage
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.topics import absolute_topic
-from smart_recorder.messages.lossy import lossy_topics
-from smart_recorder.messages.video import video_packet
-from smart_recorder.messages.video_decoder import DecodedFrame, VideoDecoder, image_channel
+from smart_recorder.messages.video.decoder import DecodedFrame, VideoDecoder, image_channel
+from smart_recorder.messages.video.lossy import lossy_topics
+from smart_recorder.messages.video.packets import video_packet
 from smart_recorder.sources.cameras import base_topic, is_transport
 from smart_recorder.sources.sensors import topics_of
 from smart_recorder.sources.video import video_channels

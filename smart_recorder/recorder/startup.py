@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from smart_recorder.bags.plugin import load_rosbag2
+from smart_recorder.bags.plugin.writer import load_rosbag2
 from smart_recorder.config.limits import check_min_free
 from smart_recorder.config.loader import load_config
 from smart_recorder.config.names import resolve_names
@@ -38,7 +38,7 @@ def check_storage(config: Config) -> None:
 
 def check_video(config: Config) -> None:
     if video := config.output.video:
-        from smart_recorder.messages.video_encoder import check_encoder  # which brings numpy
+        from smart_recorder.messages.video.encoder import check_encoder  # which brings numpy
 
         check_encoder(video.encoder, video.quality)
 

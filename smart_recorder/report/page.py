@@ -15,17 +15,17 @@ from smart_recorder.clips.plan import SteadyEvent, plan_clips
 from smart_recorder.config.public import public_recorded_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files, formatting, options
+from smart_recorder.core.draft import drafted
 from smart_recorder.core.model import Event
 from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.core.units import SECOND
-from smart_recorder.messages.lossy import lossy_topics
-from smart_recorder.offline.draft import drafted
+from smart_recorder.messages.video.lossy import lossy_topics
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.scan import scan
-from smart_recorder.report import signals
+from smart_recorder.previews import signals
+from smart_recorder.previews.views import Views
 from smart_recorder.report.topics import topic_rows
-from smart_recorder.report.views import Views
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import clip_manifests, config_for, decoded, recorded_events, recorded_triggers
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from smart_recorder.bags import metadata
 from smart_recorder.bags.formats import open_storage
-from smart_recorder.bags.plugin import DRAFT_SUFFIX
+from smart_recorder.bags.plugin.writer import DRAFT_SUFFIX
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.layout import CONTINUOUS
 from smart_recorder.clips.sinks import open_bag

@@ -9,8 +9,8 @@ from smart_recorder.clips.losses import spool_losses
 from smart_recorder.core import files
 from smart_recorder.hyperframe.packing import Window, WindowCoder
 from smart_recorder.hyperframe.records import Record, RecordType
-from smart_recorder.hyperframe.segment_names import list_segments
-from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
+from smart_recorder.hyperframe.segment.names import list_segments
+from smart_recorder.hyperframe.segment.writer import SegmentWriter, segment_name
 from smart_recorder.restorer.spooled_video import header_messages
 from smart_recorder.spool.index import Segment, Spool
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from smart_recorder.core import files
-from smart_recorder.hyperframe.segment_names import list_segments
+from smart_recorder.hyperframe.segment.names import list_segments
 from smart_recorder.restorer import latched_cache
 from smart_recorder.restorer.run import Run
 from smart_recorder.spool.folders import OutputFolder

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from smart_recorder.core.units import SECOND
-from smart_recorder.hyperframe.segment_reader import SegmentReader
+from smart_recorder.hyperframe.segment.reader import SegmentReader
 
 _LONGEST_REPAIR = 4 * SECOND  # Fast DDS notices a loss within its heartbeat period of 3 s
 _REGULAR_WINDOWS = 5

@@ -8,7 +8,7 @@ from smart_recorder.clips.video_stream import VideoStream
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import FOREVER
 from smart_recorder.hyperframe.scanner import Frame
-from smart_recorder.messages.video import may_be_video
+from smart_recorder.messages.video.packets import may_be_video
 from smart_recorder.spool.index import Segment
 
 _MAX_REMEMBERED = 256

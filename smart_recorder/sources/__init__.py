@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from smart_recorder.bags import metadata
-from smart_recorder.bags.cyber_folder import open_records, record_files
+from smart_recorder.bags.cyber.folder import open_records, record_files
 from smart_recorder.bags.reader import open_bare, open_folder, storage_files
 from smart_recorder.bags.storage import Joined, Storage, open_each, selecting
 from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.clocks import Clock, SensorClocks, stored_clocks
 from smart_recorder.hyperframe.layout import RECORD_MAGIC
-from smart_recorder.hyperframe.segment_names import list_segments
+from smart_recorder.hyperframe.segment.names import list_segments
 from smart_recorder.sources.completeness import clip_problems, run_problems
 from smart_recorder.sources.defined import with_definitions
 from smart_recorder.sources.run_folder import RunFolder, is_run_folder

@@ -15,7 +15,7 @@ from smart_recorder.core.errors import DamageError
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER
-from smart_recorder.messages.lossy import lossy_topics
+from smart_recorder.messages.video.lossy import lossy_topics
 from smart_recorder.sources.recorded import clip_manifests, side_file
 from smart_recorder.sources.run_folder import RunFolder
 

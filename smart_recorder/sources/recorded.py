@@ -12,7 +12,7 @@ from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.events import distinct_events, events_in, read_events
 from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.manifest import Manifest, read_manifest
-from smart_recorder.config.apollo_triggers import for_apollo
+from smart_recorder.config.apollo.triggers import for_apollo
 from smart_recorder.config.names import resolve_names
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files

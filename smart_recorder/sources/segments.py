@@ -12,8 +12,8 @@ from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData
 from smart_recorder.hyperframe import continuity
 from smart_recorder.hyperframe.scanner import Frame
-from smart_recorder.hyperframe.segment_reader import SegmentReader
-from smart_recorder.hyperframe.segment_side_data import SIDE_DATA, load_side_data
+from smart_recorder.hyperframe.segment.reader import SegmentReader
+from smart_recorder.hyperframe.segment.side_data import SIDE_DATA, load_side_data
 
 
 class Segments(Storage):

@@ -9,10 +9,10 @@ from typing import Any
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.core.model import Channel
 from smart_recorder.core.topics import absolute_topic
-from smart_recorder.messages.bitstreams import Picture
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.messages.video import is_video, may_be_video, video_packet
-from smart_recorder.messages.video_decoder import MAX_DELAY, DecodedFrame, VideoDecoder, can_start_at, image_channel
+from smart_recorder.messages.video.bitstreams import Picture
+from smart_recorder.messages.video.decoder import MAX_DELAY, DecodedFrame, VideoDecoder, can_start_at, image_channel
+from smart_recorder.messages.video.packets import is_video, may_be_video, video_packet
 
 _STARTS_TRIED = 3  # some pictures just after a start need those before it
 _REFRESHES = 2  # with intra refresh, encoders promise a whole picture sooner than they give it

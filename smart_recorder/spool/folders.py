@@ -12,7 +12,7 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.units import SECOND
-from smart_recorder.hyperframe.segment_names import list_segments, sequence_of
+from smart_recorder.hyperframe.segment.names import list_segments, sequence_of
 from smart_recorder.spool.locks import Locks
 
 RUN_NAME = re.compile(r"\d{8}T\d{6}Z(-\d+)?")

@@ -9,8 +9,8 @@ from pathlib import Path
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.records import RecordType
 from smart_recorder.hyperframe.scanner import Damage, Entry, Frame
-from smart_recorder.hyperframe.segment_names import list_segments, sequence_of
-from smart_recorder.hyperframe.segment_reader import ChannelFilter, SegmentReader
+from smart_recorder.hyperframe.segment.names import list_segments, sequence_of
+from smart_recorder.hyperframe.segment.reader import ChannelFilter, SegmentReader
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder
 
 Position = tuple[int, int]  # a segment's sequence, and the number of a frame in it

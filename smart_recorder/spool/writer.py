@@ -10,7 +10,7 @@ from smart_recorder.config.schema import Spool
 from smart_recorder.core import files
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import Record, RecordType
-from smart_recorder.hyperframe.segment_writer import SegmentWriter, segment_name
+from smart_recorder.hyperframe.segment.writer import SegmentWriter, segment_name
 from smart_recorder.hyperframe.subframe import SubFrame
 from smart_recorder.spool.folders import OutputFolder
 

@@ -9,7 +9,7 @@ import zstandard
 from mcap.reader import make_reader
 from mcap.writer import CompressionType, Writer
 
-from smart_recorder.offline.convert import pack
+from smart_recorder.convert.packing import pack
 from smart_recorder.sources import open_source
 
 BLOCK = 4096

@@ -10,8 +10,8 @@ from mcap.reader import make_reader
 from mcap.writer import IndexType, Writer
 
 from smart_recorder.bags.qos import format_qos
+from smart_recorder.convert.packing import pack, unpack
 from smart_recorder.core.model import TRANSIENT_LOCAL, Qos
-from smart_recorder.offline.convert import pack, unpack
 from smart_recorder.sources import open_source
 
 from support import run

@@ -9,7 +9,7 @@ from mcap.records import Chunk
 from mcap.stream_reader import StreamReader
 
 from smart_recorder.bags.formats import open_storage
-from smart_recorder.bags.plugin import load_rosbag2
+from smart_recorder.bags.plugin.writer import load_rosbag2
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Message

@@ -11,9 +11,9 @@ from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.sinks import fill
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe import archive
-from smart_recorder.hyperframe.segment_names import list_segments
-from smart_recorder.hyperframe.segment_reader import SegmentReader
-from smart_recorder.hyperframe.segment_writer import SegmentWriter
+from smart_recorder.hyperframe.segment.names import list_segments
+from smart_recorder.hyperframe.segment.reader import SegmentReader
+from smart_recorder.hyperframe.segment.writer import SegmentWriter
 from smart_recorder.sources import open_source
 
 from support import ROOT, SECOND, independent, run, samples

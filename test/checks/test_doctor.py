@@ -2,7 +2,7 @@ import pytest
 
 from smart_recorder.checks import doctor
 from smart_recorder.config.schema import Config, Udp
-from smart_recorder.fleet.store_check import check_store
+from smart_recorder.uploader.store_check import check_store
 
 
 def test_low_kernel_limits_get_their_sysctl_lines_only_where_they_matter(tmp_path):

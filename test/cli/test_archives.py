@@ -5,10 +5,10 @@ import pytest
 from mcap.reader import make_reader
 
 import smart_recorder
+from smart_recorder.convert.packing import pack, unpack
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.scanner import Scanner
-from smart_recorder.hyperframe.segment_reader import SegmentReader
-from smart_recorder.offline.convert import pack, unpack
+from smart_recorder.hyperframe.segment.reader import SegmentReader
 
 from support import SECOND, independent, run, samples, segments, sensors
 from support.bags import IMAGE, ODOM, braking_drive, write_bag

@@ -10,7 +10,7 @@ from smart_recorder.config.loader import dump_config, parse_config
 from smart_recorder.config.names import resolve_names
 from smart_recorder.config.public import public_config
 from smart_recorder.core.model import Message
-from smart_recorder.hyperframe.segment_reader import SegmentReader
+from smart_recorder.hyperframe.segment.reader import SegmentReader
 from smart_recorder.triggers.engine import TriggerEngine
 
 import support

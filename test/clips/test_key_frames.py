@@ -7,7 +7,7 @@ import pytest
 
 from smart_recorder import Reader, post_process
 from smart_recorder.core.model import Message
-from smart_recorder.messages.video import video_packet
+from smart_recorder.messages.video.packets import video_packet
 from smart_recorder.playback.playlist import Playlist
 from smart_recorder.restorer import ram_backup
 from smart_recorder.sources import open_source

@@ -8,8 +8,8 @@ from rosbags.rosbag2 import Reader
 
 import smart_recorder
 from smart_recorder import post_process
+from smart_recorder.convert.packing import pack, unpack
 from smart_recorder.core.model import Message
-from smart_recorder.offline.convert import pack, unpack
 from smart_recorder.playback.playlist import Playlist
 from smart_recorder.recorder.session import Graph, Session
 from smart_recorder.sources import open_source

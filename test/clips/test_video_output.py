@@ -10,7 +10,7 @@ import pytest
 from smart_recorder import InputError, Reader, load_config, post_process
 from smart_recorder.config.loader import dump_config
 from smart_recorder.config.names import resolve_names
-from smart_recorder.messages import video_encoder
+from smart_recorder.messages.video import encoder as video_encoder
 from smart_recorder.restorer import clip_queue
 
 from support import independent, run, samples, sensors

@@ -10,7 +10,7 @@ from smart_recorder.clips.sinks import fill
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe import archive, bundling, shortening
 from smart_recorder.hyperframe.repair import repair_segments
-from smart_recorder.hyperframe.segment_reader import SegmentReader
+from smart_recorder.hyperframe.segment.reader import SegmentReader
 from smart_recorder.sources import open_source
 
 from support import row_samples, samples, segments, spec_reader

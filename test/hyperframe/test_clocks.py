@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from smart_recorder import Reader
+from smart_recorder.convert.packing import pack
 from smart_recorder.hyperframe.records import RecordType
-from smart_recorder.hyperframe.segment_reader import SegmentReader
-from smart_recorder.offline.convert import pack
+from smart_recorder.hyperframe.segment.reader import SegmentReader
 
 from support import SECOND, run, samples
 from support.bags import write_bag

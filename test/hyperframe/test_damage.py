@@ -8,7 +8,7 @@ from smart_recorder import StreamParser
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.archive import ArchiveWriter
 from smart_recorder.hyperframe.repair import repair_segments
-from smart_recorder.hyperframe.segment_reader import SegmentReader
+from smart_recorder.hyperframe.segment.reader import SegmentReader
 
 from support import fuzz_targets, segments
 

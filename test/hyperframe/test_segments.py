@@ -4,8 +4,8 @@ import pytest
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.codecs import CODECS
 from smart_recorder.hyperframe.packing import Window, WindowCoder
-from smart_recorder.hyperframe.segment_reader import SegmentReader
-from smart_recorder.hyperframe.segment_writer import SegmentWriter
+from smart_recorder.hyperframe.segment.reader import SegmentReader
+from smart_recorder.hyperframe.segment.writer import SegmentWriter
 
 from support import samples, segments, spec_reader
 

@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 
 import smart_recorder
+from smart_recorder.convert.packing import pack
 from smart_recorder.core.model import Message
 from smart_recorder.messages.images import preview, to_pixels
 from smart_recorder.messages.rvl import decode_rvl
-from smart_recorder.offline.convert import pack
 
 from support import run, run_process, samples, scenes, segments, sensors
 from support.bags import write_bag

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from smart_recorder.core.model import Channel, Message
-from smart_recorder.messages.bitstreams import PARSERS, REQUIRED_HEADERS, Picture, contents_of
-from smart_recorder.messages.video import codec_named, video_packet
+from smart_recorder.messages.video.bitstreams import PARSERS, REQUIRED_HEADERS, Picture, contents_of
+from smart_recorder.messages.video.packets import codec_named, video_packet
 
 from support.video_streams import CARRIERS, STREAMS, encoded, video_channel, video_payload
 

@@ -21,8 +21,8 @@ from type_description_interfaces.srv import GetTypeDescription
 
 from smart_recorder.core.model import Channel
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.nodes.receiver import type_support
-from smart_recorder.nodes.stand_in import cyclone_shares_memory, hash_of, stand_in
+from smart_recorder.nodes.subscriptions.receiver import type_support
+from smart_recorder.nodes.subscriptions.stand_in import cyclone_shares_memory, hash_of, stand_in
 
 from support.robot import LATCHED, RELIABLE
 

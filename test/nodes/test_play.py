@@ -5,8 +5,8 @@ import time
 
 import pytest
 
+from smart_recorder.convert.packing import pack
 from smart_recorder.core.model import Channel, Message
-from smart_recorder.offline.convert import pack
 
 from support import COMMAND, SECOND, samples, scenes, wait_for
 

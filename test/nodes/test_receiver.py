@@ -13,7 +13,7 @@ pytest.importorskip("rclpy")
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import String
 
-from smart_recorder.nodes.receiver import type_support
+from smart_recorder.nodes.subscriptions.receiver import type_support
 
 from support.robot import BEST_EFFORT, text
 

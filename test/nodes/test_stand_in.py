@@ -11,8 +11,8 @@ from sensor_msgs.msg import Imu
 
 from smart_recorder import _stand_in
 from smart_recorder.core.model import RELIABLE, VOLATILE, Channel
-from smart_recorder.nodes.receiver import Receiver, type_support
-from smart_recorder.nodes.stand_in import hash_of, stand_in
+from smart_recorder.nodes.subscriptions.receiver import Receiver, type_support
+from smart_recorder.nodes.subscriptions.stand_in import hash_of, stand_in
 
 
 def test_a_stand_in_takes_the_bytes_of_the_real_type(robot):

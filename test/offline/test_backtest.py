@@ -7,7 +7,7 @@ import pytest
 
 from smart_recorder import post_process
 from smart_recorder.bags import metadata
-from smart_recorder.bags.mcap_reader import McapReader
+from smart_recorder.bags.mcap.reader import McapReader
 
 from support import independent, run, samples
 from support.bags import IMAGE, ODOM, braking_drive, fingerprint, write_bag

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from smart_recorder import InputError, post_process
-from smart_recorder.bags.mcap_reader import McapReader
+from smart_recorder.bags.mcap.reader import McapReader
 from smart_recorder.core.model import Message
 from smart_recorder.offline import layouts
 

@@ -1,6 +1,6 @@
 import shutil
 
-from smart_recorder.restorer.age import Ages
+from smart_recorder.runs.age import Ages
 
 from support import SECOND, samples
 from support.bench import Bench

@@ -10,7 +10,7 @@ import pytest
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event
 from smart_recorder.hyperframe.records import Record, RecordType
-from smart_recorder.hyperframe.segment_writer import SegmentWriter
+from smart_recorder.hyperframe.segment.writer import SegmentWriter
 from smart_recorder.recorder.startup import Launch, Overrides
 from smart_recorder.restorer import clip_queue, restorer
 from smart_recorder.restorer.continuous import Continuous

@@ -8,9 +8,9 @@ from smart_recorder.clips.upload_notices import give_notice
 from smart_recorder.clips.uploads import Uploaded, note_uploaded
 from smart_recorder.config.schema import Output
 from smart_recorder.core import files
-from smart_recorder.restorer.age import Ages
 from smart_recorder.restorer.problems import Problems
-from smart_recorder.restorer.retention import Growing, Retention
+from smart_recorder.restorer.retention.retention import Growing, Retention
+from smart_recorder.runs.age import Ages
 
 import support
 from support import independent, samples
@@ -134,7 +134,7 @@ def test_runs_that_the_release_wrote_are_ordered_by_the_best_date_that_they_have
 
 
 def test_a_check_does_not_visit_old_runs(bench, monkeypatch):
-    monkeypatch.setattr("smart_recorder.restorer.inventory._SURVEY_SHARE", 1e-9)
+    monkeypatch.setattr("smart_recorder.runs.inventory._SURVEY_SHARE", 1e-9)
     retention = retention_of(bench, Output(max_size=DISK))
     retention.enforce()
     visited = []
@@ -168,8 +168,8 @@ def test_what_is_being_written_pushes_out_an_uploaded_clip_of_any_priority(bench
 
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_an_upload_from_an_old_run_is_noticed_without_a_visit_to_the_others(bench, monkeypatch, caplog, is_killed):
-    monkeypatch.setattr("smart_recorder.restorer.inventory._SURVEY_SHARE", 1e-9)
-    monkeypatch.setattr("smart_recorder.restorer.inventory._QUICK_SURVEY", 0)
+    monkeypatch.setattr("smart_recorder.runs.inventory._SURVEY_SHARE", 1e-9)
+    monkeypatch.setattr("smart_recorder.runs.inventory._QUICK_SURVEY", 0)
     (run,), (bumper, _, crash, _) = independent.runs(bench.root), independent.clips(bench.root)
     other = shutil.copytree(run, run.with_name("20200101T000000Z"))
     retention = retention_of(bench, Output(max_size=DISK))

@@ -7,7 +7,7 @@ import pytest
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Message
-from smart_recorder.hyperframe.segment_reader import SegmentReader
+from smart_recorder.hyperframe.segment.reader import SegmentReader
 
 from support import ROOT, SECOND, samples
 

@@ -12,7 +12,7 @@ from rosbags.rosbag2 import Reader
 
 from smart_recorder import InputError, post_process
 from smart_recorder.bags import metadata
-from smart_recorder.bags.plugin_reader import PluginReader
+from smart_recorder.bags.plugin.reader import PluginReader
 from smart_recorder.sources import open_source
 
 from support import independent

@@ -17,7 +17,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 from mcap.reader import make_reader
 
 from smart_recorder import InputError, post_process
-from smart_recorder.bags import cyber_chunks
+from smart_recorder.bags.cyber import chunks as cyber_chunks
 from smart_recorder.config.schema import Topics
 from smart_recorder.sources import open_source
 

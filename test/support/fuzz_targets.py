@@ -13,8 +13,8 @@ import lz4.frame
 import numpy as np
 
 from smart_recorder import Error, StreamParser
-from smart_recorder.bags.cyber_descriptors import tree_of
-from smart_recorder.bags.cyber_writer import CyberWriter
+from smart_recorder.bags.cyber.descriptors import tree_of
+from smart_recorder.bags.cyber.writer import CyberWriter
 from smart_recorder.bags.reader import open_bare
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.sinks import fill
@@ -25,7 +25,7 @@ from smart_recorder.hyperframe.cdr import Kind, find_raster
 from smart_recorder.hyperframe.chunks import Input, Payloads
 from smart_recorder.hyperframe.codecs import best
 from smart_recorder.hyperframe.codecs.rows import fields
-from smart_recorder.hyperframe.segment_reader import SegmentReader
+from smart_recorder.hyperframe.segment.reader import SegmentReader
 from smart_recorder.hyperframe.subframe import messages_of
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.sources import open_source

@@ -15,7 +15,7 @@ from unittest import mock
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.codecs.best import coding, modelled
 from smart_recorder.hyperframe.packing import Window, WindowCoder
-from smart_recorder.hyperframe.segment_writer import SegmentWriter
+from smart_recorder.hyperframe.segment.writer import SegmentWriter
 
 from support import ROOT, row_samples, samples, segments, sensors
 

@@ -18,7 +18,7 @@ from std_msgs.msg import String
 from smart_recorder import Error, Reader
 from smart_recorder.core.topics import TRIGGER_STATUS_TOPIC
 from smart_recorder.msg import Interval, RecorderStatus
-from smart_recorder.nodes.receiver import receiver_of
+from smart_recorder.nodes.subscriptions.receiver import receiver_of
 
 from support import COMMAND, SECOND, independent, samples, wait_for
 from support.bench import write_config

@@ -10,7 +10,7 @@ import subprocess
 import threading
 import time
 
-from smart_recorder.fleet.store import Store, StoreError
+from smart_recorder.store.client import Store, StoreError
 
 from support import wait_for
 

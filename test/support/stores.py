@@ -1,4 +1,4 @@
-"""Writes a folder store from the records of fleet/layout.py, without the uploader."""
+"""Writes a folder store from the records of store/layout.py, without the uploader."""
 
 import hashlib
 import json
@@ -7,9 +7,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from smart_recorder.clips.manifest import read_manifest
+from smart_recorder.convert.packing import pack
 from smart_recorder.core.model import Event
-from smart_recorder.fleet import layout
-from smart_recorder.offline.convert import pack
+from smart_recorder.store import layout
 
 from support import SECOND, samples
 

@@ -1,0 +1,1 @@
+"""Apollo's Cyber record format."""

@@ -1,0 +1,1 @@
+"""Any other storage, through rosbag2_py and its plugins."""

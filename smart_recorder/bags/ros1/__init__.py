@@ -1,0 +1,1 @@
+"""The ROS 1 bag format."""

@@ -1,0 +1,1 @@
+"""rosbag2's sqlite3 storage."""

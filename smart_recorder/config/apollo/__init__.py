@@ -1,0 +1,1 @@
+"""Apollo's config file, channels and triggers."""

@@ -1,0 +1,118 @@
+"""pack and unpack: the same messages in the other format."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
+from pathlib import Path
+
+from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.clips.old_secrets import without_old_secrets
+from smart_recorder.clips.selection import Cut, depends_on_earlier
+from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, output_for
+from smart_recorder.config.schema import Output
+from smart_recorder.core.draft import check_output, drafted
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Message
+from smart_recorder.core.topics import PACKETS_TYPE
+from smart_recorder.core.units import FOREVER, SECOND
+from smart_recorder.hyperframe.archive import ArchiveWriter
+from smart_recorder.hyperframe.codecs import CODECS
+from smart_recorder.sources import open_source
+from smart_recorder.sources.losses import video_losses
+from smart_recorder.sources.progress import Progress, by_time
+from smart_recorder.udp.packets import Packet, packets_in
+from smart_recorder.udp.pcap import write_pcap
+
+
+def pack(source: Path, output: Path, codec: str, progress: Progress | None = None) -> tuple[int, Storage]:
+    """Returns the number of messages, and the source with its `damage`."""
+    if codec not in CODECS:
+        raise InputError(f"the codec is '{codec}', but must be one of {', '.join(CODECS)}")
+    check_output(output, source)
+    return _convert(open_source(source), output, lambda draft: ArchiveWriter(draft, codec=codec), progress)
+
+
+def unpack(
+    source: Path,
+    output: Path,
+    span: tuple[int, int] | None = None,
+    topics: Iterable[str] | None = None,
+    progress: Progress | None = None,
+    *,
+    as_mcap: bool = False,
+) -> tuple[int, Storage]:
+    check_output(output, source)
+    storage = open_source(source, span)
+    if span and depends_on_earlier(storage):  # which may lie anywhere before the span
+        storage = open_source(source)
+    kind = output_for(storage.side_data(), Output(format="mcap" if as_mcap else "rosbag2"))
+    return _convert(storage, output, lambda draft: open_plain(draft, draft.name, kind), progress, span, topics)
+
+
+def recorded_packets(source: Storage, span: tuple[int, int] | None, topics: tuple[str, ...] | None) -> Iterator[Packet]:
+    channels = [channel for channel in source.channels_matching(topics) if channel.canonical_type == PACKETS_TYPE]
+    if not channels:
+        raise InputError(f"{source.path} holds no UDP packets; they are recorded by `udp` in the config")
+    streams = (source.messages(selecting([channel], *(span or (-FOREVER, FOREVER)))) for channel in channels)
+    return heapq.merge(*map(packets_in, streams), key=attrgetter("time"))
+
+
+def export_pcap(
+    source: Path, output: Path, span: tuple[int, int] | None, topics: tuple[str, ...] | None
+) -> tuple[int, Storage]:
+    storage = open_source(source, span)
+    with drafted(output, source, folder=False) as draft:
+        count = write_pcap(draft, recorded_packets(storage, span, topics))
+        if not count and (span or topics is not None):
+            raise _nothing_selected(storage, "packet", span, topics)
+    return count, storage
+
+
+def _nothing_selected(
+    storage: Storage, noun: str, span: tuple[int, int] | None, topics: Iterable[str] | None
+) -> InputError:
+    whole = open_source(storage.path) if span else storage  # a source opened for a span knows nothing outside it
+    start, end = whole.span
+    problem = f"{storage.path} has no {noun}" + (f" of {', '.join(topics)}" if topics else "")
+    if span:
+        problem += f" from {(span[0] - start) / SECOND:.3f} s" if span[0] > -FOREVER else ""
+        problem += f" up to {(span[1] - start) / SECOND:.3f} s" if span[1] < FOREVER else " on"
+        problem += f"; it lasts {(end - start) / SECOND:.3f} s from Unix time {start / SECOND:.3f}"
+    damage = f"; part of it is damaged ({storage.damage[0]})" if storage.damage else ""
+    return InputError(f"{problem}{damage}. Nothing was written")
+
+
+def _convert(
+    storage: Storage,
+    output: Path,
+    open_sink: Callable[[Path], Sink],
+    progress: Progress | None,
+    span: tuple[int, int] | None = None,
+    topics: Iterable[str] | None = None,
+) -> tuple[int, Storage]:
+    storage.check_one_time_line()
+    channels = storage.channels_matching(None if topics is None else tuple(topics))
+    reach = by_time(storage, progress)
+
+    def messages() -> Iterable[Message]:
+        selected = storage.messages(selecting(channels, *(span or (-FOREVER, FOREVER))))
+        if span and storage.start < span[0] <= storage.end:
+            cut = Cut(storage, channels, *span, lambda: video_losses(storage))
+            for note in cut.notes:
+                storage.note_not_kept(note)
+            yield from cut.lead_in()
+            selected = cut.with_headers(selected)
+        for message in selected:
+            reach(message.time)
+            yield message
+
+    with drafted(output, storage.path) as draft:
+        sink = open_sink(draft)
+        for line in keep_side_data(sink, storage.side_data()):
+            storage.note_not_kept(line)
+        count = fill(sink, channels, without_old_secrets(messages(), storage.note_not_kept) if span else messages())
+        if not count and (span or topics is not None):
+            raise _nothing_selected(storage, "message", span, topics)
+    if progress:
+        progress(1.0)
+    return count, storage

@@ -1,0 +1,302 @@
+"""A local index of the events in a store, or in a plain folder of runs."""
+
+import glob
+import json
+import os
+import sqlite3
+import threading
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.core.model import Event
+from smart_recorder.core.redaction import without_url_credentials
+from smart_recorder.core.typed_json import from_json
+from smart_recorder.core.units import FOREVER, SECOND
+from smart_recorder.desk.catalog import logs as catalog_logs
+from smart_recorder.desk.catalog import runs as catalog_runs
+from smart_recorder.desk.catalog.db import Database, StaleError, set_requested, storable
+from smart_recorder.desk.catalog.model import (
+    Entry,
+    Filter,
+    Histogram,
+    StoredRun,
+    UnavailableError,
+    UnknownEventError,
+    Vehicle,
+)
+from smart_recorder.desk.catalog.query import Conditions, select
+from smart_recorder.store import layout
+from smart_recorder.store.client import Store
+
+__all__ = ["Catalog", "Entry", "Filter", "Histogram", "StoredRun", "UnavailableError", "UnknownEventError", "Vehicle"]
+
+T = TypeVar("T")
+
+_ALL = Filter()
+_MAX_PREVIEW = 64_000_000
+_MIN_PREFIX = 4
+_BEST_STATES = "stored", "requested", "on_robot", "lost", "none"
+_BIN_SECONDS = 1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400, 7 * 86400
+_ENTRY = "ref", "record", "robot", "clip_state", "listed", "origin"
+
+
+def _folder_of(location: str) -> Path | None:
+    if location.startswith("file://"):
+        location = unquote(urlsplit(location).path)
+    return None if "://" in location else Path(os.path.realpath(os.path.expanduser(location)))  # noqa: PTH111 - never raises
+
+
+def is_store(location: str) -> bool:
+    """Whether it is a URL, or a folder that robots upload to."""
+    if "://" in location and not location.startswith("file://"):
+        return True
+    folder = _folder_of(location)
+    assert folder
+    if any(os.path.isdir(folder / name) for name in (layout.LOGS, layout.HEARTBEATS)):  # noqa: PTH112 - never raises
+        return True
+    later = catalog_logs.later_layouts(name.rstrip("/") for name in glob.glob("v[0-9]*/", root_dir=folder))  # noqa: PTH207
+    return bool(later) and not any(catalog_runs.run_folders(folder, lambda _: None))
+
+
+class Catalog:
+    """Safe for threads and for several processes. Queries use only the index, so call `refresh` first.
+
+    What touches the store may raise StoreError. A `where` that cannot be used raises InputError.
+    """
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self._location = os.fspath(location)
+        if not self._location.strip():
+            raise InputError("the store's name is empty")
+        self.location = without_url_credentials(self._location)
+        self._folder = _folder_of(self._location)
+        self.address = str(self._folder or self._location)  # for Store; `location` is the one to show
+        endpoints = [os.environ.get(name, "") for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")]
+        self._database = Database(str(self._folder or [self.location.rstrip("/"), *endpoints]))
+        self._conditions = Conditions()
+        self._making_previews = threading.Lock()
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.address)
+
+    def refresh(self) -> list[str]:
+        """Reads what is new. Returns a line for each thing that could not be read, now or before."""
+        if self._folder and not self._folder.is_dir():
+            raise InputError(f"{self.location} {'is not a folder' if self._folder.exists() else 'does not exist'}")
+        with self._database.locked():
+            try:
+                return self._refresh()
+            except (StaleError, json.JSONDecodeError):
+                self._database.reset()
+                return self._refresh()
+
+    def _refresh(self) -> list[str]:
+        with self._database.connect() as db:
+            if self._folder and not is_store(self._location):
+                problems = catalog_runs.refresh(db, self._folder)
+            else:
+                problems = catalog_logs.refresh(db, self.store)
+            kept = "SELECT text FROM problems UNION SELECT problem FROM heartbeats WHERE problem NOT NULL"
+            return problems + [text for (text,) in db.execute(kept)]
+
+    def _read(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        try:
+            with self._database.connect() as db:
+                db.execute("BEGIN")  # so that a refresh cannot come between two statements
+                return query(db)
+        except (StaleError, json.JSONDecodeError) as error:
+            if error.args:  # a refresh may not touch the damaged part
+                with self._database.locked():
+                    self._database.reset()
+            self.refresh()
+        with self._database.connect() as db:
+            return query(db)
+
+    def _all(self, statement: str, *parameters: object) -> list[Any]:
+        return self._read(lambda db: db.execute(statement, parameters).fetchall())
+
+    def vehicles(self) -> list[Vehicle]:
+        """By name. Two robots with one name are listed apart."""
+        beats = {row[0]: row[1:] for row in self._all("SELECT robot, contact, record FROM heartbeats")}
+        events = "SELECT robot, count(*), max(time), vehicle FROM events GROUP BY robot"
+        counts = {row[0]: row[1:] for row in self._all(events)}
+        clips = "SELECT robot, count(*), sum(is_stored), sum(is_lost AND NOT is_stored) FROM clips GROUP BY robot"
+        states = {row[0]: row[1:] for row in self._all(clips)}
+        found = []
+        for robot in beats.keys() | counts.keys():
+            (contact, record), (count, last, name) = beats.get(robot, (None, None)), counts.get(robot, (0, None, ""))
+            beat = from_json(layout.Heartbeat, json.loads(record)) if record else None
+            name = (beat and beat.vehicle) or name or robot
+            found.append(Vehicle(robot, name, beat, contact, count, last, *states.get(robot, (0, 0, 0))))
+        return sorted(found, key=lambda vehicle: (vehicle.name, vehicle.robot))
+
+    def vehicle_names(self) -> list[str]:
+        """Those that events have."""
+        return [name for (name,) in self._all("SELECT DISTINCT vehicle FROM events ORDER BY 1")]
+
+    def triggers(self) -> list[str]:
+        return [name for (name,) in self._all('SELECT DISTINCT "trigger" FROM events ORDER BY 1')]
+
+    def events(self, filter: Filter = _ALL, limit: int | None = None, offset: int = 0) -> list[Entry]:
+        """The newest first."""
+        return list(map(_entry, self.rows(_ENTRY, filter, limit, offset)))
+
+    def rows(self, names: Sequence[str], filter: Filter = _ALL, limit: int | None = None, offset: int = 0) -> list[Any]:
+        """Like `events`, but quicker for many: only these of an event's keys, or `record` for all of them as JSON."""
+        page = -1 if limit is None else min(max(limit, 0), FOREVER), min(max(offset, 0), FOREVER)
+
+        def query(db: sqlite3.Connection) -> list[Any]:
+            condition, values = self._conditions.of(db, filter)
+            if page != (-1, 0):  # so that the rows before the page are not put together
+                order = "ORDER BY e.time DESC, e.ref DESC"
+                condition = f"e.rowid IN (SELECT e.rowid FROM events e WHERE {condition} {order} LIMIT ? OFFSET ?)"
+                values += page
+            return db.execute(f"{select(['time', 'ref', *names])} WHERE {condition}", values).fetchall()
+
+        found = self._read(query)
+        found.sort(key=itemgetter(1))  # here, since sqlite would jump about in the file to follow its index
+        found.sort(key=itemgetter(0))
+        return [row[2:] for row in reversed(found)]
+
+    def count(self, filter: Filter = _ALL) -> int:
+        def query(db: sqlite3.Connection) -> int:
+            condition, values = self._conditions.of(db, filter)
+            return int(db.execute(f"SELECT count(*) FROM events e WHERE {condition}", values).fetchone()[0])
+
+        return self._read(query)
+
+    def histogram(self, filter: Filter = _ALL, bins: int = 60) -> Histogram:
+        """At most `bins` of a round width, from the first event that passes to the last."""
+
+        def query(db: sqlite3.Connection) -> list[int]:
+            condition, values = self._conditions.of(db, filter)
+            return [time for (time,) in db.execute(f"SELECT e.time FROM events e WHERE {condition}", values)]
+
+        if not (times := self._read(query)):
+            return Histogram(0, SECOND, [])
+        first, last = min(times), max(times)
+        widths = (seconds * SECOND for seconds in (*_BIN_SECONDS, *(_BIN_SECONDS[-1] << n for n in range(1, 20))))
+        width = next(width for width in widths if last // width - first // width < max(bins, 2))
+        start, counts = first // width, [0] * (last // width - first // width + 1)
+        for time in times:
+            counts[time // width - start] += 1
+        return Histogram(start * width, width, counts)
+
+    def event(self, name: str) -> Entry:
+        """By its id, the start of its id, or its `ref`. Raises UnknownEventError."""
+        name = storable(name)
+        searches: list[tuple[str, ...]] = [("e.ref = ?", name), ("e.id = ?", name)]
+        if len(name) >= _MIN_PREFIX:
+            searches.append(("e.id > ? AND e.id < ?", name, name + chr(0x10FFFF)))
+        for condition, *values in searches:
+            found = list(map(_entry, self._all(f"{select(_ENTRY)} WHERE {condition} LIMIT 6", *values)))
+            if (
+                len({(one.event, (one.clip.key, one.clip.size) if one.clip else one.ref) for one in found}) == 1
+            ):  # copies
+                return min(found, key=lambda one: _BEST_STATES.index(one.state))
+            if found:
+                choices = [
+                    f"{one.ref} ({one.event.trigger}, {one.robot}, {(one.clip or one.event).run})" for one in found[:5]
+                ]
+                more = ", and more" * (len(found) > 5)
+                raise UnknownEventError(f"'{name}' fits several events; use one of {', '.join(choices)}{more}")
+        raise UnknownEventError(f"{self.location} has no event '{name[:200]}'")
+
+    def clip_folder(self, entry: Entry) -> Path | None:
+        """Where its clip lies, if that is in a folder of runs."""
+        if not (self._folder and entry.clip and entry.origin.startswith("./")):
+            return None
+        return catalog_runs.clip_folder(self._folder, entry.origin, entry.clip.key)
+
+    def manifest(self, entry: Entry) -> bytes:
+        """Its clip's clip.json, unparsed. Raises FileNotFoundError or DamageError."""
+        if not entry.clip:
+            raise FileNotFoundError("the event has no clip.json")
+        if folder := self.clip_folder(entry):
+            with (folder / layout.MANIFEST).open("rb") as file:
+                return file.read(catalog_runs.MAX_MANIFEST)
+        key = layout.clip_file_key(entry.origin, entry.clip.key, layout.MANIFEST)
+        return self.store.get(key, limit=catalog_runs.MAX_MANIFEST)
+
+    def preview(self, entry: Entry, name: str) -> bytes:
+        """One of `entry.clip.previews`. Raises FileNotFoundError or DamageError.
+
+        In a folder of runs, they are made when first asked for, and only then is it known which ones there are.
+        """
+        if not entry.clip or name not in entry.clip.previews:
+            raise FileNotFoundError("the event has no such preview")
+        if not (folder := self.clip_folder(entry)):
+            return self.store.get(layout.clip_file_key(entry.origin, entry.clip.key, name), limit=_MAX_PREVIEW)
+        clip = f"{entry.origin} {entry.clip.key} {(folder / layout.MANIFEST).stat().st_ctime_ns}"
+        query = "SELECT content FROM previews WHERE clip = ? AND name = ?", clip, name
+        if not (rows := self._all(*query)):
+            with self._making_previews:
+                if not (rows := self._all(*query)):
+                    made = catalog_runs.previews_of(folder)
+                    with self._database.locked(), self._database.connect() as db:
+                        all_rows = [(clip, one, made.get(one)) for one in entry.clip.previews]
+                        db.executemany("REPLACE INTO previews VALUES (?, ?, ?)", all_rows)
+                    rows = [(made.get(name),)]
+        if rows[0][0] is None:
+            raise FileNotFoundError("the event has no such preview")
+        return bytes(rows[0][0])
+
+    def request(self, entry: Entry) -> None:
+        """Asks the robot for the clip, unless it is stored. Raises UnavailableError if it can never come."""
+        if entry.state in ("lost", "none"):
+            raise UnavailableError(explain(entry))
+        if entry.state != "stored":
+            ((key,),) = self._all("SELECT clip_key FROM events WHERE ref = ?", entry.ref)
+            self.store.put(layout.request_key(entry.origin, key), b"")
+            with self._database.locked(), self._database.connect() as db:
+                set_requested(db, entry.origin, key)
+
+    def stored_files(self, entry: Entry) -> tuple[layout.StoredFile, ...]:
+        """The segments of its clip. Raises UnavailableError."""
+        if entry.state != "stored":
+            raise UnavailableError(explain(entry))
+        key = entry.clip.key if entry.clip else None
+        if not (rows := self._all("SELECT stored FROM clips WHERE origin = ? AND key = ?", entry.origin, key)):
+            raise DamageError(f"the record of the clip of event {entry.event.id} is missing or damaged")
+        return from_json(layout.ClipStored, json.loads(rows[0][0])).files
+
+    def stored_runs(self) -> list[StoredRun]:
+        """What two robots list with the same clip is one run: it was copied, or the robot has taken a new name."""
+        clips = self._all("SELECT origin, run, key, stored FROM clips WHERE run NOT NULL ORDER BY 1, 2, 3")
+        continuous = self._all("SELECT origin, run, name, stored FROM continuous ORDER BY 1, 2, 3")
+        first_listed: dict[str, tuple[str, str]] = {}
+        same: dict[tuple[str, str], tuple[str, str]] = {}
+        for robot, run, key, _ in clips:
+            if (first := first_listed.setdefault(key, (robot, run))) != (robot, run):
+                same[robot, run] = same.get(first, first)
+        runs: dict[tuple[str, str], tuple[dict[str, Any], ...]] = {}
+        for place, (kind, rows) in enumerate(((layout.ClipStored, clips), (layout.ContinuousStored, continuous))):
+            for robot, run, name, text in (row for row in rows if row[-1]):
+                records = runs.setdefault(same.get((robot, run), (robot, run)), ({}, {}))[place]
+                records.setdefault(name, (robot, from_json(kind, json.loads(text))))
+        return [StoredRun(*names, *(tuple(part.values()) for part in runs[names])) for names in sorted(runs)]
+
+
+def explain(entry: Entry) -> str:
+    """Why its clip cannot be had."""
+    event, clip = entry.event, f"the clip of event {entry.event.id}"
+    if entry.state == "none":
+        cause = f"its trigger's {event.skipped} denied it one" if event.skipped else "none has been written, or not yet"
+        return f"event {event.id} has no clip: {cause}"
+    if entry.state == "lost":
+        return f"{clip} was deleted" + " on the robot before it was uploaded" * (not entry.origin.startswith("./"))
+    if entry.state == "requested":
+        return f"{clip} has been requested, but {event.vehicle or entry.robot} has not sent it yet"
+    return f"{clip} has not been uploaded; it is still on {event.vehicle or entry.robot}"
+
+
+def _entry(row: Any) -> Entry:
+    ref, record, robot, state, listed, origin = row
+    clip = from_json(layout.ClipListed, json.loads(listed)) if listed else None
+    return Entry(ref, from_json(Event, json.loads(record)), robot, state, clip, origin)

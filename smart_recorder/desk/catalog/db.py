@@ -1,0 +1,231 @@
+"""The catalog's sqlite3 file. Each row belongs to an origin: a robot's log, or a run in a folder of runs."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import math
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from smart_recorder.core.errors import DamageError
+from smart_recorder.core.model import Event, Position
+from smart_recorder.core.units import FOREVER
+from smart_recorder.store.layout import ClipListed, ClipLost, ClipStored, EventListed, Heartbeat, Record
+from smart_recorder.triggers.ids import digest
+
+VERSION = 3
+EVENT_COLUMNS = {
+    **{field.name: f'e."{field.name}"' for field in fields(Event) if field.name != "position"},
+    **{f"position.{field.name}": f'e."position.{field.name}"' for field in fields(Position)},
+}
+_MAX_NAME, _MAX_DESCRIPTION, _MAX_PROBLEMS = 1000, 10_000, 20
+_OWNED = "origins", "events", "records", "clips", "continuous", "problems"
+_SCHEMA = f"""
+CREATE TABLE origins (origin TEXT PRIMARY KEY, progress TEXT);
+CREATE TABLE events (
+    ref TEXT UNIQUE, origin, robot, clip_key, clip_state, {", ".join(name[2:] for name in EVENT_COLUMNS.values())}
+);
+CREATE INDEX events_by_time ON events (time, ref);
+CREATE INDEX events_by_id ON events (id);
+CREATE INDEX events_by_clip ON events (origin, clip_key);
+CREATE INDEX events_by_robot ON events (robot, time, vehicle);
+CREATE INDEX events_by_trigger ON events ("trigger", time);
+CREATE INDEX events_by_vehicle ON events (vehicle, time);
+CREATE TABLE records (event INTEGER PRIMARY KEY, origin, record);
+CREATE INDEX records_by_origin ON records (origin);
+CREATE TABLE clips (
+    origin, key, robot, run, is_stored DEFAULT 0, is_lost DEFAULT 0, listed, stored, PRIMARY KEY (origin, key)
+);
+CREATE INDEX clips_by_robot ON clips (robot, is_stored, is_lost);
+CREATE TABLE continuous (origin, run, name, stored, PRIMARY KEY (origin, run, name));
+CREATE TABLE problems (origin, text, PRIMARY KEY (origin, text));
+CREATE TABLE heartbeats (robot TEXT PRIMARY KEY, stamp, contact, record, problem);
+CREATE TABLE requests (origin, key, PRIMARY KEY (origin, key));
+CREATE TABLE previews (clip, name, content, PRIMARY KEY (clip, name));
+CREATE TABLE generation AS SELECT random() AS number;
+PRAGMA user_version = {VERSION};
+"""
+_OTHER_RUN = """SELECT new.run FROM events e, clips old, clips new WHERE e.ref = ? AND new.key = ?
+    AND old.key = e.clip_key AND old.origin = e.origin AND new.origin = e.origin AND old.run != new.run"""
+_STATE = """SELECT coalesce(
+    (SELECT CASE WHEN is_stored THEN 'stored' WHEN is_lost THEN 'lost' END
+        FROM clips WHERE origin = :origin AND key = :key),
+    (SELECT 'requested' FROM requests WHERE origin = :origin AND key = :key),
+    'on_robot')"""
+
+
+class StaleError(Exception):
+    """The file is missing, damaged or of another version."""
+
+
+class Database:
+    """Each use has its own connection, so threads need no care."""
+
+    def __init__(self, identity: str) -> None:
+        self.path = cache_folder() / f"{hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]}.sqlite3"
+
+    @contextlib.contextmanager
+    def connect(self) -> Iterator[sqlite3.Connection]:
+        """Commits at the end. Raises StaleError."""
+        if not self.path.is_file():
+            raise StaleError
+        try:
+            with contextlib.closing(sqlite3.connect(self.path, timeout=60)) as connection:
+                if connection.execute("PRAGMA user_version").fetchone()[0] != VERSION:
+                    raise StaleError
+                connection.execute("PRAGMA cache_size = -64000")  # kB; a writer that outgrows it locks readers out
+                yield connection
+                commit(connection)
+        except sqlite3.DatabaseError as error:
+            if any(word in str(error) for word in ("locked", "full", "I/O", "readonly", "unable to open")):
+                raise OSError(f"cannot use the catalog {self.path}: {error}") from None
+            raise StaleError(str(error)) from error
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other threads and processes from refreshing or rebuilding it meanwhile."""
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self.path.with_suffix(".lock").open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def reset(self) -> None:
+        draft = self.path.with_suffix(".new")
+        for path in (draft, Path(f"{draft}-journal"), Path(f"{self.path}-journal")):
+            path.unlink(missing_ok=True)
+        with contextlib.closing(sqlite3.connect(draft)) as connection:
+            connection.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
+        draft.replace(self.path)
+
+
+def cache_folder() -> Path:
+    named = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    with contextlib.suppress(OSError, RuntimeError):
+        folder = (named if named.is_absolute() else Path.home() / ".cache") / "smart_recorder"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    return Path(_temporary_folder().name)  # as in a container with no home
+
+
+@cache
+def _temporary_folder() -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory(prefix="smart_recorder_")
+
+
+def commit(db: sqlite3.Connection) -> None:
+    if db.total_changes:
+        db.execute("UPDATE generation SET number = random()")
+    db.commit()
+
+
+def generation(db: sqlite3.Connection) -> int:
+    """It is another after each change, whichever process made it."""
+    return int(db.execute("SELECT number FROM generation").fetchone()[0])
+
+
+def storable(text: str) -> str:
+    """JSON and file names may hold halves of characters, which sqlite refuses."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def progress(db: sqlite3.Connection) -> dict[str, Any]:
+    """How far each origin has been read, in the terms of whoever read it."""
+    return {origin: json.loads(text) for origin, text in db.execute("SELECT origin, progress FROM origins")}
+
+
+def set_progress(db: sqlite3.Connection, origin: str, value: object) -> None:
+    db.execute("REPLACE INTO origins VALUES (?, ?)", (origin, json.dumps(value)))
+
+
+def forget(db: sqlite3.Connection, origins: Iterable[str]) -> None:
+    for origin in origins:
+        for table in _OWNED:
+            db.execute(f"DELETE FROM {table} WHERE origin = ?", (origin,))
+
+
+def add_problem(db: sqlite3.Connection, origin: str, text: str) -> None:
+    (count,) = db.execute("SELECT count(*) FROM problems WHERE origin = ?", (origin,)).fetchone()
+    text = text[:1000] if count < _MAX_PROBLEMS else f"{origin}: more is damaged than is listed here"
+    db.execute("INSERT OR IGNORE INTO problems VALUES (?, ?)", (origin, storable(text)))
+
+
+def add_record(db: sqlite3.Connection, origin: str, robot: str, record: Record) -> None:
+    """Raises DamageError, and adds nothing, if a value is out of bounds."""
+    robot = _bounded("vehicle", robot)
+    if isinstance(record, EventListed):
+        _add_event(db, origin, robot, record)
+        return
+    text = json.dumps(record, default=vars)
+    if isinstance(record, ClipListed | ClipStored | ClipLost):
+        values: dict[str, object] = {"is_lost": 1}
+        if isinstance(record, ClipListed):
+            _bounded("size", record.size)
+            values = {"run": _bounded("run", record.run), "listed": text}
+        elif isinstance(record, ClipStored):
+            values = {"is_stored": 1, "stored": text}
+        names = origin, _bounded("key", record.key)
+        db.execute("INSERT OR IGNORE INTO clips (origin, key, robot) VALUES (?, ?, ?)", (*names, robot))
+        changes = ", ".join(f"{column} = ?" for column in values)
+        db.execute(f"UPDATE clips SET {changes} WHERE origin = ? AND key = ?", (*values.values(), *names))
+        if not isinstance(record, ClipListed):
+            _update_state(db, *names)
+    else:
+        row = origin, _bounded("run", record.run), _bounded("name", record.name), text
+        db.execute("REPLACE INTO continuous VALUES (?, ?, ?, ?)", row)
+
+
+def _add_event(db: sqlite3.Connection, origin: str, robot: str, listed: EventListed) -> None:
+    event = _bounded_fields(listed.event)
+    position = event["position"] = event["position"] and _bounded_fields(event["position"])
+    ref, keep, clip = digest(origin, event["run"], event["id"]), event["keep"], _bounded("clip", listed.clip)
+    if other_run := db.execute(_OTHER_RUN, (ref, clip)).fetchone():  # one source was cut twice, and both clips count
+        ref = digest(ref, *other_run)
+    flat = event | {f"position.{key}": value for key, value in (position or {}).items()}
+    flat["keep"] = None if keep is None else json.dumps(keep)
+    state = "none" if clip is None else db.execute(_STATE, {"origin": origin, "key": clip}).fetchone()[0]
+    row = ref, origin, robot, clip, state, *map(flat.get, EVENT_COLUMNS)
+    number = db.execute(f"REPLACE INTO events VALUES ({', '.join('?' * len(row))})", row).lastrowid
+    db.execute("REPLACE INTO records VALUES (?, ?, ?)", (number, origin, json.dumps(event)))
+
+
+def set_requested(db: sqlite3.Connection, origin: str, key: str, *, is_requested: bool = True) -> None:
+    change = (
+        "REPLACE INTO requests VALUES (?, ?)" if is_requested else "DELETE FROM requests WHERE origin = ? AND key = ?"
+    )
+    db.execute(change, (origin, key))
+    _update_state(db, origin, key)
+
+
+def _update_state(db: sqlite3.Connection, origin: str, key: str) -> None:
+    """Each event has a copy of it, since looking it up would take most of a query's time."""
+    db.execute(
+        f"UPDATE events SET clip_state = ({_STATE}) WHERE origin = :origin AND clip_key = :key",
+        {"origin": origin, "key": key},
+    )
+
+
+def bounded_heartbeat(heartbeat: Heartbeat) -> str:
+    """As JSON. Raises DamageError."""
+    return json.dumps(heartbeat, default=_bounded_fields)
+
+
+def _bounded_fields(record: object) -> dict[str, Any]:
+    return {key: value if value is None else _bounded(key, value) for key, value in vars(record).items()}
+
+
+def _bounded(key: str, value: Any) -> Any:
+    if isinstance(value, str):
+        if len(value) > (limit := _MAX_DESCRIPTION if key in ("description", "message", "error") else _MAX_NAME):
+            raise DamageError(f"'{key}' is over the limit of {limit} characters")
+        return storable(value)
+    if isinstance(value, int) and abs(value) > FOREVER:
+        raise DamageError(f"'{key}' is too large")
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,76 @@
+"""What the catalog is asked, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from smart_recorder.core.errors import InputError
+from smart_recorder.core.model import Event
+from smart_recorder.store.layout import ClipListed, ClipStored, ContinuousStored, Heartbeat
+
+ClipState = Literal["stored", "on_robot", "requested", "lost", "none"]
+
+
+class UnknownEventError(InputError):
+    """No event has that id, or several do."""
+
+
+class UnavailableError(InputError):
+    """The event's clip cannot be had, or not yet."""
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Times are nanoseconds, ends included. An empty tuple or text lets everything through."""
+
+    since: int | None = None
+    until: int | None = None
+    vehicles: tuple[str, ...] = ()
+    triggers: tuple[str, ...] = ()
+    where: str = ""
+    robot: str = ""  # tells apart vehicles of one name
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An event and its clip. `ref` is 16 hex digits, and names this entry alone even if two events share an id."""
+
+    ref: str
+    event: Event
+    robot: str
+    state: ClipState
+    clip: ClipListed | None
+    origin: str  # the robot whose log lists it, or the path of its run in a folder of runs
+
+
+@dataclass(frozen=True)
+class Vehicle:
+    """`last_contact` is in nanoseconds by the store's clock. A folder of runs has neither that nor heartbeats."""
+
+    robot: str
+    name: str
+    heartbeat: Heartbeat | None
+    last_contact: int | None
+    events: int
+    last_event: int | None
+    clips: int
+    stored_clips: int
+    lost_clips: int
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """The messages that a store has of a run. Each record comes with the robot that holds its parts."""
+
+    robot: str
+    name: str
+    clips: tuple[tuple[str, ClipStored], ...]
+    continuous: tuple[tuple[str, ContinuousStored], ...]
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """`counts[n]` is the number of events in the `width` nanoseconds from `start + n * width`."""
+
+    start: int
+    width: int
+    counts: list[int]

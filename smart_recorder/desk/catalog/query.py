@@ -1,0 +1,58 @@
+"""Turns a filter into SQL."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+
+from smart_recorder.core.units import FOREVER
+from smart_recorder.desk.catalog.db import EVENT_COLUMNS, generation, storable
+from smart_recorder.desk.catalog.model import Filter
+
+_COLUMNS = {
+    **EVENT_COLUMNS,
+    **{name: f"e.{name}" for name in ("ref", "robot", "origin", "clip_state")},
+    "record": "(SELECT record FROM records WHERE event = e.rowid)",
+    "listed": "(SELECT listed FROM clips WHERE origin = e.origin AND key = e.clip_key)",
+}
+
+
+def select(names: Sequence[str]) -> str:
+    return f"SELECT {', '.join(_COLUMNS[name] for name in names)} FROM events e"
+
+
+class Conditions:
+    """It remembers which events passed the last `where`, since a page asks three questions with one filter."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, str] = None, ""
+
+    def of(self, db: sqlite3.Connection, filter: Filter) -> tuple[str, list[object]]:
+        """SQL, and the values of its parameters."""
+        terms, values = ["1"], list[object]()
+        for operator, time in ((">=", filter.since), ("<=", filter.until)):
+            if time is not None:
+                terms.append(f"e.time {operator} ?")
+                values.append(min(max(time, -FOREVER), FOREVER))
+        robots = (filter.robot,) if filter.robot else ()
+        for name, allowed in (("vehicle", filter.vehicles), ("trigger", filter.triggers), ("robot", robots)):
+            if allowed:
+                terms.append(f"{_COLUMNS[name]} IN ({', '.join('?' * len(allowed))})")
+                values += map(storable, allowed)
+        if not filter.where.strip():
+            return " AND ".join(terms), values
+        key, (last_key, passing) = (generation(db), filter), self._last
+        if key != last_key:
+            passing = json.dumps(_passing(db, filter.where, " AND ".join(terms), values))
+            self._last = key, passing
+        return "e.rowid IN (SELECT value FROM json_each(?))", [passing]
+
+
+def _passing(db: sqlite3.Connection, text: str, condition: str, values: list[object]) -> list[int]:
+    from smart_recorder.desk.catalog.where import Where  # late, since it needs numpy
+
+    where = Where(text)
+    columns = ", ".join(["e.rowid", *(_COLUMNS[name] for name in where.names)])
+    if not (rows := db.execute(f"SELECT {columns} FROM events e WHERE {condition}", values).fetchall()):
+        return []
+    holds = where.holds({name: [row[n] for row in rows] for n, name in enumerate(where.names, 1)}, len(rows))
+    return [rows[n][0] for n in holds.nonzero()[0].tolist()]

@@ -1,0 +1,150 @@
+"""Brings the catalog up to date with a plain folder of runs."""
+
+import contextlib
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
+
+from smart_recorder.clips.layout import CLIP_FILE, CLIPS, EVENTS_FILE
+from smart_recorder.core import files
+from smart_recorder.core.errors import DamageError
+from smart_recorder.core.model import Event
+from smart_recorder.desk.catalog import db as catalog_db
+from smart_recorder.previews.files import PREVIEW_VIDEO, SIGNAL, THUMBNAIL
+from smart_recorder.store import layout
+
+MAX_MANIFEST = 16_000_000
+_MAX_EVENTS_FILE = 256_000_000
+_COMMIT_PERIOD = 1.0  # seconds
+_PREVIEWS = THUMBNAIL, SIGNAL, PREVIEW_VIDEO
+
+
+def run_folders(root: Path, on_problem: Callable[[str], None]) -> Iterator[Path]:
+    """At any depth. The inside of a run is not listed."""
+    pending, seen = [root], set()
+    while pending:
+        folder = pending.pop()
+        try:
+            status = folder.stat()
+            if (status.st_dev, status.st_ino) in seen:  # through a link
+                continue
+            seen.add((status.st_dev, status.st_ino))
+            if (folder / EVENTS_FILE).is_file():
+                yield folder
+            else:
+                pending += reversed(_subfolders(folder))
+        except OSError as error:
+            if folder.name != "lost+found" and not isinstance(error, FileNotFoundError):
+                on_problem(f"{folder}: {error.strerror}")
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    with os.scandir(folder) as entries:
+        return sorted(Path(entry) for entry in entries if not entry.name.startswith(".") and entry.is_dir())
+
+
+def _key(path: Path | str) -> str:
+    return quote(os.fsencode(path))
+
+
+def clip_folder(root: Path, origin: str, key: str) -> Path:
+    """Both names come from listings, never from a file's content."""
+    return root / os.fsdecode(unquote_to_bytes(f"{origin}/{CLIPS}/{key}"))
+
+
+def refresh(db: sqlite3.Connection, root: Path) -> list[str]:
+    """Returns the problems that are not kept with an origin."""
+    known, problems, committed = catalog_db.progress(db), list[str](), time.monotonic()
+    for run in run_folders(root, problems.append):
+        origin = f"./{_key(run.relative_to(root))}"  # which no robot is called
+        if known.pop(origin, None) != (stamp := _stamp(run)):
+            catalog_db.forget(db, [origin])
+            try:
+                _read_run(db, origin, run)
+            except (OSError, DamageError) as error:
+                catalog_db.add_problem(db, origin, str(error))
+            is_damaged = db.execute("SELECT 1 FROM problems WHERE origin = ?", (origin,)).fetchone()
+            # A run may be damaged only because it is still being copied.
+            catalog_db.set_progress(db, origin, None if is_damaged else stamp)
+            if time.monotonic() - committed > _COMMIT_PERIOD:
+                catalog_db.commit(db)
+                committed = time.monotonic()
+    catalog_db.forget(db, known)
+    for table in ("heartbeats", "requests"):
+        db.execute(f"DELETE FROM {table}")
+    return problems
+
+
+def _stamp(run: Path) -> list[int]:
+    stamp = []
+    for path in (run / EVENTS_FILE, run / CLIPS):
+        with contextlib.suppress(OSError):
+            status = path.stat()
+            stamp += [status.st_ino, status.st_size, status.st_nlink, status.st_ctime_ns]
+    return stamp
+
+
+def _check_size(path: Path, limit: int) -> None:
+    if not path.is_file():
+        raise DamageError(f"{path} is missing")
+    if path.stat().st_size > limit:
+        raise DamageError(f"{path} is over the limit of {limit} bytes")
+
+
+def _read_run(db: sqlite3.Connection, origin: str, run: Path) -> None:
+    from smart_recorder.clips.events import read_events  # late, since loading them is slower than most queries
+    from smart_recorder.clips.manifest import read_manifest
+
+    report = partial(catalog_db.add_problem, db, origin)
+    _check_size(run / EVENTS_FILE, _MAX_EVENTS_FILE)
+    events = {event.id: event for event in read_events(run / EVENTS_FILE, report)}
+    named, present = {event.clip for event in events.values()}, set()
+
+    def add(event: Event | None, record: layout.Record) -> None:
+        try:
+            catalog_db.add_record(db, origin, (event and event.vehicle) or "unknown", record)
+        except DamageError as error:
+            report(f"{run}: {error}")
+
+    for folder in _subfolders(run / CLIPS) if (run / CLIPS).is_dir() else ():
+        if folder.name not in named and not (folder / CLIP_FILE).exists():
+            continue  # something that a user has made of a clip
+        present.add(folder.name)
+        key, manifest = _key(folder.name), None
+        try:
+            _check_size(folder / CLIP_FILE, MAX_MANIFEST)
+            manifest = read_manifest(folder)
+        except (OSError, DamageError) as error:
+            report(str(error))
+        first = manifest.events[0] if manifest and manifest.events else None
+        add(first, layout.ClipStored(key, ()))
+        if manifest:
+            size = files.size_of(folder)
+            add(
+                first,
+                layout.ClipListed(key, run.name, folder.name, manifest.priority, size, manifest.complete, _PREVIEWS),
+            )
+            for event in manifest.events:  # release 0.1.0 did not name an event's clip
+                if (listed := events.get(event.id, event)).clip in (None, folder.name) or listed.clip not in present:
+                    events[event.id] = replace(listed, clip=folder.name)
+    for event in events.values():
+        filled = replace(event, run=event.run or run.name, vehicle=event.vehicle or "unknown")
+        clip = (
+            _key(catalog_db.storable(event.clip) if event.clip not in present else event.clip) if event.clip else None
+        )
+        add(event, layout.EventListed(filled, clip))
+        if clip and event.clip not in present:
+            add(event, layout.ClipLost(clip))
+
+
+def previews_of(clip: Path) -> dict[str, bytes]:
+    """With the default config, since loading the folder's own would import whatever trigger classes it names."""
+    from smart_recorder.config.loader import load_config
+    from smart_recorder.previews.clip import make_previews  # late, since it needs numpy
+
+    return make_previews(clip, load_config(None), to_send=False)

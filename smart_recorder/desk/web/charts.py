@@ -1,0 +1,65 @@
+"""The geometry of the charts, in a box of 100 by 100."""
+
+import math
+from typing import NamedTuple
+
+from smart_recorder.core.errors import DamageError
+from smart_recorder.desk.catalog.catalog import Histogram
+from smart_recorder.previews.files import Curve
+
+_FEWEST_BARS = 24
+
+
+class Bar(NamedTuple):
+    begin: int
+    end: int
+    events: int
+    x: float
+    width: float
+    height: float
+
+
+class Line(NamedTuple):
+    """`first` and `last` are seconds from the event."""
+
+    title: str
+    points: str
+    low: float
+    high: float
+    first: float
+    last: float
+    event_x: float
+    threshold: float | None
+    threshold_y: float
+
+
+def bars(histogram: Histogram) -> list[Bar]:
+    """Empty ones go around a few, so that one event does not fill the chart."""
+    padding = [0] * (max(0, _FEWEST_BARS - len(histogram.counts)) // 2)
+    counts, step = [*padding, *histogram.counts, *padding], histogram.width
+    start, width, most = histogram.start - len(padding) * step, 100 / len(counts), max(1, *counts)
+    return [
+        Bar(start + n * step, start + (n + 1) * step - 1, count, n * width, width, count and max(2, 100 * count / most))
+        for n, count in enumerate(counts)
+    ]
+
+
+def line(curve: Curve, event: float) -> Line:
+    """`event` is in the curve's seconds. Raises DamageError or OverflowError."""
+    pairs = zip(curve.seconds, curve.values, strict=False)
+    points = [(float(t - event), float(value)) for t, value in pairs if math.isfinite(t) and math.isfinite(value)]
+    if not points or len(curve.seconds) != len(curve.values):
+        raise DamageError("a curve has no points, or not a value for each time")
+    threshold = curve.threshold if curve.threshold is not None and math.isfinite(curve.threshold) else None
+    times, values = [-0.1, 0.1, *(t for t, _ in points)], [value for _, value in points]
+    values += [] if threshold is None else [threshold]
+    first, last, low, high = min(times), max(times), min(values), max(values)
+
+    def x(time: float) -> float:
+        return round((time - first) / (last - first) * 100, 2)
+
+    def y(value: float) -> float:
+        return round(96 - (value - low) / (high - low) * 92, 2) if high > low else 50
+
+    text = " ".join(f"{x(time)},{y(value)}" for time, value in points)
+    return Line(curve.label, text, low, high, first, last, x(0), threshold, y(low if threshold is None else threshold))

@@ -1,0 +1,89 @@
+"""How the page puts a robot's health, a time and a clip's gaps. A tone is a class of style.css."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from smart_recorder.clips.manifest import Manifest
+from smart_recorder.core import formatting
+from smart_recorder.core.units import FOREVER, SECOND
+from smart_recorder.desk.catalog.catalog import Vehicle
+from smart_recorder.desk.catalog.db import storable
+
+SILENT_AFTER = 600 * SECOND
+TONES = ("bad", "warn", "quiet", "good")  # the worst first
+_STATE_TONES = {"recording": "good", "degraded": "warn", "failed": "bad"}
+
+
+class Health(NamedTuple):
+    tone: str
+    label: str
+    remarks: list[str]
+
+
+def health(vehicle: Vehicle, now: int) -> Health:
+    heartbeat = vehicle.heartbeat
+    if heartbeat is None:
+        return Health("quiet", "No heartbeat", [])
+    state, upload = heartbeat.state.lower(), heartbeat.upload
+    tone, label = _STATE_TONES.get(state, "quiet"), state.capitalize() or "In contact"
+    remarks = [heartbeat.message] if tone in ("warn", "bad") and heartbeat.message else []
+    if upload.error:
+        remarks.append(f"Upload: {upload.error}")
+    if lost := max(upload.lost_clips, vehicle.lost_clips):
+        remarks.append(f"{formatting.counted(min(lost, FOREVER), 'clip')} deleted before upload")
+    if remarks and tone != "bad":
+        tone = "warn"
+    if now - (vehicle.last_contact or 0) > SILENT_AFTER:  # what it said then may no longer be true
+        return Health("quiet" if tone == "good" else tone, f"Silent, was {state}" if state else "Silent", remarks)
+    return Health(tone, label, remarks)
+
+
+def duration(nanoseconds: int) -> str:
+    units = (("d", 86400 * SECOND), ("h", 3600 * SECOND), ("min", 60 * SECOND))
+    unit, length = next((pair for pair in units if nanoseconds >= pair[1]), ("s", SECOND))
+    return f"{nanoseconds // length} {unit}"
+
+
+def ago(age: int) -> str:
+    if abs(age) < 60 * SECOND:
+        return "just now"
+    return f"{duration(age)} ago" if age > 0 else f"{duration(-age)} ahead"
+
+
+def moment(time: int) -> str:
+    try:
+        return formatting.moment(time)
+    except OverflowError:
+        return "an impossible time"
+
+
+def tick(time: int) -> str:
+    """Without what is zero at its end."""
+    return moment(time).removesuffix(" UTC").removesuffix(":00").removesuffix(" 00:00")
+
+
+def number(value: float) -> str:
+    """JSON's integers have no limit."""
+    if abs(value) > 1e300 and isinstance(value, int):
+        return "too large"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def size(count: int) -> str:
+    return formatting.size(count) if 0 <= count <= FOREVER else "an impossible size"
+
+
+def encodable(value: object) -> object:
+    """JSON may hold halves of characters, which UTF-8 cannot. Markup stays markup."""
+    return type(value)(storable(value)) if isinstance(value, str) else value
+
+
+def lacks(manifest: Manifest) -> Iterator[str]:
+    yield from manifest.notes
+    if not manifest.complete and not manifest.notes:
+        yield "It is not complete, and does not say why."
+    if manifest.kept_spans:
+        yield f"Kept for only a part of its span: {', '.join(manifest.kept_spans)}"
+    if manifest.left_out:
+        yield f"Left out by its triggers: {', '.join(manifest.left_out)}"
+    yield from (lossy.describe() for lossy in manifest.lossy.values())

@@ -1,0 +1,1 @@
+"""Segment files, which hold hyperframes on disk."""

@@ -1,0 +1,1 @@
+"""Short-lived nodes, for the verbs that ask a running robot."""

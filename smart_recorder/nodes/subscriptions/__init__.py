@@ -1,0 +1,1 @@
+"""Takes the raw messages of any topic."""

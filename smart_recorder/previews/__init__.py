@@ -1,0 +1,1 @@
+"""Small pictures, videos and signals of a recording, for the store and the report."""

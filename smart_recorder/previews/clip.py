@@ -1,0 +1,181 @@
+"""What goes to the store ahead of a clip: a thumbnail, the triggers' signals and a small video."""
+
+import importlib.util
+import io
+import json
+import logging
+import math
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from smart_recorder.bags.storage import Storage
+from smart_recorder.clips.layout import CLIP_FILE, RECEIPT_FILE
+from smart_recorder.clips.manifest import Manifest, read_manifest
+from smart_recorder.config.schema import Config
+from smart_recorder.core import files, options
+from smart_recorder.core.model import Event
+from smart_recorder.core.topics import STATIC_INFO_TOPIC
+from smart_recorder.core.units import SECOND
+from smart_recorder.messages.video.mp4 import to_mp4
+from smart_recorder.previews.files import PREVIEW_VIDEO, SIGNAL, THUMBNAIL, Curve, Signals
+from smart_recorder.previews.packed_size import least_size
+from smart_recorder.previews.signals import Series, extremes, watched
+from smart_recorder.previews.views import Views
+from smart_recorder.sources import open_source
+from smart_recorder.sources.recorded import config_for, decoded, own_namespace, recorded_triggers
+
+log = logging.getLogger(__name__)
+
+_SHARE = 0.01  # of a clip with cameras, for its previews and its manifest
+_ROOM_WITHOUT_CAMERAS, _MAX_ROOM = 64_000, 1_000_000
+_REACH = 30 * SECOND  # on each side of an event
+_MAX_TRIGGERS = 4
+_FRAME_PERIOD, _MAX_FRAMES = SECOND // 10, 180
+_FILMING_CPU = 30.0  # seconds
+
+# Each is tried in turn, until one fits.
+_COLUMNS = 200, 100, 50, 25, 12
+_THUMBNAILS = (480, 70), (320, 70), (320, 50), (240, 50), (160, 50), (120, 40), (80, 30)  # side and JPEG quality
+# The side, the quantizer and the step in frames.
+_VIDEOS = (320, 24, 1), (320, 29, 1), (320, 34, 1), (240, 36, 2), (160, 38, 2), (128, 42, 4), (96, 44, 4)
+
+
+def make_previews(clip: Path, config: Config, *, to_send: bool = True) -> dict[str, bytes]:
+    """By their names in the store. What cannot be made, or does not fit, is left out.
+
+    Only those that are `to_send` must be small beside the clip.
+    """
+    previews: dict[str, bytes] = {}
+    with _optional(clip, "previews"):
+        if (manifest := read_manifest(clip)) and manifest.events:
+            _add_previews(previews, open_source(clip), manifest, config, to_send)
+    return previews
+
+
+@contextmanager
+def _optional(clip: Path, name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # whatever a clip holds, it must still be uploaded
+        log.warning("warning: %s goes without its %s: %s", clip, name, error)
+
+
+def _add_previews(
+    previews: dict[str, bytes], source: Storage, manifest: Manifest, config: Config, to_send: bool
+) -> None:
+    clip, views = source.path, Views(source)
+    events = sorted(manifest.events, key=lambda event: (-event.priority, event.time))
+    room = _ROOM_WITHOUT_CAMERAS if to_send else _MAX_ROOM
+    if views.cameras and to_send:
+        room = min(int(least_size(source, manifest) * _SHARE) - (clip / CLIP_FILE).stat().st_size, _MAX_ROOM)
+
+    def add(name: str, candidates: Iterable[bytes], share: float) -> None:
+        """The first that takes at most that share of the room that is left, or else the last if it fits at all."""
+        left, data = room - sum(map(len, previews.values())), b""
+        with _optional(clip, name):
+            for data in candidates if left > 0 else ():
+                if len(data) <= left * share:
+                    break
+            if 0 < len(data) <= left:
+                previews[name] = data
+
+    add(SIGNAL, _signals(source, manifest, events, config), 0.15)
+    with _optional(clip, THUMBNAIL):
+        if shown := _picture_near(views, source, events[0]):
+            topic, picture = shown
+            has_video = topic in views.cameras and bool(importlib.util.find_spec("av"))
+            add(THUMBNAIL, _thumbnails(picture), 0.5 if has_video else 1)
+            if has_video:
+                add(PREVIEW_VIDEO, _videos(views, topic, *_span(manifest, events[0])), 1)
+
+
+def _span(manifest: Manifest, event: Event) -> tuple[int, int]:
+    moment = min(max(event.time, manifest.begin), manifest.end)
+    return max(manifest.begin, moment - _REACH), min(manifest.end, moment + _REACH)
+
+
+def _picture_near(views: Views, source: Storage, event: Event) -> tuple[str, Image.Image] | None:
+    """An event may lie outside its data, as that of a power cut does, and a slow camera may have skipped it."""
+    moment = min(max(event.time, source.start), source.end)
+    shown = views.picture_at(moment)
+    if not shown or shown[0] not in views.cameras:
+        for camera in views.cameras:
+            for start, end in ((moment, moment + _REACH), (moment - _REACH, moment)):
+                pictures = views.film(camera, start, end, 5 * SECOND)
+                if nearest := min(pictures, key=lambda found: abs(found[0] - moment), default=None):
+                    return camera, nearest[1]
+    return shown
+
+
+def _trigger_entry(source: Storage, event: Event, config: Config) -> dict[str, Any]:
+    """As it was when it fired, since the config may have changed since, or be another one."""
+    infos = list(decoded(source, own_namespace(source) + STATIC_INFO_TOPIC)) or [(0, None)]
+    info = next((content for when, content in reversed(infos) if when <= event.time), infos[0][1])
+    receipt = files.read_object(source.path.parent.parent / RECEIPT_FILE)
+    for entry in receipt.get("triggers") or recorded_triggers(source, info) or ():
+        if entry.get("name") == event.trigger:
+            return dict(entry)
+    given = options.plain(config_for(source, config).triggers)
+    return next((dict(entry) for entry in given if entry["name"] == event.trigger), {})
+
+
+def _signals(source: Storage, manifest: Manifest, events: list[Event], config: Config) -> Iterator[bytes]:
+    firsts: dict[str, Event] = {}
+    for event in events:
+        firsts.setdefault(event.trigger, event)
+    found = []
+    for event in list(firsts.values())[:_MAX_TRIGGERS]:
+        start, end = _span(manifest, event)
+        for series in watched(source, event, _trigger_entry(source, event, config), start, end):
+            shown = np.isfinite(series.values) & (series.times >= (start - event.time) / SECOND)
+            seconds = series.times[shown] + (event.time - manifest.begin) / SECOND
+            if shown.any():
+                found.append((event.trigger, series._replace(times=seconds, values=series.values[shown])))
+    for columns in _COLUMNS if found else ():
+        signals = Signals(tuple(_curve(trigger, series, columns) for trigger, series in found))
+        yield json.dumps(asdict(signals), separators=(",", ":")).encode()
+
+
+def _curve(trigger: str, series: Series, columns: int) -> Curve:
+    kept = sorted({0, *extremes(series.values, columns), len(series.values) - 1})
+    # Four digits of the range, so that a small change in a large value still shows.
+    spread = float(series.values.max()) - float(series.values.min())
+    digits = 4 - math.floor(math.log10(spread)) if 0 < spread < math.inf else 17
+    seconds = tuple(round(float(series.times[n]), 3) for n in kept)
+    values = tuple(round(float(series.values[n]), digits) for n in kept)
+    threshold = series.threshold if series.threshold is not None and math.isfinite(series.threshold) else None
+    return Curve(trigger, series.title, seconds, values, None if threshold is None else float(threshold))
+
+
+def _size_within(picture: Image.Image, side: int) -> tuple[int, int]:
+    """Even, as H.264 needs it."""
+    scale = min(1, side / max(picture.size))
+    return max(2, round(picture.width * scale / 2) * 2), max(2, round(picture.height * scale / 2) * 2)
+
+
+def _thumbnails(picture: Image.Image) -> Iterator[bytes]:
+    for side, quality in _THUMBNAILS:
+        small = picture.convert("RGB").resize(_size_within(picture, side))
+        small.save(file := io.BytesIO(), "jpeg", quality=quality, optimize=True)
+        yield file.getvalue()
+
+
+def _videos(views: Views, camera: str, start: int, end: int) -> Iterator[bytes]:
+    period, deadline = max(_FRAME_PERIOD, (end - start) // _MAX_FRAMES), time.thread_time() + _FILMING_CPU
+    film: list[tuple[int, Image.Image]] = []
+    for when, picture in views.film(camera, start, end, period):
+        if time.thread_time() > deadline:
+            break
+        if not film or when - film[-1][0] >= SECOND // 100:  # messages that came in a bunch
+            film.append((when, picture.resize(_size_within(picture, _VIDEOS[0][0]))))
+    for side, quality, step in _VIDEOS:
+        if len(film) > step:
+            size = _size_within(film[0][1], side)
+            yield to_mp4([(when, picture.resize(size)) for when, picture in film[::step]], quality)

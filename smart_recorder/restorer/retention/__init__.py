@@ -1,0 +1,1 @@
+"""Holds the output to its limits, by deleting what is cheapest to lose."""

@@ -1,0 +1,1 @@
+"""The output folder: its runs and clips, and what has become of each."""

@@ -1,0 +1,1 @@
+"""The bucket or folder in which robots and desks meet: its layout, and the client that reaches it."""

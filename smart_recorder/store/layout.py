@@ -1,0 +1,159 @@
+"""The keys and records of a store. docs/store.md specifies them."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+
+from smart_recorder.clips.uploads import UploadStatus
+from smart_recorder.core.errors import DamageError
+from smart_recorder.core.model import Event
+from smart_recorder.core.typed_json import from_json
+
+ROOT = "v1"
+HEARTBEATS, LOGS = f"{ROOT}/robots", f"{ROOT}/log"
+PART_SIZE = 4_000_000  # the most that a break makes us send again
+MANIFEST = "clip.json"
+
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
+
+
+def is_plain(name: str) -> bool:
+    """Whether it is safe as one step of a key or a path."""
+    return bool(_PLAIN_NAME.fullmatch(name))
+
+
+def _key(kind: str, *names: str) -> str:
+    for name in names:
+        if not is_plain(name):
+            raise DamageError(f"{name[:200]!r} is not a name that a store may hold")
+    return "/".join((ROOT, kind, *names))
+
+
+def heartbeat_key(robot: str) -> str:
+    """`robot` is the vehicle's name, made plain, and an id that tells it from others of that name."""
+    return _key("robots", f"{robot}.json")
+
+
+def log_prefix(robot: str) -> str:
+    return _key("log", robot)
+
+
+def log_key(robot: str, number: int) -> str:
+    """A robot's log files are numbered without gaps and never change, so a reader asks only for the later ones."""
+    return _key("log", robot, f"{number:012d}.jsonl")
+
+
+def clip_file_key(robot: str, clip: str, name: str) -> str:
+    """For the manifest and the preview. `clip` is a ClipListed's `key`."""
+    return _key("clips", robot, clip, name)
+
+
+def parts_prefix(robot: str) -> str:
+    return _key("parts", robot)
+
+
+def part_key(robot: str, sha256: str) -> str:
+    return _key("parts", robot, sha256)
+
+
+def request_prefix(robot: str) -> str:
+    return _key("requests", robot)
+
+
+def request_key(robot: str, clip: str) -> str:
+    """The object is empty."""
+    return _key("requests", robot, clip)
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """A hyperframe segment or an attachment beside it, as the SHA-256 of each of its parts."""
+
+    name: str
+    size: int
+    parts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class EventListed:
+    """A later record of the same event replaces an earlier one. `clip` is a ClipListed's `key`."""
+
+    event: Event
+    clip: str | None = None
+
+
+@dataclass(frozen=True)
+class ClipListed:
+    """Its manifest and the `previews` are in the store. `size` is what it takes on the robot."""
+
+    key: str
+    run: str
+    name: str
+    priority: int
+    size: int
+    complete: bool
+    previews: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ClipStored:
+    """Every part is in the store and has been checked."""
+
+    key: str
+    files: tuple[StoredFile, ...]
+
+
+@dataclass(frozen=True)
+class ClipLost:
+    """The robot no longer has it, and never uploaded it."""
+
+    key: str
+
+
+@dataclass(frozen=True)
+class ContinuousStored:
+    """One file of a run's continuous bag, by its `name` on the robot."""
+
+    run: str
+    name: str
+    files: tuple[StoredFile, ...]
+
+
+Record = EventListed | ClipListed | ClipStored | ClipLost | ContinuousStored
+_RECORDS: dict[str, type[Record]] = {
+    "event": EventListed,
+    "clip": ClipListed,
+    "stored": ClipStored,
+    "lost": ClipLost,
+    "continuous": ContinuousStored,
+}
+_TYPE_NAMES = {kind: name for name, kind in _RECORDS.items()}
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    """`time` is by the robot's clock. `state` and `message` are the recorder's, or empty if it is not known."""
+
+    vehicle: str
+    time: int
+    version: str = ""
+    state: str = ""
+    message: str = ""
+    free_disk: int | None = None
+    upload: UploadStatus = field(default_factory=UploadStatus)
+    token: str = ""  # by which a robot knows its own heartbeat
+
+
+def log_file(records: Iterable[Record]) -> bytes:
+    return "".join(json.dumps({"type": _TYPE_NAMES[type(r)], **asdict(r)}) + "\n" for r in records).encode()
+
+
+def parse_record(line: bytes) -> Record | None:
+    """None for a type that a later release added. Raises DamageError."""
+    try:
+        values = json.loads(line)
+        kind = _RECORDS.get(values["type"])
+    except (ValueError, RecursionError, LookupError, TypeError):
+        raise DamageError("it is not a record") from None
+    return from_json(kind, values) if kind else None

@@ -1,0 +1,117 @@
+"""A clip or a continuous file on its way: its packed copy, and the parts of it that have arrived."""
+
+import contextlib
+import hashlib
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from smart_recorder.clips.layout import SAMPLED_FILE
+from smart_recorder.core import files, formatting
+from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.store.client import StoreError
+from smart_recorder.store.layout import StoredFile, part_key
+from smart_recorder.uploader.local_runs import Item
+from smart_recorder.uploader.uplink import Uplink
+
+
+class Parcel:
+    """Packing twice gives other bytes, so the packed copy stays on disk until all of it is stored."""
+
+    def __init__(self, scratch: Path, key: str) -> None:
+        self._folder = scratch / key
+        self._packed, self._attempts = self._folder / "packed", self._folder / "attempts"
+
+    @property
+    def is_packed(self) -> bool:
+        return self._packed.is_dir()
+
+    @property
+    def attempts(self) -> int:
+        """How often packing has begun."""
+        return self._attempts.stat().st_size if self._attempts.exists() else 0
+
+    def pack(self, item: Item, keep_free: int, on_progress: Callable[[], None]) -> None:
+        from smart_recorder.clips.sampling import note_sampled  # late, so that an idle uploader stays small
+        from smart_recorder.convert.packing import pack
+
+        def progress(_: float) -> None:
+            if shutil.disk_usage(self._folder).free < keep_free:
+                raise InputError(f"packing it would leave less than {formatting.size(keep_free)} free on the disk")
+            on_progress()
+
+        files.make_folder(self._folder)
+        files.append_lines(self._attempts, [""])
+        draft = self._folder / "draft"
+        shutil.rmtree(draft, ignore_errors=True)
+        try:
+            progress(0)
+            _, source = pack(item.path, draft, "best", progress)
+            if source.damage:  # or retention would take the original for uploaded
+                raise DamageError(source.damage[0])
+            if not item.is_clip:  # a back-test must not take samples for all of a topic
+                note_sampled(draft, files.read_object(item.path.parent / SAMPLED_FILE))
+            files.replace_text(self._folder / "checksums.json", json.dumps(_checksums(draft)))
+            files.move(draft, self._packed)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def send(self, robot: str, uplink: Uplink, goes_on: Callable[[], bool]) -> tuple[StoredFile, ...] | None:
+        """None if `goes_on`, which is asked after each part, ended it early."""
+        journal = self._folder / f"{robot}.parts"
+        sent, stored = _read_parts(journal), []
+        for path in sorted(self._packed.iterdir()):
+            size, position, parts = path.stat().st_size, 0, []
+            while position < size:
+                if (path.name, position) not in sent:
+                    with path.open("rb") as file:
+                        file.seek(position)
+                        content = file.read(uplink.next_part_size())
+                    sha256 = hashlib.sha256(content).hexdigest()
+                    uplink.put(part_key(robot, sha256), content)
+                    files.append_lines(journal, ["", json.dumps([path.name, position, len(content), sha256])])
+                    sent[path.name, position] = len(content), sha256
+                    if position + len(content) < size and not goes_on():
+                        return None
+                length, sha256 = sent[path.name, position]
+                parts.append(sha256)
+                position += length
+            stored.append(StoredFile(path.name, size, tuple(parts)))
+        if _checksums(self._packed) != files.read_object(self._folder / "checksums.json"):
+            self.remove()
+            raise DamageError("its packed copy has changed on the disk")
+        for length, sha256 in sent.values():  # days may have passed since the first
+            with contextlib.suppress(FileNotFoundError):
+                if uplink.store.head(part_key(robot, sha256)).size == length:
+                    continue
+            journal.unlink()
+            raise StoreError(f"{uplink.store.location}: a part that was sent is no longer there")
+        return tuple(stored)
+
+    def remove(self) -> None:
+        with contextlib.suppress(OSError):  # first, so that half of it cannot pass for the whole
+            self._packed.rename(self._folder / "draft")
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    found = {}
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            checksum = hashlib.sha256()
+            while piece := file.read(1 << 20):
+                checksum.update(piece)
+        found[path.name] = checksum.hexdigest()
+    return found
+
+
+def _read_parts(journal: Path) -> dict[tuple[str, int], tuple[int, str]]:
+    """The length and the SHA-256 of each, by its file and position."""
+    parts = {}
+    for line in journal.read_bytes().splitlines() if journal.exists() else ():
+        with contextlib.suppress(ValueError, TypeError):
+            name, position, length, sha256 = json.loads(line)
+            if length > 0:
+                parts[name, position] = length, sha256
+    return parts

@@ -1,0 +1,93 @@
+"""Puts objects into a store: checked, within `max_rate` and within `max_per_day`."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from smart_recorder.config.schema import Upload
+from smart_recorder.core import files
+from smart_recorder.core.errors import DamageError, Error
+from smart_recorder.store.client import Store, StoreError
+from smart_recorder.store.layout import PART_SIZE
+
+_SMALLEST_PART, _FIRST_PART = 62_500, 1_000_000
+_QUICK_PART, _SLOW_PART = 3.0, 10.0  # seconds; a request is given up after 30
+_PARTS_SHARE = 0.95  # of a day's bytes, so that a large clip does not hold back the news of later events
+_DAYS_KEPT = 4  # a clock that starts at 1970 and is then set returns to a day that has been charged
+
+
+class DaySpentError(Error):
+    def __init__(self) -> None:
+        super().__init__("upload.max_per_day is used up; the rest goes after midnight UTC")
+
+
+def today() -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(time.time()))
+
+
+class Uplink:
+    def __init__(self, store: Store, settings: Upload, account: Path, sleep: Callable[[float], None]) -> None:
+        self.store = store
+        self.sent = 0
+        self.steps = 0  # the puts that a break will not undo
+        self._settings, self._account, self._sleep = settings, account, sleep
+        self._last_start = time.monotonic()
+        self._part_size = _FIRST_PART
+
+    def next_part_size(self) -> int:
+        """Small enough to get through a poor link, and to make no burst of more than a second's `max_rate`."""
+        size = min(self._part_size, max(self._settings.max_rate or PART_SIZE, _SMALLEST_PART))
+        if limit := self._settings.max_per_day:
+            size = min(size, int(limit * _PARTS_SHARE) - self._spent().get(today(), 0))
+        if size <= 0:
+            raise DaySpentError
+        return size
+
+    def check_allowance(self, size: int) -> None:
+        """Something that no day has room for goes as the first of a day."""
+        limit = self._settings.max_per_day
+        if limit and (spent := self._spent().get(today(), 0)) and spent + size > limit:
+            raise DaySpentError
+
+    def put(self, key: str, content: bytes, *, replace: bool = True, is_preview: bool = False) -> None:
+        """Returns only if the store's copy is right."""
+        if rate := self._settings.max_rate:
+            self._sleep(self._last_start + len(content) / rate - time.monotonic())
+        self._charge(len(content))
+        self._last_start = time.monotonic()
+        try:
+            self._check(key, content, self.store.put(key, content, replace=replace))
+        except StoreError:
+            self._part_size = max(self._part_size // 2, _SMALLEST_PART)
+            raise
+        self.sent += len(content)
+        self.steps += not is_preview
+        seconds = time.monotonic() - self._last_start
+        if seconds > _SLOW_PART:
+            self._part_size = max(self._part_size // 2, _SMALLEST_PART)
+        elif seconds < _QUICK_PART and len(content) >= self._part_size:
+            self._part_size = min(self._part_size * 3 // 2, PART_SIZE)
+
+    def _check(self, key: str, content: bytes, e_tag: str | None) -> None:
+        """Where the ETag is the MD5 of what the store received, nothing has to be read back."""
+        if (e_tag or "").strip('"').lower() == hashlib.md5(content, usedforsecurity=False).hexdigest():
+            return
+        try:
+            is_same = self.store.get(key, limit=len(content)) == content
+        except (FileNotFoundError, DamageError):
+            is_same = False
+        if not is_same:
+            self.store.delete(key)
+            raise StoreError(f"{self.store.location}: its copy of {key} is not what was sent")
+
+    def _spent(self) -> dict[str, int]:
+        return {day: size for day, size in files.read_object(self._account).items() if isinstance(size, int)}
+
+    def _charge(self, size: int) -> None:
+        """Before sending, so that neither a crash nor a broken link makes bytes free."""
+        if self._settings.max_per_day:
+            spent, day = self._spent(), today()
+            spent[day] = spent.pop(day, 0) + size
+            files.replace_text(self._account, json.dumps(dict(list(spent.items())[-_DAYS_KEPT:])))

@@ -1,0 +1,381 @@
+import json
+import random
+import shutil
+import threading
+import time
+import zlib
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from smart_recorder import load_config
+from smart_recorder.bags.writer import BagWriter
+from smart_recorder.clips.events import append_events, read_events, update_events
+from smart_recorder.clips.sinks import fill
+from smart_recorder.clips.uploads import read_uploaded
+from smart_recorder.core.model import Event
+from smart_recorder.core.side_data import Attachment, SideData
+from smart_recorder.desk.catalog.catalog import Catalog
+from smart_recorder.desk.download import download_bag
+from smart_recorder.sources import open_source
+from smart_recorder.store.client import Store, StoreError
+from smart_recorder.uploader import packed_clip as parcel
+from smart_recorder.uploader import uplink, uploader
+
+from support import ROOT, independent, run, samples, spec_store, wait_for
+from support.bags import braking_drive
+from support.bench import Bench, write_config
+from support.spec_store import records, stored_names
+
+pytest.importorskip("obstore")
+
+PRIORITIES = {"low": 0, "high": 9, "later": 0}
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    bench = Bench(tmp_path_factory.mktemp("robot"), "topics: {large: [/large]}")
+    info = samples.channel("/smart_recorder/static_info", "smart_recorder/StaticInfo", qos=(samples.LATCHED,))
+    bench.publish(info, samples.cdr(info.type, vehicle=samples.new("smart_recorder/VehicleInfo", name="../é x")))
+    bench.padding = random.Random(0).randbytes(100)
+    for trigger, priority in PRIORITIES.items():
+        bench.advance(1)
+        bench.event(0.3, 0.3, trigger=trigger, priority=priority)
+        bench.advance(1)
+    bench.stop()
+    return bench.root
+
+
+class Robot:
+    def __init__(self, recorded, folder, store):
+        self.root, self.store, self.folder = shutil.copytree(recorded, folder / "out"), store, folder
+        (self.run,) = independent.runs(self.root)
+        self.clips = dict(zip(PRIORITIES, independent.clips(self.root), strict=True))
+
+    def config(self, **keys):
+        return write_config(self.folder, json.dumps({"upload": {"to": str(self.store), "continuous": False, **keys}}))
+
+    def upload(self, status=0, **keys):
+        result = run("upload", self.root, "--config", self.config(**keys))
+        assert result.returncode == status, result.stderr
+        return result
+
+    def names(self, *triggers):
+        return [self.clips[trigger].name for trigger in triggers]
+
+    def status(self):
+        return json.loads((self.root / ".state/upload/status.json").read_text())
+
+    def check(self):
+        spec_store.check_clips(self.store, self.clips.values(), self.folder / "check")
+        assert len(records(self.store, "event")) == len(self.clips)
+
+
+@pytest.fixture
+def robot(recorded, tmp_path):
+    return Robot(recorded, tmp_path, tmp_path / "new" / "store")
+
+
+@pytest.fixture(autouse=True)
+def quick_retries_and_a_cache_of_its_own(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(uploader, "_FIRST_RETRY", 0.001)
+
+
+@pytest.fixture
+def puts(monkeypatch):
+    """The key and size of each. A test may set `puts.after`, which is called when one has arrived."""
+
+    class Puts(list):
+        after = None
+
+    found, put = Puts(), Store.put
+
+    def noted(self, key, content, **options):
+        e_tag = put(self, key, content, **options)
+        found.append((key, len(content)))
+        if found.after:
+            found.after(key)
+        return e_tag
+
+    monkeypatch.setattr(Store, "put", noted)
+    return found
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    for name in ("_SMALLEST_PART", "_FIRST_PART", "PART_SIZE"):
+        monkeypatch.setattr(uplink, name, 700)
+
+
+def test_listings_go_first_then_clips_by_priority_and_age_then_continuous(robot, puts):
+    robot.upload(continuous=True)
+    kinds = [record["type"] for record in records(robot.store)]
+    assert kinds == ["clip", "event"] * 3 + ["stored"] * 3 + ["continuous"]
+    assert stored_names(robot.store) == robot.names("high", "low", "later")
+    robot.check()
+    continuous = spec_store.assemble(robot.store, records(robot.store)[-1], robot.folder / "continuous")
+    assert spec_store.messages(continuous) == Counter(independent.read_bag(robot.run / "continuous"))
+    (name,) = spec_store.robots(robot.store)
+    heartbeat = spec_store.heartbeat(robot.store, name)
+    assert (heartbeat["vehicle"], heartbeat["upload"]) == ("../é x", robot.status())
+    assert (robot.status()["uploaded_clips"], robot.status()["backlog_bytes"]) == (3, 0)
+    assert {f"clips/{clip.name}" for clip in robot.clips.values()} < {note.path for note in read_uploaded(robot.run)}
+    assert not any((robot.root / ".state/upload/packed").iterdir())
+    puts.clear()
+    robot.upload(continuous=True)
+    assert all(key.startswith("v1/robots/") for key, _ in puts)
+
+
+def test_a_request_brings_only_the_clip_that_it_names(robot):
+    assert "2 on request" in robot.upload(full_priority=5).stdout
+    listed = {record["name"]: record for record in records(robot.store, "clip")}[robot.clips["later"].name]
+    requests = robot.store / "v1/requests" / listed["robot"]
+    requests.mkdir(parents=True)
+    for name in (listed["key"], "config.yaml", robot.clips["low"].name, "..%2F..%2Fspool"):
+        (requests / name).touch()
+    robot.upload(full_priority=5)
+    assert stored_names(robot.store) == robot.names("high", "later")
+    assert not (requests / listed["key"]).exists()
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_kill_after_each_put_costs_one_object_and_doubles_nothing(robot, puts, small_parts):
+    seen = set()
+
+    def kill_once(key):
+        if key not in seen and "/robots/" not in key:
+            seen.add(key)
+            raise Killed
+
+    puts.after, config, kills = kill_once, load_config(robot.config()), 0
+    while True:
+        try:
+            assert uploader.Uploader(robot.root, config, [robot.run]).run_once()
+            break
+        except Killed:
+            kills += 1
+    robot.check()
+    parts = Counter(key.rpartition("/")[2] for key, _ in puts if "/parts/" in key)
+    needed = [part for record in records(robot.store, "stored") for file in record["files"] for part in file["parts"]]
+    assert kills > len(parts) > 3 and parts == Counter([*needed, *set(needed)])  # two clips may share a part
+    assert len(spec_store.robots(robot.store)) == 1
+
+
+def test_a_copy_that_the_store_spoils_never_counts(robot, puts):
+    puts.after = lambda key: "/parts/" in key and (robot.store / key).write_bytes(b"other")
+    assert "is not what was sent" in robot.upload(1).stderr
+    assert not stored_names(robot.store) and robot.status()["backlog_clips"] == 3
+    assert [note.path for note in read_uploaded(robot.run)] == ["events.jsonl"]
+    puts.after = None
+    robot.upload()
+    robot.check()
+    assert robot.status()["error"] == ""
+
+
+def test_a_bad_clip_does_not_stop_the_others(robot):
+    (bag,) = robot.clips["high"].glob("*.mcap")
+    bag.write_bytes(bag.read_bytes()[:300])
+    (robot.clips["low"] / "clip.json").write_text("{")
+    errors = robot.upload(1).stderr
+    assert all(name in errors for name in robot.names("high", "low"))
+    assert stored_names(robot.store) == robot.names("later")
+
+
+def test_a_full_disk_is_not_filled(robot, monkeypatch):
+    usage = shutil.disk_usage(robot.root)
+    monkeypatch.setattr(parcel.shutil, "disk_usage", lambda _: usage._replace(free=1000))
+    assert "free on the disk" in robot.upload(1).stderr
+    assert len(records(robot.store, "clip")) == 3 and not list(robot.root.glob(".state/**/*.hyf"))
+
+
+def test_deleted_only_copies_are_told_whether_or_not_they_were_listed(robot):
+    events = [event for event in read_events(robot.run / "events.jsonl", print) if event.trigger == "low"]
+    shutil.rmtree(robot.clips["low"])
+    append_events(robot.run / "deleted.jsonl", events)
+    robot.upload(full_priority=5)
+    for trigger in ("high", "later"):
+        shutil.rmtree(robot.clips[trigger])
+    for _ in range(2):
+        robot.upload(full_priority=5)
+    names = {record["key"]: record["name"] for record in records(robot.store, "clip")}
+    assert [names[record["key"]] for record in records(robot.store, "lost")] == robot.names("low", "later")
+    assert sorted(record["clip"] for record in records(robot.store, "event")) == sorted(names)
+    assert robot.status()["lost_clips"] == 2
+
+
+def test_an_event_is_listed_at_once_and_again_with_its_clip(robot):
+    path = robot.run / "events.jsonl"
+    event = next(read_events(path, print))
+    hidden = robot.clips["low"].rename(robot.folder / "draft")
+    update_events(path, [replace(event, clip=None)])
+    append_events(path, [Event("x", "<b>\ud800", "", 1, 1, 1, skipped="max_per_day")])
+    robot.upload()
+    hidden.rename(robot.clips["low"])
+    update_events(path, [event])
+    robot.upload()
+    clips = [(record["event"]["trigger"], bool(record["clip"])) for record in records(robot.store, "event")]
+    assert clips == [("low", False), ("<b>\ud800", False), ("high", True), ("later", True), ("low", True)]
+
+
+@pytest.mark.parametrize("removed", [".state", ".state/upload/*/*.jsonl", "*/uploaded.jsonl"])
+def test_losing_local_state_sends_nothing_twice(robot, removed):
+    robot.upload(full_priority=5)
+    for path in robot.root.glob(removed):
+        shutil.rmtree(path) if path.is_dir() else path.write_text("{damaged")
+    robot.upload()
+    robot.check()
+    assert len(spec_store.robots(robot.store)) == 1
+
+
+@pytest.mark.parametrize("is_emptied", [False, True])
+def test_another_or_an_emptied_store_gets_everything(robot, is_emptied):
+    robot.upload()
+    if is_emptied:
+        shutil.rmtree(robot.store)
+    else:
+        robot.store = robot.folder / "other"
+    robot.upload(full_priority=5)
+    noted = [note.path for note in read_uploaded(robot.run) if note.store == str(robot.store)]
+    assert [path for path in noted if path.startswith("clips/")] == [f"clips/{robot.clips['high'].name}"]
+    robot.upload()
+    robot.check()
+
+
+def test_a_cloned_disk_takes_a_name_of_its_own(robot):
+    robot.upload(full_priority=5)
+    clone = Robot(robot.root, robot.folder / "clone", robot.store)
+    shutil.rmtree(robot.clips["low"])
+    robot.upload()
+    before = {path: path.read_bytes() for path in robot.store.rglob("*") if path.is_file()}
+    shutil.rmtree(clone.clips["later"])
+    clone.upload()
+    assert {path: path.read_bytes() for path in before} == before
+    assert len(spec_store.robots(robot.store)) == 2
+    assert sorted(stored_names(robot.store)) == sorted(robot.names(*PRIORITIES))
+
+
+def test_max_per_day_holds_across_starts_and_the_next_day_goes_on(robot, puts, monkeypatch):
+    monkeypatch.setattr(uplink, "_PARTS_SHARE", 0.8)
+    for _ in range(2):
+        assert "max_per_day" in robot.upload(1, max_per_day="10kB").stderr
+    assert 5000 < sum(size for key, size in puts if "/robots/" not in key) <= 10_000
+    for module in (uplink, uploader):
+        monkeypatch.setattr(module, "today", lambda: "tomorrow")
+    robot.upload(max_per_day="100kB")
+    robot.check()
+
+
+def test_max_rate_is_never_passed(robot, puts):
+    started, early = time.monotonic(), []
+
+    def check(_):
+        sent = sum(size for key, size in puts if "/robots/" not in key)
+        early.append(sent > 15_000 * (time.monotonic() - started))
+
+    puts.after = check
+    robot.upload(max_rate="15kB")
+    assert early and not any(early)
+
+
+def test_the_uploader_outlasts_a_store_that_fails_and_shares_its_folder(robot, puts, monkeypatch):
+    def fail(_):
+        raise StoreError("cut")
+
+    monkeypatch.setattr(uploader, "_LOOK_PERIOD", 0.02)
+    hidden, stop, puts.after = robot.clips["later"].rename(robot.folder / "draft"), threading.Event(), fail
+    process = uploader.Uploader(robot.root, load_config(robot.config()), should_stop=stop.is_set)
+    thread = threading.Thread(target=process.run_until_stopped)
+    thread.start()
+    try:
+        wait_for(lambda: len(puts) > 5 and robot.status()["error"] == "cut", "retries")
+        assert robot.status()["backlog_clips"] == 2
+        puts.after = None
+        robot.upload()
+        hidden.rename(robot.clips["later"])
+        wait_for(lambda: robot.status()["uploaded_clips"] == 3, "the new clip")
+    finally:
+        stop.set()
+        thread.join()
+    spec_store.check_clips(robot.store, robot.clips.values(), robot.folder / "check")
+    assert len(spec_store.robots(robot.store)) == 1
+
+
+def test_runs_of_0_1_0_and_of_post_process_at_any_depth(tmp_path):
+    top, store = tmp_path / "data", tmp_path / "store"
+    shutil.copytree(ROOT / "test/restorer/golden/0.1.0_power_cut", top / "old")
+    braking_drive(tmp_path / "drive")
+    config = write_config(tmp_path, f"upload: {{to: {store}}}\noutput: {{format: hyperframe}}")
+    cut = top / "a b" / "#ü?"
+    assert run("post_process", tmp_path / "drive", "-o", cut, "--layout", "clips", "--config", config).returncode == 0
+    for folder in (cut, top, cut, top / "old/20231114T221320Z"):
+        assert run("upload", folder, "--config", config).returncode == 0
+    spec_store.check_clips(store, list(top.glob("*/*/clips/*")), tmp_path / "check")
+    events = records(store, "event")
+    assert len(events) == len(independent.events(cut)) + len(independent.events(top / "old"))
+    assert all(record["event"]["vehicle"] and record["event"]["run"] for record in events)
+    assert len(records(store, "continuous")) == 2  # the power cut left one file open
+
+
+def test_an_event_without_a_vehicle_gets_the_one_that_its_clip_recorded(robot):
+    path = robot.run / "events.jsonl"
+    update_events(path, [replace(event, vehicle="") for event in read_events(path, print)])
+    robot.upload(full_priority=99)
+    assert {record["event"]["vehicle"] for record in records(robot.store, "event")} == {"../é x"}
+
+
+def test_what_cannot_be_uploaded_is_refused(robot):
+    assert "--config" in run("upload", robot.root).stderr
+    (empty := robot.folder / "empty").mkdir()
+    result = run("upload", empty, "--config", robot.config())
+    assert result.returncode == 2 and "holds no run" in result.stderr
+    robot.store = robot.config()
+    assert str(robot.store) in robot.upload(1).stderr
+
+
+def test_side_data_comes_back_from_the_store(tmp_path):
+    bag = BagWriter(tmp_path / "drive", "drive")
+    attachment = Attachment("../map", "text/plain", 1, 2, 5, zlib.crc32(b"roads"), lambda: iter([b"roads"]))
+    bag.write_side_data(SideData(attachments=[attachment], custom_data={"driver": "A"}))
+    fill(bag, [], [samples.message(samples.channel("/text"), second, data="x") for second in range(3)])
+    trigger = "{type: regular_interval, period: 1}"
+    config = write_config(tmp_path, f"upload: {{to: {tmp_path / 'store'}}}\ntriggers: [{trigger}]")
+    run("post_process", tmp_path / "drive", "-o", tmp_path / "cut", "--layout", "clips", "--config", config)
+    assert run("upload", tmp_path / "cut", "--config", config).returncode == 0
+    catalog = Catalog(tmp_path / "store")
+    assert catalog.refresh() == []
+    download_bag(catalog, catalog.events()[0], tmp_path / "back")
+    side_data = open_source(tmp_path / "back").side_data()
+    assert [(file.name, b"".join(file.read())) for file in side_data.attachments] == [("../map", b"roads")]
+    assert side_data.custom_data == {"driver": "A"}
+
+
+def test_the_golden_store_of_layout_1_opens_whole(tmp_path):
+    store = shutil.copytree(ROOT / "test/store/golden/store", tmp_path / "store")
+    original = ROOT / "test/restorer/golden/0.1.0_power_cut/20231114T221320Z"
+    (clip,) = independent.clips(original)
+    spec_store.check_clips(store, [clip], tmp_path / "check")
+    catalog = Catalog(store)
+    assert catalog.refresh() == []
+    entries = {entry.event.trigger: entry for entry in catalog.events()}
+    assert entries.keys() == {event["trigger"] for event in independent.events(original)} | {"deleted"}
+    download_bag(catalog, entries["finished"], tmp_path / "bag")
+    assert Counter(independent.read_bag(tmp_path / "bag")) == Counter(independent.read_bag(clip))
+    assert {record["type"] for record in records(store)} == {"event", "clip", "stored", "lost", "continuous"}
+
+
+def test_a_preview_that_never_gets_through_is_left_out(robot, puts, monkeypatch):
+    def cut(key):
+        if key.endswith(".mp4"):
+            raise StoreError("cut")
+
+    monkeypatch.setattr("smart_recorder.previews.clip.make_previews", lambda *_: {"preview.mp4": b"long"})
+    monkeypatch.setattr(uploader, "_ATTEMPTS", 7)
+    puts.after = cut
+    robot.upload()
+    robot.check()
+    assert [record["previews"] for record in records(robot.store, "clip")] == [[]] * 3
