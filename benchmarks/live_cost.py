@@ -22,7 +22,7 @@ import processes
 from processes import HERE, SMART_RECORDER, running
 from rosbags.rosbag2 import Reader
 
-from smart_recorder.clips.uploads import read_status
+from smart_recorder.runs.uploads import read_status
 
 PROFILE = HERE.parent / "config/fastdds_large_messages.xml"
 WARM_UP = 3

@@ -20,8 +20,8 @@ from pathlib import Path
 import zstandard
 
 from smart_recorder.cli.main import main
-from smart_recorder.clips.uploads import read_uploaded
 from smart_recorder.core import files
+from smart_recorder.runs.uploads import read_uploaded
 from smart_recorder.uploader import uploader as uploading
 
 from support import COMMAND, ROOT, independent, run, s3, spec_store, wait_for

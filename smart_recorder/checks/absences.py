@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.events import read_events
-from smart_recorder.clips.layout import CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE
 from smart_recorder.core import formatting
 from smart_recorder.core.model import Event
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.hyperframe import continuity
 from smart_recorder.hyperframe.segment.names import is_numbered, sequence_of
+from smart_recorder.runs.layout import CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE
 from smart_recorder.sources.recorded import decoded, own_namespace, recorded_triggers
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.sources.segments import Segments

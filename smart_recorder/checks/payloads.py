@@ -15,7 +15,6 @@ from smart_recorder.checks import alignment
 from smart_recorder.checks.alignment import Series
 from smart_recorder.checks.channels import description_difference, lossy_differences
 from smart_recorder.checks.verdict import Verdict
-from smart_recorder.clips.layout import CONTINUOUS
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC
 from smart_recorder.config.schema import Topics
 from smart_recorder.core.formatting import counted
@@ -23,6 +22,7 @@ from smart_recorder.core.model import Channel
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import matches
 from smart_recorder.core.units import SECOND
+from smart_recorder.runs.layout import CONTINUOUS
 from smart_recorder.sources.coverage import held_spans
 from smart_recorder.sources.recorded import clip_manifests
 from smart_recorder.sources.run_folder import RunFolder

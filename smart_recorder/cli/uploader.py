@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from smart_recorder.cli import live
-from smart_recorder.clips.uploads import PULSE_FILE, PULSE_PERIOD
+from smart_recorder.runs.uploads import PULSE_FILE, PULSE_PERIOD
 from smart_recorder.uploader.uploader import Uploader
 
 configure = live.add_node_options

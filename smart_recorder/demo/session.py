@@ -9,7 +9,6 @@ from collections.abc import MutableMapping
 from dataclasses import replace
 from pathlib import Path
 
-from smart_recorder.clips.layout import CLIPS, CONTINUOUS, EVENTS_FILE
 from smart_recorder.config.loader import load_config
 from smart_recorder.config.schema import Upload
 from smart_recorder.core import files, formatting
@@ -17,6 +16,7 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import STATS_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.report.page import write_report
+from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import decoded, own_namespace, recorded_events
 from smart_recorder.spool.folders import RUN_NAME

@@ -11,7 +11,7 @@ from smart_recorder.bags import metadata
 from smart_recorder.bags.cyber.folder import record_files
 from smart_recorder.bags.reader import storage_files
 from smart_recorder.bags.writer import BagWriter
-from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, EVENTS_FILE
+from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.sampling import note_sampled, sampled_topics
 from smart_recorder.config.loader import parse_config
 from smart_recorder.core.errors import DamageError
@@ -20,6 +20,7 @@ from smart_recorder.desk.catalog.catalog import Catalog, StoredRun
 from smart_recorder.desk.catalog.runs import MAX_MANIFEST, run_folders
 from smart_recorder.desk.download import copy_messages, fetch_segments, write_manifest
 from smart_recorder.offline.backtest import Job, Trial, backtest, run_job
+from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE
 from smart_recorder.sources import open_source, segment_files
 from smart_recorder.sources.run_folder import RunFolder, is_run_folder
 from smart_recorder.store import layout

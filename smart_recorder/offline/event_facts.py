@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from smart_recorder.bags.storage import Storage, selecting
-from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS
+from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.plan import SteadyEvent
 from smart_recorder.clips.positions import PositionSearch, gives_position
 from smart_recorder.clips.vehicle import vehicle_name
@@ -12,6 +12,7 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Event
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.offline.privacy import SourcePrivacy
+from smart_recorder.runs.layout import CLIPS, CONTINUOUS
 from smart_recorder.sources.segments import Segments
 
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from smart_recorder.clips.layout import RECEIPT_FILE
 from smart_recorder.config.loader import parse_config
 from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
 from smart_recorder.offline.process import Layout, Result, default_output, post_process, receipt
+from smart_recorder.runs.layout import RECEIPT_FILE
 
 
 class Job(NamedTuple):

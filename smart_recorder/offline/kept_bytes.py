@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smart_recorder.bags.storage import Select, Storage
-from smart_recorder.clips.layout import CONTINUOUS
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC
 from smart_recorder.clips.plan import SteadyEvent, plan_clips
 from smart_recorder.clips.sampling import Sampler
@@ -19,6 +18,7 @@ from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import matches
 from smart_recorder.core.units import FOREVER
 from smart_recorder.offline.privacy import SourcePrivacy
+from smart_recorder.runs.layout import CONTINUOUS
 from smart_recorder.sources.run_folder import RunFolder
 
 

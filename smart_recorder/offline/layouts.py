@@ -10,7 +10,6 @@ from pathlib import Path
 from smart_recorder.bags.cyber.side_data import without_origin
 from smart_recorder.bags.storage import SideData, Storage
 from smart_recorder.clips.key_frames import history_of
-from smart_recorder.clips.layout import CLIPS, CONTINUOUS
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss
 from smart_recorder.clips.manifest import Span
 from smart_recorder.clips.plan import ClipPlan, SteadyEvent, plan_clips
@@ -27,6 +26,7 @@ from smart_recorder.core.units import FOREVER, SECOND, nanoseconds
 from smart_recorder.messages.video.lossy import lossy_topics
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.scan import Scan
+from smart_recorder.runs.layout import CLIPS, CONTINUOUS
 from smart_recorder.sources.coverage import held_spans
 from smart_recorder.sources.losses import known_losses, video_losses
 

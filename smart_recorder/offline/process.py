@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Literal
 
 from smart_recorder.clips.events import append_events
-from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.manifest import exact_warning
 from smart_recorder.clips.old_secrets import without_old_secrets
 from smart_recorder.clips.pauses import Pause, pauses_in
@@ -31,6 +30,7 @@ from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.scan import TopicSummary, scan
 from smart_recorder.offline.video_estimate import VideoEstimate
 from smart_recorder.recorder.startup import check_storage
+from smart_recorder.runs.layout import EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.sources import open_source
 from smart_recorder.sources.progress import by_time
 from smart_recorder.sources.recorded import config_for

@@ -6,13 +6,13 @@ from operator import attrgetter
 
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.events import distinct_events, events_in, read_events
-from smart_recorder.clips.layout import EVENTS_FILE
 from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Event
 from smart_recorder.core.topics import EVENT_TOPICS
 from smart_recorder.core.units import FOREVER
 from smart_recorder.offline.feeding import run_triggers
 from smart_recorder.offline.privacy import SourcePrivacy
+from smart_recorder.runs.layout import EVENTS_FILE
 from smart_recorder.sources.coverage import held_spans
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.triggers.budget import apply_budgets

@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 from smart_recorder.bags.storage import Storage
-from smart_recorder.clips.layout import CLIP_FILE, RECEIPT_FILE
+from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.manifest import Manifest, read_manifest
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files, options
@@ -28,6 +28,7 @@ from smart_recorder.previews.files import PREVIEW_VIDEO, SIGNAL, THUMBNAIL, Curv
 from smart_recorder.previews.packed_size import least_size
 from smart_recorder.previews.signals import Series, extremes, watched
 from smart_recorder.previews.views import Views
+from smart_recorder.runs.layout import RECEIPT_FILE
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import config_for, decoded, own_namespace, recorded_triggers
 

@@ -10,7 +10,6 @@ import jinja2
 
 from smart_recorder import __version__
 from smart_recorder.bags.storage import Storage
-from smart_recorder.clips.layout import EVENTS_FILE
 from smart_recorder.clips.plan import SteadyEvent, plan_clips
 from smart_recorder.config.public import public_recorded_config
 from smart_recorder.config.schema import Config
@@ -26,6 +25,7 @@ from smart_recorder.offline.scan import scan
 from smart_recorder.previews import signals
 from smart_recorder.previews.views import Views
 from smart_recorder.report.topics import topic_rows
+from smart_recorder.runs.layout import EVENTS_FILE
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import clip_manifests, config_for, decoded, recorded_events, recorded_triggers
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.checks.timing import TopicTimes
-from smart_recorder.clips.layout import CLIP_FILE, RECEIPT_FILE
+from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.config.schema import Output, Topics
 from smart_recorder.core.topics import NAMESPACE, STATS_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.clocks import Clock, ClockTracker
 from smart_recorder.offline.estimate import stored_shares
+from smart_recorder.runs.layout import RECEIPT_FILE
 from smart_recorder.sources.recorded import clip_manifests, decoded, side_file
 
 

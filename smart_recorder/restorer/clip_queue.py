@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from smart_recorder.clips.layout import CLIPS
 from smart_recorder.clips.manifest import exact_warning, read_manifest, write_manifest
 from smart_recorder.clips.plan import ClipPlan, plan_clips
 from smart_recorder.clips.writer import clip_name
@@ -22,6 +21,7 @@ from smart_recorder.restorer.clip_job import write_clip
 from smart_recorder.restorer.journal import ClipAnnounced, ClipDrafted, ClipGivenUp, Journal
 from smart_recorder.restorer.pressure import SpoolPressure
 from smart_recorder.restorer.problems import Problems, describe
+from smart_recorder.runs.layout import CLIPS
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Spool
 

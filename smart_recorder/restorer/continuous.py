@@ -13,7 +13,6 @@ from smart_recorder.bags import metadata
 from smart_recorder.bags.formats import open_storage
 from smart_recorder.bags.plugin.writer import DRAFT_SUFFIX
 from smart_recorder.bags.writer import BagWriter
-from smart_recorder.clips.layout import CONTINUOUS
 from smart_recorder.clips.sinks import open_bag
 from smart_recorder.config.schema import Output
 from smart_recorder.core import files
@@ -25,6 +24,7 @@ from smart_recorder.core.units import FOREVER
 from smart_recorder.restorer.continuous_files import finished_files, index_after_uploaded, index_of
 from smart_recorder.restorer.journal import ContinuousSaved, Journal, Progress
 from smart_recorder.restorer.problems import Problems
+from smart_recorder.runs.layout import CONTINUOUS
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from smart_recorder.bags import metadata
 from smart_recorder.bags.formats import open_storage
 from smart_recorder.bags.qos import parse_qos
-from smart_recorder.clips.layout import CONTINUOUS
-from smart_recorder.clips.uploads import read_uploaded
 from smart_recorder.core.errors import DamageError, Error
 from smart_recorder.restorer.problems import Problems, describe
+from smart_recorder.runs.layout import CONTINUOUS
+from smart_recorder.runs.uploads import read_uploaded
 
 _NAME = re.compile(rf"{CONTINUOUS}_(\d+)\.\w+")
 

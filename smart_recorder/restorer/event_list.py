@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from smart_recorder.clips.events import append_events, read_events, update_events
-from smart_recorder.clips.layout import CLIPS, EVENTS_FILE
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.core import files
 from smart_recorder.core.model import Event
 from smart_recorder.restorer.journal import Journal
 from smart_recorder.restorer.problems import Problems
+from smart_recorder.runs.layout import CLIPS, EVENTS_FILE
 
 
 class EventList:

@@ -9,10 +9,10 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from smart_recorder.clips.layout import CLIPS
 from smart_recorder.restorer.hook_retries import HookRetries
 from smart_recorder.restorer.journal import HookDone
 from smart_recorder.restorer.run import Run
+from smart_recorder.runs.layout import CLIPS
 from smart_recorder.spool.folders import OutputFolder
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable
 
 from smart_recorder.clips.key_frames import REACH
-from smart_recorder.clips.layout import CONTINUOUS, EVENTS_FILE
 from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.schema import Config
@@ -19,6 +18,7 @@ from smart_recorder.restorer.readiness import is_settled
 from smart_recorder.restorer.run_events import Arrival, RunEvents
 from smart_recorder.restorer.small_topics import SmallTopics
 from smart_recorder.restorer.spooled_video import VideoReach
+from smart_recorder.runs.layout import CONTINUOUS, EVENTS_FILE
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Segment, Spool
 

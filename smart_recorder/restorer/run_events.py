@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from smart_recorder.clips.events import DETAILS_TIMEOUT, admit, awaits_details, events_in, read_events
-from smart_recorder.clips.layout import EVENTS_FILE
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import PRIORITY_UNCLEAN_SHUTDOWN, Event
@@ -20,6 +19,7 @@ from smart_recorder.restorer.budget_ledger import BudgetLedger, Moment
 from smart_recorder.restorer.event_facts import locate_events, recorded_vehicle
 from smart_recorder.restorer.journal import Begun, Entry, EventAdded, EventPublished, Journal
 from smart_recorder.restorer.problems import Problems
+from smart_recorder.runs.layout import EVENTS_FILE
 from smart_recorder.spool.index import Position, Segment, Spool, frames_from
 from smart_recorder.spool.resets import fired_before_reset
 from smart_recorder.triggers.budget import Budget

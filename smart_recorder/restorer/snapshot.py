@@ -4,10 +4,10 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from smart_recorder.clips.uploads import UploadStatus
 from smart_recorder.config.schema import Config
 from smart_recorder.config.unmatched import unmatched_patterns
 from smart_recorder.core.units import SECOND
+from smart_recorder.runs.uploads import UploadStatus
 from smart_recorder.spool.index import Segment
 
 _MIN_MEASURED = 2.0

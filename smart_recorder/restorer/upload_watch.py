@@ -6,7 +6,7 @@ import json
 import time
 from pathlib import Path
 
-from smart_recorder.clips.uploads import HEALTH_FILE, PULSE_FILE, PULSE_PERIOD, UploadStatus, read_status
+from smart_recorder.runs.uploads import HEALTH_FILE, PULSE_FILE, PULSE_PERIOD, UploadStatus, read_status
 
 _SILENCE_LIMIT = 5 * PULSE_PERIOD
 _HEALTH_PERIOD = 10.0

@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Collection, Iterable
 
-from smart_recorder.clips.layout import CLIPS, CONTINUOUS, EVENTS_FILE
 from smart_recorder.core import files
 from smart_recorder.core.units import SECOND
+from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder, utc_name
 
 _EARLIEST_DATE = "2010"  # before ROS 2, so the clock had not been set

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from smart_recorder.bags import metadata
-from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE, UPLOADED_FILE
+from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.manifest import read_manifest
-from smart_recorder.clips.upload_notices import Notices
-from smart_recorder.clips.uploads import read_uploaded
 from smart_recorder.core.errors import Error
 from smart_recorder.runs.age import Ages
+from smart_recorder.runs.layout import CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE, UPLOADED_FILE
+from smart_recorder.runs.upload_notices import Notices
+from smart_recorder.runs.uploads import read_uploaded
 from smart_recorder.spool.folders import RUN_NAME
 
 _SURVEY_SHARE = 0.005  # of a core, however many runs there are

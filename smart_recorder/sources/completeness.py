@@ -4,9 +4,10 @@ from pathlib import Path
 
 from smart_recorder.bags import metadata
 from smart_recorder.bags.storage import Storage
-from smart_recorder.clips.layout import CLIP_FILE, CONTINUOUS, EVENTS_FILE
+from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.core.errors import DamageError
+from smart_recorder.runs.layout import CONTINUOUS, EVENTS_FILE
 
 
 def clip_problems(folder: Path, source: Storage, *, is_partial: bool = False) -> list[str]:

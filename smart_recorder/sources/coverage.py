@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.events import read_events
-from smart_recorder.clips.layout import CONTINUOUS, EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC
 from smart_recorder.clips.manifest import KeptSpan, Manifest, Span
 from smart_recorder.clips.plan import SteadyEvent, plan_clips
@@ -16,6 +15,7 @@ from smart_recorder.core.spans import Spans
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER
 from smart_recorder.messages.video.lossy import lossy_topics
+from smart_recorder.runs.layout import CONTINUOUS, EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.sources.recorded import clip_manifests, side_file
 from smart_recorder.sources.run_folder import RunFolder
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from smart_recorder.bags.storage import Storage
-from smart_recorder.clips.layout import RECEIPT_FILE
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss, spool_losses
 from smart_recorder.clips.manifest import Manifest
 from smart_recorder.clips.pauses import Pause
@@ -14,6 +13,7 @@ from smart_recorder.core.errors import DamageError
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER
+from smart_recorder.runs.layout import RECEIPT_FILE
 from smart_recorder.sources.coverage import held_spans
 from smart_recorder.sources.recorded import clip_manifests
 from smart_recorder.sources.run_folder import RunFolder

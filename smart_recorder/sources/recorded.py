@@ -10,7 +10,6 @@ import yaml
 
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.events import distinct_events, events_in, read_events
-from smart_recorder.clips.layout import EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.clips.manifest import Manifest, read_manifest
 from smart_recorder.config.apollo.triggers import for_apollo
 from smart_recorder.config.names import resolve_names
@@ -21,6 +20,7 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.topics import EVENT_TOPICS, absolute_topic, recorded_namespaces
 from smart_recorder.core.units import FOREVER
 from smart_recorder.messages.definitions import MessageType
+from smart_recorder.runs.layout import EVENTS_FILE, RECEIPT_FILE
 from smart_recorder.sources.run_folder import RunFolder
 
 log = logging.getLogger(__name__)

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from smart_recorder.bags.storage import Joined, Select, Storage, everything, merge_batches
 from smart_recorder.clips.latched import LatchedStore
-from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, EVENTS_FILE
+from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.manifest import KeptSpan, Manifest, read_manifest
 from smart_recorder.clips.sampling import sampled_topics
 from smart_recorder.clips.video_stream import VideoStream
 from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import FOREVER
+from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE
 from smart_recorder.sources.video_overlaps import superseded_video
 
 _Copy = tuple[int, str, int, int]  # the number of its bag, its topic, its time, and its number among such copies

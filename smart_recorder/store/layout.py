@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 
-from smart_recorder.clips.uploads import UploadStatus
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Event
 from smart_recorder.core.typed_json import from_json
+from smart_recorder.runs.uploads import UploadStatus
 
 ROOT = "v1"
 HEARTBEATS, LOGS = f"{ROOT}/robots", f"{ROOT}/log"

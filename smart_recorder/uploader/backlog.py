@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from smart_recorder.clips.layout import CLIP_FILE, CLIPS, EVENTS_FILE
-from smart_recorder.clips.uploads import Uploaded, forget_uploaded, note_uploaded, read_uploaded
+from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.core.model import Event
+from smart_recorder.runs.layout import CLIPS, EVENTS_FILE
+from smart_recorder.runs.uploads import Uploaded, forget_uploaded, note_uploaded, read_uploaded
 from smart_recorder.store.layout import ClipListed, ClipLost, EventListed, Record
 from smart_recorder.uploader.local_runs import Item, LocalRun, item_key
 from smart_recorder.uploader.robot_log import RobotLog, fingerprint

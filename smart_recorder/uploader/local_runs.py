@@ -14,14 +14,15 @@ from smart_recorder.bags import metadata
 from smart_recorder.bags.cyber.folder import record_files
 from smart_recorder.bags.storage import selecting
 from smart_recorder.clips.events import read_events
-from smart_recorder.clips.layout import CLIP_FILE, CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE, RECEIPT_FILE
+from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.manifest import read_manifest
-from smart_recorder.clips.uploads import UPLOAD_STATUS_FILE
 from smart_recorder.clips.vehicle import vehicle_name
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Event
 from smart_recorder.core.topics import STATIC_INFO_TOPIC, is_own
+from smart_recorder.runs.layout import CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE, RECEIPT_FILE
+from smart_recorder.runs.uploads import UPLOAD_STATUS_FILE
 from smart_recorder.sources import open_source
 from smart_recorder.sources.run_folder import is_run_folder
 

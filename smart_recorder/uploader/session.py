@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from smart_recorder.clips.events import read_events
-from smart_recorder.clips.layout import CLIP_FILE, EVENTS_FILE, UPLOADED_FILE
-from smart_recorder.clips.uploads import Uploaded, UploadStatus, note_uploaded, read_uploaded
+from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.vehicle import vehicle_name
 from smart_recorder.config.limits import usable_min_free
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files, formatting
 from smart_recorder.runs.age import Ages
+from smart_recorder.runs.layout import EVENTS_FILE, UPLOADED_FILE
+from smart_recorder.runs.uploads import Uploaded, UploadStatus, note_uploaded, read_uploaded
 from smart_recorder.sources.run_folder import is_run_folder
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.store import layout

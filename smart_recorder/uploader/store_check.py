@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from smart_recorder.checks.doctor import Finding
-from smart_recorder.clips.uploads import read_status
 from smart_recorder.config.upload import check_store_place
 from smart_recorder.core.errors import Error
+from smart_recorder.runs.uploads import read_status
 from smart_recorder.store.client import Store, require_library
 from smart_recorder.store.layout import HEARTBEATS
 

@@ -11,12 +11,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from smart_recorder import __version__
-from smart_recorder.clips.uploads import HEALTH_FILE, UPLOAD_STATUS_FILE, UploadStatus, read_status
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import Error, InputError
 from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.units import SECOND
+from smart_recorder.runs.uploads import HEALTH_FILE, UPLOAD_STATUS_FILE, UploadStatus, read_status
 from smart_recorder.store.client import Store, StoreError
 from smart_recorder.store.layout import Heartbeat
 from smart_recorder.uploader.local_runs import UPLOAD_STATE

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from smart_recorder.clips.upload_notices import give_notice
-from smart_recorder.clips.uploads import Uploaded, note_uploaded
 from smart_recorder.config.schema import Output
 from smart_recorder.core import files
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.restorer.retention.retention import Growing, Retention
 from smart_recorder.runs.age import Ages
+from smart_recorder.runs.upload_notices import give_notice
+from smart_recorder.runs.uploads import Uploaded, note_uploaded
 
 import support
 from support import independent, samples
@@ -179,7 +179,7 @@ def test_an_upload_from_an_old_run_is_noticed_without_a_visit_to_the_others(benc
     for clip in bumper, crash:
         if is_killed:  # between the mark and its second notice, and with a check just before the mark
             steps = [lambda run: None, lambda run: (give_notice(run), retention.enforce())]
-            monkeypatch.setattr("smart_recorder.clips.uploads.give_notice", lambda run, s=steps: s.pop()(run))
+            monkeypatch.setattr("smart_recorder.runs.uploads.give_notice", lambda run, s=steps: s.pop()(run))
         retention._settings = Output(max_size=DISK)
         mark(clip)
         retention._settings = Output(max_size=sum(f.stat().st_size for f in stored_files(run, other)) - 1)

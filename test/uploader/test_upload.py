@@ -13,11 +13,11 @@ from smart_recorder import load_config
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.events import append_events, read_events, update_events
 from smart_recorder.clips.sinks import fill
-from smart_recorder.clips.uploads import read_uploaded
 from smart_recorder.core.model import Event
 from smart_recorder.core.side_data import Attachment, SideData
 from smart_recorder.desk.catalog.catalog import Catalog
 from smart_recorder.desk.download import download_bag
+from smart_recorder.runs.uploads import read_uploaded
 from smart_recorder.sources import open_source
 from smart_recorder.store.client import Store, StoreError
 from smart_recorder.uploader import packed_clip as parcel

@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
-from smart_recorder.clips.layout import CLIP_FILE, CLIPS, EVENTS_FILE
+from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Event
 from smart_recorder.desk.catalog import db as catalog_db
 from smart_recorder.previews.files import PREVIEW_VIDEO, SIGNAL, THUMBNAIL
+from smart_recorder.runs.layout import CLIPS, EVENTS_FILE
 from smart_recorder.store import layout
 
 MAX_MANIFEST = 16_000_000

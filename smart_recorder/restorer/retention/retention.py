@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from smart_recorder.bags import metadata
 from smart_recorder.clips.events import append_events
-from smart_recorder.clips.layout import DELETED_FILE
 from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.config.limits import usable_min_free
 from smart_recorder.config.schema import Output, Upload
@@ -21,6 +20,7 @@ from smart_recorder.restorer.problems import Problems, describe
 from smart_recorder.restorer.retention.only_copies import OnlyCopies
 from smart_recorder.runs.age import Ages
 from smart_recorder.runs.inventory import Inventory, Item, file_size
+from smart_recorder.runs.layout import DELETED_FILE
 from smart_recorder.spool.folders import OutputFolder
 
 log = logging.getLogger(__name__)

@@ -10,9 +10,9 @@ from PIL import Image
 
 from smart_recorder import post_process
 from smart_recorder.clips.manifest import read_manifest
-from smart_recorder.clips.uploads import UploadStatus
 from smart_recorder.messages.video.mp4 import to_mp4
 from smart_recorder.previews.files import PREVIEW_VIDEO, SIGNAL, THUMBNAIL, Curve, Signals
+from smart_recorder.runs.uploads import UploadStatus
 from smart_recorder.store.layout import ClipLost
 
 from support import SECOND, cameras, samples

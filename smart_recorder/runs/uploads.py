@@ -6,11 +6,11 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from smart_recorder.clips.layout import EVENTS_FILE, UPLOADED_FILE
-from smart_recorder.clips.upload_notices import give_notice
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.typed_json import from_json
+from smart_recorder.runs.layout import EVENTS_FILE, UPLOADED_FILE
+from smart_recorder.runs.upload_notices import give_notice
 
 UPLOAD_STATUS_FILE = Path(".state/upload/status.json")  # below the output folder
 HEALTH_FILE = Path(".state/health.json")  # the recorder's state, for the heartbeat

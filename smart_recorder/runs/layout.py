@@ -1,0 +1,8 @@
+"""The names of the files and folders in a run."""
+
+CONTINUOUS = "continuous"
+CLIPS = "clips"
+EVENTS_FILE = "events.jsonl"
+DELETED_FILE = "deleted.jsonl"  # the events whose clips retention deleted, in the form of events.jsonl
+UPLOADED_FILE = "uploaded.jsonl"  # what has a checked copy in a store
+RECEIPT_FILE = "post_process.json"
