@@ -1,4 +1,4 @@
-"""Where the real recordings are. docs/benchmarks.md lists them."""
+"""Where the real recordings are. docs/internals/benchmarks.md lists them."""
 
 import os
 from pathlib import Path

@@ -1,5 +1,5 @@
 # What smart_recorder does with no config. Copy this file and keep only what you change.
-# Times are seconds; sizes take units. docs/configuration.md explains every key.
+# Times are seconds; sizes take units. docs/reference/config.md explains every key.
 
 topics:               # glob patterns; a name with no leading slash follows the robot's namespace
   include: []         # if not empty, only these are recorded

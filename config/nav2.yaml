@@ -1,4 +1,4 @@
-# For a robot that runs Nav2, on Humble or Jazzy. The limits suit Nav2's default speeds. See docs/recipes.md.
+# For a robot that runs Nav2, on Humble or Jazzy. The limits suit Nav2's default speeds. See docs/guides/triggers.md.
 triggers:
   # cmd_vel may be a Twist or a TwistStamped.
   - type: condition

@@ -1,5 +1,5 @@
 # One part of a window, on its way from a link's sender to its receiver. A part fits in one IP packet.
-# docs/link.md says how the parts make up a window.
+# docs/guides/link.md says how the parts make up a window.
 
 # Changes when the sender restarts.
 uint32 stream

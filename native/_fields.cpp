@@ -1,4 +1,4 @@
-// The Python module smart_recorder._fields: predicts the integer fields of rows of bytes, as in docs/format.md#fields.
+// The Python module smart_recorder._fields: predicts the integer fields of rows of bytes, as in docs/spec/hyperframes.md#fields.
 // hyperframe/codecs/rows/plain_decoder.py decodes the same without it.
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>

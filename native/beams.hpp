@@ -1,4 +1,4 @@
-// The beam model and the sines of docs/format.md, in one pass each. codecs/best has their plain twins.
+// The beam model and the sines of docs/spec/hyperframes.md, in one pass each. codecs/best has their plain twins.
 // Every machine must get the same bits from `place` and `cosine_and_sine`, so this is compiled with -ffp-contract=off.
 #pragma once
 

@@ -1,4 +1,4 @@
-// One level of the packed integers of docs/format.md, in one pass. codecs/best/integers.py has its plain twin.
+// One level of the packed integers of docs/spec/hyperframes.md, in one pass. codecs/best/integers.py has its plain twin.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// The modelled integers of docs/format.md: rANS, with a table for each context. codecs/best/modelled.py is its plain twin.
+// The modelled integers of docs/spec/hyperframes.md: rANS, with a table for each context. codecs/best/modelled.py is its plain twin.
 #pragma once
 
 #include <algorithm>

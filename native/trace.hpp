@@ -1,4 +1,4 @@
-// Follows a lidar's beam through points on a grid. docs/format.md defines it, and codecs/best/trace.py is its plain twin.
+// Follows a lidar's beam through points on a grid. docs/spec/hyperframes.md defines it, and codecs/best/trace.py is its plain twin.
 // Every machine must get the same bits, so this is compiled with -ffp-contract=off.
 #pragma once
 

@@ -1,6 +1,6 @@
 """A black box for ROS 2: keeps small topics always, and large ones around events.
 
-The names in `__all__` are the public API (docs/python.md). Everything else may change.
+The names in `__all__` are the public API (docs/reference/python.md). Everything else may change.
 """
 
 import importlib

@@ -10,12 +10,13 @@ from support.bags import braking_drive
 from support.bench import write_config
 from support.docs import code_blocks
 
-PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+MANUAL = sorted(str(page.relative_to(ROOT)) for page in (ROOT / "docs").rglob("*.md"))
+PAGES = ["README.md", "CONTRIBUTING.md", *MANUAL]
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_every_config_example_loads(page, tmp_path, monkeypatch):
-    (tmp_path / "my_triggers.py").write_text("".join(code_blocks("docs/triggers.md", "python")))
+    (tmp_path / "my_triggers.py").write_text("".join(code_blocks("docs/reference/triggers.md", "python")))
     monkeypatch.syspath_prepend(tmp_path)
     for example in code_blocks(page, "yaml"):
         config = smart_recorder.load_config(write_config(tmp_path, example))
@@ -59,7 +60,7 @@ def test_the_recipes_name_what_the_code_defines():
 
 def test_the_architecture_lists_the_packages_in_the_order_of_their_layers():
     layers = re.search(r"^layers = \[(.*?)\]", (ROOT / "pyproject.toml").read_text(), re.DOTALL | re.MULTILINE)[1]
-    table = (ROOT / "docs/architecture.md").read_text().partition("## Code")[2]
+    table = (ROOT / "docs/internals/architecture.md").read_text().partition("## Code")[2]
     rows = re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
     assert re.findall(r"\w+", " ".join(rows)) == re.findall(r"\w+", layers)
 
@@ -67,10 +68,10 @@ def test_the_architecture_lists_the_packages_in_the_order_of_their_layers():
 def test_the_python_examples_run_and_the_page_names_the_whole_api(tmp_path, monkeypatch, capsys):
     braking_drive(tmp_path / "drive")
     monkeypatch.chdir(tmp_path)
-    for example in code_blocks("docs/python.md", "python"):
+    for example in code_blocks("docs/reference/python.md", "python"):
         exec(example, {})
     assert "hard_brake" in capsys.readouterr().out
-    text = (ROOT / "docs/python.md").read_text()
+    text = (ROOT / "docs/reference/python.md").read_text()
     assert [
         name for name in smart_recorder.__all__ if f"`{name}" not in text or not getattr(smart_recorder, name)
     ] == []

@@ -1,4 +1,4 @@
-"""Finds the key frame and the codec headers that a span of a video topic needs. docs/video.md has the rules."""
+"""Finds the key frame and the codec headers that a span of a video topic needs. docs/spec/video.md has the rules."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence

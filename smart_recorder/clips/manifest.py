@@ -1,4 +1,4 @@
-"""clip.json, which says what a clip holds and what it lacks. docs/commands.md explains its keys."""
+"""clip.json, which says what a clip holds and what it lacks. docs/reference/output.md explains its keys."""
 
 import json
 from collections import Counter

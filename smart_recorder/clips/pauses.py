@@ -1,4 +1,4 @@
-"""The times in which topics were kept out of a recording on purpose. docs/privacy.md explains the reasons."""
+"""The times in which topics were kept out of a recording on purpose. docs/spec/pauses.md explains the reasons."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Every config key, with its default. docs/configuration.md explains them."""
+"""Every config key, with its default. docs/reference/config.md explains them."""
 
 import ipaddress
 from dataclasses import dataclass, field

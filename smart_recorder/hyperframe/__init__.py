@@ -1,1 +1,1 @@
-"""The hyperframe format, as docs/format.md specifies it."""
+"""The hyperframe format, as docs/spec/hyperframes.md specifies it."""

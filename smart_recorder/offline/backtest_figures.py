@@ -1,4 +1,4 @@
-"""Sums up back-tests, as the plain values that `backtest --json` prints. docs/backtest.md explains them."""
+"""Sums up back-tests, as the plain values that `backtest --json` prints. docs/reference/commands.md explains them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

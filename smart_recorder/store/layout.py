@@ -1,4 +1,4 @@
-"""The keys and records of a store. docs/store.md specifies them."""
+"""The keys and records of a store. docs/spec/store.md specifies them."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Chunks and planes, written from docs/format.md."""
+"""Chunks and planes, written from docs/spec/hyperframes.md."""
 
 import itertools
 import struct

@@ -1,4 +1,4 @@
-"""A plain, slow reader of intact segments, written from docs/format.md. It imports nothing of ours."""
+"""A plain, slow reader of intact segments, written from docs/spec/hyperframes.md. It imports nothing of ours."""
 
 import io
 import json

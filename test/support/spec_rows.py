@@ -1,4 +1,4 @@
-"""Layout 8, written from docs/format.md."""
+"""Layout 8, written from docs/spec/hyperframes.md."""
 
 import struct
 

@@ -1,4 +1,4 @@
-"""Layout 3, a value at a time, written from docs/format.md. It imports nothing of ours, and no numpy."""
+"""Layout 3, a value at a time, written from docs/spec/hyperframes.md. It imports nothing of ours, and no numpy."""
 
 import math
 import struct

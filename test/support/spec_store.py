@@ -1,4 +1,4 @@
-"""Reads a store from docs/store.md alone. It takes a folder; a bucket is copied to one first."""
+"""Reads a store from docs/spec/store.md alone. It takes a folder; a bucket is copied to one first."""
 
 import hashlib
 import json

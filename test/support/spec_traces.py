@@ -1,4 +1,4 @@
-"""Traces and modelled integers, written from docs/format.md. It imports nothing of ours, and no numpy."""
+"""Traces and modelled integers, written from docs/spec/hyperframes.md. It imports nothing of ours, and no numpy."""
 
 import io
 import itertools

@@ -1,4 +1,4 @@
-"""Runs the commands of docs/tutorial.md, from the end of its demo to its page."""
+"""Runs the commands of docs/start/tutorial.md, from the end of its demo to its page."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from support.docs import code_blocks
 
 def follow(folder, drive):
     """`drive` is the output of a demo that has just run."""
-    _install, demo, *steps, serve, _on_a_robot = code_blocks("docs/tutorial.md", "sh")
+    _install, demo, *steps, serve, _on_a_robot = code_blocks("docs/start/tutorial.md", "sh")
     assert demo == "smart_recorder demo -o drive\n"
     folder.mkdir()
     (folder / "drive").symlink_to(drive)

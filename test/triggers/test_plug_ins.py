@@ -16,7 +16,7 @@ JOLTS = [
 
 @pytest.fixture(autouse=True)
 def documented_module(tmp_path, monkeypatch):
-    (tmp_path / "my_triggers.py").write_text("".join(code_blocks("docs/triggers.md", "python")))
+    (tmp_path / "my_triggers.py").write_text("".join(code_blocks("docs/reference/triggers.md", "python")))
     monkeypatch.syspath_prepend(tmp_path)
 
 

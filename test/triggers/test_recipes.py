@@ -18,7 +18,7 @@ from support.bench import write_config
 from support.docs import code_blocks
 from support.triggers import seconds
 
-RECIPES = {yaml.safe_load(text)["triggers"][0]["name"]: text for text in code_blocks("docs/recipes.md", "yaml")}
+RECIPES = {yaml.safe_load(text)["triggers"][0]["name"]: text for text in code_blocks("docs/guides/triggers.md", "yaml")}
 MONITOR_STATE = "nav2_msgs/msg/CollisionMonitorState"
 samples.STORE.register(get_types_from_msg("uint8 STOP=1\nuint8 action_type\nstring polygon_name", MONITOR_STATE))
 

@@ -1,7 +1,7 @@
 """Follows a lidar's beam through points on a grid, guessing each from those before it.
 
 A point becomes five small *moves*: the steps that the beam turned, the units by which the range changed, and the
-error of each coordinate. native/trace.hpp is the compiled twin, and docs/format.md defines the arithmetic.
+error of each coordinate. native/trace.hpp is the compiled twin, and docs/spec/hyperframes.md defines the arithmetic.
 """
 
 from math import sqrt
