@@ -1,5 +1,4 @@
 import argparse
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,15 +12,10 @@ from smart_recorder.config.schema import Link
 from smart_recorder.core import options
 
 _NODES = {"send": "link_sender", "receive": "link_receiver"}
-_ROS_NAMES = {"link_sender": "link_packer", "link_receiver": "unpacker"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("role", choices=_NODES)
-    add_options(parser)
-
-
-def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="F", help="these flags take the place of its `link` keys")
     parser.add_argument("--topics", metavar="TOPIC", nargs="+", help="to send: names or glob patterns")
     parser.add_argument("--codec", help="none, zstd, fast or best (the default)")
@@ -33,23 +27,17 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    return node_runner(_NODES[arguments.role])(arguments)
-
-
-def node_runner(node: str) -> Callable[[argparse.Namespace], int]:
-    def run_node(arguments: argparse.Namespace) -> int:
-        should_stop = live.stop_condition(arguments.launcher)
-        flags: dict[str, Any] = {key: value for key in options.option_names(Link) if (value := getattr(arguments, key))}
-        if "topics" in flags:
-            flags["topics"] = selection.topics(arguments)
-        given = options.fill(Link, yaml.representer.SafeRepresenter().represent_data(flags), "the flags")
-        ros = RosArguments(arguments.ros_arguments)
-        source = arguments.config or ros.parameters(_ROS_NAMES[node]).get("config", "")
-        config = load_config(source)
-        config = replace(config, link=replace(config.link, **{key: getattr(given, key) for key in flags}))
-        namespace = config.namespace if ros.namespace is None else ros.namespace
-        words = [*arguments.ros_arguments, *namespace_arguments(namespace), *parameter_arguments({"config": source})]
-        settings = resolve_names(config, namespace, RosArguments(words).remaps(_ROS_NAMES[node])).link
-        return int(live.node_module(node).run(settings, words, should_stop))
-
-    return run_node
+    node = _NODES[arguments.role]
+    should_stop = live.stop_condition(arguments.launcher)
+    flags: dict[str, Any] = {key: value for key in options.option_names(Link) if (value := getattr(arguments, key))}
+    if "topics" in flags:
+        flags["topics"] = selection.topics(arguments)
+    given = options.fill(Link, yaml.representer.SafeRepresenter().represent_data(flags), "the flags")
+    ros = RosArguments(arguments.ros_arguments)
+    source = arguments.config or ros.parameters(node).get("config", "")
+    config = load_config(source)
+    config = replace(config, link=replace(config.link, **{key: getattr(given, key) for key in flags}))
+    namespace = config.namespace if ros.namespace is None else ros.namespace
+    words = [*arguments.ros_arguments, *namespace_arguments(namespace), *parameter_arguments({"config": source})]
+    settings = resolve_names(config, namespace, RosArguments(words).remaps(node)).link
+    return int(live.node_module(node).run(settings, words, should_stop))

@@ -57,19 +57,16 @@ VERB_GROUPS = {
         "frames": "export a frame for each lidar sweep, for labelling",
         "export": "write a Parquet table for each topic",
     },
-    "processes that `record` and `demo` start": {
-        "recorder": "node: takes every topic and writes the spool",
-        "trigger": "node: watches topics and publishes events",
-        "restorer": "node: writes the bags and prunes the spool",
-        "uploader": "keeps sending clips to the store; needs no ROS",
-        "demo_vehicle": "node: the demo's simulated vehicle",
-    },
-    "older names": {
-        "packer": "an older name for `link send`",
-        "unpacker": "an older name for `link receive`",
-    },
 }
-VERBS = {verb: text for group in VERB_GROUPS.values() for verb, text in group.items()}
+# `record`, `demo` and the launch files start these, so --help leaves them out.
+_PROCESSES = {
+    "recorder": "node: takes every topic and writes the spool",
+    "trigger": "node: watches topics and publishes events",
+    "restorer": "node: writes the bags and prunes the spool",
+    "uploader": "keeps sending clips to the store; needs no ROS",
+    "demo_vehicle": "node: the demo's simulated vehicle",
+}
+VERBS = {verb: text for group in (*VERB_GROUPS.values(), _PROCESSES) for verb, text in group.items()}
 _READING_VERBS = ("post_process", "backtest", "pack", "unpack", "verify", "info", "play", "report", "frames", "export")
 _ROBOT_NODES = ("recorder", "trigger", "restorer", "uploader")
 
@@ -96,8 +93,10 @@ def _run(words: list[str]) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     top.add_argument("--version", action="version", version=__version__)
-    top.add_argument("verb", choices=VERBS, metavar="VERB", help="one of those below; each has its own --help")
+    top.add_argument("verb", metavar="VERB", help="one of those below; each has its own --help")
     verb = top.parse_args(words[:1]).verb
+    if verb not in VERBS:
+        top.error(f"there is no verb '{verb}'")
     check_versions()
     if verb in _ROBOT_NODES:
         import_numpy_without_threads()

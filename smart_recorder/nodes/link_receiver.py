@@ -39,7 +39,7 @@ class _LinkReceiver:
         self._parts = parts
         self._status = node.create_publisher(DiagnosticStatus, own_name(node, LINK_STATUS_TOPIC), 10)
         self._publishers = Publishers(node, settings.prefix or "")
-        self._name = f"unpacker {secrets.token_hex(4)}"
+        self._name = f"link_receiver {secrets.token_hex(4)}"
         self._receivers: dict[int, tuple[Receiver, int]] = {}
         self._missed: dict[int, int] = {}
         self._ready: dict[Any, int] = {}
@@ -100,7 +100,7 @@ class _LinkReceiver:
 
 
 def run(settings: Link, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
-    with ros_node("unpacker", ros_arguments) as (node, executor):
+    with ros_node("link_receiver", ros_arguments) as (node, executor):
         # Best effort, because parity repairs a loss at once, and a repeat would take a round trip or more.
         qos = {"reliability": BEST_EFFORT, "durability": VOLATILE, "depth": _DEPTH}
         parts = receiver_of(node, own_name(node, HYPERFRAMES_TOPIC), Hyperframe, **qos)

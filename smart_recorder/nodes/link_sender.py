@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def _is_link_receiver(publisher: Any) -> bool:
-    return bool(publisher.node_name.startswith("unpacker") and publisher.node_namespace.endswith(NAMESPACE))
+    return bool(publisher.node_name.startswith("link_receiver") and publisher.node_namespace.endswith(NAMESPACE))
 
 
 class _LinkSender:
@@ -84,7 +84,7 @@ class _LinkSender:
 
 
 def run(settings: Link, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
-    with ros_node("link_packer", ros_arguments) as (node, executor):
+    with ros_node("link_sender", ros_arguments) as (node, executor):
         sender = _LinkSender(node, settings)
         with spinning(executor):
             wait, period = sender.subscriptions.wait, sender.windower.period

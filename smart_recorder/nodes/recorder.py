@@ -1,4 +1,4 @@
-"""The recorder and the packer: two nodes in one process, so that bulk data crosses DDS once."""
+"""The recorder node. It also compresses and writes the spool, so that bulk data crosses DDS once."""
 
 import logging
 import os
@@ -40,7 +40,7 @@ _IDLE_PERIOD = 1.0
 
 class _Recorder:
     def __init__(
-        self, node: Node, packer: Node, config: Config, output: OutputFolder, launch: str, pauses: PauseFile
+        self, node: Node, control: Node, config: Config, output: OutputFolder, launch: str, pauses: PauseFile
     ) -> None:
         self._config = config
         self.subscriptions = Subscriptions(node, self._takes)
@@ -54,14 +54,14 @@ class _Recorder:
             pauses=pauses,
         )
         self._drained, self._is_idle = time.time_ns(), False
-        self._stats = packer.create_publisher(msg.RecorderStats, own_name(node, STATS_TOPIC), 10)
+        self._stats = control.create_publisher(msg.RecorderStats, own_name(node, STATS_TOPIC), 10)
         self._static_info = node.create_publisher(
             msg.StaticInfo, own_name(node, STATIC_INFO_TOPIC), conversions.latched()
         )
         self._facts = static_info.gather(config, ros_distro=ros_distro(), rmw=get_rmw_implementation_identifier())
         self._publish_static_info()
         self.tasks = Tasks()
-        PauseServices(packer, config, self.session, lambda: self.tasks.submit(self.publish_stats))
+        PauseServices(control, config, self.session, lambda: self.tasks.submit(self.publish_stats))
 
     def period(self) -> float:
         return _IDLE_PERIOD if self._is_idle else self.session.period
@@ -138,17 +138,20 @@ def run(
     config = settings.current
     with ros_node("recorder", ros_arguments) as (node, executor):
         config = replace(config, use_sim_time=config.use_sim_time or wants_sim_time(node))
-        packer = Node(
-            "packer", namespace=node.get_namespace(), use_global_arguments=False, start_parameter_services=False
+        control = Node(
+            "recorder_control",
+            namespace=node.get_namespace(),
+            use_global_arguments=False,
+            start_parameter_services=False,
         )
-        packer_executor = separate_executor(packer)  # so that no other callback can hold up a pause
-        recorder = _Recorder(node, packer, config, output, settings.launch, pauses)
+        control_executor = separate_executor(control)  # so that no other callback can hold up a pause
+        recorder = _Recorder(node, control, config, output, settings.launch, pauses)
         ReloadService(node, settings, recorder.reconfigure, "recorder")
         session = recorder.session
         if config.cpus.recorder:
             os.sched_setaffinity(0, config.cpus.recorder)  # of this thread alone
         log.info("recording to %s", output.root)
-        with spinning(executor), spinning(packer_executor):
+        with spinning(executor), spinning(control_executor):
             poll(
                 wait=recorder.wait,
                 drain=recorder.drain,

@@ -22,7 +22,7 @@ _TRANSPORT_VARIABLES = (
     "ROS2_EASY_MODE",
 )
 _PROFILES_IN_WORKING_FOLDER = "DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml"
-_SENDERS_OF_LARGE_MESSAGES = "demo_vehicle", "link_packer", "player", "unpacker"
+_SENDERS_OF_LARGE_MESSAGES = "demo_vehicle", "link_receiver", "link_sender", "player"
 _WANTED_BUFFER, _LEAST_CAPACITY = 32 << 20, 8 << 20
 _SO_RCVBUFFORCE = 33
 

@@ -80,7 +80,7 @@ def test_the_default_triggers_watch_our_own_messages(robot):
         == msg.RecorderStatus.RECORDING
     )
     names = {f"{namespace}/{name}" for name, namespace in robot.node.get_node_names_and_namespaces()}
-    assert names >= {f"/smart_recorder/{name}" for name in ("recorder", "packer", "trigger", "restorer")}
+    assert names >= {f"/smart_recorder/{name}" for name in ("recorder", "recorder_control", "trigger", "restorer")}
     recorder.stop(signal.SIGTERM)
     (clip,) = independent.clips(robot.output)
     assert independent.clip_json(clip)["cut_short"]
