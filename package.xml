@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>smart_recorder</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>A black box for ROS 2: keeps small topics always, and large ones around events.</description>
   <maintainer email="maintainers@smart-recorder.example">smart_recorder maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -29,7 +29,6 @@
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
-  <exec_depend>sensor_msgs_py</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
@@ -45,6 +44,7 @@
   <exec_depend>python3-yaml</exec_depend>
 
   <test_depend>python3-pytest</test_depend>
+  <test_depend>sensor_msgs_py</test_depend>
 
   <member_of_group>rosidl_interface_packages</member_of_group>
   <export>

@@ -6,7 +6,7 @@ The names in `__all__` are the public API (docs/reference/python.md). Everything
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"  # package.xml must spell it too
 
 # Loaded on first use, so that a node which only imports smart_recorder.msg needs none of our dependencies.
 _HOMES = {

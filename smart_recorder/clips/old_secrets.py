@@ -1,4 +1,4 @@
-"""Release 0.1.0 recorded the whole config in its static info. A cut of such a recording hides the secrets in it."""
+"""Some old recordings have the whole config in their static info. A cut of one hides the secrets in it."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator

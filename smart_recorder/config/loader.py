@@ -113,8 +113,8 @@ def _overlay_apollo(content: bytes, name: str) -> Config:
 
 
 def config_values(config: Config) -> dict[str, Any]:
-    """As plain values. Keys that release 0.1.0 lacked are left out while unused, since post_process knows its
-    finished outputs by a digest of them.
+    """Gives the config as plain values. Keys that older receipts lack are left out while unused, since post_process
+    knows its finished outputs by a digest of them.
     """
     values: dict[str, Any] = options.plain(config)
     if not config.privacy:
