@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from rclpy.exceptions import InvalidServiceNameException
 from rclpy.node import Node
 
+from smart_recorder.core.backoff import Backoff
 from smart_recorder.messages.descriptions import definition_from
 
-_FIRST_RETRY, _LONGEST_RETRY = 1.0, 30.0
 _MOST_REQUESTS = 5  # to one node at once, since its service keeps only 10
 
 
@@ -24,7 +24,7 @@ class _Request:
     service: str
     future: Any
     attempt: int
-    retry_at: float
+    backoff: Backoff
 
 
 def service_of(publisher: Any) -> str:
@@ -69,9 +69,10 @@ class TypeDescriptions:
 
     def _send(self, version: TypeVersion, services: list[str]) -> None:
         now, last = time.monotonic(), self._requests.get(version)
-        if last and now < last.retry_at:
+        if last and not last.backoff.is_due(now):
             return
-        load = Counter(other.service for other in self._requests.values() if other.future and now < other.retry_at)
+        awaited = (other for other in self._requests.values() if other.future and not other.backoff.is_due(now))
+        load = Counter(request.service for request in awaited)
         clients = {service: self._clients[service] for service in services if load[service] < _MOST_REQUESTS}
         ready = [service for service, client in clients.items() if client and client.service_is_ready()]
         if not ready:
@@ -83,8 +84,11 @@ class TypeDescriptions:
         question = clients[service].srv_type.Request(
             type_name=version.name, type_hash=version.hash, include_type_sources=True
         )
-        pause = min(_FIRST_RETRY * (1 + attempt // len(ready)), _LONGEST_RETRY)
-        self._requests[version] = _Request(service, clients[service].call_async(question), attempt, now + pause)
+        backoff = last.backoff if last else Backoff(first=1.0, longest=30.0)
+        if attempt < len(ready):  # the wait grows only once every node has been asked
+            backoff.reset()
+        backoff.fail(now)
+        self._requests[version] = _Request(service, clients[service].call_async(question), attempt, backoff)
 
     def _withdraw(self, request: _Request) -> None:
         if request.future:
