@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     span = {key: value for key in ("backward_time", "forward_time") if (value := getattr(arguments, key)) is not None}
     label = arguments.label.encode(errors="replace").decode()
-    answer = live.node_module("mark").request_mark(label, span, arguments.timeout, arguments.ros_arguments)
+    answer = live.node_module("clients.mark").request_mark(label, span, arguments.timeout, arguments.ros_arguments)
     if not answer.success:
         raise InputError(answer.message)
     if answer.message:

@@ -17,8 +17,8 @@ from smart_recorder.core.batch import Batch
 from smart_recorder.core.topics import CLOCK_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_distro, ros_node, separate_executor, wants_sim_time
-from smart_recorder.nodes.pause import PauseServices
-from smart_recorder.nodes.reload import ReloadService
+from smart_recorder.nodes.services.pause import PauseServices
+from smart_recorder.nodes.services.reload import ReloadService
 from smart_recorder.nodes.subscriptions.discovery import Subscriptions
 from smart_recorder.nodes.subscriptions.polling import Tasks, poll, spinning
 from smart_recorder.recorder import static_info

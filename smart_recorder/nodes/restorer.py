@@ -16,8 +16,8 @@ from smart_recorder.core.topics import CLIPS_TOPIC, EVENT_DETAILS_TOPIC, INTERVA
 from smart_recorder.core.waiting import Signals
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node
-from smart_recorder.nodes.mark import MarkService
-from smart_recorder.nodes.reload import ReloadService
+from smart_recorder.nodes.services.mark import MarkService
+from smart_recorder.nodes.services.reload import ReloadService
 from smart_recorder.nodes.status import StatusPublisher
 from smart_recorder.recorder.node_config import NodeConfig
 from smart_recorder.restorer.clip_queue import FinishedClip

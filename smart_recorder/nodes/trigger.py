@@ -16,7 +16,7 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.topics import CLOCK_TOPIC, EVENT_DETAILS_TOPIC, INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node, wants_sim_time
-from smart_recorder.nodes.reload import ReloadService
+from smart_recorder.nodes.services.reload import ReloadService
 from smart_recorder.nodes.subscriptions.discovery import Subscriptions
 from smart_recorder.nodes.subscriptions.polling import LONGEST_WAIT, Tasks, poll, spinning
 from smart_recorder.recorder.node_config import NodeConfig

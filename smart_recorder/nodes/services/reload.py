@@ -1,17 +1,16 @@
-"""Each node's reload service, and the client that calls them all."""
+"""Each node's reload service."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from rclpy.node import Node
 
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import RELOAD_SERVICE
-from smart_recorder.nodes.clients.service import service_client
 from smart_recorder.nodes.context import own_name
 from smart_recorder.recorder.node_config import NodeConfig
 from smart_recorder.srv import Reload
@@ -19,7 +18,7 @@ from smart_recorder.srv import Reload
 log = logging.getLogger(__name__)
 
 _FOLLOW_PERIOD = 2.0
-_WORK_TIME = 10.0
+WORK_TIME = 10.0
 
 
 class ReloadService:
@@ -49,7 +48,7 @@ class ReloadService:
         with self._lock:
             config, changed, needs_restart = self._settings.reload(check_only=check_only)
             if changed and not check_only:
-                if (done := self._apply(config)) and not done.wait(_WORK_TIME):
+                if (done := self._apply(config)) and not done.wait(WORK_TIME):
                     raise InputError("the node has accepted the config, but is held up and does not use it yet")
                 log.info("reloaded %s", ", ".join(changed))
         return changed, needs_restart
@@ -68,47 +67,3 @@ class ReloadService:
 def _describe(error: Exception) -> str:
     text = str(error) if isinstance(error, InputError) else f"reading the config raised {type(error).__name__}"
     return text.encode(errors="replace").decode()
-
-
-class Outcome(NamedTuple):
-    changed: list[str]
-    needs_restart: list[str]
-    unconfirmed: list[str]  # a sentence for each node that may still run the old config
-
-
-def request_reload(timeout: float, ros_arguments: Sequence[str]) -> Outcome:
-    """Asks every node before it changes any. Raises InputError if one refuses."""
-    with service_client("reload", timeout, ros_arguments) as client:
-
-        def call(node: str, *, check_only: bool) -> Any:
-            return client.call(Reload, f"{RELOAD_SERVICE}/{node}", work_time=_WORK_TIME, check_only=check_only)
-
-        def accepted(answer: Any, prefix: str = "") -> Any:
-            if not answer.success:
-                raise InputError(f"{prefix}{answer.message}; the old config stays")
-            return answer
-
-        unconfirmed: dict[str, str] = {}
-        for peer in accepted(call("recorder", check_only=True)).peers:
-            try:
-                answer = call(peer, check_only=True)
-            except InputError:
-                unconfirmed[peer] = "it did not answer"
-            else:
-                accepted(answer, f"{peer}: ")
-        answers = [call("recorder", check_only=False)]
-        if not answers[0].success:
-            raise InputError(answers[0].message)
-        for peer in (peer for peer in answers[0].peers if peer not in unconfirmed):  # the restorer comes first
-            try:
-                answers.append(call(peer, check_only=False))
-            except InputError:
-                unconfirmed[peer] = "it did not answer"
-            else:
-                if not answers[-1].success:
-                    unconfirmed[peer] = answers[-1].message
-    return Outcome(
-        list(dict.fromkeys(key for answer in answers for key in answer.changed)),
-        list(dict.fromkeys(key for answer in answers for key in answer.needs_restart)),
-        [f"the node {peer} may still run the old config: {cause}" for peer, cause in unconfirmed.items()],
-    )

@@ -1,10 +1,9 @@
-"""The Mark service, and its client."""
+"""The restorer's Mark service."""
 
 import math
 import secrets
 import threading
 import time
-from collections.abc import Sequence
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -17,12 +16,11 @@ from smart_recorder.core.model import PRIORITY_CRITICAL, Event
 from smart_recorder.core.topics import INTERVALS_TOPIC, MARK_SERVICE
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.nodes import conversions
-from smart_recorder.nodes.clients.service import service_client
 from smart_recorder.nodes.context import own_name
 from smart_recorder.restorer.restorer import Restorer
 from smart_recorder.srv import Mark
 
-_DURABLE_WITHIN = 8.0
+DURABLE_WITHIN = 8.0
 
 
 class MarkService:
@@ -61,7 +59,7 @@ class MarkService:
             Event(secrets.token_hex(8), "mark", request.label, now, *span, PRIORITY_CRITICAL)
         )
         future, durable = Future(executor=self._node.executor), threading.Event()
-        self._waiting.append((future, durable, time.monotonic() + _DURABLE_WITHIN))
+        self._waiting.append((future, durable, time.monotonic() + DURABLE_WITHIN))
         self._restorer.submit(event_from_interval(interval), durable.set)
         self._intervals.publish(interval)
         response.id, response.success = interval.id, await future
@@ -70,8 +68,3 @@ class MarkService:
                 f"the event is not on disk yet: {self._restorer.snapshot.error or 'nothing is being recorded'}"
             )
         return response
-
-
-def request_mark(label: str, span: dict[str, float], timeout: float, ros_arguments: Sequence[str] = ()) -> Any:
-    with service_client("mark", timeout, ros_arguments) as client:
-        return client.call(Mark, MARK_SERVICE, work_time=_DURABLE_WITHIN, label=label, **span)

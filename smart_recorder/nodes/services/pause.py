@@ -1,7 +1,7 @@
-"""The pause and resume services, and their clients."""
+"""The recorder's pause and resume services."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from rclpy.node import Node
@@ -13,7 +13,6 @@ from smart_recorder.core import options
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.patterns import Patterns
 from smart_recorder.core.topics import PAUSE_SERVICE, RESUME_SERVICE, matches
-from smart_recorder.nodes.clients.service import service_client
 from smart_recorder.nodes.context import own_name
 from smart_recorder.recorder.session import Session
 from smart_recorder.spool.timeline import read_clocks
@@ -65,13 +64,3 @@ class PauseServices:
         response.success, response.message = not fault, f"{if_unsaved}: {fault}" if fault else state
         log.info("%s", response.message)
         self._on_change()
-
-
-def request_pause(topics: Sequence[str], timeout: float, ros_arguments: Sequence[str]) -> Any:
-    with service_client("pause", timeout, ros_arguments) as client:
-        return client.call(Pause, PAUSE_SERVICE, topics=list(topics))
-
-
-def request_resume(timeout: float, ros_arguments: Sequence[str]) -> Any:
-    with service_client("resume", timeout, ros_arguments) as client:
-        return client.call(Trigger, RESUME_SERVICE)

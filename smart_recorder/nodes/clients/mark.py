@@ -1,0 +1,14 @@
+"""Asks the restorer to add a manual event."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from smart_recorder.core.topics import MARK_SERVICE
+from smart_recorder.nodes.clients.service import service_client
+from smart_recorder.nodes.services.mark import DURABLE_WITHIN
+from smart_recorder.srv import Mark
+
+
+def request_mark(label: str, span: dict[str, float], timeout: float, ros_arguments: Sequence[str] = ()) -> Any:
+    with service_client("mark", timeout, ros_arguments) as client:
+        return client.call(Mark, MARK_SERVICE, work_time=DURABLE_WITHIN, label=label, **span)

@@ -1,0 +1,1 @@
+"""The services that our nodes offer. Their callers are in `clients`."""
