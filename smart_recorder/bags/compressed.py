@@ -8,8 +8,8 @@ from typing import BinaryIO
 
 import zstandard
 
-from smart_recorder.bags.sqlite import reader as sqlite_reader
 from smart_recorder.bags.sqlite.pages import page_layout
+from smart_recorder.bags.sqlite.reader import is_database
 from smart_recorder.bags.storage import Select, Storage, Wrapper, everything
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
@@ -61,7 +61,7 @@ def _expand(path: Path, target: Path) -> list[tuple[str, str]]:
         end = output.tell()
         output.seek(0)
         header = output.read(32)
-        if first_loss is not None and header.startswith(sqlite_reader.MAGIC) and math.prod(page_layout(header)) != end:
+        if first_loss is not None and is_database(header) and math.prod(page_layout(header)) != end:
             output.truncate(first_loss)  # pages are found by their position, and would be taken for others
     return problems
 

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from smart_recorder.bags import compressed, lookalikes
-from smart_recorder.bags.cyber import layout as cyber_layout
+from smart_recorder.bags.cyber.layout import RECORD_NAME, is_record
 from smart_recorder.bags.cyber.reader import CyberReader
-from smart_recorder.bags.mcap import reader as mcap_reader
+from smart_recorder.bags.mcap.reader import McapReader
+from smart_recorder.bags.mcap.records import MAGIC
 from smart_recorder.bags.plugin.reader import PluginReader
-from smart_recorder.bags.sqlite import reader as sqlite_reader
+from smart_recorder.bags.sqlite.reader import SqliteReader, is_database
 from smart_recorder.bags.storage import Storage
 from smart_recorder.core.errors import InputError
 
@@ -31,10 +32,10 @@ def _open_ros1(path: Path) -> Storage:
 
 
 FORMATS = (
-    FileFormat("MCAP", _magic(mcap_reader.MAGIC), mcap_reader.McapReader),
-    FileFormat("sqlite3", _magic(sqlite_reader.MAGIC), sqlite_reader.SqliteReader),
+    FileFormat("MCAP", _magic(MAGIC), McapReader),
+    FileFormat("sqlite3", is_database, SqliteReader),
     FileFormat("ROS 1", _magic(b"#ROSBAG V"), _open_ros1),
-    FileFormat("Cyber record", cyber_layout.is_record, CyberReader),
+    FileFormat("Cyber record", is_record, CyberReader),
 )
 
 
@@ -52,7 +53,7 @@ def open_storage(path: Path, storage: str = "", topics: list[dict[str, Any]] | N
     if not start:
         raise InputError(f"{path} is empty")
     kind = lookalikes.looks_like(start)
-    if kind in ("", lookalikes.ZEROS) and cyber_layout.RECORD_NAME.fullmatch(path.name):  # its header is damaged
+    if kind in ("", lookalikes.ZEROS) and RECORD_NAME.fullmatch(path.name):  # its header is damaged
         return CyberReader(path)
     names = ", ".join(file_format.name for file_format in FORMATS)
     raise InputError(f"{path} is not an {names} or hyperframe file: it looks like {kind or 'unknown binary data'}")

@@ -16,7 +16,7 @@ from smart_recorder.core.side_data import SideData
 
 FILE_NAME = "metadata.yaml"
 _ROOT = "rosbag2_bagfile_information"
-_PORTABLE_VERSION = 8  # version 9 changed the QoS to a form that Humble cannot read
+PORTABLE_VERSION = 8  # version 9 changed the QoS to a form that Humble cannot read
 
 
 @dataclass
@@ -28,7 +28,7 @@ class FileInfo:
     start: int
     end: int
     topics: list[tuple[dict[str, Any], int]]
-    version: int = _PORTABLE_VERSION
+    version: int = PORTABLE_VERSION
 
 
 def topic_entry(channel: Channel) -> dict[str, Any]:

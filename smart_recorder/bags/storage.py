@@ -11,8 +11,7 @@ from smart_recorder.bags.batching import batched
 from smart_recorder.core import batch
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
-from smart_recorder.core.side_data import SideData as SideData
-from smart_recorder.core.side_data import join_side_data
+from smart_recorder.core.side_data import SideData, join_side_data
 from smart_recorder.core.topics import matches
 from smart_recorder.core.units import FOREVER
 

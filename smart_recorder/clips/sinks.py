@@ -6,11 +6,11 @@ from pathlib import Path
 
 from smart_recorder.bags.cyber.side_data import ORIGIN, without_origin
 from smart_recorder.bags.cyber.writer import CyberWriter
-from smart_recorder.bags.storage import SideData
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.events import with_event_records
 from smart_recorder.config.schema import Output
 from smart_recorder.core.model import Channel, Event, Message
+from smart_recorder.core.side_data import SideData
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.hyperframe.archive import SEGMENT_SIZE, ArchiveWriter
 

@@ -14,8 +14,7 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel
 from smart_recorder.core.type_names import canonical_type
 from smart_recorder.messages.decoders import decoder_for
-from smart_recorder.messages.decoders.base import Schema
-from smart_recorder.messages.decoders.base import nested_type as nested_type
+from smart_recorder.messages.decoders.base import Schema, nested_type
 
 if TYPE_CHECKING:
     from rosbags.typesys.store import Typestore

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from smart_recorder.bags.cyber.side_data import without_origin
-from smart_recorder.bags.storage import SideData, Storage
+from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.key_frames import history_of
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss
 from smart_recorder.clips.manifest import Span
@@ -21,6 +21,7 @@ from smart_recorder.clips.writer import ClipWriter, Recording, clip_name
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.model import Channel, Event, Message
+from smart_recorder.core.side_data import SideData
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.units import FOREVER, SECOND, nanoseconds
 from smart_recorder.messages.video.lossy import lossy_topics

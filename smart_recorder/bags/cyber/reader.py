@@ -11,9 +11,10 @@ from pathlib import Path
 from smart_recorder.bags.cyber.chunks import expand
 from smart_recorder.bags.cyber.scanner import Chunk, Scanner
 from smart_recorder.bags.cyber.side_data import ORIGIN, side_data_of
-from smart_recorder.bags.storage import Select, SideData, Storage, everything, merge_batches
+from smart_recorder.bags.storage import Select, Storage, everything, merge_batches
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.side_data import SideData
 
 
 class CyberReader(Storage):

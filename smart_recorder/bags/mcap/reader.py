@@ -15,11 +15,11 @@ from mcap import records
 from mcap.opcode import Opcode
 
 from smart_recorder.bags.batching import follow_one_another
-from smart_recorder.bags.mcap import side_data as mcap_side_data
 from smart_recorder.bags.mcap.batches import batch_in
 from smart_recorder.bags.mcap.records import (
     CHUNK_HEAD_SIZE,
     FOOTER,
+    MAGIC,
     MESSAGE,
     RECORD,
     UNREADABLE,
@@ -31,8 +31,8 @@ from smart_recorder.bags.mcap.records import (
     split_without,
     stream,
 )
-from smart_recorder.bags.mcap.records import MAGIC as MAGIC
 from smart_recorder.bags.mcap.scanner import GAP, Place, Scanner
+from smart_recorder.bags.mcap.side_data import add_attachment, add_metadata
 from smart_recorder.bags.qos import parse_qos
 from smart_recorder.bags.ros1.reader import LATCHED
 from smart_recorder.bags.storage import Select, Storage, everything, merge_batches, selecting
@@ -169,7 +169,7 @@ class McapReader(Storage):
             self._side_data = SideData(channel_metadata=self._channel_metadata)
             for place in self._side_places:
                 is_metadata = place.opcode == Opcode.METADATA
-                add = mcap_side_data.add_metadata if is_metadata else mcap_side_data.add_attachment
+                add = add_metadata if is_metadata else add_attachment
                 try:
                     add(self._side_data, self.path, place)
                 except UNREADABLE as error:

@@ -11,8 +11,7 @@ from smart_recorder.bags.metadata import FileInfo
 from smart_recorder.bags.qos import format_qos
 from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.model import Channel, Message, Qos
-from smart_recorder.core.units import SECOND
+from smart_recorder.core.model import Channel, Message
 
 DRAFT_SUFFIX = ".draft"
 
@@ -48,7 +47,7 @@ class PluginWriter:
     def add_channel(self, channel: Channel) -> None:
         topic = {"name": channel.topic, "type": channel.type, "serialization_format": channel.serialization}
         if self._takes_ids:
-            offers = [self._profile(offer) for offer in channel.qos]
+            offers = self._rosbag2.to_rclcpp_qos_vector(format_qos(channel.qos), metadata.PORTABLE_VERSION)
             entry = self._rosbag2.TopicMetadata(
                 id=0, **topic, offered_qos_profiles=offers, type_description_hash=channel.type_hash
             )
@@ -76,24 +75,6 @@ class PluginWriter:
 
     def abort(self) -> None:
         self._writer = None  # Humble's writer has no close(); its destructor finishes the bag
-
-    def _profile(self, offer: Qos) -> Any:
-        storage = self._rosbag2._storage
-        return (
-            storage.QoS(offer.depth)
-            .history(storage.rmw_qos_history_policy_t(offer.history))
-            .reliability(storage.rmw_qos_reliability_policy_t(offer.reliability))
-            .durability(storage.rmw_qos_durability_policy_t(offer.durability))
-            .liveliness(storage.rmw_qos_liveliness_policy_t(offer.liveliness))
-            .deadline(self._duration(offer.deadline))
-            .lifespan(self._duration(offer.lifespan))
-            .liveliness_lease_duration(self._duration(offer.lease_duration))
-        )
-
-    def _duration(self, span: int) -> Any:
-        seconds, fraction = divmod(span, SECOND)
-        # The binding takes 32-bit seconds, so an infinite span becomes 0, which rmw also reads as no limit.
-        return self._rosbag2._storage.Duration(*((seconds, fraction) if seconds < 2**31 else (0, 0)))
 
     def _call(self, method: Any, *arguments: Any) -> None:
         try:

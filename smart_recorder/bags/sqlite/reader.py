@@ -26,6 +26,10 @@ from smart_recorder.core.units import FOREVER
 MAGIC = b"SQLite format 3\0"
 
 
+def is_database(start: bytes) -> bool:
+    return start.startswith(MAGIC)
+
+
 class SqliteReader(Storage):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
