@@ -36,6 +36,10 @@ def run(arguments: argparse.Namespace) -> int:
         with display.progress_bar(entry.event.trigger) as progress:
             count = download_bag(catalog, entry, arguments.output, progress)
         print(f"Wrote {formatting.counted(count, 'message')} to {display.printable(arguments.output)}")
+        if entry.clip and entry.clip.damage:
+            return display.report_damage(
+                [f"only what the robot could read is here: {line}" for line in entry.clip.damage]
+            )
         if entry.clip and not entry.clip.complete:
             display.complain("warning", ["the clip was not complete on the robot; its clip.json says what it lacks"])
         return 0

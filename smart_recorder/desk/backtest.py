@@ -17,7 +17,7 @@ from smart_recorder.config.loader import parse_config
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.units import FOREVER
 from smart_recorder.desk.catalog.catalog import Catalog, StoredRun
-from smart_recorder.desk.catalog.runs import MAX_MANIFEST, run_folders
+from smart_recorder.desk.catalog.runs import run_folders
 from smart_recorder.desk.download import copy_messages, fetch_segments, write_manifest
 from smart_recorder.offline.backtest import Job, Trial, backtest, run_job
 from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE
@@ -25,6 +25,7 @@ from smart_recorder.sources import open_source, segment_files
 from smart_recorder.sources.run_folder import RunFolder, is_run_folder
 from smart_recorder.store import layout
 from smart_recorder.store.client import Store
+from smart_recorder.store.limits import MAX_MANIFEST
 
 
 class StoredJob(NamedTuple):
@@ -104,6 +105,7 @@ def _fetch_continuous(store: Store, run: StoredRun, bag: Path, damage: list[str]
             except DamageError as error:
                 damage.append(f"{file.name} is left out: {error}")
                 continue
+            damage += [f"{file.name} was damaged on the robot: {line}" for line in file.damage]
             note_sampled(bag, dict.fromkeys(sampled_topics(Path(scratch))))
         follows, expected = _file_number(file.name) == expected, _file_number(file.name) + 1
         if any(source.counts.values()):

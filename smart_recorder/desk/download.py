@@ -67,12 +67,14 @@ def _write_clip(
     except FileNotFoundError:
         raise DamageError(f"the {CLIP_FILE} of event {entry.event.id} is missing") from None
     name = entry.clip.name if entry.clip and layout.is_plain(entry.clip.name) else "clip"
+    damage = entry.clip.damage if entry.clip else ()
     with _scratch(bag) as segments:
         if not (folder := catalog.clip_folder(entry)):
             fetch_segments(catalog.store, entry.origin, stored, segments, progress)
-            write_manifest(segments, manifest)
+            if not damage:  # or it is known to hold less than the manifest says
+                write_manifest(segments, manifest)
         count = copy_messages(folder or segments, BagWriter(bag, name))[0]
-    write_manifest(bag, manifest)
+    write_manifest(bag, manifest, damage)
     return count
 
 
@@ -94,13 +96,16 @@ def copy_messages(folder: Path, writer: BagWriter) -> tuple[int, Storage]:
     return count, source
 
 
-def write_manifest(folder: Path, content: bytes) -> None:
-    """The robot's clip.json, with `files` naming those in this folder."""
+def write_manifest(folder: Path, content: bytes, damage: Sequence[str] = ()) -> None:
+    """Writes the robot's clip.json, with `files` naming those in this folder, and the `damage` among its notes."""
     try:
         values = json.loads(content)
         from_json(Manifest, values)
     except (ValueError, RecursionError, DamageError) as error:
         raise DamageError(f"the clip's {CLIP_FILE} is damaged: {error}") from None
+    if damage:
+        values["complete"] = False
+        values["notes"] = [*values.get("notes", ()), *(f"damaged on the robot: {line}" for line in damage)]
     values["files"] = sorted(path.name for path in folder.iterdir())
     files.replace_text(folder / CLIP_FILE, json.dumps(values, indent=2) + "\n")
 

@@ -44,6 +44,10 @@ def log_key(robot: str, number: int) -> str:
     return _key("log", robot, f"{number:012d}.jsonl")
 
 
+def clips_prefix(robot: str) -> str:
+    return _key("clips", robot)
+
+
 def clip_file_key(robot: str, clip: str, name: str) -> str:
     """For the manifest and the preview. `clip` is a ClipListed's `key`."""
     return _key("clips", robot, clip, name)
@@ -85,7 +89,10 @@ class EventListed:
 
 @dataclass(frozen=True)
 class ClipListed:
-    """Its manifest and the `previews` are in the store. `size` is what it takes on the robot."""
+    """Its manifest and the `previews` are in the store. `size` is what it takes on the robot.
+
+    A later record of the same clip replaces this one. With `damage`, only what was readable of the clip is stored.
+    """
 
     key: str
     run: str
@@ -94,6 +101,7 @@ class ClipListed:
     size: int
     complete: bool
     previews: tuple[str, ...] = ()
+    damage: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -118,6 +126,7 @@ class ContinuousStored:
     run: str
     name: str
     files: tuple[StoredFile, ...]
+    damage: tuple[str, ...] = ()
 
 
 Record = EventListed | ClipListed | ClipStored | ClipLost | ContinuousStored

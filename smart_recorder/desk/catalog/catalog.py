@@ -32,13 +32,13 @@ from smart_recorder.desk.catalog.model import (
 from smart_recorder.desk.catalog.query import Conditions, select
 from smart_recorder.store import layout
 from smart_recorder.store.client import Store
+from smart_recorder.store.limits import MAX_MANIFEST, MAX_PREVIEW
 
 __all__ = ["Catalog", "Entry", "Filter", "Histogram", "StoredRun", "UnavailableError", "UnknownEventError", "Vehicle"]
 
 T = TypeVar("T")
 
 _ALL = Filter()
-_MAX_PREVIEW = 64_000_000
 _MIN_PREFIX = 4
 _BEST_STATES = "stored", "requested", "on_robot", "lost", "none"
 _BIN_SECONDS = 1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400, 7 * 86400
@@ -220,9 +220,9 @@ class Catalog:
             raise FileNotFoundError("the event has no clip.json")
         if folder := self.clip_folder(entry):
             with (folder / layout.MANIFEST).open("rb") as file:
-                return file.read(catalog_runs.MAX_MANIFEST)
+                return file.read(MAX_MANIFEST)
         key = layout.clip_file_key(entry.origin, entry.clip.key, layout.MANIFEST)
-        return self.store.get(key, limit=catalog_runs.MAX_MANIFEST)
+        return self.store.get(key, limit=MAX_MANIFEST)
 
     def preview(self, entry: Entry, name: str) -> bytes:
         """One of `entry.clip.previews`. Raises FileNotFoundError or DamageError.
@@ -232,7 +232,7 @@ class Catalog:
         if not entry.clip or name not in entry.clip.previews:
             raise FileNotFoundError("the event has no such preview")
         if not (folder := self.clip_folder(entry)):
-            return self.store.get(layout.clip_file_key(entry.origin, entry.clip.key, name), limit=_MAX_PREVIEW)
+            return self.store.get(layout.clip_file_key(entry.origin, entry.clip.key, name), limit=MAX_PREVIEW)
         clip = f"{entry.origin} {entry.clip.key} {(folder / layout.MANIFEST).stat().st_ctime_ns}"
         query = "SELECT content FROM previews WHERE clip = ? AND name = ?", clip, name
         if not (rows := self._all(*query)):

@@ -14,10 +14,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Event, Position
-from smart_recorder.core.units import FOREVER
 from smart_recorder.store.layout import ClipListed, ClipLost, ClipStored, EventListed, Heartbeat, Record
+from smart_recorder.store.limits import check_value
 from smart_recorder.triggers.ids import digest
 
 VERSION = 3
@@ -25,7 +24,7 @@ EVENT_COLUMNS = {
     **{field.name: f'e."{field.name}"' for field in fields(Event) if field.name != "position"},
     **{f"position.{field.name}": f'e."position.{field.name}"' for field in fields(Position)},
 }
-_MAX_NAME, _MAX_DESCRIPTION, _MAX_PROBLEMS = 1000, 10_000, 20
+_MAX_PROBLEMS = 20
 _OWNED = "origins", "events", "records", "clips", "continuous", "problems"
 _SCHEMA = f"""
 CREATE TABLE origins (origin TEXT PRIMARY KEY, progress TEXT);
@@ -222,10 +221,7 @@ def _bounded_fields(record: object) -> dict[str, Any]:
 
 
 def _bounded(key: str, value: Any) -> Any:
+    check_value(key, value)
     if isinstance(value, str):
-        if len(value) > (limit := _MAX_DESCRIPTION if key in ("description", "message", "error") else _MAX_NAME):
-            raise DamageError(f"'{key}' is over the limit of {limit} characters")
         return storable(value)
-    if isinstance(value, int) and abs(value) > FOREVER:
-        raise DamageError(f"'{key}' is too large")
     return None if isinstance(value, float) and not math.isfinite(value) else value

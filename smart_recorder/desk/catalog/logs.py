@@ -12,11 +12,10 @@ from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.desk.catalog import db as catalog_db
-from smart_recorder.store import layout
+from smart_recorder.store import layout, limits
 from smart_recorder.store.client import Listed, Store
 
 _THREADS = 16
-_MAX_LOG, _MAX_LINE, _MAX_HEARTBEAT = 64_000_000, 8_000_000, 100_000
 _MAX_DAMAGED_LINES = 1000
 _LOG_NAME = re.compile(r"([0-9]{12})\.jsonl")
 
@@ -100,7 +99,9 @@ def _read_log(db: sqlite3.Connection, store: Store, pool: Executor, robot: str, 
     first_gap = min(_gap_places(files), default=len(files))
     for start in range(seen, len(files), _THREADS):
         batch = files[start : start + _THREADS]
-        for file, content in zip(batch, list(pool.map(partial(_fetch, store, _MAX_LOG), batch)), strict=True):
+        for file, content in zip(
+            batch, list(pool.map(partial(_fetch, store, limits.MAX_LOG_FILE), batch)), strict=True
+        ):
             if isinstance(content, DamageError):
                 catalog_db.add_problem(db, robot, str(content))
             else:
@@ -114,8 +115,8 @@ def _add_lines(db: sqlite3.Connection, robot: str, key: str, content: bytes) -> 
     damaged = 0
     for number, line in enumerate(io.BytesIO(content), 1):
         try:
-            if len(line) > _MAX_LINE:
-                raise DamageError(f"it is over the limit of {_MAX_LINE} bytes")
+            if len(line) > limits.MAX_RECORD:
+                raise DamageError(f"it is over the limit of {limits.MAX_RECORD} bytes")
             if line.strip() and (record := layout.parse_record(line)):
                 catalog_db.add_record(db, robot, robot, record)
         except DamageError as error:
@@ -137,7 +138,7 @@ def _read_heartbeats(db: sqlite3.Connection, store: Store, pool: Executor) -> No
     def row(robot: str) -> tuple[object, ...]:
         file, record, problem = files[robot], None, None
         try:
-            heartbeat = from_json(layout.Heartbeat, json.loads(store.get(file.key, limit=_MAX_HEARTBEAT)))
+            heartbeat = from_json(layout.Heartbeat, json.loads(store.get(file.key, limit=limits.MAX_HEARTBEAT)))
             record = catalog_db.bounded_heartbeat(heartbeat)
         except (ValueError, RecursionError, DamageError, FileNotFoundError) as error:
             problem = f"{file.key}: it is not a heartbeat ({error})"

@@ -18,8 +18,8 @@ from smart_recorder.desk.catalog import db as catalog_db
 from smart_recorder.previews.files import PREVIEW_VIDEO, SIGNAL, THUMBNAIL
 from smart_recorder.runs.layout import CLIPS, EVENTS_FILE
 from smart_recorder.store import layout
+from smart_recorder.store.limits import MAX_MANIFEST
 
-MAX_MANIFEST = 16_000_000
 _MAX_EVENTS_FILE = 256_000_000
 _COMMIT_PERIOD = 1.0  # seconds
 _PREVIEWS = THUMBNAIL, SIGNAL, PREVIEW_VIDEO
