@@ -5,36 +5,24 @@ import os
 import re
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from smart_recorder.core import extras, files
-from smart_recorder.core.errors import DamageError, Error
+from smart_recorder.core.errors import DamageError, Error, InputError
 from smart_recorder.core.redaction import without_url_credentials
+from smart_recorder.store.causes import NO_BUCKET, cause_of
+from smart_recorder.store.environment import check_environment, endpoint
 
+STALL = 30.0  # seconds without a byte, after which a request is given up
+_SMALL_PUT = 16_000  # bytes, which any working link carries within that time
+_CHUNK = 64_000
 # From a server without conditional writes, or a file system without hard links.
-_CANNOT_CREATE = r"501 Not Implemented|Operation not (supported|permitted)"
-_CAUSES = (
-    (r"NoSuchBucket|ContainerNotFound", "the bucket does not exist; create it, or correct its name"),
-    (r"RequestTimeTooSkewed", "the store refuses this machine's clock; set it"),
-    (
-        r"InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|InvalidToken|AuthenticationFailed|401 Unauthorized",
-        "the store refuses the credentials; check those in the environment",
-    ),
-    (r"AccessDenied|403 Forbidden", "access is denied; check the credentials in the environment, and their rights"),
-    (
-        r"latest/api/token|computeMetadata|metadata/identity",
-        "there are no credentials in the environment, and this machine has no cloud role",
-    ),
-    (r"without LOCATION|PermanentRedirect|AuthorizationHeaderMalformed", "the bucket is elsewhere; set AWS_REGION"),
-    (
-        r"Connection refused|Connection reset|Broken pipe|[A-Z]\w+ is unreachable|dns error|TimedOut|timed out"
-        r"|InvalidCertificate|IncompleteMessage",
-        "the store cannot be reached",
-    ),
-    (r"error sending request", "the store cannot be reached"),
-)
+_CANNOT_CREATE = r"501 Not Implemented|NotImplemented|Operation not (supported|permitted)"
+# From a bucket with Object Lock. Other servers refuse the header, so it is sent only to those that ask for it.
+_NEEDS_CHECKSUM = r"(?i)Content-?MD5|x-amz-checksum|Object ?Lock"
 
 
 class StoreError(Error):
@@ -52,30 +40,60 @@ def require_library() -> Any:
     return extras.require("obstore", extra="fleet", purpose="a store")
 
 
+def folder_of(location: str) -> Path | None:
+    """Returns the folder that a path or a file:// URL names, and None for any other URL."""
+    if location.startswith("file://"):
+        location = unquote(urlsplit(location).path)
+    return None if "://" in location else Path(os.path.expanduser(location)).absolute()  # noqa: PTH111 - never raises
+
+
 class Store:
     """Credentials come from the environment. An object appears whole or not at all. Callers do the retrying."""
 
     def __init__(self, location: str, *, to_upload: bool = False) -> None:
-        """`to_upload` makes a folder that is missing, and sends nothing twice behind the caller's back."""
-        self._folder: Path | None = None
+        """`to_upload` makes a folder that is missing, and sends nothing twice behind the caller's back.
+
+        Raises InputError for a URL or an environment that no retry would cure.
+        """
         self.location = without_url_credentials(location)
+        self._address, self._folder = location, folder_of(location)
+        self._retries = 0 if to_upload else 2
+        self._has_checksums = False
         self._obstore = require_library()
-        with self._errors(has_key=False):
-            if "://" in location and not location.startswith("file://"):
-                retries = {"max_retries": 0 if to_upload else 2, "retry_timeout": timedelta(seconds=10)}
-                self._store = self._obstore.store.from_url(location, retry_config=retries, **_client(location))
-            else:
-                path = unquote(urlsplit(location).path) if location.startswith("file://") else location
-                self._folder = Path(path).expanduser().absolute()
+        if self._folder:
+            with self._errors(has_key=False):
                 if to_upload:
                     files.make_folder(self._folder)
                 self._store = self._obstore.store.LocalStore(self._folder)
+        else:
+            check_environment(location)
+            self._connect()
+
+    def _connect(self) -> None:
+        """Makes two clients, since a read timeout would also end a large put that is merely slow."""
+        options: dict[str, object] = {"timeout": timedelta(days=1), "connect_timeout": timedelta(seconds=STALL / 2)}
+        if endpoint(self._address).lower().startswith("http://"):
+            options["allow_http"] = True  # whoever names such an endpoint means it
+        backoff = {"init_backoff": timedelta(seconds=0.5), "max_backoff": timedelta(seconds=2), "base": 2}
+        retries = {"max_retries": self._retries, "retry_timeout": timedelta(seconds=10), "backoff": backoff}
+        config = {"checksum_algorithm": "SHA256"} if self._has_checksums else {}
+        client = partial(self._obstore.store.from_url, self._address, retry_config=retries, **config)
+        try:
+            with self._errors(has_key=False):
+                self._store = client(client_options=options | {"read_timeout": timedelta(seconds=STALL)})
+                self._store_for_large_puts = client(client_options=options)
+        except StoreError as error:
+            raise InputError(str(error)) from None
 
     def put(self, key: str, content: bytes, *, replace: bool = True) -> str | None:
         """Returns the ETag. Without `replace`, raises FileExistsError if the key is taken."""
         try:
             return self._put(key, content, "overwrite" if replace else "create")
         except StoreError as error:
+            if self._address.startswith("s3") and not self._has_checksums and re.search(_NEEDS_CHECKSUM, str(error)):
+                self._has_checksums = True
+                self._connect()
+                return self.put(key, content, replace=replace)
             if replace or not re.search(_CANNOT_CREATE, str(error)):
                 raise
         try:
@@ -86,10 +104,17 @@ class Store:
 
     def _put(self, key: str, content: bytes, mode: str) -> str | None:
         with self._errors(has_key=False):
-            e_tag: str | None = self._store.put(key, content, mode=mode, use_multipart=False)["e_tag"]
+            if self._folder or len(content) <= _SMALL_PUT:
+                answer = self._store.put(key, content, mode=mode, use_multipart=False)
+            else:
+                from smart_recorder.store.stall import run_until_stalled  # late, since asyncio is slow to load
+
+                request = partial(self._store_for_large_puts.put_async, key, content, mode=mode, use_multipart=False)
+                answer = run_until_stalled(request, STALL)
             if self._folder:  # the library leaves it in the page cache
                 for step in (Path(key), *Path(key).parents):
                     files.sync(self._folder / step)
+        e_tag: str | None = answer["e_tag"]
         return e_tag
 
     def remove_drafts(self, prefix: str) -> None:
@@ -99,11 +124,15 @@ class Store:
 
     def get(self, key: str, *, limit: int) -> bytes:
         """Raises FileNotFoundError, or DamageError if it has more than `limit` bytes."""
+        return b"".join(self.stream(key, limit=limit))
+
+    def stream(self, key: str, *, limit: int, start: int = 0) -> Iterator[bytes]:
+        """Like `get`, but yields the bytes from `start` on as they arrive."""
         with self._errors():
-            result = self._store.get(key)
+            result = self._store.get(key, options={"range": {"offset": start}} if start else {})
             if result.meta["size"] > limit:
                 raise DamageError(f"{key} has {result.meta['size']} bytes, and the limit is {limit}")
-            return bytes(result.bytes())
+            yield from result.stream(limit if self._folder else _CHUNK)
 
     def head(self, key: str) -> Listed:
         """Raises FileNotFoundError."""
@@ -133,24 +162,13 @@ class Store:
         except exceptions.AlreadyExistsError as error:
             raise FileExistsError(str(error)) from None
         except (exceptions.BaseError, OSError, ValueError) as error:
-            if has_key and isinstance(error, FileNotFoundError):
+            if has_key and isinstance(error, FileNotFoundError) and not re.search(NO_BUCKET, str(error)):
                 raise
-            raise StoreError(f"{self.location}: {_cause(str(error))}") from None
-
-
-def _client(location: str) -> dict[str, Any]:
-    """Whoever names an http:// endpoint means it, and the library would refuse it with no word of why."""
-    endpoints = (os.environ.get(name, "") for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"))
-    is_plain = location.startswith("s3") and next(filter(None, endpoints), "").startswith("http://")
-    return {"client_options": {"allow_http": True}} if is_plain else {}
-
-
-def _cause(text: str) -> str:
-    """The library's text names the request and its duration, and so would differ each time."""
-    for pattern, cause in _CAUSES:
-        if match := re.search(pattern, text):
-            return f"{cause} ({match[0]})"
-    return without_url_credentials(text.partition("\n")[0])[:500]
+            raise StoreError(f"{self.location}: {cause_of(str(error))}") from None
+        except BaseException as error:
+            if type(error).__name__ != "PanicException":  # which no module exports
+                raise
+            raise StoreError(f"{self.location}: its URL or a variable of the environment is malformed") from None
 
 
 def _listed(meta: Any) -> Listed:
