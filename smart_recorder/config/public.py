@@ -87,8 +87,6 @@ def _public_yaml(values: dict[str, Any]) -> str:
 
 
 def _public_trigger(entry: dict[str, Any]) -> dict[str, Any]:
-    """Of a user's own class, only the keys that every trigger has always had. A newer name may be its own key."""
-    keys = options.option_names(BUILT_IN.get(entry["type"], Trigger))
-    is_built_in = entry["type"] in BUILT_IN
-    known = {"type", *(key for key, field in keys.items() if is_built_in or options.ADDED_KEY not in field.metadata)}
+    """A user's own class shows only the keys that every trigger has, since its others may hold secrets."""
+    known = {"type", *options.option_names(BUILT_IN.get(entry["type"], Trigger))}
     return {key: without_credentials(value) for key, value in entry.items() if key in known}

@@ -13,7 +13,7 @@ def unmatched_patterns(config: Config, is_large: Mapping[str, bool]) -> list[str
         (f"'keep' of trigger {trigger.name}", pattern, False)
         for _, trigger in config.triggers
         if trigger.enabled
-        for pattern in trigger.large_topics_kept or ()
+        for pattern in trigger.keep or ()
     ]
     uses += [("topics.sample", pattern, config.keeps_small_topics) for pattern, _ in config.topics.sample.periods]
     if config.output.video:

@@ -53,9 +53,6 @@ class UnknownKeyError(InputError):
 
 
 NOT_A_KEY = {"is_key": False}  # the metadata of a field that no config file holds
-# In a field's metadata, its key. It is for a class that users extend, where their own field may have that name already.
-# Such a key is saved only if it is set.
-ADDED_KEY = "added_key"
 NOT_EMPTY = object()
 Texts = Annotated[tuple[str, ...], NOT_EMPTY]
 
@@ -124,9 +121,9 @@ def entries(node: yaml.Node, what: str) -> dict[str, tuple[yaml.Node, yaml.Node]
 
 
 def option_names(kind: Any) -> dict[str, dataclasses.Field[Any]]:
-    """A trailing underscore lets a Python keyword, such as `from`, be a key. A subclass's key hides its base's."""
+    """A trailing underscore lets a Python keyword, such as `from`, be a key."""
     keys = (field for field in dataclasses.fields(kind) if field.init and field.metadata != NOT_A_KEY)
-    return {field.metadata.get(ADDED_KEY, field.name.rstrip("_")): field for field in keys}
+    return {field.name.rstrip("_"): field for field in keys}
 
 
 def fill(kind: type[T], node: yaml.Node, what: str, *, ignore: Iterable[str] = ()) -> T:
@@ -317,11 +314,7 @@ def plain(value: Any) -> Any:
     if hasattr(value, "to_yaml"):
         return value.to_yaml()
     if dataclasses.is_dataclass(value):
-        return {
-            name: plain(getattr(value, field.name))
-            for name, field in option_names(value).items()
-            if ADDED_KEY not in field.metadata or getattr(value, field.name) != field.default
-        }
+        return {name: plain(getattr(value, field.name)) for name, field in option_names(value).items()}
     if isinstance(value, dict):
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, StatedSize):

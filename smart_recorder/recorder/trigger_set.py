@@ -10,7 +10,7 @@ from smart_recorder.triggers.base import Trigger
 from smart_recorder.triggers.engine import LIVE_PATIENCE, TriggerEngine
 from smart_recorder.triggers.spec import TriggerSpec
 
-_COST_FIELDS = "large_topics_kept", "clips_per_day", "clip_probability", "priority"  # they decide no firing
+_COST_FIELDS = "keep", "max_per_day", "probability", "priority"  # they decide no firing
 
 
 class TriggerSet:

@@ -1,10 +1,10 @@
 """What a trigger is."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-from smart_recorder.core.options import ADDED_KEY, Range, Seconds, Topic
+from smart_recorder.core.options import Range, Seconds, Topic
 from smart_recorder.core.patterns import KeptPatterns
 from smart_recorder.messages.definitions import MessageType
 
@@ -44,9 +44,9 @@ class Trigger:
     forward_time: Seconds = 10.0
     priority: Priority = 0
     cooldown: Seconds = 0.0
-    large_topics_kept: KeptPatterns | None = field(default=None, metadata={ADDED_KEY: "keep"})
-    clips_per_day: Annotated[int, Range(0, 10**5)] | None = field(default=None, metadata={ADDED_KEY: "max_per_day"})
-    clip_probability: Annotated[float, Range(0, 1)] = field(default=1.0, metadata={ADDED_KEY: "probability"})
+    keep: KeptPatterns | None = None
+    max_per_day: Annotated[int, Range(0, 10**5)] | None = None
+    probability: Annotated[float, Range(0, 1)] = 1.0
 
     def __post_init__(self) -> None:
         """The place to check options and set up state."""

@@ -27,7 +27,7 @@ def budgets_of(specs: Iterable[TriggerSpec]) -> dict[str, Budget]:
     """By name, since that is all that an event says of its trigger."""
     budgets: dict[str, Budget] = {}
     for trigger in (spec.settings for spec in specs if spec.settings.enabled):
-        budget = Budget(trigger.clips_per_day, trigger.clip_probability)
+        budget = Budget(trigger.max_per_day, trigger.probability)
         if budgets.setdefault(trigger.name, budget) != budget:
             raise InputError(
                 f"two triggers are named '{trigger.name}', but differ in max_per_day or probability; "

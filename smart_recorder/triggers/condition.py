@@ -4,11 +4,11 @@ import keyword
 import math
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.options import ADDED_KEY, Period, Seconds
+from smart_recorder.core.options import Period, Seconds
 from smart_recorder.core.units import FOREVER, nanoseconds
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Signal
@@ -35,10 +35,10 @@ class _Streak:
 class Condition(MultiTopicTrigger):
     when: str
     hold: Seconds = 0.0
-    max_age: Period | None = field(default=None, metadata={ADDED_KEY: "max_age"})
-    value: str | None = field(default=None, metadata={ADDED_KEY: "value"})
-    for_each: str | None = field(default=None, metadata={ADDED_KEY: "for_each"})
-    key: str | None = field(default=None, metadata={ADDED_KEY: "key"})
+    max_age: Period | None = None
+    value: str | None = None
+    for_each: str | None = None
+    key: str | None = None
 
     def __post_init__(self) -> None:
         self._check_keys()

@@ -230,7 +230,7 @@ class TriggerEngine:
         content = trigger.name, description, time, begin, end, trigger.priority
         value = float(firing.value) if firing.value is not None and math.isfinite(firing.value) else None
         event_id = digest(self._origin, self._checksum, self._fired, content)
-        return Event(event_id, *content, value=value, keep=trigger.large_topics_kept)
+        return Event(event_id, *content, value=value, keep=trigger.keep)
 
 
 def _has_glob(trigger: Trigger) -> bool:

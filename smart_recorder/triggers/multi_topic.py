@@ -1,9 +1,9 @@
 """A trigger that watches several topics."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from smart_recorder.core.options import ADDED_KEY, Topic
+from smart_recorder.core.options import Topic
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Trigger
 
@@ -14,7 +14,7 @@ TOPIC_INPUT = "msg"  # the name under which `topic` is an input
 class MultiTopicTrigger(Trigger):
     """A class of its own, so that its names cannot clash with those in a user's subclass of Trigger."""
 
-    inputs: dict[str, Topic] | None = field(default=None, metadata={ADDED_KEY: "inputs"})
+    inputs: dict[str, Topic] | None = None
 
     def bind_input(self, name: str, message_type: MessageType) -> None:
         """Called in place of `bind`, for each input."""

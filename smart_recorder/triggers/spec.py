@@ -61,9 +61,9 @@ class TriggerSpec(NamedTuple):
 
     def with_kept(self, resolve: Callable[[str], str]) -> "TriggerSpec":
         """Resolves the patterns of `keep`."""
-        if not (kept := self.settings.large_topics_kept):
+        if not (kept := self.settings.keep):
             return self
-        return self._replace(settings=replace(self.settings, large_topics_kept=tuple(map(resolve, kept))))
+        return self._replace(settings=replace(self.settings, keep=tuple(map(resolve, kept))))
 
     def build(self) -> Trigger:
         return replace(self.settings)

@@ -1,14 +1,12 @@
 """The trigger key `keep`: which large topics a clip holds, and what its clip.json says of the others."""
 
 import random
-from dataclasses import dataclass
 
 import pytest
 
-from smart_recorder import Firing, InputError, Reader, Trigger, post_process
+from smart_recorder import InputError, Reader, post_process
 from smart_recorder.config.loader import dump_config, parse_config
 from smart_recorder.config.names import resolve_names
-from smart_recorder.config.public import public_config
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.segment.reader import SegmentReader
 from smart_recorder.triggers.engine import TriggerEngine
@@ -178,18 +176,3 @@ def test_keep_as_people_type_it(typed, kept):
 def test_a_regular_expression_is_refused():
     with pytest.raises(InputError, match=r"line 2: 'keep' has .* write a glob"):
         kept_by(config_text(a="[/cam/.*]"))
-
-
-@dataclass(kw_only=True)
-class OwnKeep(Trigger):
-    keep: str = ""
-
-    def on_message(self, now, message):
-        return Firing(self.keep)
-
-
-def test_a_class_with_its_own_key_of_that_name_keeps_it():
-    text = f"triggers: [{{type: '{__name__}:OwnKeep', topic: /cue, keep: a secret}}]"
-    config = parse_config(text.encode(), "the config")
-    assert (kept_by(text, "/r1"), config.triggers[0].build().keep) == (None, "a secret")
-    assert "secret" not in public_config(config)

@@ -55,10 +55,10 @@ def test_one_name_has_one_budget(tmp_path):
 
 @dataclass(kw_only=True)
 class Detector(Trigger):
-    probability: float = 50.0
+    probability: float = 0.0
 
     def on_message(self, now, message):
-        return Firing(value=self.probability)
+        return Firing()
 
 
 @pytest.fixture
@@ -68,11 +68,11 @@ def bag(tmp_path):
     return write_bag(tmp_path / "drive", [samples.message(LARGE, -2), *messages, samples.message(LARGE, 200)])
 
 
-def test_a_class_with_its_own_key_of_that_name_keeps_it(tmp_path, bag):
-    loaded = config(tmp_path, "probability: 0, max_per_day: 19", f"{__name__}:Detector")
+def test_a_class_can_give_its_own_default_budget(tmp_path, bag):
+    loaded = config(tmp_path, "max_per_day: 19", f"{__name__}:Detector")
     assert load_config(write_config(tmp_path, dump_config(loaded))) == loaded
     events = post_process(bag, config=loaded, dry_run=True).events
-    assert [(event.value, event.skipped) for event in events] == [(0, None)] * 19 + [(0, "max_per_day")]
+    assert [event.skipped for event in events] == ["probability"] * 20
 
 
 def test_a_copy_of_the_source_draws_the_same_events(tmp_path, bag):
