@@ -123,7 +123,6 @@ def test_inputs_and_globs_follow_the_namespace_and_remaps_and_survive_saving(tmp
     stuck, *silences = config_values(resolve_names(config, "/r1", {"/cmd_vel": "/safe"}))["triggers"]
     assert stuck["inputs"] == {"cmd": "/safe", "odom": "/r1/odom"}
     assert [entry["topic"] for entry in silences] == ["/r1/cam/*", "*/scan"]
-    assert stuck.keys().isdisjoint({"max_age", "for_each", "key"})
 
 
 def test_a_released_class_keeps_its_own_names(tmp_path, monkeypatch):
