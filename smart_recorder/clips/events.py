@@ -20,12 +20,11 @@ from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import SECOND, nanoseconds, stamp_time
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.budget import Budget
-from smart_recorder.triggers.ids import digest, is_paired, with_id
+from smart_recorder.triggers.ids import digest, with_id
 
 _MAX_NAME, _MAX_DESCRIPTION = 200, 4096
 _MAX_PATTERNS, _MAX_PATTERN = 1000, 1000
 _RECORD_PREFIX = "smart_recorder/event/"
-DETAILS_TIMEOUT = 5 * SECOND  # after which an Interval counts without them; DDS repairs a loss within 3 s
 
 
 class Sent(NamedTuple):
@@ -34,10 +33,6 @@ class Sent(NamedTuple):
     event: Event
     budget: Budget | None
     message: Message
-
-
-def awaits_details(event: Event, budget: Budget | None) -> bool:
-    return budget is None and is_paired(event)
 
 
 def event_from_interval(interval: Any) -> Event:

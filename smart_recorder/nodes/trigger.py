@@ -27,7 +27,6 @@ from smart_recorder.recorder.trigger_set import TriggerSet
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.timeline import SimTimeline, WallTimeline, read_clocks
 from smart_recorder.triggers.budget import UNLIMITED, budgets_of
-from smart_recorder.triggers.ids import paired
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +124,7 @@ class _TriggerHost:
     def _publish_held(self) -> None:
         budgets = budgets_of(self._config.triggers)
         while self._held:
-            event = paired(self._held.popleft())
+            event = self._held.popleft()
             self._details.publish(conversions.event_details(event, budgets.get(event.trigger, UNLIMITED)))
             self._intervals.publish(conversions.interval(event))
 

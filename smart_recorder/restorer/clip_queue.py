@@ -156,8 +156,9 @@ class ClipQueue:
 
     def _start(self, plan: ClipPlan) -> _Job:
         journal = self._journal
-        # An event may have got its position since the plan was made.
+        # An event may have got its position or its details since the plan was made.
         plan = replace(plan, steady_events=[journal.pending[event.id] for event in plan.events])
+        journal.undetailed.difference_update(event.id for event in plan.events)
         name = clip_name(plan, lambda name: name in journal.clip_names or (self._folder / name).exists())
         if self._drafts.is_file():
             self._problems.set_aside(self._drafts, "it is not a folder")

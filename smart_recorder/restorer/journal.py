@@ -40,6 +40,17 @@ class Begun:
 class EventAdded:
     event: Event
     offset: int
+    lacks_details: bool = False  # it came as an Interval, so its EventDetails may follow
+
+
+@dataclass(frozen=True)
+class EventDetailed:
+    """DDS keeps no order between two topics, so an event's EventDetails can come after its Interval."""
+
+    detailed: str
+    value: float | None
+    keep: tuple[str, ...] | None
+    skipped: str | None
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,7 @@ class EventPublished:
 
     published: str
     at: int
+    has_details: bool = False  # an event's two messages are sent at different times
 
 
 @dataclass(frozen=True)
@@ -111,6 +123,7 @@ class Finished:
 Entry = (
     Begun
     | EventAdded
+    | EventDetailed
     | EventPublished
     | EventLocated
     | ClipDrafted
@@ -176,9 +189,10 @@ class Journal:
         self.path = path
         self.ids: set[str] = set()  # these three go by the id that an event had when it arrived
         self.events: dict[str, Event] = {}
-        self.publish_times: dict[str, int] = {}
+        self.publish_times: dict[tuple[str, bool], int] = {}
         self.pending: dict[str, SteadyEvent] = {}
         self.unlocated: dict[str, SteadyEvent] = {}  # those that may still get a position
+        self.undetailed: set[str] = set()  # those that may still get details, since their clip is not begun
         self.clip_names: set[str] = set()
         self.unannounced: dict[str, Draft] = {}
         self.pending_hooks: dict[str, int] = {}  # each clip's priority
@@ -209,9 +223,13 @@ class Journal:
             files.make_folder(self.path.parent)
             files.replace_text(self.path, "".join(line + "\n" for line in self._lines))
 
+    def takes_details(self, arrival_id: str) -> bool:
+        return arrival_id in self.events and self.events[arrival_id].id in self.undetailed
+
     def settle(self, ids: Sequence[str], clip: str | None) -> list[Event]:
         """These events need no clip any more. Returns those that were waiting for one."""
         self.ids.update(map(unscoped_id, ids))
+        self.undetailed.difference_update(ids)
         for event_id in ids:
             self.unlocated.pop(event_id, None)
         return [self._amend(event_id, clip=clip) for event_id in ids if self.pending.pop(event_id, None)]
@@ -240,17 +258,24 @@ class Journal:
 
     def _apply(self, entry: Entry) -> None:
         match entry:
-            case EventAdded(event, offset):
+            case EventAdded(event, offset, lacks_details):
                 self.ids.add(unscoped_id(event.id))
                 self.events[unscoped_id(event.id)] = event
                 self.unlocated[event.id] = SteadyEvent(event, offset)
                 if not event.skipped:
                     self.pending[event.id] = SteadyEvent(event, offset)
+                if lacks_details:
+                    self.undetailed.add(event.id)
+            case EventDetailed(event_id, value, keep, skipped) if event_id in self.undetailed:
+                self.undetailed.remove(event_id)
+                self._amend(event_id, value=value, keep=keep, skipped=skipped)
+                if skipped:
+                    del self.pending[event_id]
             case EventLocated(event_id, position):
                 if self.unlocated.pop(event_id, None):
                     self._amend(event_id, position=position)
-            case EventPublished(event_id, time):
-                self.publish_times[event_id] = time
+            case EventPublished(event_id, time, has_details):
+                self.publish_times[event_id, has_details] = time
             case ClipDrafted(name, ids, complete):
                 if name in ("", "..") or name != Path(name).name or "\0" in name:
                     raise DamageError(f"{name!r} is not the name of a clip")

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from smart_recorder.clips.events import DETAILS_TIMEOUT, awaits_details
 from smart_recorder.clips.losses import Loss
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
@@ -69,7 +68,7 @@ class _Submitted(NamedTuple):
     budget: Budget | None
 
     def is_due(self, now: int) -> bool:
-        return now - self.steady > (DETAILS_TIMEOUT if awaits_details(self.event, self.budget) else _SPOOL_TIMEOUT)
+        return now - self.steady > _SPOOL_TIMEOUT
 
 
 class Restorer:
@@ -308,7 +307,7 @@ class Restorer:
                     submitted.event, (steady if is_sim else submitted.steady) - offset, offset, budget=submitted.budget
                 )
                 for submitted in self._submitted
-                if (final or submitted.is_due(now)) and not self._is_journaled(submitted.event)
+                if (final or submitted.is_due(now)) and not self._is_journaled(submitted)
             )
 
     def _advance_budgets(self) -> None:
@@ -320,14 +319,16 @@ class Restorer:
         self._ram_backup.update(runs)
         run = self._live_run
         for submitted in self._submitted:
-            if submitted.on_durable and self._is_journaled(submitted.event):
+            if submitted.on_durable and self._is_journaled(submitted):
                 submitted.on_durable()
         refused = run.events.refused if run else ()
-        self._submitted = [h for h in self._submitted if not self._is_journaled(h.event) and h.event.id not in refused]
+        self._submitted = [h for h in self._submitted if not self._is_journaled(h) and h.event.id not in refused]
 
-    def _is_journaled(self, event: Event) -> bool:
-        run = self._live_run
-        return (run is not None and event.id in run.journal.ids) or self._is_redelivered(Arrival(event, 0, 0))
+    def _is_journaled(self, submitted: _Submitted) -> bool:
+        run, event = self._live_run, submitted.event
+        if run and event.id in run.journal.ids:
+            return not (submitted.budget and run.journal.takes_details(event.id))
+        return self._is_redelivered(Arrival(event, 0, 0))
 
     def _is_redelivered(self, arrival: Arrival) -> bool:
         return any(is_redelivery(arrival, run.journal) for run in self._runs.values())

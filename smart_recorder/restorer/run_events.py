@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from smart_recorder.clips.events import DETAILS_TIMEOUT, admit, awaits_details, events_in, read_events
+from smart_recorder.clips.events import admit, events_in, read_events
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import PRIORITY_UNCLEAN_SHUTDOWN, Event
@@ -17,13 +17,13 @@ from smart_recorder.core.topics import EVENT_TOPICS, STATIC_INFO_TOPIC, recorded
 from smart_recorder.core.units import FOREVER, nanoseconds
 from smart_recorder.restorer.budget_ledger import BudgetLedger, Moment
 from smart_recorder.restorer.event_facts import locate_events, recorded_vehicle
-from smart_recorder.restorer.journal import Begun, Entry, EventAdded, EventPublished, Journal
+from smart_recorder.restorer.journal import Begun, Entry, EventAdded, EventDetailed, EventPublished, Journal
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.runs.layout import EVENTS_FILE
 from smart_recorder.spool.index import Position, Segment, Spool, frames_from
 from smart_recorder.spool.resets import fired_before_reset
 from smart_recorder.triggers.budget import Budget
-from smart_recorder.triggers.ids import has_content_id, is_paired, scoped, unscoped_id
+from smart_recorder.triggers.ids import has_content_id, scoped, unscoped_id
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +40,8 @@ class Arrival(NamedTuple):
     budget: Budget | None = None  # only EventDetails has one
 
     @property
-    def awaits_details(self) -> bool:
-        return awaits_details(self.event, self.budget)
+    def has_details(self) -> bool:
+        return self.budget is not None
 
 
 class BeforeReset(NamedTuple):
@@ -57,10 +57,18 @@ def is_redelivery(arrival: Arrival, journal: Journal) -> bool:
     known = journal.events.get(arrival.event.id)
     if known is None:
         return False
-    sent = journal.publish_times.get(arrival.event.id)
+    sent = journal.publish_times.get((arrival.event.id, arrival.has_details))
     if arrival.sim_publish_time is not None and (sent is not None or has_content_id(arrival.event)):
         return sent == arrival.sim_publish_time
     return known.time == arrival.event.time or known.end == arrival.event.end  # `admit` may have changed one
+
+
+def _details_first(arrivals: Iterable[Arrival]) -> list[Arrival]:
+    """Keeps the events in their order, and puts each one's EventDetails before its Interval."""
+    copies: dict[str, list[Arrival]] = {}
+    for arrival in arrivals:
+        copies.setdefault(arrival.event.id, []).append(arrival)
+    return [arrival for group in copies.values() for arrival in sorted(group, key=lambda copy: not copy.has_details)]
 
 
 class RunEvents:
@@ -76,62 +84,49 @@ class RunEvents:
     ) -> None:
         self.refused: set[str] = set()
         self.before_reset: BeforeReset | None = None
-        self._read_up_to: Position = (-1, 0)
-        self._held: list[tuple[Position, Arrival]] = []  # Intervals whose details have not come yet
+        self.scanned: Position = (-1, 0)  # all events before this place are journaled
         self._path, self._journal, self._config = folder / EVENTS_FILE, journal, config
         self._run, self._spool, self._ledger = folder.name, spool, ledger
         self._problems, self._is_redelivered = problems, is_redelivered
 
-    @property
-    def scanned(self) -> Position:
-        """All events before this place are journaled. The spool keeps the rest, so a crash loses no held Interval."""
-        return self._held[0][0] if self._held else self._read_up_to
-
     def scan(self, segments: Sequence[Segment], *, has_ended: bool) -> None:
         """Journals the events that are new in the spool."""
-        found, position, reached = list(self._held), self._read_up_to, -FOREVER
         namespace = self._namespace(segments, has_ended)
         topics = [namespace + name for name in EVENT_TOPICS]
-        for segment, frame, after in frames_from(segments, self._read_up_to):
+        arrivals = []
+        position = self.scanned
+        for segment, frame, after in frames_from(segments, self.scanned):
             messages = segment.read(frame, lambda channel: channel.topic in topics)
             for event, budget, message in events_in(messages, log.warning):
-                # A paired id is never repeated, and its two messages were sent at different times.
-                sent = message.publish_time if segment.clock == "sim" and not is_paired(event) else None
-                found.append((position, Arrival(event, message.time, frame.offset, sent, budget)))
-            position, reached = after, frame.end + frame.offset
-
-        def waits(arrival: Arrival) -> bool:
-            is_recent = reached - (arrival.received + arrival.offset) <= DETAILS_TIMEOUT
-            return arrival.awaits_details and is_recent and not has_ended
-
-        self.add([*(arrival for _, arrival in found if not waits(arrival)), *self._unclean_stops(segments, has_ended)])
-        self._held = [(at, arrival) for at, arrival in found if waits(arrival) and not self._is_known(arrival)]
-        self._read_up_to = position
+                sent = message.publish_time if segment.clock == "sim" else None
+                arrivals.append(Arrival(event, message.time, frame.offset, sent, budget))
+            position = after
+        self.add([*arrivals, *self._unclean_stops(segments, has_ended)])
+        self.scanned = position
 
     def add(self, arrivals: Iterable[Arrival]) -> None:
+        """An event counts once, however many of its messages come and in whatever order."""
         journal = self._journal
-        new: dict[str, EventAdded] = {}
-        published: dict[str, EventPublished] = {}
-        for arrival in sorted(arrivals, key=lambda arrival: arrival.awaits_details):
+        changes: dict[str, EventAdded | EventDetailed] = {}
+        published: dict[tuple[str, bool], EventPublished] = {}
+        for arrival in _details_first(arrivals):
             key, reset = arrival.event.id, self.before_reset
             if reset and fired_before_reset(arrival.event, arrival.received, reset.earlier, reset.later):
                 reset.events.add([arrival._replace(received=arrival.event.time)])
                 continue
-            if key not in journal.ids and key not in new:
-                if self._is_known(arrival) or not (event := self._admit(arrival)):
-                    continue
-                new[key] = EventAdded(self._described(event, arrival), arrival.offset)
-            if arrival.sim_publish_time is not None and key not in journal.publish_times:
-                published.setdefault(key, EventPublished(key, arrival.sim_publish_time))
+            if key not in changes and (change := self._change_by(arrival)):
+                changes[key] = change
+            message = key, arrival.has_details
+            is_ours = key in changes or key in journal.ids
+            if is_ours and arrival.sim_publish_time is not None and message not in journal.publish_times:
+                published.setdefault(message, EventPublished(key, arrival.sim_publish_time, arrival.has_details))
         entries: list[Entry] = [] if journal.begun else [Begun()]
-        if new:
+        if changes:
             self._ledger.save()  # first, so that a crash cannot make a clip free
-        journal.add(*entries, *new.values(), *published.values())
-        for entry in new.values():
-            event = entry.event
-            log.info(
-                "event %r: %r%s", event.trigger, event.description, f" (no clip: {event.skipped})" * bool(event.skipped)
-            )
+        journal.add(*entries, *changes.values(), *published.values())
+        for event in (change.event for change in changes.values() if isinstance(change, EventAdded)):
+            no_clip = f" (no clip: {event.skipped})" if event.skipped else ""
+            log.info("event %r: %r%s", event.trigger, event.description, no_clip)
 
     def reconfigure(self, config: Config) -> None:
         self._config = config
@@ -142,14 +137,23 @@ class RunEvents:
                 self._journal, segments, FOREVER if has_ended else reached, self._namespace(segments, has_ended)
             )
 
-    def _described(self, event: Event, arrival: Arrival) -> Event:
-        """With its vehicle and run, and with what its budget says."""
-        skipped = None
-        if arrival.budget and (segments := self._spool.of_run(self._run)):
-            steady = min(event.time, arrival.received) + arrival.offset
-            moment = Moment.of(segments[-1], steady, arrival.offset)
-            skipped = self._ledger.decide(event, f"{self._run}/{arrival.event.id}", arrival.budget, moment)
-        return replace(event, skipped=skipped, vehicle=self._vehicle, run=self._run)
+    def _change_by(self, arrival: Arrival) -> EventAdded | EventDetailed | None:
+        """Returns what the message adds to the journal, if it adds anything."""
+        if arrival.has_details and self._journal.takes_details(arrival.event.id):
+            known = self._journal.events[arrival.event.id]
+            return EventDetailed(known.id, arrival.event.value, arrival.event.keep, self._skip_reason(known, arrival))
+        if self._is_known(arrival) or not (event := self._admit(arrival)):
+            return None
+        event = replace(event, skipped=self._skip_reason(event, arrival), vehicle=self._vehicle, run=self._run)
+        return EventAdded(event, arrival.offset, lacks_details=not arrival.has_details)
+
+    def _skip_reason(self, event: Event, arrival: Arrival) -> str | None:
+        """Asks the budget why the event gets no clip, if it gets none."""
+        if not arrival.budget or not (segments := self._spool.of_run(self._run)):
+            return None
+        steady = min(event.time, arrival.received) + arrival.offset
+        moment = Moment.of(segments[-1], steady, arrival.offset)
+        return self._ledger.decide(event, f"{self._run}/{arrival.event.id}", arrival.budget, moment)
 
     @cached_property
     def _vehicle(self) -> str:

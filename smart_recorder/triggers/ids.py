@@ -7,7 +7,6 @@ from dataclasses import replace
 from smart_recorder.core.model import Event
 
 _SCOPED = re.compile(r"([0-9a-f]{16})-in-[0-9a-f]{16}")
-_PAIRED = re.compile(r"[0-9a-f]{16}-d")
 
 
 def digest(*parts: object) -> str:
@@ -26,17 +25,6 @@ def has_content_id(event: Event) -> bool:
 def scoped(event: Event, origin: object) -> Event:
     """Another run or robot may see the same content, so such an id is stored with a digest of its origin."""
     return replace(event, id=f"{event.id}-in-{digest(origin)}") if has_content_id(event) else event
-
-
-def paired(event: Event) -> Event:
-    """For an event that is sent both as EventDetails and as an Interval. DDS keeps no order between two topics,
-    so the id tells whoever gets the Interval first that the details are on their way.
-    """
-    return replace(event, id=f"{event.id}-d")
-
-
-def is_paired(event: Event) -> bool:
-    return bool(_PAIRED.fullmatch(event.id))
 
 
 def unscoped_id(event_id: str) -> str:

@@ -8,15 +8,15 @@ from smart_recorder import post_process
 from smart_recorder.clips.events import event_from_details, event_from_interval
 from smart_recorder.core.model import Event
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.budget import UNLIMITED
+from smart_recorder.triggers.budget import UNLIMITED, Budget
 
 from support import SECOND, independent
 from support.bench import DETAILS, INTERVALS, Bench, as_sent
 
 
-def pair(bench):
-    event = Event("0123456789abcdef", "t", "", bench.now, bench.now, bench.now, value=2.5, keep=("/large",))
-    return dict(as_sent(event, UNLIMITED))
+def pair(bench, budget=UNLIMITED, event_id="0123456789abcdef"):
+    event = Event(event_id, "t", "", bench.now, bench.now, bench.now + 5 * SECOND, value=2.5, keep=("/large",))
+    return dict(as_sent(event, budget))
 
 
 def submit(bench, channel, data):
@@ -64,13 +64,43 @@ def test_details_that_missed_the_spool_are_taken_from_their_topic(tmp_path, monk
     assert details(bench) == [(2.5, ["/large"])]
 
 
-@pytest.mark.parametrize("seconds", [1, 6])
-def test_an_interval_whose_details_never_come_keeps_everything(tmp_path, seconds):
+def test_an_interval_counts_at_once_and_keeps_everything_if_no_details_come(tmp_path):
     bench = Bench(tmp_path)
     bench.advance(1)
     bench.publish(INTERVALS, pair(bench)[INTERVALS])
-    bench.advance(seconds)
-    assert len(details(bench)) == (seconds > 5)
-    bench.start_restorer()
-    assert len(bench.stop()) == 1
+    bench.advance(1)
     assert details(bench) == [(None, None)]
+    assert len(bench.stop()) == 1
+
+
+def test_a_budget_that_comes_after_the_interval_still_holds(tmp_path):
+    bench = Bench(tmp_path)
+    bench.advance(1)
+    messages = pair(bench, Budget(probability=0.0))
+    for channel in (INTERVALS, DETAILS):
+        bench.publish(channel, messages[channel])
+        bench.advance(1)
+    bench.start_restorer()
+    assert bench.stop() == []
+    assert [event["skipped"] for event in independent.events(bench.root)] == ["probability"]
+
+
+def test_details_that_come_after_the_clip_change_nothing(tmp_path):
+    bench = Bench(tmp_path)
+    bench.advance(1)
+    messages = pair(bench)
+    for channel in (INTERVALS, DETAILS):
+        bench.publish(channel, messages[channel])
+        bench.advance(7)
+    (clip,) = bench.stop()
+    assert independent.clip_json(clip)["events"] == independent.events(bench.root)
+
+
+def test_a_stored_spool_whose_ids_end_in_d_gives_one_event_with_its_details(tmp_path):
+    bench = Bench(tmp_path)
+    messages = pair(bench, event_id="0123456789abcdef-d")
+    for channel in (INTERVALS, DETAILS):
+        bench.publish(channel, messages[channel])
+        bench.advance(1, restore=False)
+    assert len(bench.stop()) == 1
+    assert details(bench) == [(2.5, ["/large"])]

@@ -10,7 +10,6 @@ from smart_recorder.restorer.restorer import Restorer
 from smart_recorder.spool.timeline import Reading
 from smart_recorder.triggers.budget import budgets_of
 from smart_recorder.triggers.engine import TriggerEngine
-from smart_recorder.triggers.ids import paired
 
 from support import SECOND, independent, samples, wait_for
 
@@ -29,7 +28,7 @@ def write_config(folder, text):
 
 def as_sent(event, budget):
     """The channels and bytes of the two messages that a trigger node publishes for an event."""
-    names = {"id": paired(event).id, "trigger": event.trigger, "description": event.description}
+    names = {"id": event.id, "trigger": event.trigger, "description": event.description}
     times = {key: samples.stamp(getattr(event, key)) for key in ("time", "begin", "end")}
     interval = {**names, **times, "priority": event.priority}
     details = samples.cdr(
