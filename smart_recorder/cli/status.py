@@ -5,7 +5,7 @@ from typing import Any
 
 from smart_recorder.cli import display, live
 from smart_recorder.core.errors import InputError
-from smart_recorder.restorer.figures import FIGURES
+from smart_recorder.restorer.status.figures import FIGURES
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

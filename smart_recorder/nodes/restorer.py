@@ -20,9 +20,9 @@ from smart_recorder.nodes.services.mark import MarkService
 from smart_recorder.nodes.services.reload import ReloadService
 from smart_recorder.nodes.status import StatusPublisher
 from smart_recorder.recorder.node_config import NodeConfig
-from smart_recorder.restorer.clip_queue import FinishedClip
-from smart_recorder.restorer.health import State
+from smart_recorder.restorer.clips.queue import FinishedClip
 from smart_recorder.restorer.restorer import Restorer
+from smart_recorder.restorer.status.health import State
 from smart_recorder.spool.folders import OutputFolder
 
 log = logging.getLogger(__name__)

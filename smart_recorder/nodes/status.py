@@ -19,10 +19,10 @@ from smart_recorder.core.units import SECOND
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import close_before_node, own_name
 from smart_recorder.nodes.subscriptions.receiver import Receiver, type_support
-from smart_recorder.restorer.figures import measure_figures
-from smart_recorder.restorer.health import Report, State, assess
 from smart_recorder.restorer.recorder_stats import RecorderStats, parse_stats, with_topics
-from smart_recorder.restorer.snapshot import Snapshot
+from smart_recorder.restorer.status.figures import measure_figures
+from smart_recorder.restorer.status.health import Report, State, assess
+from smart_recorder.restorer.status.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 

@@ -21,17 +21,17 @@ from smart_recorder.core.topics import HEARTBEAT_TOPICS, is_own
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.hyperframe.records import RecordType
-from smart_recorder.restorer.budget_ledger import BudgetLedger, Moment
-from smart_recorder.restorer.clip_queue import FinishedClip
-from smart_recorder.restorer.health import State
+from smart_recorder.restorer.clips.queue import FinishedClip
+from smart_recorder.restorer.events.budget_ledger import BudgetLedger, Moment
+from smart_recorder.restorer.events.intake import Arrival, BeforeReset, is_redelivery
 from smart_recorder.restorer.hooks import ClipHooks
 from smart_recorder.restorer.problems import Problems, describe
 from smart_recorder.restorer.pruning import Pruner
 from smart_recorder.restorer.ram_backup import RamBackup
 from smart_recorder.restorer.retention.retention import Growing, Retention
 from smart_recorder.restorer.run import Run
-from smart_recorder.restorer.run_events import Arrival, BeforeReset, is_redelivery
-from smart_recorder.restorer.snapshot import Snapshot, pattern_notes, pre_roll_held, pre_roll_warning
+from smart_recorder.restorer.status.health import State
+from smart_recorder.restorer.status.snapshot import Snapshot, pattern_notes, pre_roll_held, pre_roll_warning
 from smart_recorder.restorer.upload_watch import UploadWatch
 from smart_recorder.runs.age import Ages
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder

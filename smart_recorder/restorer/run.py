@@ -9,14 +9,14 @@ from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.schema import Config
 from smart_recorder.core.units import FOREVER, SECOND
-from smart_recorder.restorer.budget_ledger import BudgetLedger
-from smart_recorder.restorer.clip_queue import ClipQueue, FinishedClip
-from smart_recorder.restorer.event_list import EventList
+from smart_recorder.restorer.clips.queue import ClipQueue, FinishedClip
+from smart_recorder.restorer.clips.readiness import is_settled
+from smart_recorder.restorer.continuous.small_topics import SmallTopics
+from smart_recorder.restorer.events.budget_ledger import BudgetLedger
+from smart_recorder.restorer.events.intake import Arrival, RunEvents
+from smart_recorder.restorer.events.listing import EventList
 from smart_recorder.restorer.journal import Finished, Journal, LatchedLost
 from smart_recorder.restorer.problems import Problems, describe
-from smart_recorder.restorer.readiness import is_settled
-from smart_recorder.restorer.run_events import Arrival, RunEvents
-from smart_recorder.restorer.small_topics import SmallTopics
 from smart_recorder.restorer.spooled_video import VideoReach
 from smart_recorder.runs.layout import CONTINUOUS, EVENTS_FILE
 from smart_recorder.spool.folders import OutputFolder

@@ -11,7 +11,7 @@ from smart_recorder import InputError, Reader, load_config, post_process
 from smart_recorder.config.loader import dump_config
 from smart_recorder.config.names import resolve_names
 from smart_recorder.messages.video import encoder as video_encoder
-from smart_recorder.restorer import clip_queue
+from smart_recorder.restorer.clips import queue as clip_queue
 
 from support import independent, run, samples, sensors
 from support.bags import write_bag

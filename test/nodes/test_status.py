@@ -12,8 +12,8 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.serialization import deserialize_message, serialize_message
 
 from smart_recorder.msg import RecorderStats, RecorderStatus, TopicStats
-from smart_recorder.restorer.figures import FIGURES
 from smart_recorder.restorer.recorder_stats import parse_stats, with_topics
+from smart_recorder.restorer.status.figures import FIGURES
 
 from support import run_process, wait_for
 

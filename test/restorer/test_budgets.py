@@ -6,7 +6,7 @@ import pytest
 
 from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Event
-from smart_recorder.restorer.budget_ledger import BudgetLedger, Moment
+from smart_recorder.restorer.events.budget_ledger import BudgetLedger, Moment
 from smart_recorder.restorer.journal import Journal
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.spool.folders import OutputFolder

@@ -12,10 +12,11 @@ from smart_recorder.core.model import Event
 from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.segment.writer import SegmentWriter
 from smart_recorder.recorder.startup import Launch, Overrides
-from smart_recorder.restorer import clip_queue, restorer
-from smart_recorder.restorer.continuous import Continuous
+from smart_recorder.restorer import restorer
+from smart_recorder.restorer.clips import queue as clip_queue
+from smart_recorder.restorer.continuous.bag import Continuous
+from smart_recorder.restorer.events.intake import Arrival, is_redelivery
 from smart_recorder.restorer.journal import EventAdded, EventPublished, Evicted, Journal
-from smart_recorder.restorer.run_events import Arrival, is_redelivery
 
 from support import independent, run, samples, wait_for
 from support.bench import Bench, span, ticks

@@ -1,5 +1,5 @@
-from smart_recorder.restorer.health import Report, State, assess
-from smart_recorder.restorer.snapshot import Snapshot
+from smart_recorder.restorer.status.health import Report, State, assess
+from smart_recorder.restorer.status.snapshot import Snapshot
 
 
 def test_a_fault_that_two_nodes_report_is_said_once():

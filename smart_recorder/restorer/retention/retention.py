@@ -15,7 +15,7 @@ from smart_recorder.config.limits import usable_min_free
 from smart_recorder.config.schema import Output, Upload
 from smart_recorder.core import files
 from smart_recorder.core.errors import Error
-from smart_recorder.restorer.continuous_files import finished_files
+from smart_recorder.restorer.continuous.file_list import finished_files
 from smart_recorder.restorer.problems import Problems, describe
 from smart_recorder.restorer.retention.only_copies import OnlyCopies
 from smart_recorder.runs.age import Ages

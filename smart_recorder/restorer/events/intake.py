@@ -15,8 +15,8 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import PRIORITY_UNCLEAN_SHUTDOWN, Event
 from smart_recorder.core.topics import EVENT_TOPICS, STATIC_INFO_TOPIC, recorded_namespaces
 from smart_recorder.core.units import FOREVER, nanoseconds
-from smart_recorder.restorer.budget_ledger import BudgetLedger, Moment
-from smart_recorder.restorer.event_facts import locate_events, recorded_vehicle
+from smart_recorder.restorer.events.budget_ledger import BudgetLedger, Moment
+from smart_recorder.restorer.events.facts import locate_events, recorded_vehicle
 from smart_recorder.restorer.journal import Begun, Entry, EventAdded, EventDetailed, EventPublished, Journal
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.runs.layout import EVENTS_FILE

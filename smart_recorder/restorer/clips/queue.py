@@ -17,9 +17,9 @@ from smart_recorder.core import files
 from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Event
 from smart_recorder.core.units import nanoseconds
-from smart_recorder.restorer.clip_job import write_clip
+from smart_recorder.restorer.clips.job import write_clip
+from smart_recorder.restorer.clips.pressure import SpoolPressure
 from smart_recorder.restorer.journal import ClipAnnounced, ClipDrafted, ClipGivenUp, Journal
-from smart_recorder.restorer.pressure import SpoolPressure
 from smart_recorder.restorer.problems import Problems, describe
 from smart_recorder.runs.layout import CLIPS
 from smart_recorder.spool.folders import OutputFolder

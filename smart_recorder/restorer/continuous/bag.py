@@ -21,7 +21,7 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Message
 from smart_recorder.core.options import Size
 from smart_recorder.core.units import FOREVER
-from smart_recorder.restorer.continuous_files import finished_files, index_after_uploaded, index_of
+from smart_recorder.restorer.continuous.file_list import finished_files, index_after_uploaded, index_of
 from smart_recorder.restorer.journal import ContinuousSaved, Journal, Progress
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.runs.layout import CONTINUOUS

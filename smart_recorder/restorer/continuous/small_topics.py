@@ -12,10 +12,10 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.units import SECOND, nanoseconds
 from smart_recorder.hyperframe.scanner import Frame
-from smart_recorder.restorer.continuous import Continuous
+from smart_recorder.restorer.continuous.bag import Continuous
+from smart_recorder.restorer.continuous.samples import Samples
 from smart_recorder.restorer.journal import Journal
 from smart_recorder.restorer.problems import Problems
-from smart_recorder.restorer.samples import Samples
 from smart_recorder.spool.index import Position, Segment, frames_from
 
 _SYNC_PERIOD = 0.5

@@ -13,7 +13,7 @@ from smart_recorder.config.schema import Output
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.scanner import Frame
 from smart_recorder.hyperframe.segment.reader import ChannelFilter, SegmentReader
-from smart_recorder.restorer.pressure import SpoolPressure
+from smart_recorder.restorer.clips.pressure import SpoolPressure
 from smart_recorder.restorer.spooled_video import spool_history
 from smart_recorder.spool.index import Segment, Spool
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from smart_recorder.core.formatting import moment, size
 from smart_recorder.core.units import SECOND
 from smart_recorder.restorer.recorder_stats import RecorderStats
-from smart_recorder.restorer.snapshot import Snapshot
+from smart_recorder.restorer.status.snapshot import Snapshot
 
 
 class Figure(NamedTuple):

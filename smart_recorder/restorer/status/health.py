@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from smart_recorder.restorer.snapshot import Snapshot
+from smart_recorder.restorer.status.snapshot import Snapshot
 
 SILENCE_LIMIT = 3.0
 _RESTORER_LIMIT = 4.0  # an idle restorer takes a step every 2 s

@@ -1,0 +1,1 @@
+"""Writes the clips of a run from the spool."""

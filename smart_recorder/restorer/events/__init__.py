@@ -1,0 +1,1 @@
+"""Takes the events of a run into its journal, and lists them."""

@@ -1,0 +1,1 @@
+"""What the status says about the whole recorder."""
