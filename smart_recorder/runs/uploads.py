@@ -11,6 +11,7 @@ from smart_recorder.core.errors import DamageError
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.runs.layout import EVENTS_FILE, UPLOADED_FILE
 from smart_recorder.runs.upload_notices import give_notice
+from smart_recorder.runs.walker import check_size
 
 UPLOAD_STATUS_FILE = Path(".state/upload/status.json")  # below the output folder
 HEALTH_FILE = Path(".state/health.json")  # the recorder's state, for the heartbeat
@@ -36,6 +37,8 @@ class Uploaded:
     path: str
     store: str
     robot: str = field(default="", compare=False)  # whose log says so; a note of events.jsonl only gives this name
+    key: str = field(default="", compare=False)  # of the clip as it was sent; old notes lack it
+    damaged: bool = False  # only what could be read was sent, so this is no checked copy
 
 
 def read_status(root: Path) -> UploadStatus:
@@ -48,6 +51,7 @@ def read_status(root: Path) -> UploadStatus:
 def read_uploaded(run: Path) -> list[Uploaded]:
     """What a damaged line named counts as not uploaded."""
     path, found = run / UPLOADED_FILE, []
+    check_size(path)
     for line in path.read_bytes().splitlines() if path.is_file() else ():
         with contextlib.suppress(ValueError, RecursionError, DamageError):
             found.append(from_json(Uploaded, json.loads(line)))
