@@ -38,8 +38,8 @@ def test_a_pattern_is_found_where_python_finds_it():
         text = rng.choice(["", "", "(?i)", "(?m)", "(?s)"]) + random_pattern(rng)
         pattern = Pattern(text)
         for _ in range(10):
-            subject = "".join(rng.choices("aabB1 \né", k=rng.randint(0, 6))).rstrip("\n")
-            assert pattern.is_in(subject, lambda _: None) == bool(re.search(text, subject)), (text, subject)
+            subject = "".join(rng.choices("aabB1 \né", k=rng.randint(0, 6)))
+            assert pattern.is_in(subject) == bool(re.search(text, subject)), (text, subject)
 
 
 def test_matches_takes_backslashes_as_they_are_typed():
@@ -47,10 +47,16 @@ def test_matches_takes_backslashes_as_they_are_typed():
     assert fire(condition(r'matches(msg.data, "\bmotor \d+")'), messages) == [1]
 
 
-def test_a_pattern_that_would_backtrack_for_ever_takes_steps_in_line_with_the_text():
-    steps = []
-    assert not Pattern("^(a+)+b").is_in("a" * 10_000, steps.append)
-    assert sum(steps) < 10_000
+def test_a_pattern_that_would_backtrack_for_ever_is_a_fault_and_the_trigger_goes_on():
+    triggers = engine(condition('matches(msg.data, "^(a|aa)+$")'))
+    triggers.feed(samples.message(TEXT, 0, data="a" * 100 + "b"))
+    assert "the pattern takes over" in triggers.faults["condition"]
+    messages = [samples.message(TEXT, n, data=text) for n, text in enumerate(["a" * 100 + "b", "aaa"])]
+    assert fire(condition('matches(msg.data, "^(a|aa)+$")'), messages) == [1]
+
+
+def test_repeats_side_by_side_do_not_multiply():
+    assert Pattern(r"\w{8}(-\w{4}){3}-\w{12}[{(]{0,9999}").is_in("123e4567-e89b-12d3-a456-426614174000")
 
 
 def test_a_huge_text_is_refused():
@@ -64,7 +70,7 @@ def test_a_huge_text_is_refused():
     [
         ('matches(msg.data, "*lost*")', r"needs no \* at its start"),
         ('matches(msg.data, "(a")', "not a regular expression"),
-        (r'matches(msg.data, r"(a)\1")', "refer back"),
+        ('matches(msg.data, "a(?R)")', "not a regular expression"),
         ('matches(msg.data, "((a{999}){999}){999}")', "more than 5000 parts"),
         ('matches(msg.data, "(){999999999}")', "more than 5000 parts"),
         ("matches(msg.data, msg.data)", "must be text in quotes"),

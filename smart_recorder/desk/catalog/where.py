@@ -170,7 +170,7 @@ def _either(left: _Column, right: _Column) -> _Column:
 
 def _matches(pattern: Pattern, column: Any) -> Any:
     texts = column.tolist()
-    found = {text for text in set(texts) if pattern.required in text and pattern.is_in(text, lambda _: None)}
+    found = {text for text in set(texts) if pattern.is_in(text)}
     return np.array([text in found for text in texts], bool)
 
 
