@@ -1,12 +1,11 @@
 """How one of our launch files stands in the launch that runs it: alone or included, and in which group."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
 import launch.logging
-from launch import LaunchContext, LaunchDescription
+from launch import LaunchContext, LaunchDescription, LaunchDescriptionEntity
 from launch.actions import (
     DeclareLaunchArgument,
     IncludeLaunchDescription,
@@ -24,13 +23,13 @@ _INHERITED = ("use_sim_time",)  # by convention, one value holds for a whole lau
 class Scope:
     """It keeps what the group around it has set, since launch has left that group by the time a node is restarted."""
 
-    def __init__(self, context: LaunchContext, defaults: Mapping[str, str | None]) -> None:
+    def __init__(self, context: LaunchContext, own: LaunchDescription, defaults: Mapping[str, str | None]) -> None:
         self._logger = launch.logging.get_logger("smart_recorder")
         self.environment = dict(context.environment)
         self.configurations: dict[str, Any] = {key: copy(value) for key, value in context.launch_configurations.items()}
-        include = _running_include()
-        launched = getattr(context.get_locals_as_dict().get("event"), "launch_description", None)
-        self.is_alone = include is None or (launched is not None and list(launched.entities) == [include])
+        launched: Any = getattr(context.get_locals_as_dict().get("event"), "launch_description", None)
+        include = _find_include(launched, own) if launched else None
+        self.is_alone = launched is own or (include is not None and list(launched.entities) == [include])
         if include and not self.is_alone:
             names = (normalize_to_list_of_substitutions(name) for name, _ in include.launch_arguments)
             given = {perform_substitutions(context, name) for name in names}
@@ -61,7 +60,7 @@ def describe(
     """Each argument has a name, a default and a description. The defaults do not leak into an including file."""
 
     def start(context: LaunchContext) -> list[Any]:
-        scope = Scope(context, {name: default for name, default, _ in arguments})
+        scope = Scope(context, description, {name: default for name, default, _ in arguments})
         try:
             return actions(context, scope)
         except (InputError, OSError) as error:
@@ -71,15 +70,20 @@ def describe(
     declared = [
         DeclareLaunchArgument(name, default_value=default, description=text) for name, default, text in arguments
     ]
-    return LaunchDescription(
+    description = LaunchDescription(
         [PushLaunchConfigurations(), *declared, OpaqueFunction(function=start), PopLaunchConfigurations()]
     )
+    return description
 
 
-def _running_include() -> IncludeLaunchDescription | None:
-    """Launch puts an include's arguments in one table with the parent's own. Only the call stack tells them apart."""
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if isinstance(entity := frame.f_locals.get("entity"), IncludeLaunchDescription):
-            return entity
-    return None
+def _find_include(entity: LaunchDescriptionEntity, own: LaunchDescription) -> IncludeLaunchDescription | None:
+    """Finds the include of our file, which alone tells its arguments from those of the including file.
+
+    Launch keeps no record of what a function returns, so an include that an OpaqueFunction made is not found.
+    """
+    children = list(entity.describe_sub_entities())
+    if isinstance(entity, IncludeLaunchDescription) and own in children:
+        return entity
+    for _, conditional in entity.describe_conditional_sub_entities():
+        children.extend(conditional)
+    return next(filter(None, (_find_include(child, own) for child in children)), None)
