@@ -51,8 +51,7 @@ def test_a_pattern_that_would_backtrack_for_ever_is_a_fault_and_the_trigger_goes
     triggers = engine(condition('matches(msg.data, "^(a|aa)+$")'))
     triggers.feed(samples.message(TEXT, 0, data="a" * 100 + "b"))
     assert "the pattern takes over" in triggers.faults["condition"]
-    messages = [samples.message(TEXT, n, data=text) for n, text in enumerate(["a" * 100 + "b", "aaa"])]
-    assert fire(condition('matches(msg.data, "^(a|aa)+$")'), messages) == [1]
+    assert len(triggers.feed(samples.message(TEXT, 1, data="aaa")) + triggers.finish()) == 1
 
 
 def test_repeats_side_by_side_do_not_multiply():
@@ -72,6 +71,7 @@ def test_a_huge_text_is_refused():
         ('matches(msg.data, "(a")', "not a regular expression"),
         ('matches(msg.data, "a(?R)")', "not a regular expression"),
         ('matches(msg.data, "((a{999}){999}){999}")', "more than 5000 parts"),
+        (f'matches(msg.data, "{"(" * 30}a{"){1,}" * 30}")', "more than 5000 parts"),
         ('matches(msg.data, "(){999999999}")', "more than 5000 parts"),
         ("matches(msg.data, msg.data)", "must be text in quotes"),
         ("matches(msg.data)", r"write matches\(text, pattern\)"),

@@ -10,7 +10,7 @@ _MAX_PARTS = 5000
 _TIMEOUT = 0.1
 _CHARACTERS_A_STEP = 4
 _STEPS_A_SECOND = 100_000  # so few that a quick search costs none
-_PART = re.compile(r"\\.|\[\^?\]?(?:\\.|[^]\\])*\]|\{(\d+)(?:,\d*)?\}|\S", re.DOTALL)
+_PART = re.compile(r"\\.|\[\^?\]?(?:\\.|[^]\\])*\]|\{(\d+)(,\d*)?\}|\S", re.DOTALL)
 
 
 class Pattern:
@@ -51,7 +51,8 @@ def _written_out(pattern: str) -> int:
         elif part[0] == "+":
             groups[-1][-1] *= 2
         elif part[1]:
-            groups[-1][-1] *= max(int(part[1]), 1)
+            copies = int(part[1]) + 1 if part[2] else int(part[1])
+            groups[-1][-1] *= max(copies, 1)
         else:
             groups[-1].append(1)
     return sum(map(sum, groups))
