@@ -1,6 +1,7 @@
 """What the restorer has promised and done for one run. Each entry is durable before it takes effect."""
 
 import json
+import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
@@ -203,22 +204,30 @@ class Journal:
         self.damage: list[str] = []
         self.begun = self.finished = False
         self._lines: list[str] = []
+        self._size_before_failure: int | None = None
         if path.exists():
             self._read()
 
     def add(self, *entries: Entry) -> None:
         if not entries:
             return
-        self.rewrite_if_removed()
+        self.repair()
         lines = list(map(_line, entries))
         files.make_folder(self.path.parent)
+        self._size_before_failure = self.path.stat().st_size if self.path.exists() else 0
         files.append_lines(self.path, lines)
+        self._size_before_failure = None
         self._lines += lines
         self.begun = True
         for entry in entries:
             self._apply(entry)
 
-    def rewrite_if_removed(self) -> None:
+    def repair(self) -> None:
+        """Takes back what a failed write has left, and writes the file again if it was removed."""
+        if self._size_before_failure is not None and self.path.exists():
+            os.truncate(self.path, self._size_before_failure)
+            files.sync(self.path)
+        self._size_before_failure = None
         if self._lines and not self.path.exists():
             files.make_folder(self.path.parent)
             files.replace_text(self.path, "".join(line + "\n" for line in self._lines))

@@ -3,7 +3,8 @@
 import contextlib
 import logging
 import shutil
-from collections.abc import Mapping
+import time
+from collections.abc import Collection, Mapping
 
 from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.core.units import FOREVER, SECOND, nanoseconds
@@ -16,6 +17,7 @@ from smart_recorder.spool.index import Segment, Spool
 log = logging.getLogger(__name__)
 
 _KEY_FRAME_PERIOD = 5 * SECOND  # how often the oldest key frame that is still needed is looked up
+_PRESSURE_MEMORY = 15.0
 _UNPINNED = -FOREVER
 _ESSENTIAL = FOREVER  # small topics that are not restored yet, and the end mark, go last of all
 
@@ -24,21 +26,38 @@ class Pruner:
     def __init__(self, config: Config, output: OutputFolder, spool: Spool) -> None:
         self._config, self._output, self._spool = config, output, spool
         self.early_prunings = 0
+        self._last_pressure = ""
+        self._last_pressure_at = 0.0
 
-    def prune(self, runs: Mapping[str, Run]) -> str:
-        """Returns the cause if it had to remove something early."""
-        segments = self._spool.segments
-        pins = {segment: _pin(segment, runs.get(segment.run)) for segment in segments[:-1]}
-        for segment in self._expired()[: max(0, len(segments) - max(1, self._config.reused_record_num))]:
+    def prune(self, runs: Mapping[str, Run], unopened: Collection[str] = ()) -> None:
+        """`unopened` names the runs whose journal cannot be read yet, which may need any of their segments."""
+        pins = {
+            segment: _ESSENTIAL if segment.run in unopened else _pin(segment, runs.get(segment.run))
+            for segment in self._spool.segments[:-1]
+        }
+        try:
+            self._remove_expired(pins, runs)
+        finally:  # the spool's limits hold even while the latched cache cannot be written
+            self._relieve_pressure(pins, runs)
+
+    @property
+    def recent_pressure(self) -> str:
+        """What has lately taken a segment early, if anything has."""
+        return self._last_pressure if time.monotonic() - self._last_pressure_at < _PRESSURE_MEMORY else ""
+
+    def _remove_expired(self, pins: dict[Segment, int], runs: Mapping[str, Run]) -> None:
+        most = max(0, len(self._spool.segments) - max(1, self._config.reused_record_num))
+        for segment in self._expired(runs)[:most]:
             if pins[segment] == _UNPINNED and not self._leads_in(segment, runs.get(segment.run)):
-                self._remove(segment, runs.get(segment.run))
+                self._remove(segment, runs.get(segment.run), is_urgent=False)
                 del pins[segment]
-        cause = ""
+
+    def _relieve_pressure(self, pins: dict[Segment, int], runs: Mapping[str, Run]) -> None:
         held = sum(segment.size for segment in self._spool.segments if segment.path.parent == self._output.spool)
         for segment in sorted(pins, key=lambda segment: (pins[segment], segment.sequence)):
             if segment.path.parent != self._output.spool:
                 continue
-            if not (pressure := self._pressure(held, is_pinned=pins[segment] != _UNPINNED)):
+            if not (cause := self._pressure(held, is_pinned=pins[segment] != _UNPINNED)):
                 break
             held -= segment.size
             copy = self._output.disk_spool / segment.path.name
@@ -46,15 +65,16 @@ class Pruner:
                 segment.path.unlink()
                 segment.path = copy
                 continue
-            cause, run = pressure, runs.get(segment.run)
+            self._last_pressure = cause
+            self._last_pressure_at = time.monotonic()
+            run = runs.get(segment.run)
             if pins[segment] != _UNPINNED:
                 log.warning("%s: removed %s before it was restored", cause, segment.path)
-            self._remove(segment, run)
+            self._remove(segment, run, is_urgent=True)
             self.early_prunings += 1
             if run and segment.span and not run.journal.finished:
                 with contextlib.suppress(OSError):  # the clip still reports the gap, if not its cause
                     run.journal.add(Evicted((*segment.span, cause)))
-        return cause
 
     @property
     def _max_age(self) -> int:
@@ -67,10 +87,17 @@ class Pruner:
         key_frame = run.key_frame_before((newest[0] - self._max_age) // _KEY_FRAME_PERIOD * _KEY_FRAME_PERIOD)
         return key_frame is not None and segment.overlaps(key_frame, FOREVER)
 
-    def _expired(self) -> list[Segment]:
-        """Age is the recorded time that has passed since, counted across runs."""
-        age, later = 0, None
+    def _expired(self, runs: Mapping[str, Run]) -> list[Segment]:
+        """Age is the recorded time that has passed since, counted across runs.
+
+        It stands still where events cannot be journaled, since one of them may need its pre-roll.
+        """
         segments = self._spool.segments
+        for number, segment in enumerate(segments):
+            if (run := runs.get(segment.run)) and not run.has_journaled(segment):
+                segments = segments[:number]
+                break
+        age, later = 0, None
         for number in reversed(range(len(segments))):
             if span := segments[number].span:
                 if later and later[0] == segments[number].run:
@@ -88,7 +115,7 @@ class Pruner:
         disk = shutil.disk_usage(self._output.spool)
         return "a full disk" if not is_pinned and disk.free < min(2 * settings.segment_size, disk.total // 10) else ""
 
-    def _remove(self, segment: Segment, run: Run | None) -> None:
+    def _remove(self, segment: Segment, run: Run | None, *, is_urgent: bool) -> None:
         is_needed = run is not None and not run.journal.finished
         latched = latched_cache.extract([segment], self._spool.of_run(segment.run)) if is_needed else []
         if segment.fault or segment.path.is_dir():  # the next step sets it aside
@@ -97,8 +124,10 @@ class Pruner:
         folder = self._spool.latched_cache_folder(segment.run)
         try:
             latched_cache.save(folder, segment.sequence, latched)
-        except OSError:  # on a full disk, the segment's own room is all there is
-            segment.path.unlink()
+        except OSError:
+            if not is_urgent:
+                raise
+            segment.path.unlink()  # on a full disk, the segment's own room is all there is
             try:
                 latched_cache.save(folder, segment.sequence, latched)
             except OSError:

@@ -1,6 +1,5 @@
 """Drives the restoring of every run in an output folder."""
 
-import errno
 import itertools
 import logging
 import queue
@@ -15,7 +14,7 @@ from smart_recorder.clips.losses import Loss
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
 from smart_recorder.core import files
-from smart_recorder.core.errors import DamageError, Error
+from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Event
 from smart_recorder.core.topics import HEARTBEAT_TOPICS, is_own
 from smart_recorder.core.typed_json import from_json
@@ -24,8 +23,9 @@ from smart_recorder.hyperframe.records import RecordType
 from smart_recorder.restorer.clips.queue import FinishedClip
 from smart_recorder.restorer.events.budget_ledger import BudgetLedger, Moment
 from smart_recorder.restorer.events.intake import Arrival, BeforeReset, is_redelivery
+from smart_recorder.restorer.failures import Task, Tasks
 from smart_recorder.restorer.hooks import ClipHooks
-from smart_recorder.restorer.problems import Problems, describe
+from smart_recorder.restorer.problems import Problems
 from smart_recorder.restorer.pruning import Pruner
 from smart_recorder.restorer.ram_backup import RamBackup
 from smart_recorder.restorer.retention.retention import Growing, Retention
@@ -42,23 +42,12 @@ from smart_recorder.triggers.budget import Budget
 log = logging.getLogger(__name__)
 
 _SHORT_PAUSE, _LONG_PAUSE, _IDLE_PAUSE = 0.2, 1.0, 2.0
-_RETRY_PERIOD = 1.0
 _SPOOL_TIMEOUT = SECOND  # the spool's copy of an event is better, since it says which epoch the event belongs to
 _RETENTION_PERIOD = 1.0
 _CATCH_UP_TIME = 1.0
 _HOOK_TIMEOUT = 0.1
 _MAX_SUBMITTED = 10_000
-_PRESSURE_MEMORY = 15.0
-_MAX_ATTEMPTS = 60
 _MAX_NAMED = 10
-_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)  # they are no fault of the run that meets them
-
-
-class _Failure(NamedTuple):
-    message: str = ""
-    retry_at: float = 0.0
-    attempts: int = 0
-    run: Run | None = None
 
 
 class _Submitted(NamedTuple):
@@ -94,10 +83,11 @@ class Restorer:
         self._open_until: dict[str, float] = {}
         self._inbox: queue.SimpleQueue[_Submitted] = queue.SimpleQueue()
         self._submitted: list[_Submitted] = []
-        self._errors: dict[str, _Failure] = {}
+        self._tasks = Tasks()
+        self._unopened: list[str] = []  # the runs whose journal cannot be read yet
+        self._is_final = False
         self._first_seen: tuple[str, int] | None = None
         self._finished_clips = 0
-        self._pressure = "", -_PRESSURE_MEMORY
         if not config.keeps_small_topics:
             log.warning(SMALL_TOPICS_WARNING)
 
@@ -116,38 +106,28 @@ class Restorer:
     def step(self, *, final: bool = False) -> bool:
         """Returns whether there is more to do at once. `final` says that no recorder is running."""
         self.wake.clear()
-        if self._config is not (config := self.config):
-            self._config = config
-            for run in self._runs.values():
-                if not run.has_ended:
-                    run.reconfigure(config)
-        self._attempt("read the spool", lambda: self._refresh(final))
+        self._take_over_config()
+        if final and not self._is_final:
+            self._retry_now()
+        self._is_final = final
+        attempt = self._tasks.attempt
+        attempt(Task.READ_SPOOL, partial(self._refresh, final))
         runs = [run for run in self._runs.values() if not run.journal.finished]
+        self._take_events(runs, final)
         busy = False
         for run in runs:
-            self._attempt(f"journal events of {run.name}", run.scan_events, run)
-        self._attempt("journal events", lambda: self._journal_submitted(final))
-        for run in runs:
-            self._attempt(f"find the positions of events in {run.folder}", run.locate_events)
-            self._attempt(f"list the events in {run.folder}", run.event_list.write, run)
-        self._attempt("keep the budgets", self._advance_budgets)
-        self._attempt("copy pre-roll from the RAM disk", lambda: self._secure_events(runs))
-        for run in runs:
-            busy |= self._attempt(f"write {run.folder}/continuous", partial(self._copy_small_topics, run), run)
-        for run in runs:
-            if self._attempt(f"write a clip in {run.folder}", partial(run.work_on_clips, self._deliver), run):
-                busy = True
-                break
+            busy |= attempt(Task.WRITE_CONTINUOUS, partial(self._copy_small_topics, run), run.folder)
+        busy |= any(attempt(Task.WRITE_CLIP, partial(run.work_on_clips, self._deliver), run.folder) for run in runs)
         timeout = _HOOK_TIMEOUT if final and not busy else 0
-        busy |= self._attempt("run on_clip", lambda: self._hooks.step(runs, timeout=timeout, final=final)) and final
+        busy |= attempt(Task.RUN_HOOKS, lambda: self._hooks.step(runs, timeout=timeout, final=final)) and final
         for run in runs:
             if final or (run is not self._live_run and time.monotonic() >= self._open_until.get(run.name, 0)):
-                self._attempt(f"finish {run.folder}", run.finish, run)
-        self._release_stuck(runs)
-        self._attempt("save the order of the runs", self._ages.save)
+                attempt(Task.FINISH_RUN, run.finish, run.folder)
+            self._release_if_stuck(run)
+        attempt(Task.SAVE_ORDER, self._ages.save)
         if busy or final or time.monotonic() >= self._retention_due:
-            self._attempt("make room", self._make_room)
-        self._attempt("prune the spool", self._prune)
+            attempt(Task.MAKE_ROOM, self._make_room)
+        attempt(Task.PRUNE_SPOOL, self._prune)
         self.snapshot = self._take_snapshot()
         return busy
 
@@ -181,50 +161,56 @@ class Restorer:
         left = [f"on_clip for {key.partition('/')[2]}" for key in sorted(self._hooks.waiting(self._runs.values()))]
         if len(left) > _MAX_NAMED:
             left[_MAX_NAMED:] = [f"on_clip for {len(left) - _MAX_NAMED} more"]
+        self._retry_now()
         for run in self._runs.values():
             if not run.journal.finished:
                 left += [f"the {plan.events[0].trigger!r} clip of {run.folder}" for plan in run.plans]
                 if not all(map(run.is_restored, run.segments)):
                     left.append(f"the end of {run.folder}/continuous")
-                self._errors.pop(f"finish {run.folder}", None)
-                self._attempt(f"finish {run.folder}", run.close)
+                self._tasks.attempt(Task.FINISH_RUN, run.close, run.folder)
         return [*left, *self._current_errors(), *self._problems.reported]
 
     @property
     def _live_run(self) -> Run | None:
         return self._runs.get(self._spool.segments[-1].run) if self._spool.segments else None
 
-    def _attempt(self, task: str, action: Callable[[], bool | None], run: Run | None = None) -> bool:
-        """Whatever goes wrong holds up only the task that met it, and that is tried again."""
-        last = self._errors.get(task, _Failure())
-        if time.monotonic() < last.retry_at:
-            return False
-        try:
-            busy = bool(action())
-        except Exception as error:
-            message = f"cannot {task}: {describe(error)}"
-            attempts = 0 if getattr(error, "errno", None) in _DISK_FAULTS else last.attempts + 1
-            self._errors[task] = _Failure(message, time.monotonic() + _RETRY_PERIOD, attempts, run)
-            if message != last.message:
-                log.error("%s", message, exc_info=not isinstance(error, OSError | Error))
-            return False
-        self._errors.pop(task, None)
-        return busy
+    def _take_over_config(self) -> None:
+        if self._config is not (config := self.config):
+            self._config = config
+            for run in self._runs.values():
+                if not run.has_ended:
+                    run.reconfigure(config)
+
+    def _take_events(self, runs: list[Run], final: bool) -> None:
+        attempt = self._tasks.attempt
+        for run in runs:
+            attempt(Task.SCAN_EVENTS, run.scan_events, run.folder)
+        attempt(Task.JOURNAL_SUBMITTED, partial(self._journal_submitted, final))
+        for run in runs:
+            attempt(Task.LOCATE_EVENTS, run.locate_events, run.folder)
+            attempt(Task.LIST_EVENTS, run.event_list.write, run.folder)
+        attempt(Task.KEEP_BUDGETS, self._advance_budgets)
+        attempt(Task.SECURE_EVENTS, partial(self._secure_events, runs))
+
+    def _retry_now(self) -> None:
+        """Gives what has failed a last chance before the stop, since its fault may be over."""
+        self._tasks.retry_now()
+        for run in self._runs.values():
+            run.clips.retry_now()
 
     def _current_errors(self) -> list[str]:
         clips = [text for run in self._runs.values() if not run.journal.finished for text in run.clips.errors]
-        return [failure.message for failure in self._errors.values()] + clips
+        return self._tasks.errors + clips
 
-    def _release_stuck(self, runs: list[Run]) -> None:
-        stuck = {failure.run for failure in self._errors.values() if failure.attempts >= _MAX_ATTEMPTS}
-        for run in runs:
-            if run in stuck and run.has_ended:
-                run.abandon()
-            elif run in stuck and not run.is_stuck:
-                self._problems.report(f"{run.folder} may be incomplete: the spool no longer waits for it")
-            run.is_stuck = run in stuck
-            if run.journal.finished:
-                self._errors = {task: failure for task, failure in self._errors.items() if failure.run is not run}
+    def _release_if_stuck(self, run: Run) -> None:
+        is_stuck = self._tasks.is_stuck(run.folder)
+        if is_stuck and run.has_ended:
+            run.abandon()
+        elif is_stuck and not run.is_stuck:
+            self._problems.report(f"{run.folder} may be incomplete: the spool no longer waits for it")
+        run.is_stuck = is_stuck
+        if run.journal.finished:
+            self._tasks.forget(run.folder)
 
     def _open_run(self, name: str) -> None:
         self._runs[name] = Run(
@@ -248,16 +234,17 @@ class Restorer:
             names = sorted(path.name for path in self._output.state.iterdir() if RUN_NAME.fullmatch(path.name)) + names
         else:
             self._ages.add_spooled_runs(names)
-        for name in names:
-            if name not in self._runs:
-                self._attempt(f"read the journal of {name}", partial(self._open_run, name))
+        missing = [name for name in dict.fromkeys(self._unopened + names) if name not in self._runs]
+        for name in missing:
+            self._tasks.attempt(Task.OPEN_RUN, partial(self._open_run, name), self._output.root / name)
+        self._unopened = [name for name in missing if name not in self._runs]
         live = self._live_run
         for run in self._runs.values():
             run.segments = self._spool.of_run(run.name)
             run.has_ended = final or (run.segments[-1].ends_run if run is live else live is not None)
         self._first_seen = self._first_seen or self._spool_end
         self._link_resets()
-        self._attempt("set aside a segment", self._report_segments)
+        self._tasks.attempt(Task.SET_ASIDE_SEGMENTS, self._report_segments)
 
     def _report_segments(self) -> None:
         for segment in self._spool.segments:
@@ -369,8 +356,8 @@ class Restorer:
         return False
 
     def _prune(self) -> None:
-        if cause := self._pruner.prune(self._runs):
-            self._pressure = cause, time.monotonic()
+        awaited = [name for name in self._unopened if not self._tasks.is_stuck(self._output.root / name)]
+        self._pruner.prune(self._runs, awaited)
         for run in list(self._runs.values()):
             if run.journal.finished and not run.segments:
                 shutil.rmtree(run.state, ignore_errors=True)
@@ -385,9 +372,8 @@ class Restorer:
 
     def _take_snapshot(self) -> Snapshot:
         run = self._live_run
-        segments, (cause, when) = run.segments if run else [], self._pressure
-        pressure = cause if time.monotonic() - when < _PRESSURE_MEMORY else ""
-        warnings = [pre_roll_warning(segments, self._config, pressure), self._retention.warning]
+        segments = run.segments if run else []
+        warnings = [pre_roll_warning(segments, self._config, self._pruner.recent_pressure), self._retention.warning]
         warnings += [self._retention.only_copies.warning, *self._problems.recent()]
         notes = pattern_notes(segments, self._config)
         for note in (note for note in notes if note not in self.snapshot.notes):

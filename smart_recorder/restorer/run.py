@@ -51,7 +51,7 @@ class Run:
         self.events = RunEvents(self.folder, journal, config, spool, ledger, problems, is_redelivered)
         self.event_list = EventList(self.folder, journal, trigger_log, problems)
         self.small_topics = SmallTopics(self.folder / CONTINUOUS, self.state / "salvage", journal, config, problems)
-        self.clips = ClipQueue(name, output, spool, journal, config, problems, self._doubts)
+        self.clips = ClipQueue(name, output, spool, journal, config, problems, self._known_gaps)
         for text in (*journal.damage, *journal.given_up):
             problems.report(text)
         if not journal.begun and (self.folder / EVENTS_FILE).exists():  # as in a copy without the hidden folder
@@ -81,19 +81,24 @@ class Run:
         near = (plan for plan in self.plans if segment.overlaps(plan.begin - REACH, plan.end))
         return [plan for plan in near if segment.overlaps(earliest(plan), plan.end)]
 
+    def has_journaled(self, segment: Segment) -> bool:
+        """Whether the segment's events are in the journal."""
+        return self._is_done_with(segment) or self.events.scanned >= (segment.sequence, len(segment.frames))
+
     def is_restored(self, segment: Segment) -> bool:
         """Whether the segment's events are journaled and its small topics durable."""
-        if self.journal.finished or self.is_stuck or not segment.frames:
-            return True
-        end = segment.sequence, len(segment.frames)
-        return self.events.scanned >= end and self.small_topics.has_reached(end)
+        is_copied = self.small_topics.has_reached((segment.sequence, len(segment.frames)))
+        return self._is_done_with(segment) or (is_copied and self.has_journaled(segment))
+
+    def _is_done_with(self, segment: Segment) -> bool:
+        return self.journal.finished or self.is_stuck or not segment.frames
 
     def reconfigure(self, config: Config) -> None:
         self.events.reconfigure(config)
         self.small_topics.reconfigure(config)
 
     def scan_events(self) -> None:
-        self.journal.rewrite_if_removed()
+        self.journal.repair()
         self.events.scan(self.segments, has_ended=self.has_ended)
 
     def locate_events(self) -> None:
@@ -154,7 +159,7 @@ class Run:
         journal.begun = True
         return journal
 
-    def _doubts(self, plan: ClipPlan) -> list[str]:
+    def _known_gaps(self, plan: ClipPlan) -> list[str]:
         self.check_latched_cache()
         if self.journal.latched_lost is not None and plan.begin < self.journal.latched_lost:
             return ["latched messages may be missing, as a file that held them was damaged"]

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import errno
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,19 +17,37 @@ from smart_recorder.spool.folders import RUN_NAME, OutputFolder
 Position = tuple[int, int]  # a segment's sequence, and the number of a frame in it
 
 _BLOCK_SIZE = 4096  # more than the record that opens a segment
-_PASSING_FAULTS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # of the host, and not of the file
+_HOST_FAULTS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+_DEVICE_FAULTS = (errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT)
+READ_PATIENCE = 120.0  # only time tells a bad sector from a loose cable
 
 
-def _blame_file(error: Exception) -> str:
-    """The cause in words, or the error raised again if the file is not to blame."""
-    if isinstance(error, MemoryError) or getattr(error, "errno", None) in _PASSING_FAULTS:
-        raise error
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+class ReadFaults:
+    """Judges whether a file is to blame for an error in reading it."""
+
+    def __init__(self) -> None:
+        self._failing: dict[Path, tuple[float, float]] = {}  # when each file failed first, and last
+
+    def blame(self, path: Path, error: Exception) -> str:
+        """Returns the cause in words, or raises if reading may work later."""
+        code = getattr(error, "errno", None)
+        if isinstance(error, MemoryError) or code in _HOST_FAULTS:
+            raise error
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if code in _DEVICE_FAULTS:
+            now = time.monotonic()
+            self._failing = {file: times for file, times in self._failing.items() if now - times[1] <= READ_PATIENCE}
+            first, _ = self._failing.get(path, (now, now))
+            self._failing[path] = first, now
+            if now - first < READ_PATIENCE:
+                raise OSError(code, f"{cause} in {path}") from error
+        return cause
 
 
 class Segment(SegmentReader):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, read_faults: ReadFaults) -> None:
         super().__init__(path)
+        self._read_faults = read_faults
         self.sequence = sequence_of(path)
         self.session = self.clock = ""
         self.is_final = self.is_reported = False
@@ -45,7 +64,7 @@ class Segment(SegmentReader):
         except FileNotFoundError:
             raise
         except Exception as error:
-            self.fault = _blame_file(error)
+            self.fault = self._read_faults.blame(self.path, error)
         self.scan_damage = self.scan_damage or next(iter(self.damage[known:]), None)
         self.is_final = final or self.closed
 
@@ -57,7 +76,7 @@ class Segment(SegmentReader):
             if isinstance(error, FileNotFoundError):
                 cause = "it left the spool before it was copied"
             else:
-                cause = self.fault = _blame_file(error)
+                cause = self.fault = self._read_faults.blame(self.path, error)
             self.damage += [Damage(entry.position, entry.size, cause) for entry in frame.entries]
             return []
 
@@ -100,6 +119,7 @@ class Spool:
         self.segments: list[Segment] = []
         self.unreadable: list[Segment] = []
         self._output = output
+        self._read_faults = ReadFaults()
         self._cached: dict[str, list[Segment]] = {}
 
     def refresh(self, *, final: bool = False) -> None:
@@ -109,7 +129,7 @@ class Spool:
         segments: list[Segment] = []
         unreadable = []
         for path in paths:
-            segment = known.get(path.name) or Segment(path)
+            segment = known.get(path.name) or Segment(path, self._read_faults)
             segment.path = path
             with contextlib.suppress(FileNotFoundError):  # the recorder removes a segment that it could not fill
                 if not segment.is_final and not segment.fault:
@@ -147,7 +167,7 @@ class Spool:
         for path in list_segments(self.latched_cache_folder(run)):
             if sequence_of(path) not in present:
                 with contextlib.suppress(FileNotFoundError):  # merged into another just now
-                    cached = Segment(path)
+                    cached = Segment(path, self._read_faults)
                     cached.update(final=True)
                     read.append(cached)
                     if not cached.fault:

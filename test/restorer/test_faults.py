@@ -12,7 +12,7 @@ from smart_recorder.core.model import Event
 from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.segment.writer import SegmentWriter
 from smart_recorder.recorder.startup import Launch, Overrides
-from smart_recorder.restorer import restorer
+from smart_recorder.restorer import failures
 from smart_recorder.restorer.clips import queue as clip_queue
 from smart_recorder.restorer.continuous.bag import Continuous
 from smart_recorder.restorer.events.intake import Arrival, is_redelivery
@@ -25,13 +25,13 @@ GOLDEN = Path(__file__).with_name("golden") / "0.1.0_power_cut"
 RUN = "20231114T221320Z"
 JOURNAL = f".state/{RUN}/journal.jsonl"
 SHORT_SPOOL = "triggers: []\nmax_backward_time: 2\nspool: {segment_size: 4kB}\n"
+TOO_LARGE = OSError(errno.EFBIG, "File too large")
 DESCRIPTION = samples.channel("/description", qos=(samples.LATCHED,))
 
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(clip_queue, "RETRY_DELAYS", (0,) * len(clip_queue.RETRY_DELAYS))
-    monkeypatch.setattr(restorer, "_RETRY_PERIOD", 0)
+    monkeypatch.setattr(failures, "FIRST_WAIT", 0)
 
 
 @pytest.fixture
@@ -114,15 +114,16 @@ def test_the_defaults_stand_in_for_a_damaged_saved_config(stored):
     assert [ticks(clip, "/large") for clip in independent.clips(stored)] == [span(0.5, 1.5), span(0.1, 3.6)]
 
 
-@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left on device"), KeyError("bug")])
-@pytest.mark.parametrize("small_topics_fit", [True, False])
+@pytest.mark.parametrize(
+    ("error", "small_topics_fit"), [(TOO_LARGE, True), (KeyError("bug"), True), (KeyError("bug"), False)]
+)
 def test_a_clip_that_cannot_be_written_blocks_no_other(tmp_path, monkeypatch, error, small_topics_fit):
     write_clip = clip_queue.write_clip
 
-    def failing(draft, plan, spool, *rest):
+    def failing(draft, plan, spool, **rest):
         if plan.priority and not (small_topics_fit and spool.segments[0].hides_large_topics):
             raise error
-        return write_clip(draft, plan, spool, *rest)
+        return write_clip(draft, plan, spool, **rest)
 
     monkeypatch.setattr(clip_queue, "write_clip", failing)
     bench = Bench(tmp_path, SHORT_SPOOL)
@@ -153,7 +154,7 @@ def test_a_clip_that_cannot_be_moved_into_place_is_kept_elsewhere(tmp_path, monk
     for trigger in ("stuck", "later"):
         bench.advance(2.9)
         bench.event(1, 0, trigger=trigger)
-    for _ in range(6):
+    for _ in range(10):
         bench.advance(0.2)
     assert "gave up delivering" in stop(bench)
     assert [clip.name[-5:] for clip in independent.clips(bench.root)] == ["later"]
@@ -161,7 +162,7 @@ def test_a_clip_that_cannot_be_moved_into_place_is_kept_elsewhere(tmp_path, monk
 
 
 def test_a_run_that_keeps_failing_does_not_pin_the_spool(tmp_path, monkeypatch):
-    monkeypatch.setattr(restorer, "_MAX_ATTEMPTS", 3)
+    monkeypatch.setattr(failures, "_STUCK_AFTER", 3)
     monkeypatch.setattr(Continuous, "write", lambda *_: 1 / 0)
     bench = Bench(tmp_path, SHORT_SPOOL)
     bench.advance(30)

@@ -1,7 +1,6 @@
 """Writes one clip from the spool, a hyperframe at a time, so that the restorer can do other work in between."""
 
-import shutil
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 
 from smart_recorder.clips.latched import frames_with_state
@@ -28,10 +27,11 @@ def write_clip(
     evictions: Sequence[tuple[int, int, str]],
     output: Output,
     pressure: SpoolPressure,
+    known_gaps: Callable[[], list[str]],
 ) -> Generator[None, None, bool]:
-    """Returns whether the clip is complete. Closing the generator early removes the draft."""
+    """Returns whether the clip is complete. After a failure, the caller removes the draft."""
     segments = spool.of_run(run)
-    frames = _frames_between(segments, plan.begin, plan.end)
+    frames = frames_between(segments, plan.begin, plan.end)
     history = spool.with_latched_cache(run)
     pruned = [segment for segment in history if segment not in segments]
     channels = [channel for segment in reversed(segments) for channel in segment.channels.values()]
@@ -42,13 +42,13 @@ def write_clip(
         lambda: [*spool_losses(segments), *(loss for loss in spool_losses(pruned) if loss.paused)],
     )
     earliest = selection.earliest(plan)
-    read = _frames_between(segments, earliest, plan.end)
+    read = frames_between(segments, earliest, plan.end)
     unread: list[str] = []
 
     def losses() -> Iterator[Loss]:
         yield from (Loss(begin, end, notes=[f"{cause} removed part of the span"]) for begin, end, cause in evictions)
         yield from spool_losses(segments)
-        yield Loss(plan.begin, plan.end, notes=[*unread, *_damage_between(read, selection)])
+        yield Loss(plan.begin, plan.end, notes=[*unread, *_damage_between(read, selection), *known_gaps()])
 
     first, last = (frames[0][1], frames[-1][1]) if frames else (None, None)
     recording = Recording(
@@ -74,12 +74,11 @@ def write_clip(
         cutter.finish()
     except BaseException:
         writer.abort()
-        shutil.rmtree(draft, ignore_errors=True)
         raise
     return writer.is_complete
 
 
-def _frames_between(segments: Sequence[Segment], begin: int, end: int) -> list[tuple[Segment, Frame]]:
+def frames_between(segments: Sequence[Segment], begin: int, end: int) -> list[tuple[Segment, Frame]]:
     return [
         (segment, frame)
         for segment in segments

@@ -1,6 +1,7 @@
 """Writes a run's clips one at a time. A clip that fails waits its turn again, and holds up no other."""
 
 import contextlib
+import errno
 import logging
 import shutil
 import time
@@ -9,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from smart_recorder.clips.manifest import exact_warning, read_manifest, write_manifest
+from smart_recorder.clips.manifest import exact_warning, read_manifest
 from smart_recorder.clips.plan import ClipPlan, plan_clips
 from smart_recorder.clips.writer import clip_name
 from smart_recorder.config.schema import Config
@@ -19,6 +20,7 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.restorer.clips.job import write_clip
 from smart_recorder.restorer.clips.pressure import SpoolPressure
+from smart_recorder.restorer.clips.retries import MAX_LASTING, ClipFailure, is_too_big
 from smart_recorder.restorer.journal import ClipAnnounced, ClipDrafted, ClipGivenUp, Journal
 from smart_recorder.restorer.problems import Problems, describe
 from smart_recorder.runs.layout import CLIPS
@@ -27,8 +29,6 @@ from smart_recorder.spool.index import Spool
 
 log = logging.getLogger(__name__)
 
-RETRY_DELAYS = (1.0, 4.0, 10.0, 0.0, 15.0, 30.0)  # after each failure; one failure more gives the clip up
-_WHOLE_ATTEMPTS = 4  # the later ones leave the large topics out
 _SLICE = 0.2
 
 
@@ -37,12 +37,6 @@ class FinishedClip(NamedTuple):
     events: list[Event]
     size: int
     complete: bool
-
-
-class _Failure(NamedTuple):
-    attempts: int = 0
-    retry_at: float = 0.0
-    cause: str = ""
 
 
 class _Job(NamedTuple):
@@ -60,16 +54,16 @@ class ClipQueue:
         journal: Journal,
         config: Config,
         problems: Problems,
-        doubts: Callable[[ClipPlan], list[str]],
+        known_gaps: Callable[[ClipPlan], list[str]],
     ) -> None:
-        """`doubts` gives the reasons, beside those that writing it finds, why a clip may not be complete."""
+        """`known_gaps` gives the reasons, beside those that writing it finds, why a clip may not be complete."""
         self._run, self._output, self._spool, self._journal = run, output, spool, journal
-        self._config, self._problems, self._doubts = config, problems, doubts
+        self._config, self._problems, self._known_gaps = config, problems, known_gaps
         self._folder, self._drafts = output.root / run / CLIPS, output.state / run / CLIPS
         self._job: _Job | None = None
         self._warned: set[str] = set()  # the topics whose images were found to stay exact
         self._plans: tuple[frozenset[str], list[ClipPlan]] = frozenset(), []
-        self._failures: dict[str, _Failure] = {}  # by the id of an event, or by the name of a draft
+        self._failures: dict[str, ClipFailure] = {}  # by the id of an event, or by the name of a draft
 
     @property
     def plans(self) -> list[ClipPlan]:
@@ -139,20 +133,29 @@ class ClipQueue:
                 self._failures.pop(name, None)
                 delivered = True
             except Exception as error:
-                if not self._retry_later([name], error):
+                if self._note_failure([name], error).lasting >= MAX_LASTING:
                     self._keep_undelivered(name, describe(error))
         return delivered
 
+    def retry_now(self) -> None:
+        for failure in self._failures.values():
+            failure.backoff.reset()
+
     def close(self) -> None:
+        self._stop_job()
+        with contextlib.suppress(OSError):  # the next clip begins by removing them
+            self._remove_drafts()
+
+    def _stop_job(self) -> None:
         job, self._job = self._job, None
         if job:
             job.steps.close()
 
     def _is_due(self, key: str) -> bool:
-        return time.monotonic() >= self._failures.get(key, _Failure()).retry_at
+        return key not in self._failures or self._failures[key].is_due
 
-    def _failure_of(self, plan: ClipPlan) -> _Failure:
-        return self._failures.get(plan.events[0].id, _Failure())
+    def _failure_of(self, plan: ClipPlan) -> ClipFailure:
+        return self._failures.get(plan.events[0].id, ClipFailure())
 
     def _start(self, plan: ClipPlan) -> _Job:
         journal = self._journal
@@ -163,11 +166,17 @@ class ClipQueue:
         if self._drafts.is_file():
             self._problems.set_aside(self._drafts, "it is not a folder")
         self._remove_drafts()
-        is_whole = self._failure_of(plan).attempts < _WHOLE_ATTEMPTS
-        spool = self._spool if is_whole else self._spool.without_large_topics()
-        pressure = SpoolPressure(self._spool, self._config.spool.max_size)
+        failure = self._failure_of(plan)
+        failure.check_room(self._output)
         steps = write_clip(
-            self._drafts / name, plan, spool, self._run, journal.evictions, self._config.output, pressure
+            self._drafts / name,
+            plan,
+            spool=self._spool.without_large_topics() if failure.omits_large_topics else self._spool,
+            run=self._run,
+            evictions=journal.evictions,
+            output=self._config.output,
+            pressure=SpoolPressure(self._spool, self._config.spool.max_size),
+            known_gaps=lambda: [*self._known_gaps(plan), *failure.notes],
         )
         return _Job(name, plan, steps)
 
@@ -180,41 +189,36 @@ class ClipQueue:
             self._finish(job, complete=result.value)
 
     def _finish(self, job: _Job, *, complete: bool) -> None:
-        draft, notes, failure = self._drafts / job.name, self._doubts(job.plan), self._failure_of(job.plan)
-        is_whole = failure.attempts < _WHOLE_ATTEMPTS
-        if not is_whole:
-            notes.append(f"large topics were left out, as the whole clip could not be written: {failure.cause}")
-        if notes and (manifest := read_manifest(draft)):
-            write_manifest(draft, replace(manifest, complete=False, notes=[*manifest.notes, *notes]))
-        if self._config.output.video and (manifest := read_manifest(draft)):
+        if self._config.output.video and (manifest := read_manifest(self._drafts / job.name)):
             for topic in sorted(manifest.kept_exact.keys() - self._warned):
                 self._warned.add(topic)
                 log.warning("%s", exact_warning(topic, manifest.kept_exact[topic]))
         ids = [event.id for event in job.plan.events]
-        self._journal.add(ClipDrafted(job.name, ids, complete and not notes))
+        self._journal.add(ClipDrafted(job.name, ids, complete))
         self._job = None
+        for note in self._failure_of(job.plan).notes:
+            self._problems.report(f"{self._folder / job.name}: {note}")
         for key in ids:
             self._failures.pop(key, None)
-        if not is_whole:
-            self._problems.report(f"{self._folder / job.name}: {notes[-1]}")
 
     def _fail(self, plan: ClipPlan, error: Exception) -> None:
         ids = [event.id for event in plan.events]
-        will_retry = self._retry_later(ids, error)
+        failure = self._note_failure(ids, error)
+        if self._job and getattr(error, "errno", None) == errno.ENOSPC and not failure.omits_large_topics:
+            with contextlib.suppress(OSError):
+                failure.needed_room = files.size_of(self._drafts / self._job.name)
+                failure.is_too_big = is_too_big(plan, self._spool.of_run(self._run), self._output)
+        failure.choose_next_attempt()
         self.close()
-        self._remove_drafts()
-        if not will_retry:
+        if failure.lasting >= MAX_LASTING and not isinstance(error, OSError):  # someone can mend a folder
             what = f"the {plan.events[0].trigger!r} clip of {self._folder.parent} (event {ids[0]})"
-            self._give_up("", ids, f"gave up {what}: {describe(error)}")
+            self._give_up("", ids, f"gave up {what}: {failure.cause}")
 
-    def _retry_later(self, keys: list[str], error: Exception) -> bool:
-        """Counts a failure. Returns False if it was one too many."""
-        attempts = self._failures.get(keys[0], _Failure()).attempts + 1
-        delay = RETRY_DELAYS[min(attempts, len(RETRY_DELAYS)) - 1]
-        self._failures |= dict.fromkeys(keys, _Failure(attempts, time.monotonic() + delay, describe(error)))
-        is_unexpected = not isinstance(error, OSError | Error)
-        log.error("cannot write a clip in %s: %s", self._folder.parent, describe(error), exc_info=is_unexpected)
-        return attempts <= len(RETRY_DELAYS)
+    def _note_failure(self, keys: list[str], error: Exception) -> ClipFailure:
+        failure = self._failures.get(keys[0], ClipFailure())
+        failure.note(f"write a clip in {self._folder.parent}", error)
+        self._failures |= dict.fromkeys(keys, failure)
+        return failure
 
     def _keep_undelivered(self, name: str, cause: str) -> None:
         place = self._folder / name
@@ -231,6 +235,7 @@ class ClipQueue:
             self._failures.pop(key, None)
 
     def _remove_drafts(self) -> None:
+        self._journal.repair()  # first, since a line whose write failed may still call one of them whole
         for draft in self._drafts.glob("*"):
             if draft.name not in self._journal.unannounced:
                 shutil.rmtree(draft, ignore_errors=True)

@@ -32,7 +32,9 @@ class EventList:
         listed, events = self._listed, self._unlike(self._listed)
         changed = [event for event in events if event.id in listed]
         if new := [event for event in events if event.id not in listed]:
+            self._listed = None  # a write that fails may still leave lines, so the file is then read again
             append_events(self._path, new)
+            self._listed = listed
             self._trigger_log.append([event for event in new if event.id not in self._logged])
             listed.update((event.id, event) for event in new)
             self._logged.update(event.id for event in new)
