@@ -11,13 +11,15 @@ import zstandard
 from smart_recorder.bags.sqlite.pages import page_layout
 from smart_recorder.bags.sqlite.reader import is_database
 from smart_recorder.bags.storage import Select, Storage, Wrapper, everything
-from smart_recorder.core.errors import InputError
+from smart_recorder.core import files
+from smart_recorder.core.errors import InputError, raise_if_out_of_memory
 from smart_recorder.core.model import Channel, Message
 
 MAGIC = b"\x28\xb5\x2f\xfd"
 
 _READ_SIZE = 1 << 13  # small, as zstd can expand it 30,000 times
 _MAX_RATIO = 1000
+_MAX_ZSTD_RATIO = 1 << 15  # four bytes stand for at most a block of 128 KiB
 _MIN_HOLE = 16  # zeros, which no reader takes for a record
 
 
@@ -27,7 +29,8 @@ class CompressedFile(Wrapper):
     def __init__(self, path: Path, open_storage: Callable[[Path], Storage]) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="smart_recorder_")
         expanded = Path(self._scratch.name, path.stem)
-        problems = _expand(path, expanded)
+        with files.writing_to(expanded):
+            problems = _expand(path, expanded)
         with expanded.open("rb") as file:
             if file.read(len(MAGIC)) == MAGIC:
                 raise InputError(f"{path} is compressed twice")
@@ -74,6 +77,7 @@ def _expand_frame(source: BinaryIO, position: int, output: BinaryIO) -> tuple[in
         try:
             output.write(frame.decompress(data))
         except zstandard.ZstdError as error:
+            raise_if_out_of_memory(error)
             return position, str(error)
         position += len(data)
         if frame.eof:
@@ -109,6 +113,9 @@ class CompressedMessages(Wrapper):
         decompressor = zstandard.ZstdDecompressor()
         for message in self._inner.messages(select):
             try:
+                if _content_size(message.data) > _MAX_ZSTD_RATIO * len(message.data):  # zstandard would allocate it
+                    raise ValueError("it claims more bytes than it can hold")
                 yield message._replace(data=decompressor.decompress(message.data, max_output_size=1 << 28))
-            except (zstandard.ZstdError, MemoryError) as error:
+            except (zstandard.ZstdError, ValueError) as error:
+                raise_if_out_of_memory(error)
                 self._report(f"time {message.time}", f"a message on {message.channel.topic} is unreadable ({error})")

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import signal
@@ -13,8 +14,9 @@ from typing import NoReturn
 from smart_recorder import __version__
 from smart_recorder.cli import apollo_flags
 from smart_recorder.cli.display import printable
-from smart_recorder.core.errors import DamageError, Error, InputError
+from smart_recorder.core.errors import DamageError, Error, InputError, is_out_of_memory
 from smart_recorder.core.processes import import_numpy_without_threads
+from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.requirements import check_versions
 from smart_recorder.core.shutdown import finish_process
 
@@ -124,6 +126,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell must not end the verb
     status = _status(list(sys.argv[1:] if argv is None else argv))
     finish_process(status)
     return status
@@ -131,15 +135,39 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _status(words: list[str]) -> int:
     try:
-        return _run(words)
+        status = _run(words)
+        print(end="", flush=True)  # here, where a full disk can still be reported
+        return status
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_stdout()
         return 141
-    except (Error, OSError) as error:
-        print(f"smart_recorder: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
-        return 1 if isinstance(error, DamageError) else 2
-    except Exception:  # a node that crashed has to leave too, or it is not restarted
-        traceback.print_exc()
+    except Exception as error:
+        return _report(error, without_url_credentials(" ".join(words)))
+
+
+def _report(error: Exception, command: str) -> int:
+    """Prints the error, and returns the exit status. Where the error names no path, the command does."""
+    if is_out_of_memory(error):
+        text = f"out of memory in: {command}"
+    elif isinstance(error, UnicodeEncodeError):
+        text = f"a name cannot be written in {error.encoding}, in: {command}"
+    elif isinstance(error, OSError) and error.errno and not error.filename:
+        text = f"{error.strerror}, in: {command}"
+    elif isinstance(error, Error | OSError):
+        text = str(error)
+    else:  # a node that crashed has to leave too, or it is not restarted
+        traceback.print_exception(error)
         return 1
+    try:
+        print(end="", flush=True)
+    except OSError:
+        _discard_stdout()
+    print(f"smart_recorder: {printable(' '.join(text.splitlines()))}", file=sys.stderr)
+    return 1 if isinstance(error, DamageError) else 2
+
+
+def _discard_stdout() -> None:
+    """Python would otherwise try again at exit to write what is buffered."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

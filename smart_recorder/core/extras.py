@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from smart_recorder.core.errors import InputError
+from smart_recorder.core.errors import InputError, raise_if_out_of_memory
 
 
 def require(module: str, *, extra: str, purpose: str, package: str | None = None) -> ModuleType:
@@ -11,6 +11,7 @@ def require(module: str, *, extra: str, purpose: str, package: str | None = None
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        raise_if_out_of_memory(error)
         package = package or module.partition(".")[0]
         cause = str(error).partition("\n")[0]
         raise InputError(

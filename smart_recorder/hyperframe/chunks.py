@@ -9,7 +9,7 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from smart_recorder.core.errors import DamageError
+from smart_recorder.core.errors import DamageError, raise_if_out_of_memory
 
 try:
     from smart_recorder import _planes
@@ -160,6 +160,7 @@ def _decompress(frame: memoryview, size: int) -> bytes:
         claimed = zstandard.frame_content_size(frame)  # zstandard would allocate whatever the frame claims
         data = _contexts.decompressor.decompress(frame, max_output_size=size) if claimed in (size, -1) else b""
     except zstandard.ZstdError as error:
+        raise_if_out_of_memory(error)
         raise DamageError(f"bad zstd frame: {error}") from None
     if len(data) != size:
         raise DamageError(f"a zstd frame does not hold the expected {size} bytes")

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from smart_recorder.core.errors import raise_if_out_of_memory
 from smart_recorder.core.type_names import canonical_type
 from smart_recorder.messages.decoders import decoder_for
 from smart_recorder.messages.decoders.base import Schema
@@ -54,7 +55,8 @@ class Conversion:
         self._store.max_sequence_length = max(len(data), 1 << 12)  # or a damaged length is counted up to, for minutes
         try:
             return bytes(self._store.ros1_to_cdr(data, self.name))
-        except Exception:  # rosbags' generated code fails in many ways
+        except Exception as error:  # rosbags' generated code fails in many ways
+            raise_if_out_of_memory(error)
             return None
 
     def fits(self, data: bytes) -> bool:
@@ -75,5 +77,6 @@ def conversion_for(type_name: str, definition: str) -> Conversion | None:
             return None
         decoder_for("ros1", Schema(type_name, "ros1msg", definition))  # for its limits
         return Conversion(ros2_name(type_name), definition.replace("\r\n", "\n"))
-    except Exception:  # rosbags' parser fails in many ways
+    except Exception as error:  # rosbags' parser fails in many ways
+        raise_if_out_of_memory(error)
         return None

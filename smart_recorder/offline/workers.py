@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_compl
 from pathlib import Path
 from typing import TypeVar
 
-from smart_recorder.core.errors import Error, InputError
+from smart_recorder.core.errors import Error, InputError, is_out_of_memory
 from smart_recorder.sources.search_path import definition_folders, using_definitions
 
 J = TypeVar("J")
@@ -75,4 +75,6 @@ def _on_cluster(work: Callable[[J], R], jobs: Sequence[J], address: str) -> Gene
 
 
 def _describe(error: Exception) -> str:
+    if is_out_of_memory(error):
+        return "out of memory"
     return str(error) if isinstance(error, Error | OSError) else f"{type(error).__name__}: {error}"

@@ -12,7 +12,7 @@ from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.manifest import KeptSpan, Manifest, read_manifest
 from smart_recorder.clips.sampling import sampled_topics
 from smart_recorder.clips.video_stream import VideoStream
-from smart_recorder.core.errors import Error
+from smart_recorder.core.errors import Error, raise_if_out_of_memory
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import FOREVER
 from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE
@@ -43,6 +43,7 @@ class RunFolder(Joined):
             except NotADirectoryError:
                 continue
             except (Error, OSError) as error:
+                raise_if_out_of_memory(error)
                 notes.append(f"{folder}: left out: {error}")
         super().__init__(path, parts)
         self.damage += notes

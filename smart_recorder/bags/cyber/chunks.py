@@ -8,7 +8,7 @@ import lz4.block
 import lz4.frame
 
 from smart_recorder.bags.cyber.layout import Buffer, Fields, read_varint
-from smart_recorder.core.errors import DamageError
+from smart_recorder.core.errors import DamageError, raise_if_out_of_memory
 from smart_recorder.core.units import FOREVER
 
 MAX_EXPANDED = 512 << 20  # Apollo ends a chunk at 200 MiB
@@ -63,6 +63,7 @@ def expand(data: Buffer, place: slice) -> tuple[bytes, bool]:
             return _expand_stream(data, place)
         return _expand_block(data[place]), True
     except (OSError, RuntimeError, ValueError, lz4.block.LZ4BlockError) as error:
+        raise_if_out_of_memory(error)
         raise DamageError(f"a chunk cannot be decompressed ({error})") from None
 
 

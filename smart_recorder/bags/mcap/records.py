@@ -13,6 +13,8 @@ from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 
+from smart_recorder.core.errors import raise_if_out_of_memory
+
 MAGIC = b"\x89MCAP0\r\n"
 RECORD = struct.Struct("<BQ")  # opcode, length
 _RECORD_AND_CHANNEL = struct.Struct("<BQH")
@@ -45,18 +47,27 @@ def chunk_head(data: bytes) -> ChunkHead:
 def expand_chunk(head: ChunkHead, data: bytes) -> bytes:
     if head.raw_size > _MAX_CHUNK:
         raise ValueError(f"a chunk of {head.raw_size} bytes is over the limit of {_MAX_CHUNK}")
-    if head.compression == b"zstd":
-        if zstandard.frame_content_size(data) not in (head.raw_size, -1):
-            raise ValueError("the chunk's size and its zstd frame disagree")
-        data = zstandard.decompress(data, head.raw_size)
-    elif head.compression == b"lz4":
-        data = lz4.frame.LZ4FrameDecompressor().decompress(data, head.raw_size + 1)
-    elif head.compression:
-        raise ValueError(f"unknown compression {head.compression!r}")
+    try:
+        data = _decompress(head, data)
+    except (zstandard.ZstdError, RuntimeError) as error:
+        raise_if_out_of_memory(error)
+        raise
     if len(data) != head.raw_size:
         raise ValueError("the chunk is not as long as it says")
     if head.crc and zlib.crc32(data) != head.crc:
         raise ValueError("the chunk fails its CRC")
+    return data
+
+
+def _decompress(head: ChunkHead, data: bytes) -> bytes:
+    if head.compression == b"zstd":
+        if zstandard.frame_content_size(data) not in (head.raw_size, -1):
+            raise ValueError("the chunk's size and its zstd frame disagree")
+        return zstandard.decompress(data, head.raw_size)
+    if head.compression == b"lz4":
+        return bytes(lz4.frame.LZ4FrameDecompressor().decompress(data, head.raw_size + 1))
+    if head.compression:
+        raise ValueError(f"unknown compression {head.compression!r}")
     return data
 
 

@@ -8,6 +8,8 @@ from typing import IO, NamedTuple
 
 import lz4.frame
 
+from smart_recorder.core.errors import raise_if_out_of_memory
+
 MESSAGE, BAG_HEADER, INDEX, CHUNK, CHUNK_INFO, CONNECTION = range(2, 8)
 MAX_CHUNK = 1 << 30
 
@@ -153,5 +155,6 @@ def expand(file: IO[bytes], chunk: Record) -> bytes:
             if not data and not parts[-1] and (not left or not decompressor.needs_input):
                 break
     except (OSError, RuntimeError) as error:
+        raise_if_out_of_memory(error)
         raise ValueError(str(error)) from None
     return b"".join(parts)

@@ -8,7 +8,7 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError, Message
 
-from smart_recorder.core.errors import InputError
+from smart_recorder.core.errors import InputError, raise_if_out_of_memory
 from smart_recorder.messages.decoders.base import (
     MAX_FIELDS,
     MAX_SIZE,
@@ -51,6 +51,7 @@ def load(_: str, schema: Schema) -> Decoder:
     except InputError:
         raise
     except Exception as error:  # each of protobuf's implementations has errors of its own
+        raise_if_out_of_memory(error)
         raise InputError(f"it is not a valid FileDescriptorSet ({error})") from None
 
 

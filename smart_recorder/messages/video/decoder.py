@@ -3,6 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
+from smart_recorder.core.errors import raise_if_out_of_memory
 from smart_recorder.core.model import Channel
 from smart_recorder.core.units import SECOND
 from smart_recorder.messages.cdr_writer import to_cdr
@@ -139,6 +140,7 @@ class VideoDecoder:
         try:
             frames = self._context.decode(coded)
         except self._av.FFmpegError as error:
+            raise_if_out_of_memory(error)
             self.fault = f"FFmpeg says: {error.strerror}"
             return []
         self._last = frames[-1] if frames else self._last
