@@ -11,7 +11,7 @@ from support.bench import write_config
 from support.docs import code_blocks
 
 MANUAL = sorted(str(page.relative_to(ROOT)) for page in (ROOT / "docs").rglob("*.md"))
-PAGES = ["README.md", "CONTRIBUTING.md", *MANUAL]
+PAGES = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", *MANUAL]
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -45,9 +45,9 @@ def test_every_source_path_exists(page):
     assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
-def test_the_readme_links_to_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page for page in PAGES if f"]({page})" not in readme] == ["README.md"]
+def test_the_index_links_to_every_page():
+    index = (ROOT / "docs/README.md").read_text()
+    assert [page for page in MANUAL if f"]({page.removeprefix('docs/')})" not in index] == ["docs/README.md"]
 
 
 def test_the_recipes_name_what_the_code_defines():
