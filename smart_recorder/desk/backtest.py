@@ -18,7 +18,8 @@ from smart_recorder.core.errors import DamageError
 from smart_recorder.core.units import FOREVER
 from smart_recorder.desk.catalog.catalog import Catalog, StoredRun
 from smart_recorder.desk.catalog.runs import run_folders
-from smart_recorder.desk.download import copy_messages, fetch_segments, write_manifest
+from smart_recorder.desk.download import copy_messages, write_manifest, writing_to
+from smart_recorder.desk.parts import fetch_segments
 from smart_recorder.offline.backtest import Job, Trial, backtest, run_job
 from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE
 from smart_recorder.sources import open_source, segment_files
@@ -57,7 +58,7 @@ def run_any_job(job: Job | StoredJob, progress: Callable[[float], None] | None =
     if isinstance(job, Job):
         return run_job(job, progress)
     store, run, damage = Store(job.location), job.run, list[str]()
-    with TemporaryDirectory(prefix="smart_recorder_") as scratch:
+    with TemporaryDirectory(prefix="smart_recorder_") as scratch, writing_to(Path(scratch)):
         folder = Path(scratch, "run")
         (folder / CLIPS).mkdir(parents=True)
         (folder / EVENTS_FILE).touch()
@@ -82,7 +83,7 @@ def _fetch_clips(store: Store, run: StoredRun, clips: Path, damage: list[str]) -
             key = layout.clip_file_key(robot, clip.key, CLIP_FILE)  # which checks that the clip's key is a plain name
             with TemporaryDirectory(dir=clips.parent) as scratch:
                 (draft := Path(scratch, "clip")).mkdir()
-                fetch_segments(store, robot, clip.files, draft)
+                fetch_segments(store, robot, clip.files, draft, Path(scratch, "parts"))
                 write_manifest(draft, store.get(key, limit=MAX_MANIFEST))
                 draft.rename(clips / clip.key)
         except (DamageError, FileNotFoundError) as error:
@@ -100,7 +101,7 @@ def _fetch_continuous(store: Store, run: StoredRun, bag: Path, damage: list[str]
     for robot, file in sorted(run.continuous, key=lambda pair: _file_number(pair[1].name)):
         with TemporaryDirectory(dir=bag.parent) as scratch:
             try:
-                fetch_segments(store, robot, file.files, Path(scratch))
+                fetch_segments(store, robot, file.files, Path(scratch), Path(scratch, "parts"))
                 source = copy_messages(Path(scratch), BagWriter(bag, CONTINUOUS))[1]
             except DamageError as error:
                 damage.append(f"{file.name} is left out: {error}")

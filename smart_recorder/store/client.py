@@ -19,6 +19,7 @@ from smart_recorder.store.environment import check_environment, endpoint
 STALL = 30.0  # seconds without a byte, after which a request is given up
 _SMALL_PUT = 16_000  # bytes, which any working link carries within that time
 _CHUNK = 64_000
+_RETRIES = 2
 # From a server without conditional writes, or a file system without hard links.
 _CANNOT_CREATE = r"501 Not Implemented|NotImplemented|Operation not (supported|permitted)"
 # From a bucket with Object Lock. Other servers refuse the header, so it is sent only to those that ask for it.
@@ -57,7 +58,7 @@ class Store:
         """
         self.location = without_url_credentials(location)
         self._address, self._folder = location, folder_of(location)
-        self._retries = 0 if to_upload else 2
+        self._retries = 0 if to_upload else _RETRIES
         self._has_checksums = False
         self._obstore = require_library()
         if self._folder:

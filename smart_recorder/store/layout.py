@@ -152,6 +152,7 @@ class Heartbeat:
     free_disk: int | None = None
     upload: UploadStatus = field(default_factory=UploadStatus)
     token: str = ""  # by which a robot knows its own heartbeat
+    log_files: int = 0  # the number of the last file of its log, by which a desk sees that the end is gone
 
 
 def log_file(records: Iterable[Record]) -> bytes:

@@ -49,7 +49,13 @@ def test_a_refresh_reads_only_what_is_new(rover, monkeypatch):
     monkeypatch.setattr(Store, "get", lambda self, key, **rest: read.append(key) or get(self, key, **rest))
     monkeypatch.setattr(Store, "objects", lambda *a, **k: (found := objects(*a, **k), listed.extend(found))[0])
     rover.events(event("third", 200), event("first", 0, value=9.0))
-    assert ids(rover.root, where="value > 5 or time > 1.7e18 + 150e9") == ["third", "second", "first"]
+    catalog = Catalog(rover.root)
+    assert catalog.refresh(trust=600) == []
+    assert catalog.rows(["id"], Filter(where="value > 5 or time > 1.7e18 + 150e9")) == [
+        ("third",),
+        ("second",),
+        ("first",),
+    ]
     assert read == [layout.log_key(rover.robot, 22)]
     assert len(listed) == 3  # that file, the one before, and the heartbeat
 
@@ -70,15 +76,13 @@ def test_the_index_is_rebuilt(rover, fault):
         assert use() == 2
 
 
-def test_a_store_that_was_replaced_or_emptied_is_read_anew(rover):
+def test_a_store_that_was_replaced_is_read_anew(rover):
     assert ids(rover.root) == ["second", "first"]
     shutil.rmtree(rover.root)
     again = StoredRobot(rover.root)
     again.events(event("other"))
     again.events(event("more", 1))
     assert ids(rover.root) == ["more", "other"]
-    shutil.rmtree(rover.root / "v1")
-    assert ids(rover.root) == []
 
 
 def test_a_file_of_the_log_that_comes_late_is_read_in_its_place(rover):

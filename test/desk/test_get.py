@@ -115,7 +115,7 @@ def test_a_damaged_clip_leaves_nothing(rover, clip, tmp_path, fault):
     rover.log(layout.ClipStored("clip", (replace(file, **changes.get(fault, {})),)))
     result = run("get", rover.root, "wanted", "-o", tmp_path / "desk/bag")
     assert (result.returncode, "smart_recorder: " in result.stderr) == (1, True)
-    assert not any((tmp_path / "desk").iterdir())
+    assert not any(tmp_path.glob("desk/*"))
 
 
 def test_a_folder_of_runs_needs_no_store(clip, tmp_path, monkeypatch):
@@ -185,7 +185,8 @@ def test_backtest_of_a_store_equals_that_of_its_run(cut, tmp_path):
     assert found == expected
     shutil.rmtree(log.with_name("the_same_again"))
     for path in log.iterdir():
-        path.write_text("".join(line for line in path.read_text().splitlines(True) if "continuous_1" not in line))
+        lines = path.read_text().splitlines(True)
+        path.write_text("".join('{"type": "unknown"}\n' if "continuous_1" in line else line for line in lines))
     found = backtest(store, cut[1])
     assert "only part of the continuous bag" in found["sources"][0]["warnings"][0]
     assert found["triggers"]["silence"]["firings"] == 0

@@ -1,5 +1,6 @@
 """A local index of the events in a store, or in a plain folder of runs."""
 
+import contextlib
 import glob
 import json
 import os
@@ -10,7 +11,6 @@ from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import unquote, urlsplit
 
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Event
@@ -19,7 +19,15 @@ from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.desk.catalog import logs as catalog_logs
 from smart_recorder.desk.catalog import runs as catalog_runs
-from smart_recorder.desk.catalog.db import Database, StaleError, set_requested, storable
+from smart_recorder.desk.catalog.db import (
+    CacheError,
+    Database,
+    StaleError,
+    progress,
+    set_missing,
+    set_requested,
+    storable,
+)
 from smart_recorder.desk.catalog.model import (
     Entry,
     Filter,
@@ -31,7 +39,8 @@ from smart_recorder.desk.catalog.model import (
 )
 from smart_recorder.desk.catalog.query import Conditions, select
 from smart_recorder.store import layout
-from smart_recorder.store.client import Store
+from smart_recorder.store.client import Store, folder_of
+from smart_recorder.store.environment import endpoint
 from smart_recorder.store.limits import MAX_MANIFEST, MAX_PREVIEW
 
 __all__ = ["Catalog", "Entry", "Filter", "Histogram", "StoredRun", "UnavailableError", "UnknownEventError", "Vehicle"]
@@ -40,24 +49,16 @@ T = TypeVar("T")
 
 _ALL = Filter()
 _MIN_PREFIX = 4
-_BEST_STATES = "stored", "requested", "on_robot", "lost", "none"
+_BEST_STATES = "stored", "requested", "on_robot", "missing", "lost", "none"
 _BIN_SECONDS = 1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400, 7 * 86400
 _ENTRY = "ref", "record", "robot", "clip_state", "listed", "origin"
 
 
-def _folder_of(location: str) -> Path | None:
-    if location.startswith("file://"):
-        location = unquote(urlsplit(location).path)
-    return None if "://" in location else Path(os.path.realpath(os.path.expanduser(location)))  # noqa: PTH111 - never raises
-
-
 def is_store(location: str) -> bool:
     """Whether it is a URL, or a folder that robots upload to."""
-    if "://" in location and not location.startswith("file://"):
+    if not (folder := folder_of(location)):
         return True
-    folder = _folder_of(location)
-    assert folder
-    if any(os.path.isdir(folder / name) for name in (layout.LOGS, layout.HEARTBEATS)):  # noqa: PTH112 - never raises
+    if any(os.path.isdir(folder / layout.ROOT / name) for name in ("log", "robots", "parts")):  # noqa: PTH112 - never raises
         return True
     later = catalog_logs.later_layouts(name.rstrip("/") for name in glob.glob("v[0-9]*/", root_dir=folder))  # noqa: PTH207
     return bool(later) and not any(catalog_runs.run_folders(folder, lambda _: None))
@@ -74,10 +75,10 @@ class Catalog:
         if not self._location.strip():
             raise InputError("the store's name is empty")
         self.location = without_url_credentials(self._location)
-        self._folder = _folder_of(self._location)
-        self.address = str(self._folder or self._location)  # for Store; `location` is the one to show
-        endpoints = [os.environ.get(name, "") for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")]
-        self._database = Database(str(self._folder or [self.location.rstrip("/"), *endpoints]))
+        folder = folder_of(self._location)
+        self.folder = folder and Path(os.path.realpath(folder))
+        self.address = str(self.folder or self._location)  # for Store; `location` is the one to show
+        self._database = Database(str(self.folder or [self.location.rstrip("/"), endpoint(self._location)]))
         self._conditions = Conditions()
         self._making_previews = threading.Lock()
 
@@ -85,23 +86,36 @@ class Catalog:
     def store(self) -> Store:
         return Store(self.address)
 
-    def refresh(self) -> list[str]:
-        """Reads what is new. Returns a line for each thing that could not be read, now or before."""
-        if self._folder and not self._folder.is_dir():
-            raise InputError(f"{self.location} {'is not a folder' if self._folder.exists() else 'does not exist'}")
+    def refresh(self, trust: float = 0) -> list[str]:
+        """Reads what is new. Returns a line for each thing that could not be read, now or before.
+
+        What a store was found to hold within the last `trust` seconds is not checked again.
+        Raises InputError if the place holds neither a store nor a run.
+        """
+        if self.folder and not self.folder.is_dir():
+            raise InputError(f"{self.location} {'is not a folder' if self.folder.exists() else 'does not exist'}")
+        try:
+            return self._refresh_or_rebuild(trust)
+        except CacheError:
+            self._database.leave_cache()
+            return self._refresh_or_rebuild(trust)
+
+    def _refresh_or_rebuild(self, trust: float) -> list[str]:
         with self._database.locked():
             try:
-                return self._refresh()
-            except (StaleError, json.JSONDecodeError):
+                return self._refresh(trust)
+            except StaleError:
                 self._database.reset()
-                return self._refresh()
+                return self._refresh(trust)
 
-    def _refresh(self) -> list[str]:
+    def _refresh(self, trust: float) -> list[str]:
         with self._database.connect() as db:
-            if self._folder and not is_store(self._location):
-                problems = catalog_runs.refresh(db, self._folder)
+            if self.folder and not is_store(self._location):
+                problems = catalog_runs.refresh(db, self.folder)
+                if not progress(db):
+                    raise InputError(problems[0] if problems else f"{self.location} holds neither a store nor a run")
             else:
-                problems = catalog_logs.refresh(db, self.store)
+                problems = catalog_logs.refresh(db, self.store, trust)
             kept = "SELECT text FROM problems UNION SELECT problem FROM heartbeats WHERE problem NOT NULL"
             return problems + [text for (text,) in db.execute(kept)]
 
@@ -110,13 +124,18 @@ class Catalog:
             with self._database.connect() as db:
                 db.execute("BEGIN")  # so that a refresh cannot come between two statements
                 return query(db)
-        except (StaleError, json.JSONDecodeError) as error:
+        except StaleError as error:
             if error.args:  # a refresh may not touch the damaged part
                 with self._database.locked():
                     self._database.reset()
             self.refresh()
         with self._database.connect() as db:
             return query(db)
+
+    def _remember(self, change: Callable[[sqlite3.Connection], object]) -> None:
+        """For what a later refresh would find out too, so that a full disk does not matter."""
+        with contextlib.suppress(CacheError, StaleError), self._database.locked(), self._database.connect() as db:
+            change(db)
 
     def _all(self, statement: str, *parameters: object) -> list[Any]:
         return self._read(lambda db: db.execute(statement, parameters).fetchall())
@@ -126,7 +145,8 @@ class Catalog:
         beats = {row[0]: row[1:] for row in self._all("SELECT robot, contact, record FROM heartbeats")}
         events = "SELECT robot, count(*), max(time), vehicle FROM events GROUP BY robot"
         counts = {row[0]: row[1:] for row in self._all(events)}
-        clips = "SELECT robot, count(*), sum(is_stored), sum(is_lost AND NOT is_stored) FROM clips GROUP BY robot"
+        clips = """SELECT robot, count(*), sum(is_stored AND NOT is_missing), sum(is_lost AND NOT is_stored)
+            FROM clips GROUP BY robot"""
         states = {row[0]: row[1:] for row in self._all(clips)}
         found = []
         for robot in beats.keys() | counts.keys():
@@ -196,9 +216,8 @@ class Catalog:
             searches.append(("e.id > ? AND e.id < ?", name, name + chr(0x10FFFF)))
         for condition, *values in searches:
             found = list(map(_entry, self._all(f"{select(_ENTRY)} WHERE {condition} LIMIT 6", *values)))
-            if (
-                len({(one.event, (one.clip.key, one.clip.size) if one.clip else one.ref) for one in found}) == 1
-            ):  # copies
+            distinct = {(one.event, (one.clip.key, one.clip.size) if one.clip else one.ref) for one in found}
+            if len(distinct) == 1:  # the others are copies
                 return min(found, key=lambda one: _BEST_STATES.index(one.state))
             if found:
                 choices = [
@@ -210,9 +229,9 @@ class Catalog:
 
     def clip_folder(self, entry: Entry) -> Path | None:
         """Where its clip lies, if that is in a folder of runs."""
-        if not (self._folder and entry.clip and entry.origin.startswith("./")):
+        if not (self.folder and entry.clip and entry.origin.startswith("./")):
             return None
-        return catalog_runs.clip_folder(self._folder, entry.origin, entry.clip.key)
+        return catalog_runs.clip_folder(self.folder, entry.origin, entry.clip.key)
 
     def manifest(self, entry: Entry) -> bytes:
         """Its clip's clip.json, unparsed. Raises FileNotFoundError or DamageError."""
@@ -239,9 +258,8 @@ class Catalog:
             with self._making_previews:
                 if not (rows := self._all(*query)):
                     made = catalog_runs.previews_of(folder)
-                    with self._database.locked(), self._database.connect() as db:
-                        all_rows = [(clip, one, made.get(one)) for one in entry.clip.previews]
-                        db.executemany("REPLACE INTO previews VALUES (?, ?, ?)", all_rows)
+                    all_rows = [(clip, one, made.get(one)) for one in entry.clip.previews]
+                    self._remember(lambda db: db.executemany("REPLACE INTO previews VALUES (?, ?, ?)", all_rows))
                     rows = [(made.get(name),)]
         if rows[0][0] is None:
             raise FileNotFoundError("the event has no such preview")
@@ -254,8 +272,12 @@ class Catalog:
         if entry.state != "stored":
             ((key,),) = self._all("SELECT clip_key FROM events WHERE ref = ?", entry.ref)
             self.store.put(layout.request_key(entry.origin, key), b"")
-            with self._database.locked(), self._database.connect() as db:
-                set_requested(db, entry.origin, key)
+            self._remember(lambda db: set_requested(db, entry.origin, key))
+
+    def note_missing(self, entry: Entry) -> None:
+        """Notes that a download has found some of its clip gone."""
+        if clip := entry.clip:
+            self._remember(lambda db: set_missing(db, entry.origin, clip.key))
 
     def stored_files(self, entry: Entry) -> tuple[layout.StoredFile, ...]:
         """The segments of its clip. Raises UnavailableError."""
@@ -291,6 +313,8 @@ def explain(entry: Entry) -> str:
         return f"event {event.id} has no clip: {cause}"
     if entry.state == "lost":
         return f"{clip} was deleted" + " on the robot before it was uploaded" * (not entry.origin.startswith("./"))
+    if entry.state == "missing":
+        return f"{clip} was uploaded, but has since expired in the store or is partly gone from it"
     if entry.state == "requested":
         return f"{clip} has been requested, but {event.vehicle or entry.robot} has not sent it yet"
     return f"{clip} has not been uploaded; it is still on {event.vehicle or entry.robot}"

@@ -14,20 +14,22 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Event, Position
 from smart_recorder.store.layout import ClipListed, ClipLost, ClipStored, EventListed, Heartbeat, Record
 from smart_recorder.store.limits import check_value
 from smart_recorder.triggers.ids import digest
 
-VERSION = 3
+VERSION = 4
 EVENT_COLUMNS = {
     **{field.name: f'e."{field.name}"' for field in fields(Event) if field.name != "position"},
     **{f"position.{field.name}": f'e."position.{field.name}"' for field in fields(Position)},
 }
 _MAX_PROBLEMS = 20
-_OWNED = "origins", "events", "records", "clips", "continuous", "problems"
+_OWNED = "origins", "log_files", "events", "records", "clips", "continuous", "problems"
 _SCHEMA = f"""
 CREATE TABLE origins (origin TEXT PRIMARY KEY, progress TEXT);
+CREATE TABLE log_files (origin, key, stamp, PRIMARY KEY (origin, key)) WITHOUT ROWID;
 CREATE TABLE events (
     ref TEXT UNIQUE, origin, robot, clip_key, clip_state, {", ".join(name[2:] for name in EVENT_COLUMNS.values())}
 );
@@ -40,9 +42,10 @@ CREATE INDEX events_by_vehicle ON events (vehicle, time);
 CREATE TABLE records (event INTEGER PRIMARY KEY, origin, record);
 CREATE INDEX records_by_origin ON records (origin);
 CREATE TABLE clips (
-    origin, key, robot, run, is_stored DEFAULT 0, is_lost DEFAULT 0, listed, stored, PRIMARY KEY (origin, key)
+    origin, key, robot, run, is_stored DEFAULT 0, is_missing DEFAULT 0, is_lost DEFAULT 0, listed, stored,
+    PRIMARY KEY (origin, key)
 );
-CREATE INDEX clips_by_robot ON clips (robot, is_stored, is_lost);
+CREATE INDEX clips_by_robot ON clips (robot, is_stored, is_missing, is_lost);
 CREATE TABLE continuous (origin, run, name, stored, PRIMARY KEY (origin, run, name));
 CREATE TABLE problems (origin, text, PRIMARY KEY (origin, text));
 CREATE TABLE heartbeats (robot TEXT PRIMARY KEY, stamp, contact, record, problem);
@@ -54,14 +57,19 @@ PRAGMA user_version = {VERSION};
 _OTHER_RUN = """SELECT new.run FROM events e, clips old, clips new WHERE e.ref = ? AND new.key = ?
     AND old.key = e.clip_key AND old.origin = e.origin AND new.origin = e.origin AND old.run != new.run"""
 _STATE = """SELECT coalesce(
-    (SELECT CASE WHEN is_stored THEN 'stored' WHEN is_lost THEN 'lost' END
+    (SELECT CASE WHEN is_stored AND NOT is_missing THEN 'stored' WHEN is_lost AND NOT is_stored THEN 'lost' END
         FROM clips WHERE origin = :origin AND key = :key),
     (SELECT 'requested' FROM requests WHERE origin = :origin AND key = :key),
+    (SELECT 'missing' FROM clips WHERE origin = :origin AND key = :key AND is_missing),
     'on_robot')"""
 
 
 class StaleError(Exception):
     """The file is missing, damaged or of another version."""
+
+
+class CacheError(Error):
+    """The file cannot be written or opened, as on a full disk."""
 
 
 class Database:
@@ -70,9 +78,13 @@ class Database:
     def __init__(self, identity: str) -> None:
         self.path = cache_folder() / f"{hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]}.sqlite3"
 
+    def leave_cache(self) -> None:
+        """From now on, the file is one that lasts only as long as the process."""
+        self.path = Path(_temporary_folder().name, self.path.name)
+
     @contextlib.contextmanager
     def connect(self) -> Iterator[sqlite3.Connection]:
-        """Commits at the end. Raises StaleError."""
+        """Commits at the end. Raises StaleError or CacheError."""
         if not self.path.is_file():
             raise StaleError
         try:
@@ -80,28 +92,41 @@ class Database:
                 if connection.execute("PRAGMA user_version").fetchone()[0] != VERSION:
                     raise StaleError
                 connection.execute("PRAGMA cache_size = -64000")  # kB; a writer that outgrows it locks readers out
+                connection.execute("PRAGMA temp_store = MEMORY")
                 yield connection
                 commit(connection)
         except sqlite3.DatabaseError as error:
             if any(word in str(error) for word in ("locked", "full", "I/O", "readonly", "unable to open")):
-                raise OSError(f"cannot use the catalog {self.path}: {error}") from None
+                raise self._unusable(error) from None
+            raise StaleError(str(error)) from error
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
             raise StaleError(str(error)) from error
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other threads and processes from refreshing or rebuilding it meanwhile."""
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self.path.with_suffix(".lock").open("ab") as file:
+        try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            file = self.path.with_suffix(".lock").open("ab")
+        except OSError as error:
+            raise self._unusable(error) from None
+        with file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
     def reset(self) -> None:
         draft = self.path.with_suffix(".new")
-        for path in (draft, Path(f"{draft}-journal"), Path(f"{self.path}-journal")):
-            path.unlink(missing_ok=True)
-        with contextlib.closing(sqlite3.connect(draft)) as connection:
-            connection.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
-        draft.replace(self.path)
+        try:
+            for path in (draft, Path(f"{draft}-journal"), Path(f"{self.path}-journal")):
+                path.unlink(missing_ok=True)
+            with contextlib.closing(sqlite3.connect(draft)) as connection:
+                connection.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
+            draft.replace(self.path)
+        except (OSError, sqlite3.Error) as error:
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: Exception) -> CacheError:
+        return CacheError(f"cannot use the catalog {self.path}: {error}")
 
 
 def cache_folder() -> Path:
@@ -169,7 +194,7 @@ def add_record(db: sqlite3.Connection, origin: str, robot: str, record: Record) 
             _bounded("size", record.size)
             values = {"run": _bounded("run", record.run), "listed": text}
         elif isinstance(record, ClipStored):
-            values = {"is_stored": 1, "stored": text}
+            values = {"is_stored": 1, "is_missing": 0, "stored": text}
         names = origin, _bounded("key", record.key)
         db.execute("INSERT OR IGNORE INTO clips (origin, key, robot) VALUES (?, ?, ?)", (*names, robot))
         changes = ", ".join(f"{column} = ?" for column in values)
@@ -200,6 +225,11 @@ def set_requested(db: sqlite3.Connection, origin: str, key: str, *, is_requested
         "REPLACE INTO requests VALUES (?, ?)" if is_requested else "DELETE FROM requests WHERE origin = ? AND key = ?"
     )
     db.execute(change, (origin, key))
+    _update_state(db, origin, key)
+
+
+def set_missing(db: sqlite3.Connection, origin: str, key: str, *, is_missing: bool = True) -> None:
+    db.execute("UPDATE clips SET is_missing = ? WHERE origin = ? AND key = ?", (is_missing, origin, key))
     _update_state(db, origin, key)
 
 

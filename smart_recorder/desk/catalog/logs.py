@@ -4,9 +4,11 @@ import io
 import json
 import re
 import sqlite3
+import time
 from collections.abc import Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
+from typing import Any, NamedTuple
 
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.typed_json import from_json
@@ -17,37 +19,51 @@ from smart_recorder.store.client import Listed, Store
 
 _THREADS = 16
 _MAX_DAMAGED_LINES = 1000
-_LOG_NAME = re.compile(r"([0-9]{12})\.jsonl")
+_LOG_NAME = re.compile(r"[0-9]{12}\.jsonl")
+# A check lists all of a robot's objects, so one that took several pages of a listing holds for a while.
+_PAGE = 1000  # objects
+_TRUST_PER_PAGE = 60.0  # seconds
+_LONGEST_TRUST = 3600.0
+
+
+class _Listing(NamedTuple):
+    """`new` are the files of a robot's log that are still to be read. Only a check has `sizes`, by key."""
+
+    new: list[Listed]
+    is_another_log: bool
+    sizes: dict[str, int] | None
 
 
 def later_layouts(folders: Iterable[str]) -> list[str]:
     return [name for name in folders if re.fullmatch(r"v[1-9][0-9]{0,2}", name) and name != layout.ROOT]
 
 
-def refresh(db: sqlite3.Connection, store: Store) -> list[str]:
-    """Returns the problems that are not kept with an origin."""
-    top, problems = store.folders(None), []
+def refresh(db: sqlite3.Connection, store: Store, trust: float) -> list[str]:
+    """Returns the problems that are not kept with an origin. No robot is checked twice in `trust` seconds."""
+    problems = _check_layout(store)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        _read_heartbeats(db, store, pool)  # first, so that none is ahead of its log
+        names = store.folders(layout.LOGS)
+        robots = list(filter(layout.is_plain, names))
+        odd_names = [name for name in names if not layout.is_plain(name)]
+        problems += [f"{layout.LOGS}/{name[:200]}: it is not a robot's name" for name in odd_names[:20]]
+        catalog_db.forget(db, catalog_db.progress(db).keys() - set(robots))
+        for start in range(0, len(robots), _THREADS):
+            _read_robots(db, store, pool, robots[start : start + _THREADS], trust)
+    _read_requests(db, store)
+    return problems + _cut_logs(db) + _vanished_logs(db, store, robots)
+
+
+def _check_layout(store: Store) -> list[str]:
+    top = store.folders(None)
+    problems = []
     if later := later_layouts(top):
         problems.append(
             f"{store.location} holds layout {', '.join(later)}, but this release reads only {layout.ROOT}; "
             "update smart_recorder"
         )
-        if layout.ROOT not in top:
-            raise InputError(problems[0])
-    names = store.folders(layout.LOGS)
-    robots = list(filter(layout.is_plain, names))
-    problems += [f"{layout.LOGS}/{name[:200]}: it is not a robot's name" for name in names if name not in robots][:20]
-    known = catalog_db.progress(db)
-    catalog_db.forget(db, known.keys() - set(robots))
-    with ThreadPoolExecutor(_THREADS) as pool:
-        tails = [known.get(robot, []) for robot in robots]
-        for robot, (files, seen) in zip(robots, pool.map(partial(_list_log, store), robots, tails), strict=True):
-            if not seen:
-                catalog_db.forget(db, [robot])
-            problems += _gaps(robot, files)
-            _read_log(db, store, pool, robot, files, seen)
-        _read_heartbeats(db, store, pool)
-    _read_requests(db, store)
+    if layout.ROOT not in top:
+        raise InputError(problems[0] if problems else f"{store.location} is not a store: no robot has uploaded to it")
     return problems
 
 
@@ -59,56 +75,94 @@ def _number(key: str) -> int:
     return int(key.rpartition("/")[2].partition(".")[0])
 
 
-def _list_log(store: Store, robot: str, tail: list[list[str]]) -> tuple[list[Listed], int]:
-    """The log from its tail on, and how many of those files have been read.
+def _last_number(db: sqlite3.Connection, robot: str) -> int:
+    (key,) = db.execute("SELECT max(key) FROM log_files WHERE origin = ?", (robot,)).fetchone()
+    return _number(key) if key else 0
 
-    The tail is the last file that was read, and those after a gap. If it has changed, this is another log.
-    """
+
+def _read_robots(db: sqlite3.Connection, store: Store, pool: Executor, robots: list[str], trust: float) -> None:
+    now = time.time()
+    checks = catalog_db.progress(db)
+    listings = {}
+    for robot in robots:
+        checked_at, objects = checks.get(robot) or (0, 0)
+        trusted_for = max(trust, min(objects // _PAGE * _TRUST_PER_PAGE, _LONGEST_TRUST))
+        is_check = not 0 <= now - checked_at < trusted_for
+        query = "SELECT key, stamp FROM log_files WHERE origin = ? ORDER BY key DESC LIMIT ?"
+        known = db.execute(query, (robot, -1 if is_check else 1)).fetchall()[::-1]
+        listings[robot] = pool.submit(_list, store, robot, known, is_check=is_check)
+    for robot, future in listings.items():
+        listing = future.result()
+        if listing.is_another_log:
+            catalog_db.forget(db, [robot])
+        if listing.sizes is not None:
+            catalog_db.set_progress(db, robot, None)  # so that a check that is cut short is made again
+        _read_log(db, store, pool, robot, listing.new)
+        if listing.sizes is not None:
+            _mark_missing(db, robot, listing.sizes)
+            catalog_db.set_progress(db, robot, (now, len(listing.sizes)))
+
+
+def _list(store: Store, robot: str, known: list[tuple[str, str]], *, is_check: bool) -> _Listing:
+    """Without a check, `known` is only the last file that was read. If one of them has changed, it is another log."""
     prefix = layout.log_prefix(robot)
-
-    def files(after: str | None) -> list[Listed]:
-        return [file for file in store.objects(prefix, after=after) if _LOG_NAME.fullmatch(file.key[len(prefix) + 1 :])]
-
-    if tail:
-        first = _number(tail[0][0])
-        found = files(layout.log_key(robot, first - 1) if first else None)
-        if [[file.key, _stamp(file)] for file in found[: len(tail)]] == tail:
-            return found, len(tail)
-    return files(None), 0
-
-
-def _gap_places(files: list[Listed]) -> list[int]:
-    """The files after which a number is missing."""
-    return [n for n in range(len(files) - 1) if _number(files[n + 1].key) != _number(files[n].key) + 1]
+    first = _number(known[0][0]) if known and not is_check else 0
+    listed = store.objects(prefix, after=layout.log_key(robot, first - 1) if first else None)
+    log = [file for file in listed if _LOG_NAME.fullmatch(file.key.removeprefix(f"{prefix}/"))]
+    is_another_log = [(file.key, _stamp(file)) for file in log[: len(known)]] != known
+    if is_another_log and not is_check:
+        return _list(store, robot, [], is_check=True)._replace(is_another_log=True)
+    sizes = None
+    if is_check:  # after the log, which names only what has arrived
+        listed += store.objects(layout.clips_prefix(robot)) + store.objects(layout.parts_prefix(robot))
+        sizes = {file.key: file.size for file in listed}
+    return _Listing(log if is_another_log else log[len(known) :], is_another_log, sizes)
 
 
-def _gaps(robot: str, files: list[Listed]) -> list[str]:
-    missing = (layout.log_key(robot, _number(files[n].key) + 1) for n in _gap_places(files)[:20])
-    return [f"{key}: this file of the log is missing" for key in missing]
+def _mark_missing(db: sqlite3.Connection, robot: str, sizes: dict[str, int]) -> None:
+    clips, parts = layout.clips_prefix(robot), layout.parts_prefix(robot)
+
+    def is_whole(file: dict[str, Any]) -> bool:
+        return bool(sum(sizes.get(f"{parts}/{part}", 0) for part in file["parts"]) == file["size"])
+
+    query = "SELECT key, stored, listed NOT NULL, is_missing FROM clips WHERE origin = ? AND is_stored"
+    for key, stored, is_listed, was_missing in db.execute(query, (robot,)).fetchall():
+        has_manifest = is_listed and sizes.get(f"{clips}/{key}/{layout.MANIFEST}")
+        is_missing = not (has_manifest and all(map(is_whole, json.loads(stored)["files"])))
+        if is_missing != was_missing:
+            catalog_db.set_missing(db, robot, key, is_missing=is_missing)
 
 
-def _fetch(store: Store, limit: int, file: Listed) -> bytes | DamageError:
+def _fetch(store: Store, file: Listed) -> bytes | DamageError:
     try:
-        return store.get(file.key, limit=limit)
+        content = store.get(file.key, limit=limits.MAX_LOG_FILE)
+    except FileNotFoundError:
+        return DamageError(f"{file.key}: this file of the log is missing")
     except DamageError as error:
         return error
+    return content if content.strip() else DamageError(f"{file.key}: this file of the log is empty")
 
 
-def _read_log(db: sqlite3.Connection, store: Store, pool: Executor, robot: str, files: list[Listed], seen: int) -> None:
-    """Each batch is committed with its progress, so a refresh that is cut short goes on from there."""
-    first_gap = min(_gap_places(files), default=len(files))
-    for start in range(seen, len(files), _THREADS):
+def _read_log(db: sqlite3.Connection, store: Store, pool: Executor, robot: str, files: list[Listed]) -> None:
+    """Each batch is committed, so a refresh that is cut short goes on from there."""
+    expected = _last_number(db, robot) + 1
+    for start in range(0, len(files), _THREADS):
         batch = files[start : start + _THREADS]
-        for file, content in zip(
-            batch, list(pool.map(partial(_fetch, store, limits.MAX_LOG_FILE), batch)), strict=True
-        ):
+        for file, content in zip(batch, list(pool.map(partial(_fetch, store), batch)), strict=True):
+            if _number(file.key) > expected:
+                catalog_db.add_problem(db, robot, _missing_files(robot, expected, _number(file.key) - 1))
+            expected = _number(file.key) + 1
             if isinstance(content, DamageError):
                 catalog_db.add_problem(db, robot, str(content))
             else:
                 _add_lines(db, robot, file.key, content)
-        end = start + len(batch)
-        catalog_db.set_progress(db, robot, [[f.key, _stamp(f)] for f in files[min(first_gap, end - 1) : end]])
+            db.execute("INSERT INTO log_files VALUES (?, ?, ?)", (robot, file.key, _stamp(file)))
         catalog_db.commit(db)
+
+
+def _missing_files(robot: str, first: int, last: int) -> str:
+    more = f", and so are the next {last - first}" if last > first else ""
+    return f"{layout.log_key(robot, first)}: this file of the log is missing{more}"
 
 
 def _add_lines(db: sqlite3.Connection, robot: str, key: str, content: bytes) -> None:
@@ -121,17 +175,38 @@ def _add_lines(db: sqlite3.Connection, robot: str, key: str, content: bytes) -> 
                 catalog_db.add_record(db, robot, robot, record)
         except DamageError as error:
             catalog_db.add_problem(db, robot, f"{key}: line {number}: {error}")
-            if (damaged := damaged + 1) == _MAX_DAMAGED_LINES:
+            damaged += 1
+            if damaged == _MAX_DAMAGED_LINES:
                 return
 
 
+def _cut_logs(db: sqlite3.Connection) -> list[str]:
+    """Names each log that ends before the file that its robot's heartbeat counts."""
+    problems = []
+    for robot, record in db.execute("SELECT robot, record FROM heartbeats WHERE record NOT NULL").fetchall():
+        found, written = _last_number(db, robot), json.loads(record).get("log_files", 0)
+        if found < written:
+            problems.append(_missing_files(robot, found + 1, written))
+    return problems
+
+
+def _vanished_logs(db: sqlite3.Connection, store: Store, robots: list[str]) -> list[str]:
+    """Names each robot that has sent clips and has no log. A robot logs a clip before it sends any part of it."""
+    beating = {robot for (robot,) in db.execute("SELECT robot FROM heartbeats")}
+    if robots and beating <= set(robots):
+        return []
+    senders = set(store.folders(f"{layout.ROOT}/parts")) & set(store.folders(f"{layout.ROOT}/clips"))
+    if not (robots or beating or senders):
+        raise InputError(f"{store.location} is not a store: it has neither a log nor a heartbeat")
+    return [f"{layout.LOGS}/{name[:200]}: this log is missing" for name in sorted(senders - set(robots))[:20]]
+
+
 def _read_heartbeats(db: sqlite3.Connection, store: Store, pool: Executor) -> None:
-    files = {
-        robot: file
-        for file in store.objects(layout.HEARTBEATS)
-        if layout.is_plain(name := file.key[len(layout.HEARTBEATS) + 1 :])
-        and (robot := name.removesuffix(".json")) != name
-    }
+    files = {}
+    for file in store.objects(layout.HEARTBEATS):
+        name = file.key.removeprefix(f"{layout.HEARTBEATS}/")
+        if layout.is_plain(name) and name.endswith(".json"):
+            files[name.removesuffix(".json")] = file
     known = {robot: (stamp, time) for robot, stamp, time in db.execute("SELECT robot, stamp, contact FROM heartbeats")}
     db.executemany("DELETE FROM heartbeats WHERE robot = ?", [(robot,) for robot in known.keys() - files.keys()])
 

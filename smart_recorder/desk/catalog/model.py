@@ -7,7 +7,7 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event
 from smart_recorder.store.layout import ClipListed, ClipStored, ContinuousStored, Heartbeat
 
-ClipState = Literal["stored", "on_robot", "requested", "lost", "none"]
+ClipState = Literal["stored", "missing", "on_robot", "requested", "lost", "none"]
 
 
 class UnknownEventError(InputError):

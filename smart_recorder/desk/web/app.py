@@ -47,6 +47,11 @@ def create_app(catalog: Catalog, refresher: Refresher, cache: ClipCache) -> Flas
     for kind in (Error, OSError, HTTPException):
         app.register_error_handler(kind, _error_page)
 
+    @app.before_request
+    def keep_fresh() -> None:
+        if request.endpoint in ("overview", "event", "refreshes"):
+            refresher.refresh_if_due()
+
     @app.get("/")
     def overview() -> ResponseReturnValue:
         refreshes = refresher.attempts  # read first, so that the script sees one that ends meanwhile

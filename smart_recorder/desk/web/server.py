@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import socket
-import threading
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -16,7 +15,6 @@ from smart_recorder.desk.web.clip_cache import ClipCache, clips_folder
 from smart_recorder.desk.web.refresher import Refresher
 
 _HOST, _USUAL_PORT = "127.0.0.1", 8750
-_FIRST_REFRESH = 2.0  # a longer one goes on behind the page
 
 
 class Server(NamedTuple):
@@ -29,21 +27,18 @@ class Server(NamedTuple):
 
 @contextlib.contextmanager
 def serving(location: str, port: int | None) -> Iterator[Server]:
-    catalog, stop = Catalog(location), threading.Event()
+    catalog = Catalog(location)
     if is_store(location):
         _ = catalog.store  # no retry would cure a bad URL or a missing library
-    refresher = Refresher(catalog.refresh)
+    refresher = Refresher(catalog)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page of thumbnails is no overload
     with _listen(port) as listener, clips_folder() as folder:
         app = create_app(catalog, refresher, ClipCache(folder))
         server = create_server(app, sockets=[listener], threads=12, max_request_body_size=10_000)
-        threading.Thread(target=refresher.run, args=(stop,), daemon=True).start()
-        try:
-            refresher.tried.wait(_FIRST_REFRESH)
-            catalog.count()  # raises if there is neither a folder nor an index of it, as after a typo
-            yield Server(catalog.location, f"http://{_HOST}:{listener.getsockname()[1]}/", server.run)
-        finally:
-            stop.set()
+        refresher.refresh_if_due()
+        if refresher.error and not catalog.vehicles():  # there is not even an older index to show, as after a typo
+            raise InputError(refresher.error)
+        yield Server(catalog.location, f"http://{_HOST}:{listener.getsockname()[1]}/", server.run)
 
 
 def _listen(port: int | None) -> socket.socket:

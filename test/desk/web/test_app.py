@@ -32,7 +32,7 @@ FOXGLOVE = "https://app.foxglove.dev"
 class Site:
     def __init__(self, location, folder):
         catalog = Catalog(location)
-        self.refresher = Refresher(catalog.refresh)
+        self.refresher = Refresher(catalog)
         self.refresher.refresh()
         self.client = create_app(catalog, self.refresher, ClipCache(folder)).test_client()
         self.get = self.client.get
@@ -200,6 +200,9 @@ def test_without_the_store_it_shows_the_index_and_says_so(site, store):
     site.refresher.refresh()
     assert "cannot be read" not in site.text("/")
     shutil.rmtree(store / "v1")
+    site.refresher.refresh()
+    assert "neither a store nor a run" in site.text("/")
+    StoredRobot(store).heartbeat()
     site.refresher.refresh()
     assert "No events yet" in site.text("/")
 
