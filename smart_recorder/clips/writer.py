@@ -23,6 +23,8 @@ from smart_recorder.core.units import SECOND
 from smart_recorder.messages.video.lossy import lossy_topics
 from smart_recorder.spool.folders import unused_name, utc_name
 
+_VideoStarts = Mapping[str, Sequence[VideoStart]]
+
 
 @dataclass(kw_only=True)
 class Recording:
@@ -68,7 +70,8 @@ class ClipWriter:
 
             self.video = VideoConverter(output, recording.channels)
         self._sink = open_sink(folder, folder.name, output)
-        self._selection, self._has_side_data = selection, False
+        self._selection = selection
+        self._has_side_data = False
         self._topics: dict[str, TopicReport] = {}
         self._channels: dict[str, Channel] = {}
         self._copies: Counter[tuple[str, int]] = Counter()  # by topic, and by the steady time that they lead in to
@@ -107,32 +110,63 @@ class ClipWriter:
             report.first = message.time
 
     def finish(self) -> None:
-        plan = self._plan
+        """Closes the bag, finds out what it lacks, and writes the manifest."""
         if self.video:
             self.video.flush()
-        videos = {topic: channel.topic for topic, channel in self.video.converted.items()} if self.video else {}
-        # Live, a topic passes for small until its first message.
+        self._add_recorded_channels()
+        limits = self._limits()
+        self._list_silent_topics(limits)
+        self._sink.close()
+        losses = [loss for loss in self._recording.losses() if loss.touches(self._plan.begin, self._plan.end)]
+        kept = cache(self._kept)
+        self._count_losses(losses, kept)
+        video_starts = self._selection.video_starts(self._plan)
+        notes = self._notes(losses, kept, video_starts)
+        has_lost_messages = any(report.dropped or report.lost for report in self._topics.values())
+        self.is_complete = not notes and not has_lost_messages
+        write_manifest(self._folder, self._manifest(limits, losses, notes, video_starts))
+
+    @property
+    def _video_topics(self) -> dict[str, str]:
+        """Maps each image topic that became video to the video's topic."""
+        return {topic: channel.topic for topic, channel in self.video.converted.items()} if self.video else {}
+
+    def _add_recorded_channels(self) -> None:
+        """A large channel goes first, since a live topic passes for small until its first message."""
         for channel in sorted(self._recording.channels, key=attrgetter("large"), reverse=True):
             self._channels.setdefault(channel.topic, channel)
-        limits = {topic: self._selection.limits(plan, channel) for topic, channel in self._channels.items()}
-        limits |= {video: limits[topic] for topic, video in videos.items()}
-        limits = {topic: spans for topic, spans in limits.items() if topic in self._topics or topic not in videos}
-        limited = {topic: spans for topic, spans in sorted(limits.items()) if spans is not None}
-        left_out = [topic for topic, spans in limited.items() if not spans]
+
+    def _limits(self) -> dict[str, Spans]:
+        """Returns the spans of each topic that is kept for less than the whole clip. One that is left out has none."""
+        limits = {topic: self._selection.limits(self._plan, channel) for topic, channel in self._channels.items()}
+        for images, video in self._video_topics.items():
+            limits[video] = limits[images]
+            if images not in self._topics:
+                del limits[images]
+        return {topic: spans for topic, spans in sorted(limits.items()) if spans is not None}
+
+    def _list_silent_topics(self, limits: Mapping[str, Spans]) -> None:
+        """A topic that was silent gets a channel, which tells it from one that was absent or left out."""
+        left_out = {topic for topic, spans in limits.items() if not spans}
+        accounted_for = {*self._topics, *left_out, *self._video_topics}
         for topic, channel in self._channels.items():
-            if not (topic in self._topics or topic in left_out or topic in videos):  # silent is not the same as absent
+            if topic not in accounted_for:
                 self._sink.add_channel(channel)
                 self._report(channel)
-        self._sink.close()
-        losses = [loss for loss in self._recording.losses() if loss.touches(plan.begin, plan.end)]
-        kept = cache(self._kept)
-        self._count(losses, kept, videos)
-        notes = list(dict.fromkeys([*self._shortfall(), *(note for loss in losses for note in loss.notes_for(kept))]))
-        video = self._selection.video_starts(plan)
-        notes += dict.fromkeys(note for starts in video.values() for start in starts for note in start.notes)
-        self.is_complete = not notes and not any(report.dropped or report.lost for report in self._topics.values())
+
+    def _notes(self, losses: Iterable[Loss], kept: Callable[[str], Spans], video_starts: _VideoStarts) -> list[str]:
+        notes = self._shortfall()
+        notes += (note for loss in losses for note in loss.notes_for(kept))
+        notes += (note for starts in video_starts.values() for start in starts for note in start.notes)
+        return list(dict.fromkeys(notes))
+
+    def _manifest(
+        self, limits: Mapping[str, Spans], losses: Iterable[Loss], notes: list[str], video_starts: _VideoStarts
+    ) -> Manifest:
+        plan = self._plan
         offset = plan.steady_events[0].offset
-        manifest = Manifest(
+        lead_ins = {topic: _lead_ins(starts) for topic, starts in sorted(video_starts.items())}
+        return Manifest(
             name=self._folder.name,
             begin=plan.begin - offset,
             end=plan.end - offset,
@@ -144,14 +178,13 @@ class ClipWriter:
             priority=plan.priority,
             events=self._events,
             topics=dict(sorted(self._topics.items())),
-            left_out=left_out,
-            kept_spans={topic: self._listed(topic, spans, offset) for topic, spans in limited.items() if spans},
-            video_lead_ins={t: found for t, starts in sorted(video.items()) if (found := _lead_ins(starts))},
+            left_out=[topic for topic, spans in limits.items() if not spans],
+            kept_spans={topic: self._listed(topic, spans, offset) for topic, spans in limits.items() if spans},
+            video_lead_ins={topic: spans for topic, spans in lead_ins.items() if spans},
             lossy=lossy_topics(channel for topic, channel in self._channels.items() if topic in self._topics),
             kept_exact=self.video.kept_exact if self.video else {},
             files=sorted(path.name for path in self._folder.iterdir()),
         )
-        write_manifest(self._folder, manifest)
 
     def abort(self) -> None:
         self._sink.abort()
@@ -197,7 +230,8 @@ class ClipWriter:
             self._channels.setdefault(channel.topic, channel)
         return self._topics[channel.topic]
 
-    def _count(self, losses: Iterable[Loss], kept: Callable[[str], Spans], videos: Mapping[str, str]) -> None:
+    def _count_losses(self, losses: Iterable[Loss], kept: Callable[[str], Spans]) -> None:
+        videos = self._video_topics
         for loss in losses:
             for topic, counts in loss.topics.items():
                 if kept(topic).touches(loss.begin, loss.end):

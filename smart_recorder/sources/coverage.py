@@ -1,12 +1,11 @@
 """Which topics a source that was cut holds only in part, and when it holds them."""
 
-import contextlib
 from collections.abc import Iterable
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.events import read_events
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC
-from smart_recorder.clips.manifest import KeptSpan, Manifest, Span
+from smart_recorder.clips.manifest import Manifest, Span
 from smart_recorder.clips.plan import SteadyEvent, plan_clips
 from smart_recorder.clips.sampling import sampled_topics
 from smart_recorder.clips.selection import asked_spans
@@ -21,53 +20,82 @@ from smart_recorder.sources.run_folder import RunFolder
 
 
 def held_spans(source: Storage, large: Iterable[str] = ()) -> dict[str, Spans]:
-    """For each such topic, the spans in which all its messages were to be kept. Outside them, it has at most samples.
+    """Returns, for each such topic, the spans in which all its messages were to be kept.
 
-    ANY_LARGE_TOPIC stands for those that may be gone without trace. A merged bag does not say which of its
-    topics were cut, so those in `large` are taken to be.
+    Outside them, it has at most samples. ANY_LARGE_TOPIC stands for the topics that may be gone without trace.
+    A merged bag does not say which of its topics were cut, so those in `large` are taken to be.
     """
-    manifests = clip_manifests(source)
-    images_of = {topic: lossy.source for topic, lossy in lossy_topics(source.counts).items()}  # which events ask for
-    limited = {topic for m in manifests for topic in (*m.left_out, *m.kept_spans, *m.video_lead_ins)}
     if isinstance(source, RunFolder):
-        spoken = {channel.topic for channel, count in source.counts.items() if count}
-        topics = {*spoken, *limited, *sampled_topics(source.path / CONTINUOUS)} - source.continuous_topics
-        topics.add(ANY_LARGE_TOPIC)
-        held = {topic: _in_clips(manifests, topic, images_of.get(topic)) for topic in topics}
-        since = _shortened_to(source)
-        if spans := source.continuous_spans or (None if since is None else [(since, FOREVER)]):
-            held |= {t: Spans([*_in_clips(manifests, t), *spans]) for t in source.continuous_topics}
-        return held
-    if manifests:
-        return {topic: _in_clips(manifests, topic) for topic in limited}
+        return _held_by_run(source)
+    if manifests := clip_manifests(source):
+        return {topic: _held_by_clips(manifests, topic) for topic in _limited_topics(manifests)}
     if (source.path / EVENTS_FILE).is_file():
-        plans = plan_clips(map(SteadyEvent, read_events(source.path / EVENTS_FILE, lambda _: None)))
-        events = [steady for plan in plans for steady in plan.steady_events]
-        cut = {*large, *sampled_topics(source.path)}
-        held = {topic: asked_spans(events, images_of.get(topic, topic)) for topic in cut}
-        with contextlib.suppress(DamageError):
-            lead_ins = from_json(dict[str, list[Span]], side_file(source, RECEIPT_FILE).get("video_lead_ins", {}))
-            for topic in held.keys() & lead_ins.keys():
-                held[topic] = Spans([*held[topic], *((span.begin, span.end) for span in lead_ins[topic])])
-        return held | {ANY_LARGE_TOPIC: Spans((plan.begin, plan.end) for plan in plans)}
-    return {topic: Spans() for topic in sampled_topics(source.path if source.path.is_dir() else source.path.parent)}
+        return _held_by_merged_bag(source, large)
+    folder = source.path if source.path.is_dir() else source.path.parent
+    return {topic: Spans() for topic in sampled_topics(folder)}
 
 
-def _shortened_to(run: RunFolder) -> int | None:
-    """Where its continuous bag now starts, if retention has deleted the first files."""
+def _held_by_run(run: RunFolder) -> dict[str, Spans]:
+    manifests = clip_manifests(run)
+    with_messages = {channel.topic for channel, count in run.counts.items() if count}
+    topics = {ANY_LARGE_TOPIC, *with_messages, *_limited_topics(manifests), *sampled_topics(run.path / CONTINUOUS)}
+    image_topics = _image_topics(run)
+    held = {
+        topic: _held_by_clips(manifests, topic, image_topics.get(topic)) for topic in topics - run.continuous_topics
+    }
+    if continuous := _partial_continuous(run):
+        for topic in run.continuous_topics:
+            held[topic] = Spans([*_held_by_clips(manifests, topic), *continuous])
+    return held
+
+
+def _partial_continuous(run: RunFolder) -> list[tuple[int, int]]:
+    """Returns the spans that are left of the run's continuous bag, or none if no file of it is missing."""
+    if run.continuous_spans:
+        return list(run.continuous_spans)
     bag = next((part for part in run.parts if part.path.name == CONTINUOUS), None)
-    if bag and any(bag.path.glob(f"{CONTINUOUS}_*")) and not any(bag.path.glob(f"{CONTINUOUS}_0.*")):
-        return bag.start
-    return None
+    if bag is None:
+        return []
+    has_files = any(bag.path.glob(f"{CONTINUOUS}_*"))
+    has_first_file = any(bag.path.glob(f"{CONTINUOUS}_0.*"))  # retention deletes the oldest files first
+    return [(bag.start, FOREVER)] if has_files and not has_first_file else []
 
 
-def _in_clips(manifests: Iterable[Manifest], topic: str, images: str | None = None) -> Spans:
-    return Spans(
-        (span.begin, span.end)
-        for manifest in manifests
-        if topic not in manifest.left_out and images not in manifest.left_out
-        for span in (
-            *(manifest.kept_spans.get(topic) or [KeptSpan(manifest.begin, manifest.end)]),
-            *manifest.video_lead_ins.get(topic, ()),
-        )
-    )
+def _held_by_merged_bag(bag: Storage, large: Iterable[str]) -> dict[str, Spans]:
+    listed = read_events(bag.path / EVENTS_FILE, on_damage=lambda _: None)
+    plans = plan_clips(map(SteadyEvent, listed))
+    events = [event for plan in plans for event in plan.steady_events]
+    image_topics = _image_topics(bag)
+    lead_ins = _video_lead_ins(bag)
+    held = {}
+    for topic in {*large, *sampled_topics(bag.path)}:
+        asked = asked_spans(events, image_topics.get(topic, topic))
+        held[topic] = Spans([*asked, *((span.begin, span.end) for span in lead_ins.get(topic, ()))])
+    held[ANY_LARGE_TOPIC] = Spans((plan.begin, plan.end) for plan in plans)
+    return held
+
+
+def _video_lead_ins(bag: Storage) -> dict[str, list[Span]]:
+    try:
+        return from_json(dict[str, list[Span]], side_file(bag, RECEIPT_FILE).get("video_lead_ins", {}))
+    except DamageError:
+        return {}
+
+
+def _image_topics(source: Storage) -> dict[str, str]:
+    """Maps each video topic to the images that it was made from, since events ask for it by their name."""
+    return {topic: lossy.source for topic, lossy in lossy_topics(source.counts).items()}
+
+
+def _limited_topics(manifests: Iterable[Manifest]) -> set[str]:
+    """Returns the topics that some clip holds for another time than its own span."""
+    return {topic for clip in manifests for topic in (*clip.left_out, *clip.kept_spans, *clip.video_lead_ins)}
+
+
+def _held_by_clips(manifests: Iterable[Manifest], topic: str, image_topic: str | None = None) -> Spans:
+    spans: list[Span] = []
+    for clip in manifests:
+        if topic not in clip.left_out and image_topic not in clip.left_out:
+            spans += clip.kept_spans.get(topic) or [Span(clip.begin, clip.end)]
+            spans += clip.video_lead_ins.get(topic, ())
+    return Spans((span.begin, span.end) for span in spans)
