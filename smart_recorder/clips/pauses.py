@@ -10,8 +10,6 @@ from smart_recorder.core.topics import CLOCK_TOPIC, ESSENTIAL_TOPICS, absolute_t
 REQUEST, CONDITION, UNHEARD, FAULT = "request", "condition", "unheard", "fault"
 LATE, LATCHED, LINK = "late", "latched", "link"  # what a pause still keeps out once it is over
 
-PAUSE_PREFIX = "paused "  # tells a pause from a fault among the recorder's warnings
-
 _CAUSES = {
     REQUEST: "on request",
     CONDITION: "by the privacy condition",
@@ -34,13 +32,13 @@ class Pause:
 
     def __str__(self) -> str:
         topics = "every topic" if "*" in self.topics else ", ".join(self.topics)
-        return f"{PAUSE_PREFIX}{topics} {_CAUSES.get(self.reason, self.reason)}"
+        return f"paused {topics} {_CAUSES.get(self.reason, self.reason)}"
 
     def applies_to(self, topic: str) -> bool:
         return is_pausable(topic) and matches(topic, self.topics)
 
     def as_loss(self) -> Loss:
-        """The note makes a clip incomplete, also in a release that knows no pauses."""
+        """Its note makes a clip incomplete."""
         return Loss(self.begin, self.end, notes=[str(self)], paused=self.topics, reason=self.reason)
 
 

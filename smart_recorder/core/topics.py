@@ -14,6 +14,7 @@ INTERVALS_TOPIC = f"{NAMESPACE}/intervals"
 EVENT_DETAILS_TOPIC = f"{NAMESPACE}/event_details"
 STATUS_TOPIC = f"{NAMESPACE}/status"
 STATS_TOPIC = f"{NAMESPACE}/recorder_stats"
+PAUSES_TOPIC = f"{NAMESPACE}/pauses"
 TRIGGER_STATUS_TOPIC = f"{NAMESPACE}/trigger_status"
 CLIPS_TOPIC = f"{NAMESPACE}/clips"
 STATIC_INFO_TOPIC = f"{NAMESPACE}/static_info"
@@ -30,8 +31,9 @@ PACKETS_TYPE = "smart_recorder/msg/Packets"
 HYPERFRAME_TYPE = "smart_recorder/msg/Hyperframe"
 
 EVENT_TOPICS = EVENT_DETAILS_TOPIC, INTERVALS_TOPIC
-ESSENTIAL_TOPICS = *EVENT_TOPICS, STATIC_INFO_TOPIC, STATS_TOPIC  # always recorded, and found again by their names
-HEARTBEAT_TOPICS = STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC, DIAGNOSTICS_TOPIC  # ours speak once a second
+ESSENTIAL_TOPICS = *EVENT_TOPICS, STATIC_INFO_TOPIC, STATS_TOPIC, PAUSES_TOPIC  # always recorded, under these names
+_REPORT_TOPICS = STATS_TOPIC, PAUSES_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC
+HEARTBEAT_TOPICS = *_REPORT_TOPICS, DIAGNOSTICS_TOPIC  # ours speak once a second
 ABSOLUTE_NAME = re.compile(r"(/[A-Za-z_]\w*)+", re.ASCII)
 _MAX_NAMESPACE = 180  # ROS limits a whole name to 247 characters
 
@@ -92,7 +94,7 @@ def matches(topic: str, patterns: tuple[str, ...]) -> bool:
 
 def is_replayed(topic: str, patterns: tuple[str, ...] | None) -> bool:
     """Our own control topics would mislead a running recorder, so `play` and the link take them only by name."""
-    control = *EVENT_TOPICS, STATUS_TOPIC, CLIPS_TOPIC, STATS_TOPIC, TRIGGER_STATUS_TOPIC, LINK_STATUS_TOPIC
+    control = *EVENT_TOPICS, *_REPORT_TOPICS, CLIPS_TOPIC, LINK_STATUS_TOPIC
     if is_own(topic, *control) or topic == "/parameter_events":
         return topic in map(absolute_topic, patterns or ())
     return patterns is None or matches(topic, patterns)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from rclpy.node import Node
 from rclpy.utilities import get_rmw_implementation_identifier
 
@@ -14,7 +15,7 @@ from smart_recorder import msg
 from smart_recorder.config.public import public_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
-from smart_recorder.core.topics import CLOCK_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC
+from smart_recorder.core.topics import CLOCK_TOPIC, PAUSES_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_distro, ros_node, separate_executor, wants_sim_time
 from smart_recorder.nodes.services.pause import PauseServices
@@ -54,6 +55,7 @@ class _Recorder:
             pauses=pauses,
         )
         self._drained, self._is_idle = time.time_ns(), False
+        self._pauses = control.create_publisher(DiagnosticStatus, own_name(node, PAUSES_TOPIC), 10)
         self._stats = control.create_publisher(msg.RecorderStats, own_name(node, STATS_TOPIC), 10)
         self._static_info = node.create_publisher(
             msg.StaticInfo, own_name(node, STATIC_INFO_TOPIC), conversions.latched()
@@ -114,6 +116,8 @@ class _Recorder:
 
     def publish_stats(self) -> None:
         session = self.session
+        pauses = [KeyValue(key=pause.reason, value=str(pause)) for pause in session.gate.in_force]
+        self._pauses.publish(DiagnosticStatus(name="pauses", values=pauses))
         topics = session.counters.snapshot()
         self._stats.publish(
             msg.RecorderStats(
@@ -121,7 +125,7 @@ class _Recorder:
                 run=session.run,
                 session=session.id,
                 error=session.packer.error,
-                warnings=[*session.warnings(), *self.subscriptions.warnings.values(), *map(str, session.gate.in_force)],
+                warnings=[*session.warnings(), *self.subscriptions.warnings.values()],
                 queued_bytes=session.packer.queued_bytes,
                 topics=[msg.TopicStats(**vars(counts)) for counts in topics],
             )

@@ -2,25 +2,22 @@
 
 import logging
 import socket
-import struct
 import time
 from collections.abc import Callable
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
-from rclpy.serialization import deserialize_message, serialize_message
+from rclpy.serialization import deserialize_message
 
 from smart_recorder import msg
-from smart_recorder.clips.pauses import PAUSE_PREFIX
 from smart_recorder.core.model import RELIABLE, VOLATILE, Channel
-from smart_recorder.core.topics import DIAGNOSTICS_TOPIC, STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC
+from smart_recorder.core.topics import DIAGNOSTICS_TOPIC, PAUSES_TOPIC, STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import close_before_node, own_name
 from smart_recorder.nodes.subscriptions.receiver import Receiver, type_support
-from smart_recorder.restorer.recorder_stats import RecorderStats, parse_stats, with_topics
-from smart_recorder.restorer.status.figures import measure_figures
+from smart_recorder.restorer.status.figures import RecorderStats, measure_figures
 from smart_recorder.restorer.status.health import Report, State, assess
 from smart_recorder.restorer.status.snapshot import Snapshot
 
@@ -47,13 +44,18 @@ class StatusPublisher:
         self._diagnostics = node.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, 10)
         self._reports = Receiver(node)  # a spin of rclpy's executor for each would cost more than all the rest
         close_before_node(self._reports.close)
-        for name, kind in (STATS_TOPIC, msg.RecorderStats), (TRIGGER_STATUS_TOPIC, DiagnosticStatus):
-            topic = own_name(node, name)
+        self._handlers: dict[str, tuple[Any, Callable[[Any, float], None]]] = {
+            own_name(node, STATS_TOPIC): (msg.RecorderStats, self._on_stats),
+            own_name(node, PAUSES_TOPIC): (DiagnosticStatus, self._on_pauses),
+            own_name(node, TRIGGER_STATUS_TOPIC): (DiagnosticStatus, self._on_trigger_status),
+        }
+        for topic, (kind, _) in self._handlers.items():
             self._reports.set_channel(Channel(topic, kind.__name__))
             self._reports.subscribe(topic, type_support(kind), reliability=RELIABLE, durability=VOLATILE, depth=_DEPTH)
         self._started = self._due = time.monotonic()
         self._recorder: Report | None = None
         self._stats = RecorderStats()
+        self._pauses: tuple[str, ...] = ()
         self._triggers: dict[str, Report] = {}
         self._override: tuple[State, str] | None = None
         self._published: State | None = None
@@ -76,7 +78,7 @@ class StatusPublisher:
         state, message = self._override or assess(
             now=now,
             started=self._started,
-            recorder=self._recorder,
+            recorder=self._recorder._replace(notes=self._pauses) if self._recorder else None,
             triggers=list(self._triggers.values()),
             restorer=snapshot,
         )
@@ -96,34 +98,35 @@ class StatusPublisher:
             pre_roll=snapshot.pre_roll,
             pending_clips=snapshot.pending_clips,
             spool_bytes=snapshot.spool_bytes,
+            topics=self._stats.topics,
         )
-        self._status.publish(with_topics(serialize_message(status), self._stats))
+        self._status.publish(status)
         diagnosis = DiagnosticStatus(
             level=_level(state, message),
             name=self._name,
             message=message or state.name.lower(),
             hardware_id=self._hardware_id,
-            values=_values(state, snapshot, self._stats, self._recorder.notes if self._recorder else ()),
+            values=_values(state, snapshot, self._stats, self._pauses),
         )
         self._diagnostics.publish(DiagnosticArray(header=status.header, status=[diagnosis]))
 
     def _take_reports(self) -> None:
         for message in self._reports.take().messages:
             age = min(max(0.0, (time.time_ns() - message.time) / SECOND), _PERIOD)  # the wall clock may have stepped
-            if message.channel.topic.endswith(STATS_TOPIC):
-                self._on_stats(message.data, time.monotonic() - age)
+            kind, handle = self._handlers[message.channel.topic]
+            try:
+                report = deserialize_message(message.data, kind)
+            except Exception:  # its class depends on the release of rclpy
+                log.warning("ignored a message on %s that is no %s", message.channel.topic, kind.__name__)
             else:
-                self._on_trigger_status(deserialize_message(message.data, DiagnosticStatus), time.monotonic() - age)
+                handle(report, time.monotonic() - age)
 
-    def _on_stats(self, data: bytes, arrival: float) -> None:
-        try:
-            self._stats = parse_stats(data)
-        except (IndexError, struct.error):
-            log.warning("ignored a message on %s that is no RecorderStats", STATS_TOPIC)
-        else:
-            pauses = tuple(text for text in self._stats.warnings if text.startswith(PAUSE_PREFIX))
-            faults = tuple(text for text in self._stats.warnings if text not in pauses)
-            self._recorder = Report(arrival, self._stats.error, faults, pauses)
+    def _on_stats(self, stats: Any, arrival: float) -> None:
+        self._stats = RecorderStats(stats.queued_bytes, stats.topics)
+        self._recorder = Report(arrival, stats.error, tuple(stats.warnings))
+
+    def _on_pauses(self, pauses: Any, _arrival: float) -> None:
+        self._pauses = tuple(pause.value for pause in pauses.values)
 
     def _on_trigger_status(self, status: Any, arrival: float) -> None:
         faults, notes = (tuple(item.value for item in status.values if item.key == key) for key in ("fault", "note"))

@@ -9,10 +9,7 @@ import pytest
 pytest.importorskip("rclpy")
 
 from diagnostic_msgs.msg import DiagnosticArray
-from rclpy.serialization import deserialize_message, serialize_message
 
-from smart_recorder.msg import RecorderStats, RecorderStatus, TopicStats
-from smart_recorder.restorer.recorder_stats import parse_stats, with_topics
 from smart_recorder.restorer.status.figures import FIGURES
 
 from support import run_process, wait_for
@@ -21,18 +18,6 @@ from support import run_process, wait_for
 def status(*flags):
     result = run_process("status", *flags)
     return result.returncode, result.stdout
-
-
-@pytest.mark.parametrize("length", range(8))
-def test_the_topic_counters_pass_through_at_every_alignment(length):
-    counts = {"received": 9, "written": 4, "dropped": 3, "queued": 2, "lost": 2**40, "written_bytes": 7}
-    topics = [TopicStats(topic="/" + "t" * n, type="a/msg/B", large=n % 2 == 1, **counts) for n in range(length)]
-    sent = RecorderStats(error="e" * length, warnings=["für"] * length, queued_bytes=5, topics=topics)
-    stats = parse_stats(serialize_message(sent))
-    assert stats[:4] == (sent.error, tuple(sent.warnings), 5, tuple((t.topic, 9, 4, 3, 2, 2**40) for t in topics))
-    own = {"message": "m" * (7 - length), "spool_bytes": 11}
-    data = with_topics(serialize_message(RecorderStatus(**own)), stats)
-    assert deserialize_message(data, RecorderStatus) == RecorderStatus(**own, topics=topics)
 
 
 def test_status_fails_when_no_recorder_answers(robot):

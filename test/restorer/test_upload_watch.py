@@ -6,8 +6,7 @@ import types
 import pytest
 
 from smart_recorder.restorer import upload_watch
-from smart_recorder.restorer.recorder_stats import RecorderStats
-from smart_recorder.restorer.status.figures import measure_figures
+from smart_recorder.restorer.status.figures import RecorderStats, measure_figures
 from smart_recorder.restorer.status.health import State
 from smart_recorder.runs.uploads import HEALTH_FILE, PULSE_FILE, UPLOAD_STATUS_FILE
 

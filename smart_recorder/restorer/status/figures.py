@@ -1,12 +1,18 @@
 """The numbers that /diagnostics and `smart_recorder status` show. A line in `FIGURES` adds one to both."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from smart_recorder.core.formatting import moment, size
 from smart_recorder.core.units import SECOND
-from smart_recorder.restorer.recorder_stats import RecorderStats
 from smart_recorder.restorer.status.snapshot import Snapshot
+
+
+class RecorderStats(NamedTuple):
+    """The fields of the message that the figures need. Each topic is a TopicStats message."""
+
+    queued_bytes: int = 0
+    topics: Sequence[Any] = ()
 
 
 class Figure(NamedTuple):
