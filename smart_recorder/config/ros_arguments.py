@@ -110,8 +110,9 @@ def namespace_arguments(namespace: str) -> list[str]:
 
 
 def parameter_arguments(values: Mapping[str, str]) -> list[str]:
-    """The quotes keep a path from being read as YAML."""
-    rules = (f"{name}:={json.dumps(value, ensure_ascii=False)}" for name, value in values.items())
+    """The quotes keep a path from being read as YAML. ROS takes only UTF-8, so any other byte shows as `?`."""
+    texts = {name: value.encode(errors="replace").decode() for name, value in values.items()}
+    rules = (f"{name}:={json.dumps(text, ensure_ascii=False)}" for name, text in texts.items())
     return ["--ros-args", *(word for rule in rules for word in ("-p", rule)), "--"]
 
 
