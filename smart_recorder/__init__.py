@@ -18,7 +18,7 @@ _HOMES = {
     "Frame": "labelling.records",
     "InputError": "core.errors",
     "Message": "core.model",
-    "MultiTopicTrigger": "triggers.multi_topic",
+    "MultiTopicTrigger": "triggers.base",
     "Reader": "sources.reader",
     "StreamParser": "hyperframe.stream",
     "Trigger": "triggers.base",

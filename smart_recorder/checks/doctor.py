@@ -17,7 +17,7 @@ from typing import NamedTuple
 from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.core import files
 from smart_recorder.spool.folders import OutputFolder
-from smart_recorder.triggers.multi_topic import inputs_of
+from smart_recorder.triggers.base import inputs_of
 from smart_recorder.triggers.silence import glob_covers
 from smart_recorder.udp.sockets import sysctl_line
 

@@ -20,9 +20,8 @@ from smart_recorder.messages.definitions import why_undecodable
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.sources.identity import source_identity
 from smart_recorder.sources.losses import known_losses
-from smart_recorder.triggers.base import Trigger
+from smart_recorder.triggers.base import Trigger, inputs_of
 from smart_recorder.triggers.engine import OFFLINE_PATIENCE, TriggerEngine
-from smart_recorder.triggers.multi_topic import inputs_of
 from smart_recorder.triggers.regular_interval import MAX_CATCH_UP, RegularInterval
 from smart_recorder.triggers.silence import Silence
 

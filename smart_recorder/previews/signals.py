@@ -17,10 +17,9 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.topics import absolute_topic, is_glob
 from smart_recorder.core.units import SECOND
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.base import Trigger
+from smart_recorder.triggers.base import Trigger, inputs_of
 from smart_recorder.triggers.bunches import retimed
 from smart_recorder.triggers.condition import Condition
-from smart_recorder.triggers.multi_topic import inputs_of
 from smart_recorder.triggers.registry import BUILT_IN
 
 WIDTH, HEIGHT = 400, 90
@@ -82,14 +81,12 @@ def _watched(source: Storage, event: Event, trigger: Trigger, start: int, end: i
     if not inputs or not channels.keys() >= set(inputs.values()):
         return []
     types = {name: MessageType(channels[topic]) for name, topic in inputs.items()}
+    for name, message_type in types.items():
+        trigger.bind_input(name, message_type)
     if isinstance(trigger, Condition):
-        for name, message_type in types.items():
-            trigger.bind_input(name, message_type)
         signals = trigger.input_signals(event.description)[:_MAX_CHARTS]
     else:
-        (message_type,) = types.values()
-        trigger.bind(message_type)
-        signals = trigger.watched_signals(message_type)[:_MAX_CHARTS]
+        signals = trigger.watched_signals(next(iter(types.values())))[:_MAX_CHARTS]
     if not signals:
         return []
     start -= max(signal.warm_up for signal in signals)

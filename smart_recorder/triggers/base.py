@@ -8,6 +8,8 @@ from smart_recorder.core.options import Range, Seconds, Topic
 from smart_recorder.core.patterns import KeptPatterns
 from smart_recorder.messages.definitions import MessageType
 
+TOPIC_INPUT = "msg"  # the name under which `topic` is an input
+
 Priority = Annotated[int, Range(-(2**31), 2**31 - 1)]
 
 
@@ -57,6 +59,14 @@ class Trigger:
     def on_message(self, now: int, message: Any) -> Firing | None:
         return None
 
+    def bind_input(self, name: str, message_type: MessageType) -> None:
+        """Called before an input's first message of a type. A trigger of one topic needs only `bind`."""
+        self.bind(message_type)
+
+    def on_input(self, now: int, name: str, message: Any) -> Firing | list[Firing] | None:
+        """Called with the messages of all inputs in time order. A trigger of one topic needs only `on_message`."""
+        return self.on_message(now, message)
+
     def on_gap(self) -> None:
         """Called when messages were sent that this trigger will never see."""
 
@@ -67,3 +77,16 @@ class Trigger:
     def watched_signals(self, message_type: MessageType) -> list[Signal]:
         """Called after `bind`. Each call gives signals with fresh state, and measuring leaves the trigger as it is."""
         return []
+
+
+@dataclass(kw_only=True)
+class MultiTopicTrigger(Trigger):
+    """A trigger with the key `inputs`, which names the topics that it watches."""
+
+    inputs: dict[str, Topic] | None = None
+
+
+def inputs_of(trigger: Trigger) -> dict[str, str]:
+    """The topics that any trigger watches, by name. One may be a glob."""
+    own: dict[str, str] = {TOPIC_INPUT: trigger.topic} if trigger.topic else {}
+    return {**own, **(trigger.inputs or {})} if isinstance(trigger, MultiTopicTrigger) else own

@@ -11,9 +11,8 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.options import Period, Seconds
 from smart_recorder.core.units import FOREVER, nanoseconds
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.base import Firing, Signal
+from smart_recorder.triggers.base import TOPIC_INPUT, Firing, MultiTopicTrigger, Signal, inputs_of
 from smart_recorder.triggers.expression.syntax import names_in, parse
-from smart_recorder.triggers.multi_topic import TOPIC_INPUT, MultiTopicTrigger, inputs_of
 
 if TYPE_CHECKING:
     from smart_recorder.triggers.expression.program import Program

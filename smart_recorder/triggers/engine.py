@@ -11,11 +11,10 @@ from smart_recorder.core.options import Topic
 from smart_recorder.core.topics import absolute_topic, is_glob
 from smart_recorder.core.units import FOREVER, SECOND, nanoseconds
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.base import Firing, Trigger
+from smart_recorder.triggers.base import Firing, Trigger, inputs_of
 from smart_recorder.triggers.condition import Condition
 from smart_recorder.triggers.ids import digest
 from smart_recorder.triggers.lane import Lane, Outcome
-from smart_recorder.triggers.multi_topic import inputs_of
 from smart_recorder.triggers.silence import Silence, glob_covers
 from smart_recorder.triggers.spec import TriggerSpec
 from smart_recorder.triggers.watched import WatchedTopic

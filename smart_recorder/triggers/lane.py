@@ -10,10 +10,9 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.redaction import HIDDEN, without_url_credentials
 from smart_recorder.core.units import FOREVER
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.base import Firing, Trigger
+from smart_recorder.triggers.base import Firing, MultiTopicTrigger, Trigger, inputs_of
 from smart_recorder.triggers.condition import Condition
 from smart_recorder.triggers.exposure import WITHHELD, Exposure
-from smart_recorder.triggers.multi_topic import MultiTopicTrigger, inputs_of
 from smart_recorder.triggers.registry import BUILT_IN
 
 _SHORTEST_SECRET = 4  # hiding shorter values would garble the text around them
@@ -68,11 +67,8 @@ class Lane:
         self._types[topic] = message_type
         for known in self._types.values():
             known.assumed = set()
-        if isinstance(self.trigger, MultiTopicTrigger):
-            for name in self.topics[topic]:
-                self.trigger.bind_input(name, message_type)
-        else:
-            self.trigger.bind(message_type)
+        for name in self.topics[topic]:
+            self.trigger.bind_input(name, message_type)
         self._awaited = {name: known.assumed for name, known in self._types.items() if known.assumed}
 
     def put(self, due: int, topic: str, content: Any, is_old: bool, is_paused: bool) -> None:
@@ -114,14 +110,11 @@ class Lane:
         if is_paused or self._exposure.awaited:
             self._exposure.note(now, topic, is_paused)
         try:
-            if isinstance(trigger, MultiTopicTrigger):
-                for name in self.topics[topic]:
-                    if is_old and isinstance(trigger, Condition):
-                        trigger.expect_old_message(name)
-                    if found := trigger.on_input(now, name, content):
-                        has_fired = self._fire([found] if isinstance(found, Firing) else found, now)
-            elif firing := trigger.on_message(now, content):
-                has_fired = self._fire([firing], now)
+            for name in self.topics[topic]:
+                if is_old and isinstance(trigger, Condition):
+                    trigger.expect_old_message(name)
+                if found := trigger.on_input(now, name, content):
+                    has_fired = self._fire([found] if isinstance(found, Firing) else found, now)
         except Exception as error:
             self._note_failure(error)
             return

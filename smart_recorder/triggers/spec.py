@@ -9,8 +9,7 @@ import yaml
 from smart_recorder.core import options
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import RelativeName
-from smart_recorder.triggers.base import Trigger
-from smart_recorder.triggers.multi_topic import MultiTopicTrigger
+from smart_recorder.triggers.base import MultiTopicTrigger, Trigger
 from smart_recorder.triggers.registry import find_trigger
 
 

@@ -125,7 +125,7 @@ def test_inputs_and_globs_follow_the_namespace_and_remaps_and_survive_saving(tmp
     assert [entry["topic"] for entry in silences] == ["/r1/cam/*", "*/scan"]
 
 
-def test_a_released_class_keeps_its_own_names(tmp_path, monkeypatch):
+def test_a_trigger_of_one_topic_may_have_its_own_key_called_inputs(tmp_path, monkeypatch):
     (tmp_path / "released.py").write_text("""
 from dataclasses import dataclass
 from smart_recorder import Firing, Trigger
@@ -134,7 +134,6 @@ from smart_recorder import Firing, Trigger
 class Own(Trigger):
     inputs: list[str]
     max_age: str = "old"
-    on_input: int = 1
 
     def on_message(self, now, message):
         return Firing(f"{self.inputs} {self.max_age}")

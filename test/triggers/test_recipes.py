@@ -10,7 +10,7 @@ from rosbags.typesys import get_types_from_msg
 
 from smart_recorder import load_config, post_process
 from smart_recorder.config.names import resolve_names
-from smart_recorder.triggers.multi_topic import inputs_of
+from smart_recorder.triggers.base import inputs_of
 
 from support import samples
 from support.bags import ODOM, write_bag
