@@ -42,7 +42,7 @@ def public_config(config: Config) -> str:
 
 
 def public_recorded_config(text: str) -> str:
-    """From a recording's `recorder_config`, where release 0.1.0 put the whole config. Empty if it is no config."""
+    """Gives the public keys of a `recorder_config`, which old recordings hold whole, or nothing if it is no config."""
     try:
         return _public_yaml(yaml.safe_load(text))
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, RecursionError):

@@ -28,13 +28,14 @@ class _RosLogHandler(logging.Handler):
         self._logger = node.get_logger()
 
     def emit(self, record: logging.LogRecord) -> None:
+        text = self.format(record).encode(errors="backslashreplace").decode()  # rclpy takes only UTF-8
         # rclpy allows one severity for each line of code that logs.
         if record.levelno >= logging.ERROR:
-            self._logger.error(self.format(record))
+            self._logger.error(text)
         elif record.levelno >= logging.WARNING:
-            self._logger.warning(self.format(record))
+            self._logger.warning(text)
         else:
-            self._logger.info(self.format(record))
+            self._logger.info(text)
 
 
 @contextmanager

@@ -56,6 +56,9 @@ def prepare_output(config: Config, root: Path) -> OutputFolder:
     if len({entry.topic_name for entry in config.udp}) < len(config.udp):
         raise InputError("two entries under udp have the same topic")
     output = OutputFolder(root, config)
+    for path in (str(output.root), config.spool.dir or ""):
+        if path.encode(errors="replace") != os.fsencode(path):
+            raise InputError(f"{path} is not a UTF-8 name in this locale, so ROS messages could not hold it")
     check_store_place(config.upload.to, output.root)
     output.prepare()
     check_min_free(config.output.min_free, output.root)

@@ -164,7 +164,7 @@ def _parse(line: bytes) -> Entry | None:
     content: Any = json.loads(line)
     if not isinstance(content, dict):
         raise DamageError("it is not a JSON object")
-    stored = content.pop(_CRC, None)  # release 0.1.0 wrote none
+    stored = content.pop(_CRC, None)  # old journals have none
     entry = _entry(content)
     if stored is None or stored == _crc(content):
         return entry

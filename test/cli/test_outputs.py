@@ -7,8 +7,9 @@ import subprocess
 import pytest
 import zstandard
 
-from smart_recorder import InputError, Reader
+from smart_recorder import InputError, Reader, load_config
 from smart_recorder.core.draft import drafted
+from smart_recorder.recorder.startup import prepare_output
 
 from support import COMMAND, run, run_process
 from support.bags import braking_drive
@@ -61,6 +62,12 @@ def test_a_bag_in_a_latin_1_folder_has_files_that_its_metadata_can_name(bag, tmp
     assert run("unpack", bag, "-o", tmp_path / LATIN_1).returncode == 0
     assert "- M_nchen_0.mcap" in (tmp_path / LATIN_1 / "metadata.yaml").read_text()
     assert (tmp_path / LATIN_1 / "M_nchen_0.mcap").is_file()
+
+
+def test_a_recording_refuses_a_folder_that_its_status_could_not_name(tmp_path):
+    with pytest.raises(InputError, match="not a UTF-8 name"):
+        prepare_output(load_config(None), tmp_path / LATIN_1)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_name_that_stdout_cannot_encode_is_escaped(bag, tmp_path):
