@@ -10,7 +10,7 @@ from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.spool.folders import OutputFolder
-from smart_recorder.uploader.local_runs import find_runs
+from smart_recorder.uploader.state import runs_by_root
 from smart_recorder.uploader.uploader import Uploader
 
 
@@ -24,21 +24,34 @@ def run(arguments: argparse.Namespace) -> int:
     if not top.is_dir():
         raise InputError(f"{arguments.folder} is not a folder")
     given = resolve_names(load_config(arguments.config)) if arguments.config else None
-    if not (found := find_runs(top)):
+    unreadable: list[str] = []
+    found = runs_by_root(top, unreadable.append)
+    display.complain("not uploaded", unreadable)
+    if not found:
         raise InputError(f"{arguments.folder} holds no run; `record` and `post_process --layout clips` write them")
     configs = {root: given or _saved_config(root) for root in found}
     uploaders = {
         root: Uploader(root, configs[root], runs, sees_all=root.is_relative_to(top)) for root, runs in found.items()
     }
-    is_done = True
+    is_done = not unreadable
     for root, uploader in uploaders.items():
-        is_done &= uploader.run_once()
+        try:
+            is_done &= uploader.run_once() and not uploader.damage
+        except OSError as error:  # of this folder's state, so the others go on
+            if len(uploaders) == 1:
+                raise
+            display.complain("not uploaded", [f"{root}: {error}"])
+            is_done = False
+            continue
         status, store = uploader.status, without_url_credentials(configs[root].upload.to or "")
         line = f"Clips of {root} in {store}: {status.uploaded_clips} uploaded, {status.backlog_clips} waiting"
-        line += f", {uploader.on_request} on request" * bool(uploader.on_request)
-        line += f", {status.lost_clips} deleted before upload" * bool(status.lost_clips)
+        if uploader.on_request:
+            line += f", {uploader.on_request} on request"
+        if status.lost_clips:
+            line += f", {status.lost_clips} deleted before upload"
         print(display.printable(f"{line}. Sent {formatting.size(uploader.sent)}."))
         display.complain("not uploaded", uploader.problems)
+        display.report_damage(uploader.damage)
     return 0 if is_done else 1
 
 

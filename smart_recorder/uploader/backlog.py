@@ -1,107 +1,129 @@
-"""Compares the runs on a robot with its log: what the store has not been told, and what it has not been sent."""
+"""What all the runs of a folder owe to a store, in the order in which it is sent."""
 
-import contextlib
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from smart_recorder.clips.layout import CLIP_FILE
-from smart_recorder.core.model import Event
-from smart_recorder.runs.layout import CLIPS, EVENTS_FILE
-from smart_recorder.runs.uploads import Uploaded, forget_uploaded, note_uploaded, read_uploaded
-from smart_recorder.store.layout import ClipListed, ClipLost, EventListed, Record
-from smart_recorder.uploader.local_runs import Item, LocalRun, item_key
-from smart_recorder.uploader.robot_log import RobotLog, fingerprint
+from smart_recorder.config.schema import Config
+from smart_recorder.core.backoff import Backoff
+from smart_recorder.runs.contents import Item
+from smart_recorder.runs.layout import CLIPS
+from smart_recorder.runs.walker import is_clip
+from smart_recorder.store.layout import ClipListed, ClipLost, Record
+from smart_recorder.uploader.comparison import Pending
+from smart_recorder.uploader.packed_clip import packed_clips
+from smart_recorder.uploader.robot_log import RobotLog
+
+_SUSPECT_ATTEMPTS = 3  # packing it may be what kills the process
 
 
 @dataclass
-class Due:
-    """Of one run."""
-
-    records: list[Record] = field(default_factory=list)  # those that wait for no upload
-    unlisted: dict[Item, list[Record]] = field(default_factory=dict)  # clips, with the records of their events
-    unsent: list[Item] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-
-    def __bool__(self) -> bool:
-        return bool(self.records or self.unsent or self.problems)
+class _Failure:
+    cause: str = ""
+    backoff: Backoff = field(default_factory=lambda: Backoff(first=30.0, longest=6 * 3600.0))
 
 
-class Comparison:
-    """Of one run. Its notes name the logs that know of it: ours, and those of the names that the robot had before."""
+class Backlog:
+    """`plan` fills `records`, `listings` and `uploads`, which are worked off in that order."""
 
-    def __init__(self, run: LocalRun, location: str, own: RobotLog, log_of: Callable[[str], RobotLog]) -> None:
-        self._run, self._location, self._own = run, location, own
-        self._all_notes = read_uploaded(run.folder)
-        self._notes = [note for note in self._all_notes if note.store == location]
-        self._earlier = [log_of(robot) for robot in {note.robot for note in self._notes} - {own.robot, ""}]
+    def __init__(self, root: Path, config: Config, own: RobotLog) -> None:
+        self.runs: dict[Path, Pending] = {}
+        self.records: list[Record] = []
+        self.listings: deque[Item] = deque()
+        self.uploads: deque[Item] = deque()
+        self.pending_uploads: dict[str, Item] = {}  # by key: `uploads`, and those that wait to be tried again
+        self.on_request = 0  # the number of clips that go only if they are asked for
+        self._root = root
+        self._config = config
+        self._log = own
+        self._failures: dict[str, _Failure] = {}
 
-    def due(self, vehicle: str, *, continuous: bool) -> Due:
-        run, due = self._run, Due(problems=self._run.problems)
-        items = [*run.clips.values(), *(run.continuous if continuous else ())]
-        due.unsent = [item for item in items if not self._is_stored(item)]
-        due.unlisted = {item: [] for item in due.unsent if item.is_clip and item.key not in self._own.listed}
-        lost: set[str] = set()
-        for event in run.events.values():
-            clip, key, name = run.clips.get(run.clip_names.get(event.id, "")), None, event.clip
-            if clip:
-                key, name = clip.key, clip.name
-            elif listed := self._listed_before(event):
-                key, name = listed.key, listed.name
-            elif event.id in run.deleted and not self._is_elsewhere(name := run.deleted[event.id].clip or name):
-                key = item_key(name or "deleted", run.name, name or event.id)
-                if key not in lost and key not in self._own.listed:
-                    due.records += [ClipListed(key, run.name, name or "", event.priority, 0, False), ClipLost(key)]
-                    lost.add(key)
-            described = replace(event, vehicle=event.vehicle or vehicle, run=event.run or run.name, clip=name)
-            if not self._is_told(record := EventListed(described, key)):
-                (due.unlisted.get(clip, due.records) if clip else due.records).append(record)
-        return due
+    @property
+    def problems(self) -> list[str]:
+        of_runs = (problem for pending in self.runs.values() for problem in pending.problems)
+        return [*(failure.cause for failure in self._failures.values()), *of_runs]
 
-    def correct_notes(self, due: Due) -> None:
-        """Makes uploaded.jsonl say what the logs say, since retention goes by it."""
-        folder, noted = self._run.folder, {note.path for note in self._notes}
-        stored = {item.relative: self._is_stored(item) for item in (*self._run.clips.values(), *self._run.continuous)}
-        with contextlib.suppress(FileNotFoundError):
-            if wrong := {path for path in noted if not stored.get(path, True)}:
-                forget_uploaded(folder, self._location, wrong)
-            missing = [path for path, is_stored in stored.items() if is_stored and path not in noted]
-            if (due.records or due.unsent) and all(note.robot != self._own.robot for note in self._notes):
-                missing.append(EVENTS_FILE)
-            for path in missing:
-                note_uploaded(folder, Uploaded(path, self._location, self._own.robot))
+    @property
+    def is_retry_due(self) -> bool:
+        return not self.uploads and any(map(self.is_due, self._failures))
 
-    def _is_stored(self, item: Item) -> bool:
-        logs = self._own, *self._earlier
-        if item.is_clip:
-            return any(item.key in log.stored for log in logs)
-        is_noted = any(note.path == item.relative for note in self._notes)  # a later run may have the same name
-        return is_noted and any((item.run, item.name) in log.continuous for log in logs)
+    def is_due(self, key: str) -> bool:
+        return key not in self._failures or self._failures[key].backoff.is_due(time.monotonic())
 
-    def _is_elsewhere(self, clip: str | None) -> bool:
-        return any(note.path == f"{CLIPS}/{clip}" and note.store != self._location for note in self._all_notes)
+    def is_on_robot(self, clip: ClipListed) -> bool:
+        runs = [self._root / clip.run, self._root] if clip.run == self._root.name else [self._root / clip.run]
+        return any(is_clip(run / CLIPS / clip.name) for run in runs)
 
-    def _listed_before(self, event: Event) -> ClipListed | None:
-        for log in (self._own, *self._earlier):
-            key = log.event_clips.get((self._run.name, event.id))
-            if key and (log is self._own or key in log.stored):
-                return log.listed[key]
-        return None
+    def plan(self, requests: Collection[str]) -> None:
+        runs = self.runs.values()
+        copies = packed_clips(self._root)
+        packed = {key for key, copy in copies.items() if copy.is_packed}
+        suspect = {key for key in copies.keys() - packed if copies[key].attempts >= _SUSPECT_ATTEMPTS}
+        unsent = {item.key: item for pending in runs for item in pending.uploads}
+        self.records = [record for pending in runs for record in pending.records]
+        for clip in self._vanished(unsent):
+            if clip.key in packed:
+                facts = clip.key, self._root / clip.run, clip.run, clip.name, clip.size
+                unsent[clip.key] = Item(*facts, is_clip=True, priority=clip.priority, complete=clip.complete)
+            else:
+                self.records.append(ClipLost(clip.key))
 
-    def _is_told(self, record: EventListed) -> bool:
-        """A clip that is left to send under this name needs its events under this name."""
-        mark = fingerprint(record)
-        if any(record.clip in log.stored for log in self._earlier) and record.clip not in self._own.listed:
-            return True
-        return mark in self._own.fingerprints or (
-            record.clip is None and any(mark in log.fingerprints for log in self._earlier)
-        )
+        chosen = packed.union(requests)
+        self.pending_uploads = {key: item for key, item in unsent.items() if key in chosen or self._goes_unasked(item)}
+        self.on_request = len(unsent) - len(self.pending_uploads)
+        unlisted = {item.key: item for pending in runs for item in pending.listings}
+        tried = self.pending_uploads.keys() | unlisted.keys()
+        self._failures = {key: failure for key, failure in self._failures.items() if key in tried}
 
+        def urgency(item: Item) -> tuple[Any, ...]:
+            age = self.runs.get(item.folder, Pending()).age, item.position, item.begin
+            key = item.key
+            return key in suspect, not item.is_clip, key not in requests, -item.priority, key not in packed, *age
 
-def vanished(log: RobotLog, root: Path, present: Collection[str]) -> Iterator[ClipListed]:
-    """The listed clips that were never stored and are gone. The keys in `present` need no look at the disk."""
-    for key in sorted(log.listed.keys() - log.stored - log.lost - set(present)):
-        clip = log.listed[key]
-        folders: Sequence[Path] = (root / clip.run, root) if clip.run == root.name else (root / clip.run,)
-        if not any((folder / CLIPS / clip.name / CLIP_FILE).exists() for folder in folders):
-            yield clip
+        self.listings = self._queue(unlisted.values(), urgency)
+        self.uploads = self._queue(self.pending_uploads.values(), urgency)
+
+    def events_of(self, item: Item) -> list[Record]:
+        """Returns the records that go with a clip's listing."""
+        return self.runs[item.folder].listings[item]
+
+    def mark_told(self, records: Sequence[Record]) -> None:
+        """Takes the first of `records` off the backlog."""
+        del self.records[: len(records)]
+        told = set(map(id, records))
+        for pending in self.runs.values():
+            pending.records = [record for record in pending.records if id(record) not in told]
+
+    def mark_listed(self, item: Item, untold_events: Sequence[Record]) -> None:
+        pending = self.runs[item.folder]
+        del pending.listings[item]
+        pending.records += untold_events
+        self.records += untold_events
+        self._failures.pop(item.key, None)
+
+    def mark_sent(self, item: Item) -> None:
+        del self.pending_uploads[item.key]
+        self._failures.pop(item.key, None)
+        if (pending := self.runs.get(item.folder)) and item in pending.uploads:
+            pending.uploads.remove(item)
+
+    def set_aside(self, item: Item, cause: str) -> None:
+        failure = self._failures.setdefault(item.key, _Failure())
+        failure.cause = f"cannot upload {item.path}: {cause}"
+        failure.backoff.fail(time.monotonic())
+
+    def _goes_unasked(self, item: Item) -> bool:
+        is_important = item.priority >= self._config.upload.full_priority
+        return not item.is_clip or is_important or self._log.has_clip(item.key)  # which was damaged, and may be mended
+
+    def _vanished(self, present: Iterable[str]) -> list[ClipListed]:
+        """Returns the listed clips that were never stored and are gone."""
+        log = self._log
+        absent = sorted(log.listed.keys() - log.stored - log.lost - set(present))
+        return [log.listed[key] for key in absent if not self.is_on_robot(log.listed[key])]
+
+    def _queue(self, items: Iterable[Item], urgency: Callable[[Item], tuple[Any, ...]]) -> deque[Item]:
+        return deque(sorted((item for item in items if self.is_due(item.key)), key=urgency))

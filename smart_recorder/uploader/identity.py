@@ -2,21 +2,32 @@
 
 import contextlib
 import json
+import os
 import secrets
 import socket
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
+from smart_recorder.runs.contents import digest, plain
+from smart_recorder.runs.layout import UPLOADED_FILE
+from smart_recorder.runs.uploads import read_uploaded
 from smart_recorder.store import layout
 from smart_recorder.store.client import Store
-from smart_recorder.uploader.local_runs import digest, plain
+from smart_recorder.store.limits import MAX_HEARTBEAT, fitted
 
 _TOKENS_KEPT = 8  # a heartbeat that seemed to fail may still arrive
-_MAX_HEARTBEAT = 1 << 20
 _RANDOM_DIGITS = 8
+
+
+def noted_names(runs: Iterable[Path], location: str) -> Iterator[str]:
+    """Yields the names under which these runs were uploaded to the store, the latest first."""
+    noted = [run for run in runs if os.path.isfile(run / UPLOADED_FILE)]  # noqa: PTH113 - never raises
+    for run in sorted(noted, key=lambda run: -(run / UPLOADED_FILE).stat().st_mtime_ns):
+        with contextlib.suppress(OSError, DamageError):
+            yield from (note.robot for note in reversed(read_uploaded(run)) if note.store == location)
 
 
 class Identity:
@@ -24,7 +35,8 @@ class Identity:
 
     def __init__(self, folder: Path, root: Path, vehicle: str, used_before: Iterable[str]) -> None:
         """`used_before` has the names in the runs' notes, newest first, in case the state folder was removed."""
-        self._path, self._vehicle = folder / "robot.json", vehicle
+        self._path = folder / "robot.json"
+        self._vehicle = vehicle
         machine = socket.gethostname()
         with contextlib.suppress(OSError):
             machine = Path("/etc/machine-id").read_text(errors="replace") or machine
@@ -44,7 +56,7 @@ class Identity:
 
     def is_ours(self, store: Store) -> bool:
         try:
-            token = json.loads(store.get(layout.heartbeat_key(self.robot), limit=_MAX_HEARTBEAT))["token"]
+            token = json.loads(store.get(layout.heartbeat_key(self.robot), limit=MAX_HEARTBEAT))["token"]
         except (FileNotFoundError, DamageError, ValueError, RecursionError, LookupError, TypeError):
             return True
         if self._tokens is not None and token not in self._tokens:
@@ -52,11 +64,12 @@ class Identity:
         self._tokens = [*(known for known in self._tokens or () if known != token), token]
         return True
 
-    def beat(self, store: Store, heartbeat: layout.Heartbeat) -> None:
+    def send_heartbeat(self, store: Store, heartbeat: layout.Heartbeat) -> None:
         """Call `is_ours` first."""
         token = secrets.token_hex(8)
         self._save([*(self._tokens or ()), token][-_TOKENS_KEPT:])
-        store.put(layout.heartbeat_key(self.robot), json.dumps(asdict(replace(heartbeat, token=token))).encode())
+        content = json.dumps(asdict(fitted(replace(heartbeat, token=token))))
+        store.put(layout.heartbeat_key(self.robot), content.encode())
 
     def _save(self, tokens: list[str]) -> None:
         files.replace_text(self._path, json.dumps({"robot": self.robot, "tokens": tokens}))

@@ -1,12 +1,16 @@
 """Sends a clip's manifest and preview."""
 
+import json
 import logging
 from collections import Counter
+from dataclasses import asdict
 
 from smart_recorder.clips.layout import CLIP_FILE
+from smart_recorder.clips.manifest import Manifest
 from smart_recorder.config.schema import Config
-from smart_recorder.store import layout
-from smart_recorder.uploader.local_runs import Item
+from smart_recorder.core.errors import DamageError, Error
+from smart_recorder.runs.contents import Item
+from smart_recorder.store import layout, limits
 from smart_recorder.uploader.uplink import Uplink
 
 log = logging.getLogger(__name__)
@@ -25,7 +29,11 @@ class Listings:
 
     def send(self, item: Item, robot: str, uplink: Uplink) -> layout.ClipListed:
         if item.key not in self._unsent:
-            manifest = (item.path / CLIP_FILE).read_bytes()
+            limits.check_value("run", item.run)
+            limits.check_value("priority", item.priority)
+            manifest = _stand_in_manifest(item) if item.damage else (item.path / CLIP_FILE).read_bytes()
+            if len(manifest) > limits.MAX_MANIFEST:
+                raise DamageError(f"its {CLIP_FILE} is over the limit of {limits.MAX_MANIFEST} bytes")
             uplink.check_allowance(len(manifest))
             self._unsent[item.key] = {layout.MANIFEST: manifest, **self._previews(item)}
         unsent, sent = self._unsent[item.key], self._sent.setdefault(item.key, [])
@@ -45,13 +53,32 @@ class Listings:
         return max(self._attempts.values(), default=0) > 1
 
     def forget(self) -> None:
-        self._unsent, self._sent = {}, {}
+        self._unsent.clear()
+        self._sent.clear()
         self._attempts.clear()
 
     def _previews(self, item: Item) -> dict[str, bytes]:
+        if item.damage:
+            return {}
         try:
             from smart_recorder.previews.clip import make_previews  # late, so that an idle uploader stays small
-        except ImportError as error:  # the clip matters more
+
+            return make_previews(item.path, self._config)
+        except (ImportError, Error, MemoryError) as error:  # the clip matters more
             log.warning("%s goes without its previews: %s", item.path, error)
             return {}
-        return make_previews(item.path, self._config)
+
+
+def _stand_in_manifest(item: Item) -> bytes:
+    """Returns what the run's list of events says of a clip whose own manifest cannot be read."""
+    manifest = Manifest(
+        name=item.name,
+        begin=item.begin,
+        end=max((event.end for event in item.events), default=item.begin),
+        complete=False,
+        priority=item.priority,
+        events=list(item.events),
+        topics={},
+        files=[],
+    )
+    return json.dumps(asdict(manifest)).encode()

@@ -10,18 +10,31 @@ from pathlib import Path
 from smart_recorder.clips.layout import SAMPLED_FILE
 from smart_recorder.core import files, formatting
 from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.runs.contents import Item
+from smart_recorder.sources import open_source
 from smart_recorder.store.client import StoreError
-from smart_recorder.store.layout import StoredFile, part_key
-from smart_recorder.uploader.local_runs import Item
+from smart_recorder.store.layout import PART_SIZE, StoredFile, part_key
+from smart_recorder.store.limits import MAX_PARTS
+from smart_recorder.uploader.state import UPLOAD_STATE
 from smart_recorder.uploader.uplink import Uplink
 
+_PACKED = UPLOAD_STATE / "packed"
+_MOST_DAMAGE = 20  # lines
 
-class Parcel:
+
+class PackedClip:
     """Packing twice gives other bytes, so the packed copy stays on disk until all of it is stored."""
 
-    def __init__(self, scratch: Path, key: str) -> None:
-        self._folder = scratch / key
-        self._packed, self._attempts = self._folder / "packed", self._folder / "attempts"
+    def __init__(self, root: Path, key: str) -> None:
+        self._folder = root / _PACKED / key
+        self._packed = self._folder / "packed"
+        self._attempts = self._folder / "attempts"
+        self._damage = self._folder / "damage.json"
+
+    @property
+    def damage(self) -> tuple[str, ...]:
+        """What could not be read of the original."""
+        return tuple(json.loads(self._damage.read_bytes())) if self._damage.exists() else ()
 
     @property
     def is_packed(self) -> bool:
@@ -47,9 +60,12 @@ class Parcel:
         shutil.rmtree(draft, ignore_errors=True)
         try:
             progress(0)
-            _, source = pack(item.path, draft, "best", progress)
-            if source.damage:  # or retention would take the original for uploaded
+            count, source = pack(item.path, draft, "best", progress)
+            if source.damage and not count:
                 raise DamageError(source.damage[0])
+            lines = dict.fromkeys(filter(None, [item.damage, *source.damage[:_MOST_DAMAGE]]))
+            damage = [line.replace(f"{item.path.parent}/", "") for line in lines]
+            files.replace_text(self._damage, json.dumps(damage))
             if not item.is_clip:  # a back-test must not take samples for all of a topic
                 note_sampled(draft, files.read_object(item.path.parent / SAMPLED_FILE))
             files.replace_text(self._folder / "checksums.json", json.dumps(_checksums(draft)))
@@ -58,16 +74,17 @@ class Parcel:
             shutil.rmtree(draft, ignore_errors=True)
 
     def send(self, robot: str, uplink: Uplink, goes_on: Callable[[], bool]) -> tuple[StoredFile, ...] | None:
-        """None if `goes_on`, which is asked after each part, ended it early."""
+        """Returns None if `goes_on`, which is asked after each part, ended it early."""
         journal = self._folder / f"{robot}.parts"
         sent, stored = _read_parts(journal), []
+        smallest = 2 * files.size_of(self._packed) // MAX_PARTS
         for path in sorted(self._packed.iterdir()):
             size, position, parts = path.stat().st_size, 0, []
             while position < size:
                 if (path.name, position) not in sent:
                     with path.open("rb") as file:
                         file.seek(position)
-                        content = file.read(uplink.next_part_size())
+                        content = file.read(min(max(uplink.next_part_size(), smallest), PART_SIZE))
                     sha256 = hashlib.sha256(content).hexdigest()
                     uplink.put(part_key(robot, sha256), content)
                     files.append_lines(journal, ["", json.dumps([path.name, position, len(content), sha256])])
@@ -93,6 +110,22 @@ class Parcel:
         with contextlib.suppress(OSError):  # first, so that half of it cannot pass for the whole
             self._packed.rename(self._folder / "draft")
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def packed_clips(root: Path) -> dict[str, PackedClip]:
+    """Returns those that are packed, or on which packing has begun, by key."""
+    return {path.name: PackedClip(root, path.name) for path in (root / _PACKED).glob("*")}
+
+
+def is_damaged(item: Item, on_progress: Callable[[], None]) -> bool:
+    if item.damage:
+        return True
+    source = open_source(item.path)
+    for _ in source.messages():
+        if source.damage:
+            break
+        on_progress()
+    return bool(source.damage)
 
 
 def _checksums(folder: Path) -> dict[str, str]:

@@ -1,23 +1,36 @@
-"""What a robot's log in the store says. A copy on the robot saves reading it again."""
+"""What a robot's log in the store says, and whether that is still true. A copy on the robot saves reading it again."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
-from smart_recorder.store import layout
+from smart_recorder.runs.contents import digest
+from smart_recorder.store import layout, limits
 from smart_recorder.store.client import Store, StoreError
 from smart_recorder.store.layout import ClipListed, ClipLost, ClipStored, ContinuousStored, EventListed, Record
-from smart_recorder.uploader.local_runs import digest
 from smart_recorder.uploader.uplink import Uplink
 
+RECORDS_A_FILE = 100  # so that one gets through a poor link
 _END = b"end of file "  # in the copy, with the file's number
-_MAX_FILE = 64 << 20
+
+
+class _LogFile(NamedTuple):
+    number: int
+    content: bytes
+    records: list[Record]
+    end: int  # in the copy
 
 
 def fingerprint(record: Record) -> str:
     return digest(layout.log_file([record]))
+
+
+def _parse(content: bytes) -> list[Record]:
+    return list(filter(None, map(layout.parse_record, content.splitlines())))
 
 
 class RobotLog:
@@ -25,22 +38,42 @@ class RobotLog:
         self.robot = robot
         self.last = 0  # the number of the last file; the first has 1
         self.listed: dict[str, ClipListed] = {}
-        self.stored: set[str] = set()
+        self.stored: set[str] = set()  # at any time
         self.lost: set[str] = set()
-        self.continuous: set[tuple[str, str]] = set()
+        self.continuous: set[tuple[str, str]] = set()  # by run and name
         self.fingerprints: set[str] = set()  # of the records of events and continuous files
         self.event_clips: dict[tuple[str, str], str] = {}  # by the name of the clip's run and the event's id
+        self._without_manifest: set[str] = set()
+        self._without_parts: set[str] = set()
         self._copy = folder / f"{robot}.jsonl"
-        self._load()
+        whole = 0
+        for file in self._copied_files():
+            self._apply(file.number, file.records)
+            whole = file.end
+        os.truncate(self._copy, whole)  # `catch_up` gets what follows any damage
 
-    def is_in(self, store: Store) -> bool:
-        """False if the store has been emptied."""
+    def has_listing(self, key: str) -> bool:
+        return key in self.listed and key not in self._without_manifest
+
+    def has_clip(self, key: str) -> bool:
+        return self.has_listing(key) and key in self.stored and key not in self._without_parts
+
+    def has_whole_clip(self, key: str) -> bool:
+        return self.has_clip(key) and not self.listed[key].damage
+
+    def ends_in(self, store: Store) -> bool:
+        """Returns whether the store has the last file."""
         try:
             return not self.last or bool(store.head(layout.log_key(self.robot, self.last)))
         except FileNotFoundError:
             return False
 
-    def emptied(self) -> "RobotLog":
+    def is_erased_from(self, store: Store) -> bool:
+        """Returns whether the store was emptied. One that is only partly gone is mended."""
+        prefixes = layout.log_prefix(self.robot), layout.parts_prefix(self.robot)
+        return not self.ends_in(store) and not any(map(store.objects, prefixes))
+
+    def forgotten(self) -> "RobotLog":
         self._copy.unlink()
         return RobotLog(self.robot, self._copy.parent)
 
@@ -50,58 +83,94 @@ class RobotLog:
             number = listed.key.rpartition("/")[2].removesuffix(".jsonl")
             if number.isdecimal() and listed.key == layout.log_key(self.robot, int(number)):
                 try:
-                    records = [
-                        layout.parse_record(line) for line in store.get(listed.key, limit=_MAX_FILE).splitlines()
-                    ]
+                    self._keep(int(number), store.get(listed.key, limit=limits.MAX_LOG_FILE))
                 except DamageError:  # what it held is sent again
-                    records = []
-                self._keep(int(number), list(filter(None, records)))
+                    self._keep(int(number), b"")
 
     def append(self, records: Sequence[Record], uplink: Uplink) -> None:
-        key = layout.log_key(self.robot, self.last + 1)
-        if not self.is_in(uplink.store):
-            raise StoreError(f"{uplink.store.location} was emptied")
+        """Writes them as one file."""
+        key, content = layout.log_key(self.robot, self.last + 1), layout.log_file(records)
+        if not self.ends_in(uplink.store):
+            raise StoreError(f"{uplink.store.location} has lost the log of {self.robot}")
         try:
-            uplink.put(key, layout.log_file(records), replace=False)
+            uplink.put(key, content, replace=False)
         except FileExistsError:
             raise StoreError(f"{uplink.store.location}: another uploader has written {key}") from None
-        self._keep(self.last + 1, records)
+        self._keep(self.last + 1, content)
 
-    def _keep(self, number: int, records: Sequence[Record]) -> None:
-        files.append_lines(self._copy, [*layout.log_file(records).decode().splitlines(), f"{_END.decode()}{number}"])
+    def damaged_files(self, store: Store) -> Iterator[tuple[str, bytes]]:
+        """Yields the key and the true content of each file that the store has lost or spoiled."""
+        sizes = _sizes(store, layout.log_prefix(self.robot))
+        for file in self._copied_files():
+            key = layout.log_key(self.robot, file.number)
+            if not file.records:
+                continue
+            if sizes.get(key) != len(file.content):
+                yield key, file.content
+            elif "://" not in store.location and store.get(key, limit=limits.MAX_LOG_FILE) != file.content:
+                yield key, file.content  # a power cut may leave a file of the right size with zeros in it
+
+    def find_expired(self, store: Store) -> None:
+        """Stops counting on the clips and files of which the store has lost an object."""
+        sizes = _sizes(store, layout.parts_prefix(self.robot)) | _sizes(store, layout.clips_prefix(self.robot))
+        clips: dict[str, bool] = {}
+        continuous: dict[tuple[str, str], bool] = {}
+        for file in self._copied_files():
+            for record in file.records:
+                if isinstance(record, ClipStored):
+                    clips[record.key] = self._has_parts(record.files, sizes)
+                elif isinstance(record, ContinuousStored):
+                    continuous[record.run, record.name] = self._has_parts(record.files, sizes)
+        manifest_key = partial(layout.clip_file_key, self.robot, name=layout.MANIFEST)
+        self._without_manifest = {key for key in self.listed if not sizes.get(manifest_key(key))}
+        self._without_parts = {key for key, has_parts in clips.items() if not has_parts}
+        self.continuous = {name for name, has_parts in continuous.items() if has_parts}
+
+    def _has_parts(self, stored: Sequence[layout.StoredFile], sizes: Mapping[str, int]) -> bool:
+        prefix = layout.parts_prefix(self.robot)
+        return all(sum(sizes.get(f"{prefix}/{part}", 0) for part in file.parts) == file.size for file in stored)
+
+    def _keep(self, number: int, content: bytes) -> None:
+        records = _parse(content)
+        files.append_lines(self._copy, [*content.decode().splitlines(), f"{_END.decode()}{number}"])
         self._apply(number, records)
 
-    def _load(self) -> None:
-        """The copy is cut off at any damage, and `catch_up` gets the rest."""
-        records: list[Record] = []
-        position = whole = 0
-        with self._copy.open("a+b") as file:
-            file.seek(0)
-            for line in file:
-                position += len(line)
+    def _copied_files(self) -> Iterator[_LogFile]:
+        """Yields the files of the copy, up to any damage."""
+        lines: list[bytes] = []
+        with self._copy.open("a+b") as copy:
+            copy.seek(0)
+            while (line := copy.readline(limits.MAX_RECORD)).endswith(b"\n"):
+                if not line.startswith(_END):
+                    lines.append(line)
+                    continue
+                content, lines = b"".join(lines), []
                 try:
-                    if line.startswith(_END) and line.endswith(b"\n"):
-                        self._apply(int(line[len(_END) :]), records)
-                        records, whole = [], position
-                    elif record := layout.parse_record(line):
-                        records.append(record)
+                    yield _LogFile(int(line.removeprefix(_END)), content, _parse(content), copy.tell())
                 except (DamageError, ValueError):
-                    break
-        os.truncate(self._copy, whole)
+                    return
 
     def _apply(self, number: int, records: Sequence[Record]) -> None:
         self.last = number
         for record in records:
-            if isinstance(record, ClipListed):
-                self.listed[record.key] = record
-            elif isinstance(record, ClipStored):
-                self.stored.add(record.key)
-                self.lost.discard(record.key)
-            elif isinstance(record, ClipLost):
-                self.lost.add(record.key)
-            else:
-                self.fingerprints.add(fingerprint(record))
-            if isinstance(record, ContinuousStored):
-                self.continuous.add((record.run, record.name))
-            elif isinstance(record, EventListed) and record.clip in self.listed:
-                self.event_clips[self.listed[record.clip].run, record.event.id] = record.clip
+            match record:
+                case ClipListed():
+                    self.listed[record.key] = record
+                    self._without_manifest.discard(record.key)
+                case ClipStored():
+                    self.stored.add(record.key)
+                    self.lost.discard(record.key)
+                    self._without_parts.discard(record.key)
+                case ClipLost():
+                    self.lost.add(record.key)
+                case ContinuousStored():
+                    self.fingerprints.add(fingerprint(record))
+                    self.continuous.add((record.run, record.name))
+                case EventListed():
+                    self.fingerprints.add(fingerprint(record))
+                    if record.clip in self.listed:
+                        self.event_clips[self.listed[record.clip].run, record.event.id] = record.clip
+
+
+def _sizes(store: Store, prefix: str) -> dict[str, int]:
+    return {listed.key: listed.size for listed in store.objects(prefix)}

@@ -13,8 +13,10 @@ from smart_recorder.store.client import Store, StoreError
 from smart_recorder.store.layout import PART_SIZE
 
 _SMALLEST_PART, _FIRST_PART = 62_500, 1_000_000
-_QUICK_PART, _SLOW_PART = 3.0, 10.0  # seconds; a request is given up after 30
+_QUICK_PART, _SLOW_PART = 3.0, 10.0  # seconds
 _PARTS_SHARE = 0.95  # of a day's bytes, so that a large clip does not hold back the news of later events
+_KEYS_KEPT = 1000
+REWRITE_PERIOD = 1.0  # seconds; some buckets refuse to write one object more often
 _DAYS_KEPT = 4  # a clock that starts at 1970 and is then set returns to a day that has been charged
 
 
@@ -32,7 +34,12 @@ class Uplink:
         self.store = store
         self.sent = 0
         self.steps = 0  # the puts that a break will not undo
-        self._settings, self._account, self._sleep = settings, account, sleep
+        self._settings = settings
+        self._account = account
+        self._sleep = sleep
+        self._is_bucket = "://" in store.location
+        self._traffic_per_byte = 2 if self._is_bucket else 1  # until an ETag shows that nothing is read back
+        self._written: dict[str, float] = {}  # when each of the latest keys was tried
         self._last_start = time.monotonic()
         self._part_size = _FIRST_PART
 
@@ -40,7 +47,7 @@ class Uplink:
         """Small enough to get through a poor link, and to make no burst of more than a second's `max_rate`."""
         size = min(self._part_size, max(self._settings.max_rate or PART_SIZE, _SMALLEST_PART))
         if limit := self._settings.max_per_day:
-            size = min(size, int(limit * _PARTS_SHARE) - self._spent().get(today(), 0))
+            size = min(size, (int(limit * _PARTS_SHARE) - self._spent().get(today(), 0)) // self._traffic_per_byte)
         if size <= 0:
             raise DaySpentError
         return size
@@ -48,11 +55,16 @@ class Uplink:
     def check_allowance(self, size: int) -> None:
         """Something that no day has room for goes as the first of a day."""
         limit = self._settings.max_per_day
-        if limit and (spent := self._spent().get(today(), 0)) and spent + size > limit:
+        if limit and (spent := self._spent().get(today(), 0)) and spent + size * self._traffic_per_byte > limit:
             raise DaySpentError
 
     def put(self, key: str, content: bytes, *, replace: bool = True, is_preview: bool = False) -> None:
         """Returns only if the store's copy is right."""
+        if replace and key in self._written:
+            if self._is_in_store(key, content):  # a robot need not be allowed to replace it
+                return
+            if self._is_bucket:
+                self._sleep(self._written[key] + REWRITE_PERIOD - time.monotonic())
         if rate := self._settings.max_rate:
             self._sleep(self._last_start + len(content) / rate - time.monotonic())
         self._charge(len(content))
@@ -62,8 +74,13 @@ class Uplink:
         except StoreError:
             self._part_size = max(self._part_size // 2, _SMALLEST_PART)
             raise
+        finally:
+            self._written[key] = time.monotonic()
+            if len(self._written) > _KEYS_KEPT:
+                del self._written[next(iter(self._written))]
         self.sent += len(content)
-        self.steps += not is_preview
+        if not is_preview:
+            self.steps += 1
         seconds = time.monotonic() - self._last_start
         if seconds > _SLOW_PART:
             self._part_size = max(self._part_size // 2, _SMALLEST_PART)
@@ -72,15 +89,27 @@ class Uplink:
 
     def _check(self, key: str, content: bytes, e_tag: str | None) -> None:
         """Where the ETag is the MD5 of what the store received, nothing has to be read back."""
-        if (e_tag or "").strip('"').lower() == hashlib.md5(content, usedforsecurity=False).hexdigest():
-            return
-        try:
-            is_same = self.store.get(key, limit=len(content)) == content
-        except (FileNotFoundError, DamageError):
-            is_same = False
-        if not is_same:
+        if _is_md5_of(content, e_tag):
+            self._traffic_per_byte = 1
+        elif not self._reads_back(key, content):
             self.store.delete(key)
             raise StoreError(f"{self.store.location}: its copy of {key} is not what was sent")
+
+    def _is_in_store(self, key: str, content: bytes) -> bool:
+        try:
+            listed = self.store.head(key)
+        except FileNotFoundError:
+            return False
+        return listed.size == len(content) and (_is_md5_of(content, listed.e_tag) or self._reads_back(key, content))
+
+    def _reads_back(self, key: str, content: bytes) -> bool:
+        if self._is_bucket:  # a folder answers from the page cache
+            self._traffic_per_byte = 2
+            self._charge(len(content))
+        try:
+            return self.store.get(key, limit=len(content)) == content
+        except (FileNotFoundError, DamageError):
+            return False
 
     def _spent(self) -> dict[str, int]:
         return {day: size for day, size in files.read_object(self._account).items() if isinstance(size, int)}
@@ -91,3 +120,7 @@ class Uplink:
             spent, day = self._spent(), today()
             spent[day] = spent.pop(day, 0) + size
             files.replace_text(self._account, json.dumps(dict(list(spent.items())[-_DAYS_KEPT:])))
+
+
+def _is_md5_of(content: bytes, e_tag: str | None) -> bool:
+    return (e_tag or "").strip('"').lower() == hashlib.md5(content, usedforsecurity=False).hexdigest()

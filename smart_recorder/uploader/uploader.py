@@ -13,15 +13,16 @@ from pathlib import Path
 from smart_recorder import __version__
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
+from smart_recorder.core.backoff import Backoff
 from smart_recorder.core.errors import Error, InputError
 from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.units import SECOND
 from smart_recorder.runs.uploads import HEALTH_FILE, UPLOAD_STATUS_FILE, UploadStatus, read_status
 from smart_recorder.store.client import Store, StoreError
 from smart_recorder.store.layout import Heartbeat
-from smart_recorder.uploader.local_runs import UPLOAD_STATE
 from smart_recorder.uploader.session import UploadSession
-from smart_recorder.uploader.uplink import DaySpentError, Uplink, today
+from smart_recorder.uploader.state import UPLOAD_STATE
+from smart_recorder.uploader.uplink import REWRITE_PERIOD, DaySpentError, Uplink, today
 
 log = logging.getLogger(__name__)
 
@@ -56,17 +57,26 @@ class Uploader:
             raise InputError("the config has no upload.to, which names the store")
         self.status = UploadStatus()
         self.problems: list[str] = []
-        self._root, self._config, self._runs, self._should_stop = root, config, runs, should_stop
-        self._to, self._name = config.upload.to, secrets.token_hex(8)
+        self._root = root
+        self._config = config
+        self._runs = runs
+        self._should_stop = should_stop
+        self._sees_all = sees_all
+        self._to = config.upload.to
+        self._name = secrets.token_hex(8)
         self._session: UploadSession | None = None
         self._uplink: Uplink | None = None
         self._is_connected = False
-        self._error = self._spent_day = ""
-        self._failures = self._steps = 0
+        self._error = ""
+        pace = random.uniform(0.5, 1)  # a fleet must not come back all at once
+        self._retries = Backoff(_FIRST_RETRY * pace, _LAST_RETRY * pace)
+        self._steps = 0
         self._last_success: int | None = None
-        self._looked = self._asked = self._beaten = self._retry_at = -float("inf")
-        self._told: tuple[object, ...] = ()
-        self._held_news, self._sees_all = 0, sees_all
+        self._last_look = self._last_requests = self._last_heartbeat = -float("inf")
+        self._heartbeat_summary: tuple[object, ...] = ()
+        self._heartbeat_error = ""
+        self._spent_day = ""
+        self._untold_when_spent = 0
 
     @property
     def sent(self) -> int:
@@ -75,39 +85,50 @@ class Uploader:
     @property
     def on_request(self) -> int:
         """The clips that go whole only if they are asked for."""
-        return self._session.on_request if self._session else 0
+        return self._session.backlog.on_request if self._session else 0
+
+    @property
+    def damage(self) -> list[str]:
+        """A line for each clip or file of which only a part could be sent."""
+        return self._session.damage if self._session else []
 
     def run_once(self) -> bool:
         """Returns whether all is sent. Otherwise `problems` says why not."""
+        self._last_heartbeat = time.monotonic() - REWRITE_PERIOD  # a short upload needs only the one at its end
         while True:
             self._turn(is_last=True)
-            if self._is_connected or self._failures >= _ATTEMPTS:
+            if self._is_connected or self._retries.failures >= _ATTEMPTS:
                 return not self.problems
-            self._sleep(self._retry_at - time.monotonic())
+            self._sleep(self._retries.retry_at - time.monotonic())
 
     def run_until_stopped(self) -> None:
         with contextlib.suppress(_StoppedError):
             while True:
                 try:
                     self._turn()
-                except (OSError, Error) as error:  # of the disk, which may be full, or the folder may be gone
+                except (
+                    OSError,
+                    Error,
+                    MemoryError,
+                ) as error:  # of the disk, which may be full, or the folder may be gone
                     self._session = None
                     self._fail(error)
                     self._report()
-                    self._sleep(self._retry_at - time.monotonic())
-                to_retry = _LOOK_PERIOD if self._is_connected else self._retry_at - time.monotonic()
+                    self._sleep(self._retries.retry_at - time.monotonic())
+                to_retry = _LOOK_PERIOD if self._is_connected else self._retries.retry_at - time.monotonic()
                 self._sleep(min(to_retry, _LOOK_PERIOD))
 
     def _turn(self, *, is_last: bool = False) -> None:
-        """Until there is nothing to do, or the store fails."""
+        """Works until there is nothing to do, or the store fails."""
         with self._locked():
             if self._session is None:
                 self._session = UploadSession(self._root, self._runs, self._config, without_url_credentials(self._to))
-                self._is_connected, self.status = False, UploadStatus()
+                self._is_connected = False
+                self.status = UploadStatus()
                 self._last_success = self._last_success or read_status(self._root).last_success
             session = self._session
             try:
-                if self._is_connected or time.monotonic() >= self._retry_at:
+                if self._is_connected or self._retries.is_due(time.monotonic()):
                     self._work(session, is_last=is_last)
             except StoreError as error:
                 self._fail(error)
@@ -122,10 +143,11 @@ class Uploader:
         uplink = self._connect(session)
         session.look()
         while True:
+            session.audit_if_due(uplink)
             if session.is_stale:
                 session.plan()
                 if self._sees_all:
-                    session.drop_parcels()
+                    session.drop_packed_clips()
                 self._report()
             self._upkeep()
             if session.is_stale:
@@ -136,27 +158,29 @@ class Uploader:
                 session.step(uplink, self._upkeep)
                 self._spent_day = ""
             except DaySpentError:
-                self._spent_day, self._held_news = today(), session.news
+                self._spent_day = today()
+                self._untold_when_spent = session.untold
             self._report()
         if is_last:
             self._error = ""
-            self._beat(session, uplink.store)
+            self._send_heartbeat(session, uplink.store)
             session.read_requests(uplink.store)
-        self._error, self._failures = "", 0
+        self._error = ""
+        self._retries.reset()
         self._report()
 
     def _is_held(self, session: UploadSession) -> bool:
         """A day that has no room for clips may still have some for a new event."""
-        return self._spent_day == today() and session.news == self._held_news
+        return self._spent_day == today() and session.untold == self._untold_when_spent
 
     def _connect(self, session: UploadSession) -> Uplink:
         if not self._uplink or not self._is_connected:
-            store = Store(self._to, to_upload=True)
+            store = session.connect(self._to)
             self._uplink = self._uplink or Uplink(
                 store, self._config.upload, self._root / UPLOAD_STATE / "sent.json", self._sleep
             )
-            session.connect(store)
-            self._is_connected, self._asked, self._beaten = True, time.monotonic(), -float("inf")
+            self._is_connected = True
+            self._last_requests = time.monotonic()
         return self._uplink
 
     def _upkeep(self) -> None:
@@ -165,50 +189,68 @@ class Uploader:
         session, uplink, now = self._session, self._uplink, time.monotonic()
         if not session or not uplink:
             return
-        if uplink.steps != self._steps:
-            self._steps, self._failures, self._error, self._last_success = uplink.steps, 0, "", time.time_ns()
-        if now - self._looked >= _LOOK_PERIOD:
-            self._looked = now
+        self._note_progress()
+        if now - self._last_look >= _LOOK_PERIOD:
+            self._last_look = now
             session.look()
             self._report()
-        if session.is_packing and now < self._retry_at:
+        if session.is_packing and not self._retries.is_due(now):
             return
         try:
-            if now - self._asked >= (_REQUEST_PERIOD if "://" in self._to else _LOOK_PERIOD):
-                self._asked = now
+            if now - self._last_requests >= (_REQUEST_PERIOD if "://" in self._to else _LOOK_PERIOD):
+                self._last_requests = now
                 session.read_requests(uplink.store)
-            has_news = self._told != self._news() and now - self._beaten >= _QUICKEST_HEARTBEAT
-            if has_news or now - self._beaten >= _HEARTBEAT_PERIOD:
-                self._beat(session, uplink.store)
+            has_changed = self._heartbeat_summary != self._summary()
+            if now - self._last_heartbeat >= (_QUICKEST_HEARTBEAT if has_changed else _HEARTBEAT_PERIOD):
+                self._send_heartbeat(session, uplink.store)
         except StoreError as error:
             if not session.is_packing:  # or a poor link would keep a large clip from ever being packed
                 raise
-            self._error, self._retry_at = str(error), time.monotonic() + _LAST_RETRY
+            self._error = str(error)
+            self._retries.fail(now)
 
-    def _news(self) -> tuple[object, ...]:
+    def _note_progress(self) -> None:
+        if self._uplink and self._uplink.steps != self._steps:
+            self._steps = self._uplink.steps
+            self._retries.reset()
+            self._error = ""
+            self._last_success = time.time_ns()
+
+    def _summary(self) -> tuple[object, ...]:
+        """Returns the facts whose change is worth an early heartbeat."""
         return not self.status.backlog_bytes, self.status.lost_clips, self.status.error
 
-    def _beat(self, session: UploadSession, store: Store) -> None:
-        self._beaten = time.monotonic()
+    def _send_heartbeat(self, session: UploadSession, store: Store) -> None:
+        if "://" in self._to:
+            self._sleep(self._last_heartbeat + REWRITE_PERIOD - time.monotonic())
         if not session.is_ours(store):
             raise StoreError(f"{store.location} was emptied, or another robot writes to it as {session.identity.robot}")
         if not session.has_work:
-            self._error, self._last_success = "", time.time_ns()
+            self._error = ""
+            self._last_success = time.time_ns()
         self._report()
         health = files.read_object(self._root / HEALTH_FILE)
         if not isinstance(health.get("time"), int) or abs(time.time_ns() - health["time"]) > _HEALTH_LIFE * SECOND:
             health = {}
         state, message = (without_url_credentials(str(health.get(key, ""))) for key in ("state", "message"))
         facts = __version__, state, message, health.get("free_disk"), self.status
-        session.identity.beat(store, Heartbeat(session.vehicle, time.time_ns(), *facts))
-        self._told = self._news()
+        try:
+            session.identity.send_heartbeat(
+                store, Heartbeat(session.vehicle, time.time_ns(), *facts, log_files=session.log_files)
+            )
+            self._heartbeat_error = ""
+        except StoreError as error:  # some stores let a robot create objects, and not replace them
+            if str(error) != self._heartbeat_error:
+                log.warning("the heartbeat could not be written, and uploads go on: %s", error)
+            self._heartbeat_error = str(error)
+        self._last_heartbeat = time.monotonic()
+        self._heartbeat_summary = self._summary()
 
     def _fail(self, error: Exception) -> None:
-        if self._uplink and self._uplink.steps != self._steps:
-            self._steps, self._failures = self._uplink.steps, 0
-        wait = min(_FIRST_RETRY * 2 ** min(self._failures, 20), _LAST_RETRY)
-        self._retry_at = time.monotonic() + wait * random.uniform(0.5, 1)  # a fleet must not come back all at once
-        self._is_connected, self._error, self._failures = False, str(error), self._failures + 1
+        self._note_progress()
+        self._retries.fail(time.monotonic())
+        self._is_connected = False
+        self._error = str(error)
 
     def _report(self) -> None:
         session, before = self._session, self.problems

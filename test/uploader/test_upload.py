@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import shutil
 import threading
@@ -13,15 +14,16 @@ from smart_recorder import load_config
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.events import append_events, read_events, update_events
 from smart_recorder.clips.sinks import fill
+from smart_recorder.config.schema import Upload
 from smart_recorder.core.model import Event
 from smart_recorder.core.side_data import Attachment, SideData
 from smart_recorder.desk.catalog.catalog import Catalog
 from smart_recorder.desk.download import download_bag
+from smart_recorder.runs.contents import read_run
 from smart_recorder.runs.uploads import read_uploaded
 from smart_recorder.sources import open_source
 from smart_recorder.store.client import Store, StoreError
-from smart_recorder.uploader import packed_clip as parcel
-from smart_recorder.uploader import uplink, uploader
+from smart_recorder.uploader import packed_clip, uplink, uploader
 
 from support import ROOT, independent, run, samples, spec_store, wait_for
 from support.bags import braking_drive
@@ -66,6 +68,17 @@ class Robot:
 
     def status(self):
         return json.loads((self.root / ".state/upload/status.json").read_text())
+
+    def checked_copies(self):
+        """The clips that retention takes for uploaded."""
+        run = read_run(self.run, self.root)
+        return {name for name, clip in run.clips.items() if run.has_checked_copy(clip, str(self.store))}
+
+    def get(self, trigger):
+        (event,) = (event for event in independent.events(self.root) if event["trigger"] == trigger)
+        bag = self.folder / "bag"
+        shutil.rmtree(bag, ignore_errors=True)
+        return run("get", self.store, event["id"], "-o", bag), bag
 
     def check(self):
         spec_store.check_clips(self.store, self.clips.values(), self.folder / "check")
@@ -180,15 +193,13 @@ def test_a_copy_that_the_store_spoils_never_counts(robot, puts):
 def test_a_bad_clip_does_not_stop_the_others(robot):
     (bag,) = robot.clips["high"].glob("*.mcap")
     bag.write_bytes(bag.read_bytes()[:300])
-    (robot.clips["low"] / "clip.json").write_text("{")
-    errors = robot.upload(1).stderr
-    assert all(name in errors for name in robot.names("high", "low"))
-    assert stored_names(robot.store) == robot.names("later")
+    assert robot.clips["high"].name in robot.upload(1).stderr
+    assert stored_names(robot.store) == robot.names("low", "later")
 
 
 def test_a_full_disk_is_not_filled(robot, monkeypatch):
     usage = shutil.disk_usage(robot.root)
-    monkeypatch.setattr(parcel.shutil, "disk_usage", lambda _: usage._replace(free=1000))
+    monkeypatch.setattr(packed_clip.shutil, "disk_usage", lambda _: usage._replace(free=1000))
     assert "free on the disk" in robot.upload(1).stderr
     assert len(records(robot.store, "clip")) == 3 and not list(robot.root.glob(".state/**/*.hyf"))
 
@@ -236,7 +247,7 @@ def test_losing_local_state_sends_nothing_twice(robot, removed):
 def test_another_or_an_emptied_store_gets_everything(robot, is_emptied):
     robot.upload()
     if is_emptied:
-        shutil.rmtree(robot.store)
+        shutil.rmtree(robot.store / "v1")
     else:
         robot.store = robot.folder / "other"
     robot.upload(full_priority=5)
@@ -371,6 +382,7 @@ def test_the_golden_store_of_layout_1_opens_whole(tmp_path):
 def test_a_preview_that_never_gets_through_is_left_out(robot, puts, monkeypatch):
     def cut(key):
         if key.endswith(".mp4"):
+            (robot.store / key).unlink()
             raise StoreError("cut")
 
     monkeypatch.setattr("smart_recorder.previews.clip.make_previews", lambda *_: {"preview.mp4": b"long"})
@@ -379,3 +391,135 @@ def test_a_preview_that_never_gets_through_is_left_out(robot, puts, monkeypatch)
     robot.upload()
     robot.check()
     assert [record["previews"] for record in records(robot.store, "clip")] == [[]] * 3
+
+
+def test_what_is_readable_of_a_clip_is_got_as_damaged_and_later_whole(robot):
+    (path,) = robot.clips["high"].glob("*.mcap")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-30])
+    assert "only what is readable" in robot.upload(1).stderr
+    result, bag = robot.get("high")
+    manifest = json.loads((bag / "clip.json").read_text())
+    assert result.returncode == 1 and not manifest["complete"] and "damaged on the robot" in manifest["notes"][-1]
+    assert Counter(independent.read_bag(bag)) == spec_store.messages(bag) != Counter()
+    robot.upload()
+    assert len(stored_names(robot.store)) == 3 and robot.checked_copies() == set(robot.names("low", "later"))
+    path.write_bytes(whole)
+    robot.upload()
+    assert robot.get("high")[0].returncode == 0 and len(robot.checked_copies()) == 3
+
+
+@pytest.mark.parametrize("is_missing", [False, True])
+def test_a_clip_without_a_sound_manifest_is_sent(robot, is_missing):
+    original, path = Counter(independent.read_bag(robot.clips["low"])), robot.clips["low"] / "clip.json"
+    path.unlink() if is_missing else path.write_text("{")
+    assert robot.clips["low"].name in robot.upload(1).stderr
+    result, bag = robot.get("low")
+    assert result.returncode == 1 and Counter(independent.read_bag(bag)) == original
+
+
+def test_damage_on_the_robot_does_not_replace_a_whole_copy(robot):
+    robot.upload()
+    (robot.clips["low"] / "clip.json").write_text("{")
+    robot.upload()
+    assert len(stored_names(robot.store)) == 3 and robot.get("low")[0].returncode == 0
+
+
+@pytest.mark.parametrize("name", ["events.jsonl", "deleted.jsonl", "uploaded.jsonl"])
+def test_an_oversized_list_holds_up_no_clip(robot, name):
+    (robot.run / name).touch()
+    os.truncate(robot.run / name, 4 * 10**9)
+    robot.upload(0 if name == "uploaded.jsonl" else 1)
+    (robot.run / name).unlink()
+    robot.check()
+
+
+def test_a_desk_reads_an_event_of_any_size(robot):
+    append_events(robot.run / "events.jsonl", [Event("x", "t" * 5000, "d" * 50_000, 1, 1, 1, priority=10**30)])
+    robot.upload(full_priority=99)
+    catalog = Catalog(robot.store)
+    assert catalog.refresh() == [] and catalog.count() == 4
+
+
+def test_a_store_that_is_gone_is_not_made_again_and_is_no_copy(robot, puts):
+    robot.upload(continuous=True)
+    away = robot.store.rename(robot.folder / "away")
+    assert "the store is gone" in robot.upload(1).stderr
+    assert not robot.store.exists() and not robot.checked_copies()
+    away.rename(robot.store)
+    puts.clear()
+    robot.upload(continuous=True)
+    assert len(robot.checked_copies()) == 3 and all("/robots/" in key for key, _ in puts)
+
+
+@pytest.mark.parametrize("has_state", [True, False])
+def test_an_empty_mount_point_is_no_emptied_store(robot, monkeypatch, has_state):
+    with monkeypatch.context() as mounted:
+        mounted.setattr(os.path, "ismount", lambda path: str(path) == str(robot.store))
+        robot.upload(full_priority=5)
+    shutil.rmtree(robot.store / "v1")
+    if not has_state:
+        shutil.rmtree(robot.root / ".state")
+    assert "not mounted" in robot.upload(1).stderr
+    assert not any(robot.store.iterdir()) and robot.checked_copies() == set(robot.names("high"))
+
+
+@pytest.mark.parametrize("expired", ["parts", "clips"])
+def test_an_expired_clip_is_no_copy_and_a_request_brings_it_back(robot, expired):
+    robot.upload()
+    shutil.rmtree(robot.store / "v1" / expired)
+    robot.upload(full_priority=99)
+    assert len(robot.checked_copies()) == (3 if expired == "clips" else 0)
+    listed = records(robot.store, "clip")[0]
+    request = robot.store / "v1/requests" / listed["robot"] / listed["key"]
+    request.parent.mkdir(parents=True)
+    request.touch()
+    robot.upload(full_priority=99)
+    assert robot.get("high")[0].returncode == 0 and not request.exists()
+    assert not records(robot.store, "lost")
+
+
+@pytest.mark.parametrize("damage", ["empty", "zeros", "first gone", "all gone"])
+def test_a_damaged_log_is_written_again(robot, puts, damage):
+    robot.upload()
+    before = {path: path.read_bytes() for path in sorted(robot.store.glob("v1/log/*/*"))}
+    for path in list(before)[: None if damage == "all gone" else 1]:
+        path.unlink() if "gone" in damage else path.write_bytes(bytes(len(before[path]) if damage == "zeros" else 0))
+    puts.clear()
+    robot.upload()
+    assert {path: path.read_bytes() for path in robot.store.glob("v1/log/*/*")} == before
+    assert not any("/parts/" in key for key, _ in puts)
+
+
+def test_a_store_that_replaces_nothing_gets_every_clip(robot, monkeypatch):
+    put, cut = Store.put, []
+
+    def create_only(self, key, content, **options):
+        if (robot.store / key).exists():
+            raise StoreError("access is denied")
+        e_tag = put(self, key, content, **options)
+        if "/parts/" in key and not cut:
+            cut.append(key)
+            raise StoreError("the answer was lost")
+        return e_tag
+
+    monkeypatch.setattr(Store, "put", create_only)
+    robot.upload(full_priority=5)
+    robot.upload()
+    robot.check()
+    assert len(spec_store.robots(robot.store)) == 1
+
+
+def test_a_short_upload_writes_no_object_twice(robot, puts):
+    robot.upload()
+    assert len({key for key, _ in puts}) == len(puts)
+
+
+def test_what_is_read_back_from_a_bucket_counts_against_max_per_day(tmp_path):
+    store = Store(str(tmp_path))  # whose ETags are no MD5s, like Azure's
+    store.location = "az://fleet"
+    link = uplink.Uplink(store, Upload(max_per_day=100_000), tmp_path / "sent.json", lambda _: None)
+    link.put("part", bytes(link.next_part_size()))
+    assert link.sent == 47_500
+    with pytest.raises(uplink.DaySpentError):
+        link.next_part_size()
