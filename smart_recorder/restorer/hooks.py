@@ -7,13 +7,14 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from smart_recorder.restorer.hook_retries import HookRetries
 from smart_recorder.restorer.journal import HookDone
 from smart_recorder.restorer.run import Run
 from smart_recorder.runs.layout import CLIPS
-from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.runs.record import RunRecords
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +42,12 @@ def _first_turns(runs: Iterable[Run]) -> list[_Turn]:
 
 
 class ClipHooks:
-    def __init__(self, command: Sequence[str], output: OutputFolder) -> None:
+    def __init__(self, command: Sequence[str], root: Path, records: RunRecords) -> None:
         self._command = (
             command if any(PLACEHOLDER in word for word in command) or not command else [*command, PLACEHOLDER]
         )
-        self._root, self._retries = output.root, HookRetries(output)
+        self._root = root
+        self._retries = HookRetries(records)
         self._running: tuple[_Turn, subprocess.Popen[bytes], float] | None = None
         self.failed: set[str] = set()
 
@@ -83,7 +85,7 @@ class ClipHooks:
         return False
 
     def _record(self, turn: _Turn) -> None:
-        self._retries.save()  # before the journal lets go of it
+        self._retries.save(turn.key)  # before the journal lets go of it
         if turn.run and turn.name in turn.run.journal.pending_hooks:
             turn.run.journal.add(HookDone(turn.name))
 

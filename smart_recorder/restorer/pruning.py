@@ -40,6 +40,27 @@ class Pruner:
         finally:  # the spool's limits hold even while the latched cache cannot be written
             self._relieve_pressure(pins, runs)
 
+    def spare(self, runs: Mapping[str, Run], backward_time: float) -> list[Segment]:
+        """Lists the segments that nothing needs, and that no event with such a backward time can reach."""
+        reach = nanoseconds(backward_time + LATE_EVENT_TIME)
+        old = set(self._older_than(reach, runs))
+        return [
+            segment
+            for segment in self._spool.segments[:-1]
+            if (run := runs.get(segment.run)) and (segment in old or run.journal.finished)
+            if _pin(segment, run) == _UNPINNED and not self._leads_in(segment, run, reach)
+        ]
+
+    def evict(self, segment: Segment, run: Run | None, cause: str) -> None:
+        """Removes a segment before its time. A clip that would have used it gives the cause."""
+        self._last_pressure = cause
+        self._last_pressure_at = time.monotonic()
+        self._remove(segment, run, is_urgent=True)
+        self.early_prunings += 1
+        if run and segment.span and not run.journal.finished:
+            with contextlib.suppress(OSError):  # the clip still reports the gap, if not its cause
+                run.journal.add(Evicted((*segment.span, cause)))
+
     @property
     def recent_pressure(self) -> str:
         """What has lately taken a segment early, if anything has."""
@@ -47,8 +68,8 @@ class Pruner:
 
     def _remove_expired(self, pins: dict[Segment, int], runs: Mapping[str, Run]) -> None:
         most = max(0, len(self._spool.segments) - max(1, self._config.reused_record_num))
-        for segment in self._expired(runs)[:most]:
-            if pins[segment] == _UNPINNED and not self._leads_in(segment, runs.get(segment.run)):
+        for segment in self._older_than(self._max_age, runs)[:most]:
+            if pins[segment] == _UNPINNED and not self._leads_in(segment, runs.get(segment.run), self._max_age):
                 self._remove(segment, runs.get(segment.run), is_urgent=False)
                 del pins[segment]
 
@@ -65,29 +86,22 @@ class Pruner:
                 segment.path.unlink()
                 segment.path = copy
                 continue
-            self._last_pressure = cause
-            self._last_pressure_at = time.monotonic()
-            run = runs.get(segment.run)
             if pins[segment] != _UNPINNED:
                 log.warning("%s: removed %s before it was restored", cause, segment.path)
-            self._remove(segment, run, is_urgent=True)
-            self.early_prunings += 1
-            if run and segment.span and not run.journal.finished:
-                with contextlib.suppress(OSError):  # the clip still reports the gap, if not its cause
-                    run.journal.add(Evicted((*segment.span, cause)))
+            self.evict(segment, runs.get(segment.run), cause)
 
     @property
     def _max_age(self) -> int:
         return nanoseconds(self._config.max_backward_time + LATE_EVENT_TIME)
 
-    def _leads_in(self, segment: Segment, run: Run | None) -> bool:
+    def _leads_in(self, segment: Segment, run: Run | None, reach: int) -> bool:
         """Whether the video of an event that is still to come may reach back into this expired segment."""
         if run is None or run.has_ended or not (newest := run.newest):
             return False
-        key_frame = run.key_frame_before((newest[0] - self._max_age) // _KEY_FRAME_PERIOD * _KEY_FRAME_PERIOD)
+        key_frame = run.key_frame_before((newest[0] - reach) // _KEY_FRAME_PERIOD * _KEY_FRAME_PERIOD)
         return key_frame is not None and segment.overlaps(key_frame, FOREVER)
 
-    def _expired(self, runs: Mapping[str, Run]) -> list[Segment]:
+    def _older_than(self, limit: int, runs: Mapping[str, Run]) -> list[Segment]:
         """Age is the recorded time that has passed since, counted across runs.
 
         It stands still where events cannot be journaled, since one of them may need its pre-roll.
@@ -102,7 +116,7 @@ class Pruner:
             if span := segments[number].span:
                 if later and later[0] == segments[number].run:
                     age += later[1] - span[1]
-                if age > self._max_age:
+                if age > limit:
                     return segments[: number + 1]
                 age += span[1] - span[0]
                 later = segments[number].run, span[0]

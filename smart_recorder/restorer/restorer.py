@@ -28,12 +28,13 @@ from smart_recorder.restorer.hooks import ClipHooks
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.restorer.pruning import Pruner
 from smart_recorder.restorer.ram_backup import RamBackup
-from smart_recorder.restorer.retention.retention import Growing, Retention
+from smart_recorder.restorer.retention.live import Live
+from smart_recorder.restorer.retention.retention import Retention
 from smart_recorder.restorer.run import Run
 from smart_recorder.restorer.status.health import State
 from smart_recorder.restorer.status.snapshot import Snapshot, pattern_notes, pre_roll_held, pre_roll_warning
 from smart_recorder.restorer.upload_watch import UploadWatch
-from smart_recorder.runs.age import Ages
+from smart_recorder.runs.record import RunRecords
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder
 from smart_recorder.spool.index import Spool
 from smart_recorder.spool.resets import LATE_EVENT_WAIT, is_reset_between
@@ -72,11 +73,11 @@ class Restorer:
         self._pruner = Pruner(config, output, self._spool)
         self._ram_backup = RamBackup(output, self._spool)
         self._problems = Problems(output)
-        self._ages = Ages(output)
+        self._records = RunRecords(output.root)
         self._ledger = BudgetLedger(output, self._problems)
-        self._retention = Retention(output, config.output, self._ages, self._problems, upload=config.upload)
+        self._retention = Retention(output.root, config, self._records, self._problems)
         self._retention_due = 0.0
-        self._hooks = ClipHooks(config.on_clip, output)
+        self._hooks = ClipHooks(config.on_clip, output.root, self._records)
         self._upload = UploadWatch(output.root) if config.upload.to else None
         self._trigger_log = TriggerLog(config.trigger_log_file_path)
         self._runs: dict[str, Run] = {}
@@ -124,9 +125,9 @@ class Restorer:
             if final or (run is not self._live_run and time.monotonic() >= self._open_until.get(run.name, 0)):
                 attempt(Task.FINISH_RUN, run.finish, run.folder)
             self._release_if_stuck(run)
-        attempt(Task.SAVE_ORDER, self._ages.save)
+        busy |= attempt(Task.SAVE_ORDER, self._records.save)
         if busy or final or time.monotonic() >= self._retention_due:
-            attempt(Task.MAKE_ROOM, self._make_room)
+            busy |= attempt(Task.MAKE_ROOM, self._make_room)
         attempt(Task.PRUNE_SPOOL, self._prune)
         self.snapshot = self._take_snapshot()
         return busy
@@ -229,11 +230,9 @@ class Restorer:
         files.make_folder(self._output.spool)
         self._spool.refresh(final=final)
         names = list(dict.fromkeys(segment.run for segment in self._spool.segments if segment.run))
+        self._records.number_new_runs(names)
         if self._first_seen is None:  # every later run comes by way of the spool
-            self._ages.add_found_runs(names)
             names = sorted(path.name for path in self._output.state.iterdir() if RUN_NAME.fullmatch(path.name)) + names
-        else:
-            self._ages.add_spooled_runs(names)
         missing = [name for name in dict.fromkeys(self._unopened + names) if name not in self._runs]
         for name in missing:
             self._tasks.attempt(Task.OPEN_RUN, partial(self._open_run, name), self._output.root / name)
@@ -321,30 +320,20 @@ class Restorer:
         return any(is_redelivery(arrival, run.journal) for run in self._runs.values())
 
     def _deliver(self, clip: FinishedClip) -> None:
-        self._ages.add([f"{clip.path.parents[1].name}/{clip.path.name}"])
         self._announce(clip)
         self._finished_clips += 1
 
-    def _make_room(self) -> None:
-        self._retention_due = time.monotonic() + _RETENTION_PERIOD
-        if not self._retention.enforce(self._runs.keys(), self._growing, self._hooks.waiting(self._runs.values())):
-            for run in self._runs.values():
-                if run.small_topics.bag:
-                    run.small_topics.bag.split_soon()
+    def _make_room(self) -> bool:
+        has_more = self._retention.enforce(self._live)
+        self._retention_due = time.monotonic() + (0 if has_more else _RETENTION_PERIOD)
+        return has_more
 
-    def _growing(self) -> list[Growing]:
-        """A segment has the priority of the clips that need it, and as mere pre-roll that of an ordinary event."""
-        growing = []
-        shares_disk = self._output.spool.stat().st_dev == self._output.root.stat().st_dev
-        for run in self._runs.values():
-            growing += [Growing(priority, size, "draft") for priority, size in run.clips.draft_sizes()]
-            if run.small_topics.bag:
-                growing.append(Growing(-FOREVER, run.small_topics.bag.open_bytes, "continuous"))
-            plans = run.plans
-            for segment in run.segments if shares_disk else ():
-                needs = (plan.priority for plan in plans if segment.overlaps(plan.begin, plan.end))
-                growing.append(Growing(max(needs, default=0), segment.size, "spool"))
-        return growing
+    def _live(self) -> Live:
+        live = Live(self._runs.keys(), self._hooks.waiting(self._runs.values()))
+        live.add_outputs(self._runs)
+        if self._output.spool.stat().st_dev == self._output.root.stat().st_dev:
+            live.add_spool(self._runs, self._pruner, self._pruner.spare(self._runs, self._config.longest_backward_time))
+        return live
 
     def _copy_small_topics(self, run: Run) -> bool:
         """One batch, or more for a short while if pruning would otherwise remove what is still to be copied."""
@@ -373,8 +362,8 @@ class Restorer:
     def _take_snapshot(self) -> Snapshot:
         run = self._live_run
         segments = run.segments if run else []
-        warnings = [pre_roll_warning(segments, self._config, self._pruner.recent_pressure), self._retention.warning]
-        warnings += [self._retention.only_copies.warning, *self._problems.recent()]
+        warnings = [pre_roll_warning(segments, self._config, self._pruner.recent_pressure)]
+        warnings += [*self._retention.warnings, *self._problems.recent()]
         notes = pattern_notes(segments, self._config)
         for note in (note for note in notes if note not in self.snapshot.notes):
             log.warning("%s", note)
@@ -399,7 +388,7 @@ class Restorer:
             finished_clips=self._finished_clips,
             failed_hooks=len(self._hooks.failed),
             pending_hooks=len(self._hooks.waiting(self._runs.values())),
-            deleted_only_copies=self._retention.only_copies.count,
+            deleted_only_copies=self._retention.deleted_only_copies,
             problems=len(self._problems.reported),
             taken_at=time.monotonic(),
         )

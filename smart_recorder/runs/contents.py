@@ -17,7 +17,7 @@ from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Event
-from smart_recorder.runs.layout import CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE, RECEIPT_FILE
+from smart_recorder.runs.layout import CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE, RECEIPT_FILE, UPLOADED_FILE
 from smart_recorder.runs.record import Age, run_age
 from smart_recorder.runs.uploads import Uploaded, read_uploaded
 from smart_recorder.runs.walker import check_size, file_version, find_clips, names_in
@@ -104,6 +104,7 @@ def _read_age(run: RunContents) -> None:
 
 
 def _read_uploaded(run: RunContents) -> None:
+    check_size(run.folder / UPLOADED_FILE)
     for note in read_uploaded(run.folder):
         run.uploaded.setdefault(note.path, []).append(note)
 

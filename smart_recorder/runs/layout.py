@@ -1,8 +1,4 @@
-"""The names of a run, and of the files and folders in it."""
-
-import re
-
-RUN_NAME = re.compile(r"\d{8}T\d{6}Z(-\d+)?")  # as a recorder names it; post_process and users choose other names
+"""The names of the files and folders in a run."""
 
 CONTINUOUS = "continuous"
 CLIPS = "clips"

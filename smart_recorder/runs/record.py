@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import time
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -11,11 +13,13 @@ from smart_recorder.core.errors import DamageError
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import SECOND
 from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE, RUN_FILE
-from smart_recorder.runs.walker import check_size, file_version
+from smart_recorder.runs.walker import check_size, file_version, recorded_runs
 from smart_recorder.spool.folders import utc_name
 
 # Output folders from before run.json kept its facts in these. The last one only named runs to look at.
-OLD_FILES = _OLD_ORDER, _OLD_HOOKS, _ = ".state/order.txt", ".state/failed_hooks.json", ".state/uploaded_runs.txt"
+_OLD_ORDER, _OLD_HOOKS = ".state/order.txt", ".state/failed_hooks.json"
+_OLD_FILES = _OLD_ORDER, _OLD_HOOKS, ".state/uploaded_runs.txt"
+_SAVE_TIME = 0.2  # seconds; thousands of old runs take many turns
 _EARLIEST_DATE = "2010"  # before ROS 2, so the clock had not been set
 
 Age = tuple[int, bool, str, int]
@@ -35,10 +39,6 @@ def read_record(run: Path) -> RunRecord:
     versions = tuple(file_version(f"{run.parent}/{name}") for name in (_OLD_ORDER, _OLD_HOOKS))
     old = _old_records(run.parent, versions).get(run.name, RunRecord())
     return RunRecord(old.number, dict(old.failed_hooks))
-
-
-def write_record(run: Path, record: RunRecord) -> None:
-    files.replace_text(run / RUN_FILE, json.dumps(asdict(record)) + "\n")
 
 
 def run_age(run: Path, record: RunRecord | None = None) -> Age:
@@ -65,3 +65,72 @@ def _old_records(root: Path, _versions: object) -> dict[str, RunRecord]:
         if isinstance(priority, int):
             records.setdefault(run, RunRecord()).failed_hooks[clip] = priority
     return records
+
+
+class RunRecords:
+    """Keeps the run.json of each run in an output folder. What a full disk does not take holds all the same."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._records = {run.name: read_record(run) for run in recorded_runs(root)}
+        self._spooled: Collection[str] = ()
+        self._has_old_files = any((root / name).exists() for name in _OLD_FILES)
+        known = (name for name, record in self._records.items() if self._has_old_files and record != RunRecord())
+        self._unsaved = {name for name in known if not file_version(root / name / RUN_FILE)}
+
+    def age(self, run: Path) -> Age:
+        return run_age(run, self._records[run.name] if run.name in self._unsaved else None)
+
+    def number_new_runs(self, spooled: Collection[str]) -> None:
+        """Takes the spool's runs in order. A clock that starts at 1970 can reuse the name of one that was removed."""
+        for name in spooled:
+            if name in self._spooled:
+                continue
+            record = self._records[name] = read_record(self._root / name)
+            if record.number < 0 or not (self._root / name / EVENTS_FILE).exists():
+                highest = max(other.number for other in self._records.values())
+                record.number = max(highest + 1, int(time.time()))  # the date orders it after runs that are away
+                self._unsaved.add(name)
+        self._spooled = spooled
+
+    def failed_hooks(self) -> list[tuple[str, str, int]]:
+        """Lists each run, clip and priority, oldest first."""
+        records = sorted(self._records.items(), key=lambda entry: entry[1].number)
+        return [(run, clip, priority) for run, record in records for clip, priority in record.failed_hooks.items()]
+
+    def set_failed_hook(self, run: str, clip: str, priority: int | None) -> None:
+        """Notes a clip durably, or takes it off the list if there is no priority."""
+        hooks = self._records.setdefault(run, RunRecord()).failed_hooks
+        if hooks.get(clip) != priority:
+            self._unsaved.add(run)
+        if priority is None:
+            hooks.pop(clip, None)
+        else:
+            hooks[clip] = priority
+        if run in self._unsaved:
+            self._write(run)
+
+    def save(self) -> bool:
+        """Writes for a short while, and returns whether more is left. The old files go once nothing is."""
+        deadline = time.monotonic() + _SAVE_TIME
+        self._unsaved.update(name for name in self._spooled if not (self._root / name / RUN_FILE).exists())
+        failure = None
+        for name in sorted(self._unsaved, key=lambda name: -self._records[name].number):
+            try:
+                self._write(name)
+            except OSError as error:  # a run that cannot be written to holds up no other
+                failure = error
+            if time.monotonic() > deadline:
+                break
+        if failure:
+            raise failure
+        if self._has_old_files and not self._unsaved:
+            for name in _OLD_FILES:
+                (self._root / name).unlink(missing_ok=True)
+            self._has_old_files = False
+        return bool(self._unsaved)
+
+    def _write(self, name: str) -> None:
+        if (self._root / name).is_dir():  # or it has been taken away, or not yet begun
+            files.replace_text(self._root / name / RUN_FILE, json.dumps(asdict(self._records[name])) + "\n")
+        self._unsaved.discard(name)

@@ -10,8 +10,7 @@ from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.runs.layout import EVENTS_FILE, UPLOADED_FILE
-from smart_recorder.runs.upload_notices import give_notice
-from smart_recorder.runs.walker import check_size
+from smart_recorder.runs.walker import MAX_FILE_SIZE
 
 UPLOAD_STATUS_FILE = Path(".state/upload/status.json")  # below the output folder
 HEALTH_FILE = Path(".state/health.json")  # the recorder's state, for the heartbeat
@@ -51,8 +50,8 @@ def read_status(root: Path) -> UploadStatus:
 def read_uploaded(run: Path) -> list[Uploaded]:
     """What a damaged line named counts as not uploaded."""
     path, found = run / UPLOADED_FILE, []
-    check_size(path)
-    for line in path.read_bytes().splitlines() if path.is_file() else ():
+    is_readable = path.is_file() and path.stat().st_size <= MAX_FILE_SIZE
+    for line in path.read_bytes().splitlines() if is_readable else ():
         with contextlib.suppress(ValueError, RecursionError, DamageError):
             found.append(from_json(Uploaded, json.loads(line)))
     return found
@@ -60,16 +59,11 @@ def read_uploaded(run: Path) -> list[Uploaded]:
 
 def note_uploaded(run: Path, uploaded: Uploaded) -> None:
     """The empty line ends any half line that a crash left."""
-    give_notice(run)
     files.append_lines(run / UPLOADED_FILE, ["", json.dumps(asdict(uploaded))])
-    give_notice(run)
 
 
 def forget_uploaded(run: Path, store: str, paths: Collection[str]) -> None:
     """For what a store turns out not to have. The robot's name stays, in case the store was only out of place."""
     notes = (replace(n, path=EVENTS_FILE) if n.store == store and n.path in paths else n for n in read_uploaded(run))
     lines = dict.fromkeys(json.dumps(asdict(note)) + "\n" for note in notes)
-    give_notice(run)
     files.replace_text(run / UPLOADED_FILE, "".join(lines))
-    give_notice(run)
-    give_notice(run)

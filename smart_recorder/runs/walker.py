@@ -14,9 +14,9 @@ from smart_recorder.runs.layout import (
     EVENTS_FILE,
     RECEIPT_FILE,
     RUN_FILE,
-    RUN_NAME,
     UPLOADED_FILE,
 )
+from smart_recorder.spool.folders import RUN_NAME
 
 MAX_FILE_SIZE = 256_000_000  # of a list or a manifest; only a damaged file system makes a larger one
 
@@ -60,8 +60,8 @@ def find_runs(top: Path, on_problem: Callable[[str], None], *, with_merged: bool
 
 
 def recorded_runs(root: Path) -> list[Path]:
-    """Lists the runs that recorders have written into an output folder, by name."""
-    return [folder for folder in subfolders(root) if RUN_NAME.fullmatch(folder.name) and is_run(folder)]
+    """Lists the folders in an output folder that a recorder has named. Some may not hold anything yet."""
+    return [folder for folder in subfolders(root) if RUN_NAME.fullmatch(folder.name)]
 
 
 def find_clips(run: Path, on_problem: Callable[[str], None]) -> Iterator[Path]:

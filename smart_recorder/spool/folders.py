@@ -7,13 +7,16 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.segment.names import list_segments, sequence_of
 from smart_recorder.spool.locks import Locks
+
+if TYPE_CHECKING:  # loading it takes longer than a query of the catalog
+    from smart_recorder.config.schema import Config
 
 RUN_NAME = re.compile(r"\d{8}T\d{6}Z(-\d+)?")
 
@@ -30,7 +33,7 @@ def unused_name(stamp: str, suffix: str, is_taken: Callable[[str], bool]) -> str
 
 
 class OutputFolder:
-    def __init__(self, root: Path, config: Config) -> None:
+    def __init__(self, root: Path, config: "Config") -> None:
         self.root = root.expanduser().absolute()
         self.state = self.root / ".state"
         self.saved_config = self.state / "config.yaml"

@@ -1,15 +1,20 @@
+import errno
 import os
 import shutil
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 
-from smart_recorder.config.schema import Output
+from smart_recorder.bags import metadata
+from smart_recorder.config.schema import Config, Output, Upload
 from smart_recorder.core import files
 from smart_recorder.restorer.problems import Problems
-from smart_recorder.restorer.retention.retention import Growing, Retention
-from smart_recorder.runs.age import Ages
-from smart_recorder.runs.upload_notices import give_notice
+from smart_recorder.restorer.retention import retention as retention_module
+from smart_recorder.restorer.retention.live import Live
+from smart_recorder.restorer.retention.order import Growing
+from smart_recorder.restorer.retention.retention import Retention
+from smart_recorder.runs.contents import read_run
+from smart_recorder.runs.record import RunRecords
 from smart_recorder.runs.uploads import Uploaded, note_uploaded
 
 import support
@@ -30,16 +35,30 @@ def bench(tmp_path):
     return bench
 
 
-def retention_of(bench, settings, *free):
-    return Retention(bench.output, settings, Ages(bench.output), Problems(bench.output), *free)
+def retention_of(bench, settings, *free, to=None):
+    config = Config(output=settings, upload=Upload(to=to))
+    return Retention(bench.root, config, RunRecords(bench.root), Problems(bench.output), *free)
 
 
-def squeeze(bench, by, **options):
+def enforce(retention, **live):
+    while retention.enforce(lambda: Live(**live)):
+        pass
+    return retention
+
+
+def squeeze(bench, by, *, to=None, **live):
     """On a disk that is `by` bytes short of min_free."""
     free = lambda root: DISK - files.size_of(root)  # noqa: E731
-    retention = retention_of(bench, Output(min_free=free(bench.root) + by), free)
-    retention.enforce(**options)
-    return retention
+    return enforce(retention_of(bench, Output(min_free=free(bench.root) + by), free, to=to), **live)
+
+
+def limit(retention, max_size):
+    retention._config = Config(output=Output(max_size=max_size, min_free=None))
+    return enforce(retention)
+
+
+def triggers_left(bench):
+    return [clip.name.rpartition("_")[2] for clip in independent.clips(bench.root)]
 
 
 def test_continuous_files_go_first_then_clips_by_priority_and_age(bench, caplog):
@@ -50,10 +69,90 @@ def test_continuous_files_go_first_then_clips_by_priority_and_age(bench, caplog)
     assert deleted(caplog) == ["0.mcap", "1.mcap", "2.mcap", "old", "new", "crash", "bumper"]
 
 
-@pytest.mark.parametrize("kind", ["draft", "continuous", "spool"])
+@pytest.mark.parametrize("kind", ["drafts", "needed_spool"])
 def test_what_is_being_written_cannot_push_out_a_more_important_clip(bench, kind):
-    squeeze(bench, DISK, growing=lambda: [Growing(0, DISK, kind)])
-    assert [clip.name.rpartition("_")[2] for clip in independent.clips(bench.root)] == ["bumper", "crash"]
+    for _ in range(7):
+        squeeze(bench, 1, **{kind: [Growing(0, 10**6)]})
+    assert triggers_left(bench) == ["bumper", "crash"]
+
+
+@pytest.mark.parametrize("growing", [[], [Growing(0, DISK)]])
+def test_nothing_is_deleted_where_all_of_it_would_not_be_enough(bench, growing):
+    retention = squeeze(bench, 10**6, drafts=growing)
+    assert retention.deletions == 0
+    assert retention.warnings[0].startswith("output.min_free cannot be held")
+
+
+def test_a_disk_that_is_nearly_full_gets_room_to_go_on_although_min_free_is_out_of_reach(bench, caplog):
+    total = 2 * 10**6 - 1 + files.size_of(bench.root)
+    retention = enforce(retention_of(bench, Output(min_free=DISK), lambda root: total - files.size_of(root)))
+    assert deleted(caplog) == ["0.mcap"]
+    assert retention.warnings[0].startswith("output.min_free cannot be held")
+
+
+def test_files_that_a_backup_has_hard_links_to_are_not_deleted_for_free_space(bench, tmp_path):
+    shutil.copytree(independent.runs(bench.root)[0], tmp_path / "backup", copy_function=os.link)
+    assert squeeze(bench, 1).deletions == 0
+
+
+def test_a_clip_that_is_larger_than_max_size_takes_no_other_with_it(bench, caplog):
+    os.truncate(next(independent.clips(bench.root)[0].glob("*.mcap")), 10**7)
+    enforce(retention_of(bench, Output(max_size=10**6)))
+    assert deleted(caplog) == ["bumper"]
+
+
+def test_an_oversized_list_of_events_costs_no_clip(bench):
+    os.truncate(independent.runs(bench.root)[0] / "events.jsonl", 4 * 10**9)
+    retention = enforce(retention_of(bench, Output(max_size=DISK)))
+    assert (retention.deletions, retention.warnings[0].split()[0]) == (0, "output.max_size")
+
+
+def test_pre_roll_that_no_trigger_can_use_goes_before_any_only_copy(tmp_path):
+    config = "triggers: [{type: hard_brake, backward_time: 2}]\nspool: {codec: none, segment_size: 40kB}\n"
+    config += "output: {min_free: 1MB}"
+    bench = Bench(tmp_path, config, large_size=2000)
+    bench.restorer._retention._free_bytes = lambda root: 1_600_000 - files.size_of(root)
+    bench.advance(3)
+    bench.event(2, 0, trigger="early")
+    for _ in range(20):
+        bench.advance(2)
+        bench.restorer._retention_due = 0
+    bench.event(2, 0, trigger="late")
+    bench.advance(1)
+    assert [independent.clip_json(clip)["complete"] for clip in bench.stop()] == [True, True]
+    assert bench.restorer.snapshot.early_prunings > 0 == bench.restorer.snapshot.deletions
+    assert files.size_of(bench.root) <= 600_000
+
+
+def test_many_continuous_files_go_with_one_rewrite_of_their_list(bench, monkeypatch):
+    bag = independent.runs(bench.root)[0] / "continuous"
+    infos = [replace(metadata.load_files(bag)[0], name=f"continuous_{number}.mcap") for number in range(100)]
+    for info in infos[1:]:
+        shutil.copy(bag / infos[0].name, bag / info.name)
+    metadata.store_files(bag, infos)
+    rewrites, store_files = [], metadata.store_files
+    monkeypatch.setattr(metadata, "store_files", lambda *arguments: rewrites.append(store_files(*arguments)))
+    squeeze(bench, 50 * (bag / infos[0].name).stat().st_size)
+    assert (len(rewrites), metadata.load_files(bag)) == (1, infos[50:])
+
+
+def test_a_long_deletion_makes_way_for_the_clips(bench, monkeypatch):
+    retention = enforce(retention_of(bench, Output(max_size=DISK)))
+    retention._config = Config(output=Output(max_size=10_000))
+    monkeypatch.setattr(retention_module, "_SLICE", 0)
+    assert retention.enforce()
+    assert len(triggers_left(bench)) == 4 and retention.deletions == 3
+
+
+def test_deleting_works_while_nothing_can_be_written(bench, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr(files, "replace_text", refuse)
+    monkeypatch.setattr(files, "append_lines", refuse)
+    for _ in range(5):
+        squeeze(bench, 1)
+    assert triggers_left(bench) == ["bumper", "crash"]
 
 
 def test_only_our_own_files_are_deleted(bench):
@@ -67,10 +166,12 @@ def test_only_our_own_files_are_deleted(bench):
     for path in theirs:
         path.write_text("mine")
     theirs += shutil.copytree(clip, clip.with_name("kept_by_hand")).iterdir()
-    assert "cannot be held" in squeeze(bench, DISK).warning
+    for _ in range(8):
+        retention = squeeze(bench, 1)
+    assert "cannot be held" in retention.warnings[0]
     assert sorted(
         path for path in bench.root.rglob("*") if path.is_file() and (run in path.parents or path.suffix == ".mcap")
-    ) == sorted([*theirs, run / "events.jsonl", run / "deleted.jsonl"])
+    ) == sorted([*theirs, run / "events.jsonl", run / "deleted.jsonl", run / "run.json"])
 
 
 def test_spool_max_size_beats_the_pins_of_the_lowest_priority_and_the_clip_says_so(tmp_path):
@@ -101,8 +202,7 @@ def test_clips_that_an_uploader_has_emptied_no_longer_count(bench):
     retention.enforce()
     for path in bench.root.glob("2*/clips/*/*"):
         path.unlink()
-    retention._settings = Output(max_size=files.size_of(independent.runs(bench.root)[0]))
-    retention.enforce()
+    limit(retention, files.size_of(independent.runs(bench.root)[0]))
     assert ticks(independent.runs(bench.root)[0] / "continuous", "/small") == span(0.1, 14)
 
 
@@ -121,34 +221,21 @@ def test_a_run_whose_clock_started_at_1970_is_not_taken_for_the_oldest(tmp_path)
     assert [clip.name[:4] + clip.name[-6:] for clip in independent.clips(bench.root)] == ["1970_newer"]
 
 
-def test_runs_that_the_release_wrote_are_ordered_by_the_best_date_that_they_have(bench):
-    changed = {"19700101T000005Z": 1_650_000_000, "19700101T000001Z": 60, "20210101T000000Z": 0, "20230101T000000Z": 0}
-    for name, when in changed.items():
-        (bench.root / name).mkdir()
-        (bench.root / name / "events.jsonl").touch()
-        os.utime(bench.root / name / "events.jsonl", (when, when))
-    ages = Ages(bench.output)
-    ages.add_found_runs([])
-    expected = ["20210101T000000Z", "19700101T000005Z", "20230101T000000Z", "19700101T000001Z"]
-    assert sorted(changed, key=ages.rank) == expected
-
-
 def test_a_check_does_not_visit_old_runs(bench, monkeypatch):
-    monkeypatch.setattr("smart_recorder.runs.inventory._SURVEY_SHARE", 1e-9)
-    retention = retention_of(bench, Output(max_size=DISK))
-    retention.enforce()
+    monkeypatch.setattr("smart_recorder.runs.index._REREAD_SHARE", 1e-9)
+    retention = enforce(retention_of(bench, Output(max_size=DISK)))
     visited = []
-    monkeypatch.setattr(os, "listdir", visited.append)
-    assert retention.enforce()
+    monkeypatch.setattr("smart_recorder.runs.index.read_run", lambda run, *_, **__: visited.append(run))
+    assert not retention.enforce()
     assert visited == []
 
 
-def mark(path):
-    note_uploaded(path.parents[1], Uploaded(f"{path.parent.name}/{path.name}", "store"))
+def mark(path, store="store", **facts):
+    note_uploaded(path.parents[1], Uploaded(f"{path.parent.name}/{path.name}", store, **facts))
 
 
 def deleted(caplog):
-    return [record.args[1].name.rpartition("_")[2] for record in caplog.records if "deleted" in record.msg]
+    return [record.args[1].name.rpartition("_")[2] for record in caplog.records if ": deleted" in record.msg]
 
 
 def test_what_is_uploaded_goes_first_and_a_clip_that_awaits_its_hook_last(bench, caplog):
@@ -162,30 +249,32 @@ def test_what_is_uploaded_goes_first_and_a_clip_that_awaits_its_hook_last(bench,
 
 def test_what_is_being_written_pushes_out_an_uploaded_clip_of_any_priority(bench):
     mark(independent.clips(bench.root)[0])
-    squeeze(bench, DISK, growing=lambda: [Growing(0, DISK, "draft")])
-    assert [clip.name.rpartition("_")[2] for clip in independent.clips(bench.root)] == ["crash"]
+    squeeze(bench, 1, drafts=[Growing(0, DISK)])
+    assert triggers_left(bench) == ["old", "crash", "new"]
 
 
-@pytest.mark.parametrize("is_killed", [False, True])
-def test_an_upload_from_an_old_run_is_noticed_without_a_visit_to_the_others(bench, monkeypatch, caplog, is_killed):
-    monkeypatch.setattr("smart_recorder.runs.inventory._SURVEY_SHARE", 1e-9)
-    monkeypatch.setattr("smart_recorder.runs.inventory._QUICK_SURVEY", 0)
+@pytest.mark.parametrize("note", [{"damaged": True}, {"key": "an earlier clip"}, {"store": "another"}])
+def test_a_copy_that_is_partial_stale_or_elsewhere_is_no_checked_copy(bench, caplog, note):
+    mark(independent.clips(bench.root)[0], **note)
+    squeeze(bench, 1, to="store")
+    assert deleted(caplog) == ["0.mcap"]
+
+
+def test_an_upload_from_an_old_run_is_noticed_without_reading_the_others(bench, monkeypatch, caplog):
+    monkeypatch.setattr("smart_recorder.runs.index._REREAD_SHARE", 1e-9)
+    monkeypatch.setattr("smart_recorder.runs.index._QUICK_REREAD", 0)
+    monkeypatch.setattr("smart_recorder.runs.watch._SURVEY_SHARE", 1e-9)
     (run,), (bumper, _, crash, _) = independent.runs(bench.root), independent.clips(bench.root)
+    shutil.rmtree(bench.output.state)
     other = shutil.copytree(run, run.with_name("20200101T000000Z"))
-    retention = retention_of(bench, Output(max_size=DISK))
-    retention.enforce()
-    visited, listdir = [], os.listdir
-    monkeypatch.setattr(os, "listdir", lambda path: visited.append(str(path)) or listdir(path))
+    retention = enforce(retention_of(bench, Output(max_size=DISK)))
+    visited = set()
+    monkeypatch.setattr("smart_recorder.runs.index.read_run", lambda *a, **k: visited.add(a[0]) or read_run(*a, **k))
     for clip in bumper, crash:
-        if is_killed:  # between the mark and its second notice, and with a check just before the mark
-            steps = [lambda run: None, lambda run: (give_notice(run), retention.enforce())]
-            monkeypatch.setattr("smart_recorder.runs.uploads.give_notice", lambda run, s=steps: s.pop()(run))
-        retention._settings = Output(max_size=DISK)
+        size = files.size_of(run) + files.size_of(other)
         mark(clip)
-        retention._settings = Output(max_size=sum(f.stat().st_size for f in stored_files(run, other)) - 1)
-        assert retention.enforce()
-    assert deleted(caplog) == ["bumper", "crash"]
-    assert visited and all(path.startswith(str(run)) for path in visited)
+        limit(retention, size - 1)
+    assert (deleted(caplog), visited) == (["bumper", "crash"], {run})
 
 
 def test_a_new_file_never_takes_the_name_of_one_that_was_uploaded_and_deleted(tmp_path):
@@ -208,12 +297,7 @@ def test_a_run_that_was_uploaded_last_may_be_taken_away(bench):
     retention = retention_of(bench, Output(max_size=DISK))
     retention.enforce()
     shutil.rmtree(other)
-    retention._settings = Output(max_size=files.size_of(run) - 1)
-    assert (retention.enforce(), retention.deletions) == (True, 1)
-
-
-def stored_files(*runs):
-    return [Path(folder, name) for run in runs for folder, _, names in os.walk(run) for name in names]
+    assert limit(retention, files.size_of(run) - 1).deletions == 1
 
 
 @pytest.mark.parametrize("upload", ["", "upload: {to: store, continuous: false}"])
@@ -226,8 +310,8 @@ def test_a_deleted_only_copy_shows_in_the_status(tmp_path, upload):
     bench.advance(1)
     (clip,), snapshot = bench.stop(), bench.restorer.snapshot
     assert clip.name.endswith("second")
-    assert snapshot.deleted_only_copies == (1 if upload else None)
-    assert [text.endswith("_first") for text in snapshot.warnings if "only copy" in text] == [True] * bool(upload)
+    assert snapshot.deleted_only_copies == (1 if upload else snapshot.deletions)
+    assert any("deleted the only copy" in text for text in snapshot.warnings)
 
 
 def test_verify_tells_a_clip_that_retention_deleted_from_one_that_is_lost(bench):

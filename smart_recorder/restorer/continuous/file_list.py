@@ -1,6 +1,5 @@
 """The list of a continuous bag's finished files, which is made anew if its metadata.yaml is damaged."""
 
-import re
 from pathlib import Path
 
 from smart_recorder.bags import metadata
@@ -8,21 +7,21 @@ from smart_recorder.bags.formats import open_storage
 from smart_recorder.bags.qos import parse_qos
 from smart_recorder.core.errors import DamageError, Error
 from smart_recorder.restorer.problems import Problems, describe
+from smart_recorder.runs.contents import CONTINUOUS_FILE
 from smart_recorder.runs.layout import CONTINUOUS
 from smart_recorder.runs.uploads import read_uploaded
 
-_NAME = re.compile(rf"{CONTINUOUS}_(\d+)\.\w+")
-
 
 def index_of(name: str) -> int:
-    if not (match := _NAME.fullmatch(name)):
+    if not (match := CONTINUOUS_FILE.fullmatch(name)):
         raise DamageError(f"{name!r} is not the name of a continuous file")
     return int(match[1])
 
 
 def index_after_uploaded(folder: Path) -> int:
     """A new file with the name of one that was uploaded and deleted would count as uploaded."""
-    names = (_NAME.fullmatch(mark.path.removeprefix(f"{CONTINUOUS}/")) for mark in read_uploaded(folder.parent))
+    paths = (note.path for note in read_uploaded(folder.parent))
+    names = (CONTINUOUS_FILE.fullmatch(path.removeprefix(f"{CONTINUOUS}/")) for path in paths)
     return 1 + max((int(name[1]) for name in names if name), default=-1)
 
 
@@ -45,7 +44,7 @@ def finished_files(
 
 def _rebuild(folder: Path, storage: str, problems: Problems, open_index: int | None) -> list[metadata.FileInfo]:
     infos = []
-    for name in sorted((path.name for path in folder.iterdir() if _NAME.fullmatch(path.name)), key=index_of):
+    for name in sorted((path.name for path in folder.iterdir() if CONTINUOUS_FILE.fullmatch(path.name)), key=index_of):
         if index_of(name) == open_index:
             continue
         try:

@@ -1,37 +1,33 @@
 """Holds the output to `max_size` and `min_free`, by deleting what we wrote and nothing else."""
 
-import contextlib
+import heapq
+import itertools
 import logging
 import shutil
-from collections.abc import Callable, Collection, Iterable, Sequence, Set
+import time
+from collections.abc import Callable, Iterator, Sequence, Set
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
 
-from smart_recorder.bags import metadata
-from smart_recorder.clips.events import append_events
-from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.config.limits import usable_min_free
-from smart_recorder.config.schema import Output, Upload
-from smart_recorder.core import files
-from smart_recorder.core.errors import Error
-from smart_recorder.restorer.continuous.file_list import finished_files
-from smart_recorder.restorer.problems import Problems, describe
-from smart_recorder.restorer.retention.only_copies import OnlyCopies
-from smart_recorder.runs.age import Ages
-from smart_recorder.runs.inventory import Inventory, Item, file_size
-from smart_recorder.runs.layout import DELETED_FILE
-from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.config.schema import MB, Config
+from smart_recorder.core.redaction import without_url_credentials
+from smart_recorder.restorer.problems import STATUS_TIME, Problems, describe
+from smart_recorder.restorer.retention.deleting import delete_clip, delete_continuous, frees_room
+from smart_recorder.restorer.retention.live import Live
+from smart_recorder.restorer.retention.order import Candidate, Tier, candidate_of, choose
+from smart_recorder.runs.contents import Item
+from smart_recorder.runs.index import RunIndex
+from smart_recorder.runs.record import RunRecords
 
 log = logging.getLogger(__name__)
 
-
-class Growing(NamedTuple):
-    """Bytes that cannot be deleted yet. They never push out a clip of a higher priority."""
-
-    priority: int
-    size: int
-    kind: str  # "draft", "continuous" or "spool"
+_MAX_SIZE, _MIN_FREE = "output.max_size", "output.min_free"
+_SLICE = 0.2  # seconds, after which the clips have their turn
+_RETRY_TIME = 60.0  # for what could not be deleted
+_WORKING_ROOMS = 200 * MB, 2 * MB  # where min_free is out of reach, these are still worth having, to go on recording
+_BY_RANK = attrgetter("rank")
 
 
 def _free_bytes(path: Path) -> int:
@@ -41,118 +37,148 @@ def _free_bytes(path: Path) -> int:
 class Retention:
     def __init__(
         self,
-        output: OutputFolder,
-        settings: Output,
-        ages: Ages,
+        root: Path,
+        config: Config,
+        records: RunRecords,
         problems: Problems,
         free_bytes: Callable[[Path], int] = _free_bytes,
-        upload: Upload | None = None,
     ) -> None:
-        self.warning = ""
-        self.deletions = self.deleted_bytes = 0
-        self.only_copies = OnlyCopies(upload or Upload())
-        self._root, self._settings, self._problems, self._free_bytes = output.root, settings, problems, free_bytes
-        self._inventory = Inventory(output.root, ages)
-        self._growing: Sequence[Growing] = ()
+        self.deletions = 0
+        self.deleted_bytes = 0
+        self.deleted_only_copies = 0
+        self._root = root
+        self._config = config
+        self._problems = problems
+        self._free_bytes = free_bytes
+        self._store = without_url_credentials(config.upload.to) if config.upload.to else None
+        self._index = RunIndex(root, records)
+        self._ranked: list[Candidate] = []
+        self._ranked_for: tuple[int, Set[str]] | None = None
+        self._undeletable: dict[Item, float] = {}  # with the time of the next attempt
+        self._unheld = ""
+        self._last_loss = "", -STATUS_TIME
+
+    @property
+    def warnings(self) -> list[str]:
+        loss, when = self._last_loss
+        return [text for text in (self._unheld, loss if time.monotonic() - when < STATUS_TIME else "") if text]
+
+    def enforce(self, look: Callable[[], Live] = Live) -> bool:
+        """Works for a short while, and returns whether there is more to do at once."""
+        if self._config.output.max_size is None and self._free_bytes(self._root) >= self._min_free:
+            self._unheld = ""
+            return False
+        now = time.monotonic()
+        self._undeletable = {item: retry_at for item, retry_at in self._undeletable.items() if retry_at > now}
+        live = look()
+        if not self._index.refresh(now + _SLICE):
+            return True
+        limit, chosen = self._choose(live)
+        if any(candidate.item for candidate in chosen):  # an old run may have been uploaded or taken away since
+            if not self._index.refresh(time.monotonic() + _SLICE, thorough=True):
+                return True
+            limit, chosen = self._choose(live)
+        self._give_up(chosen, limit, live)
+        is_deleting = any(candidate.item for candidate in chosen)
+        if not is_deleting:
+            self._unheld = "" if chosen else self._describe_unheld(live)
+        return is_deleting
 
     @cached_property
     def _min_free(self) -> int:
-        return usable_min_free(self._settings.min_free, self._root)
+        return usable_min_free(self._config.output.min_free, self._root)
 
-    def enforce(
-        self,
-        active: Collection[str] = (),
-        growing: Callable[[], Sequence[Growing]] = tuple,
-        awaiting_hook: Set[str] = frozenset(),
-    ) -> bool:
-        """`active` names the runs that are being written. Returns whether the limits are held."""
-        self.warning = ""
-        if self._settings.max_size is None and self._free_bytes(self._root) >= self._min_free:
-            return True
-        self._growing = growing()
-        self._inventory.update(active, awaiting_hook)
-        while self._exceeded():
-            self._inventory.update(active, awaiting_hook, before_deleting=True)
-            with contextlib.closing(self._inventory.items()) as items:
-                if self._make_room(items, active):
-                    break
-        return not self._exceeded()
+    def _excess(self, live: Live) -> tuple[int, int]:
+        """Gives the bytes over max_size, and the bytes of the runs' lists, which are never deleted."""
+        lists = sum(run.list_bytes for run in self._index.runs.values())
+        items = sum(run.item_bytes for run in self._index.runs.values())
+        used = lists + items + sum(thing.size for thing in live.drafts) + sum(file.size for file in live.open_files)
+        return used - (self._config.output.max_size or used), lists
 
-    def _make_room(self, items: Iterable[Item], active: Collection[str]) -> bool:
-        """Returns False if an upload has changed the order of the items."""
-        for item in items:
-            if self._inventory.have_marks_changed():
-                return False
-            try:
-                if not item.is_clip:
-                    self._shorten_continuous(item, is_active=item.path.parent.name in active)
-                elif limit := self._exceeded(below=item.priority if item.is_only_copy else None):
-                    self._delete_clip(item, limit)
-                else:
-                    if self._exceeded(below=item.priority, kinds=("continuous",)):
-                        self.warning = f"{self._exceeded()} is not held: only clips of a higher priority are left"
-                    return True
-            except (OSError, Error) as error:
-                self._problems.report(f"cannot delete from {item.path}: {describe(error)}")
-            if not self._exceeded():
-                return True
-        if limit := self._exceeded():
-            self.warning = f"{limit} cannot be held: nothing of ours is left to delete"
-        return True
+    def _choose(self, live: Live) -> tuple[str, list[Candidate]]:
+        if chosen := self._choose_for_max_size(live):
+            return _MAX_SIZE, chosen
+        return _MIN_FREE, self._choose_for_min_free(live)
 
-    def _exceeded(self, below: int | None = None, kinds: Collection[str] = ("draft", "continuous", "spool")) -> str:
-        """The limit that is passed, even without the growing things of those kinds whose priority is `below`."""
-        ignored = [g for g in self._growing if below is not None and g.priority < below and g.kind in kinds]
-        used = self._inventory.used + sum(g.size for g in self._growing if g.kind == "draft")
-        used -= sum(g.size for g in ignored if g.kind != "spool")  # max_size does not count the spool
-        if self._settings.max_size is not None and used > self._settings.max_size:
-            return "output.max_size"
-        free = self._free_bytes(self._root) + sum(g.size for g in ignored)
-        return "output.min_free" if free < self._min_free else ""
+    def _choose_for_max_size(self, live: Live) -> list[Candidate]:
+        max_size = self._config.output.max_size
+        excess, lists = self._excess(live)
+        if max_size is None or excess <= 0:
+            return []
+        if lists >= max_size:  # no deletion can hold the limit, so it bounds just the rest
+            excess -= lists
+        chosen = choose(self._candidates(live, live.open_files), excess, live.drafts)
+        return [candidate for candidate in chosen if candidate.size > max_size] or chosen  # which can never stay
 
-    def _delete_clip(self, item: Item, limit: str) -> None:
-        members = [item.path / name for name in item.members]
-        record, events = item.path.parents[1] / DELETED_FILE, []
-        size = sum(map(file_size, members)) + file_size(record)
-        with contextlib.suppress(OSError, Error):  # an uploader may have taken it
-            events = manifest.events if (manifest := read_manifest(item.path)) else []
-        for member in members:
-            member.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):  # someone's notes may be in it
-            item.path.rmdir()
-        if events:
-            with contextlib.suppress(OSError):  # written last, since a full disk has no room for it before
-                append_events(record, events)
-        self._deleted(item, item.path, size - file_size(record), limit)
+    def _choose_for_min_free(self, live: Live) -> list[Candidate]:
+        free, device = self._free_bytes(self._root), self._root.stat().st_dev
+        others, growing = [*live.spare_spool, *live.open_files], [*live.drafts, *live.needed_spool]
+        ours = sum(run.item_bytes for run in self._index.runs.values())
+        ours += sum(candidate.size for candidate in others) + sum(thing.size for thing in growing)
+        for goal in (self._min_free, *(min(room, self._min_free // 10) for room in _WORKING_ROOMS)):
+            if free < goal <= free + ours:
+                useful = (c for c in self._candidates(live, others) if not c.item or frees_room(c.item, device))
+                if chosen := choose(useful, goal - free, growing):
+                    return chosen
+        return []
 
-    def _shorten_continuous(self, item: Item, *, is_active: bool) -> None:
-        folder = item.path
-        if is_active:  # its writer repairs it, since only that knows which file is open
-            try:
-                left = metadata.load_files(folder)
-            except (LookupError, TypeError, ValueError, AttributeError, Error):
-                return
+    def _candidates(self, live: Live, others: Sequence[Candidate]) -> Iterator[Candidate]:
+        """Gives the parts of all runs and the others, in the order in which they go."""
+        if self._ranked_for != (self._index.version, live.awaiting_hook):
+            self._ranked_for = self._index.version, live.awaiting_hook
+            parts = ((run.contents, item) for run in self._index.runs.values() for item in run.items)
+            candidates = (candidate_of(run, item, self._store, live.awaiting_hook) for run, item in parts)
+            self._ranked = sorted(candidates, key=_BY_RANK)
+        deletable = (candidate for candidate in self._ranked if candidate.item not in self._undeletable)
+        return iter(heapq.merge(deletable, sorted(others, key=_BY_RANK), key=_BY_RANK))
+
+    def _describe_unheld(self, live: Live) -> str:
+        if self._excess(live)[0] > 0:
+            limit = _MAX_SIZE
+        elif self._free_bytes(self._root) < self._min_free:
+            limit = _MIN_FREE
         else:
-            left = finished_files(folder, self._settings.storage, self._problems)
-        for name in [info.name for info in left if item.is_only_copy or info.name in item.members]:
-            if not (limit := self._exceeded()):
-                return
-            path, listing = folder / name, folder / metadata.FILE_NAME
-            size = file_size(path) + file_size(listing)
-            path.unlink(missing_ok=True)
-            if left := [info for info in left if (folder / info.name).exists()]:
-                with contextlib.suppress(OSError):  # on a disk that is still full; the next deletion tries again
-                    metadata.store_files(folder, left)
-            else:
-                listing.unlink(missing_ok=True)
-            self._deleted(item, path, size - file_size(listing), limit)
+            return ""
+        return f"{limit} cannot be held: deleting all that may be deleted would not be enough"
 
-    def _deleted(self, item: Item, path: Path, size: int, limit: str) -> None:
-        if size:
-            self._inventory.deleted(item, size)
-            self.deletions += 1
-            self.deleted_bytes += size
-            log.warning("%s: deleted %s (%d bytes)", limit, path, size)
-            if item.is_only_copy:
-                self.only_copies.note(path, limit, is_clip=item.is_clip)
-            files.sync(path.parent)
+    def _give_up(self, chosen: Sequence[Candidate], limit: str, live: Live) -> None:
+        deadline = time.monotonic() + _SLICE
+        for _, neighbours in itertools.groupby(chosen, key=_batch):
+            batch = list(neighbours)
+            if give_up := batch[0].give_up:
+                give_up(limit)
+            else:
+                items = [candidate.item for candidate in batch if candidate.item]
+                self._delete(items, limit, live, is_only_copy=batch[0].rank.tier is not Tier.UPLOADED)
+            if time.monotonic() > deadline:
+                return
+
+    def _delete(self, items: Sequence[Item], limit: str, live: Live, *, is_only_copy: bool) -> None:
+        first = items[0]
+        self._index.mark_changed([first.folder])
+        if first.is_clip:
+            deleted = delete_clip(first)
+        else:
+            is_active = first.run in live.runs
+            deleted = delete_continuous(items, self._config.output.storage, self._problems, is_active=is_active)
+        try:
+            for item in deleted:
+                self._count(item, limit, is_only_copy=is_only_copy)
+        except Exception as error:  # one bad run must not keep the others from making room
+            self._undeletable |= dict.fromkeys(items, time.monotonic() + _RETRY_TIME)
+            self._problems.report(f"cannot delete from {first.path.parent}: {describe(error)}")
+
+    def _count(self, item: Item, limit: str, *, is_only_copy: bool) -> None:
+        self.deletions += 1
+        self.deleted_bytes += item.size
+        log.warning("%s: deleted %s (%d bytes)", limit, item.path, item.size)
+        if is_only_copy and (item.is_clip or self._config.upload.continuous):
+            self.deleted_only_copies += 1
+            self._last_loss = f"{limit} deleted the only copy of {item.path}", time.monotonic()
+            log.error("%s", self._last_loss[0])
+
+
+def _batch(candidate: Candidate) -> object:
+    """Continuous files of one run and tier are deleted together, and everything else by itself."""
+    item = candidate.item
+    return (item.folder, candidate.rank.tier) if item and not item.is_clip else candidate

@@ -30,7 +30,7 @@ class Snapshot:
     finished_clips: int = 0
     failed_hooks: int = 0
     pending_hooks: int = 0
-    deleted_only_copies: int | None = None
+    deleted_only_copies: int = 0
     upload: UploadStatus | None = None
     problems: int = 0
     error: str = ""
