@@ -64,7 +64,7 @@ def test_a_refresh_reads_only_what_is_new(rover, monkeypatch):
 def test_the_index_is_rebuilt(rover, fault):
     catalog = Catalog(rover.root)
     catalog.refresh()
-    path = catalog._database.path
+    path = catalog._index.path
     for use in (catalog.count, lambda: len(ids(rover.root))):
         if fault == "version":
             with closing(sqlite3.connect(path)) as db:

@@ -159,7 +159,7 @@ def test_the_store_is_asked_only_for_a_page(rover, monkeypatch):
 
 @pytest.mark.parametrize("is_everywhere", [False, True])
 def test_a_full_cache_disk_gives_the_events_or_one_line(rover, monkeypatch, is_everywhere):
-    cache, connect = Catalog(rover.root)._database.path.parent, sqlite3.connect
+    cache, connect = Catalog(rover.root)._index.path.parent, sqlite3.connect
 
     def connect_to_full_disk(path, **options):
         if is_everywhere or path.parent == cache:

@@ -1,4 +1,4 @@
-"""A local index of the events in a store, or in a plain folder of runs."""
+"""What the verbs and the page ask of a store or a folder of runs, answered from the local index."""
 
 import contextlib
 import glob
@@ -17,11 +17,10 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import FOREVER, SECOND
-from smart_recorder.desk.catalog import logs as catalog_logs
-from smart_recorder.desk.catalog import runs as catalog_runs
-from smart_recorder.desk.catalog.db import (
+from smart_recorder.desk.catalog import logs, runs
+from smart_recorder.desk.catalog.index import (
     CacheError,
-    Database,
+    Index,
     StaleError,
     progress,
     set_missing,
@@ -60,8 +59,8 @@ def is_store(location: str) -> bool:
         return True
     if any(os.path.isdir(folder / layout.ROOT / name) for name in ("log", "robots", "parts")):  # noqa: PTH112 - never raises
         return True
-    later = catalog_logs.later_layouts(name.rstrip("/") for name in glob.glob("v[0-9]*/", root_dir=folder))  # noqa: PTH207
-    return bool(later) and not any(catalog_runs.run_folders(folder, lambda _: None))
+    later = logs.later_layouts(name.rstrip("/") for name in glob.glob("v[0-9]*/", root_dir=folder))  # noqa: PTH207
+    return bool(later) and not any(runs.run_folders(folder, lambda _: None))
 
 
 class Catalog:
@@ -78,7 +77,7 @@ class Catalog:
         folder = folder_of(self._location)
         self.folder = folder and Path(os.path.realpath(folder))
         self.address = str(self.folder or self._location)  # for Store; `location` is the one to show
-        self._database = Database(str(self.folder or [self.location.rstrip("/"), endpoint(self._location)]))
+        self._index = Index(str(self.folder or [self.location.rstrip("/"), endpoint(self._location)]))
         self._conditions = Conditions()
         self._making_previews = threading.Lock()
 
@@ -97,44 +96,44 @@ class Catalog:
         try:
             return self._refresh_or_rebuild(trust)
         except CacheError:
-            self._database.leave_cache()
+            self._index.leave_cache()
             return self._refresh_or_rebuild(trust)
 
     def _refresh_or_rebuild(self, trust: float) -> list[str]:
-        with self._database.locked():
+        with self._index.locked():
             try:
                 return self._refresh(trust)
             except StaleError:
-                self._database.reset()
+                self._index.reset()
                 return self._refresh(trust)
 
     def _refresh(self, trust: float) -> list[str]:
-        with self._database.connect() as db:
+        with self._index.connect() as db:
             if self.folder and not is_store(self._location):
-                problems = catalog_runs.refresh(db, self.folder)
+                problems = runs.refresh(db, self.folder)
                 if not progress(db):
                     raise InputError(problems[0] if problems else f"{self.location} holds neither a store nor a run")
             else:
-                problems = catalog_logs.refresh(db, self.store, trust)
+                problems = logs.refresh(db, self.store, trust)
             kept = "SELECT text FROM problems UNION SELECT problem FROM heartbeats WHERE problem NOT NULL"
             return problems + [text for (text,) in db.execute(kept)]
 
     def _read(self, query: Callable[[sqlite3.Connection], T]) -> T:
         try:
-            with self._database.connect() as db:
+            with self._index.connect() as db:
                 db.execute("BEGIN")  # so that a refresh cannot come between two statements
                 return query(db)
         except StaleError as error:
             if error.args:  # a refresh may not touch the damaged part
-                with self._database.locked():
-                    self._database.reset()
+                with self._index.locked():
+                    self._index.reset()
             self.refresh()
-        with self._database.connect() as db:
+        with self._index.connect() as db:
             return query(db)
 
     def _remember(self, change: Callable[[sqlite3.Connection], object]) -> None:
         """For what a later refresh would find out too, so that a full disk does not matter."""
-        with contextlib.suppress(CacheError, StaleError), self._database.locked(), self._database.connect() as db:
+        with contextlib.suppress(CacheError, StaleError), self._index.locked(), self._index.connect() as db:
             change(db)
 
     def _all(self, statement: str, *parameters: object) -> list[Any]:
@@ -231,7 +230,7 @@ class Catalog:
         """Where its clip lies, if that is in a folder of runs."""
         if not (self.folder and entry.clip and entry.origin.startswith("./")):
             return None
-        return catalog_runs.clip_folder(self.folder, entry.origin, entry.clip.key)
+        return runs.clip_folder(self.folder, entry.origin, entry.clip.key)
 
     def manifest(self, entry: Entry) -> bytes:
         """Its clip's clip.json, unparsed. Raises FileNotFoundError or DamageError."""
@@ -257,7 +256,7 @@ class Catalog:
         if not (rows := self._all(*query)):
             with self._making_previews:
                 if not (rows := self._all(*query)):
-                    made = catalog_runs.previews_of(folder)
+                    made = runs.previews_of(folder)
                     all_rows = [(clip, one, made.get(one)) for one in entry.clip.previews]
                     self._remember(lambda db: db.executemany("REPLACE INTO previews VALUES (?, ?, ?)", all_rows))
                     rows = [(made.get(name),)]
@@ -297,12 +296,12 @@ class Catalog:
         for robot, run, key, _ in clips:
             if (first := first_listed.setdefault(key, (robot, run))) != (robot, run):
                 same[robot, run] = same.get(first, first)
-        runs: dict[tuple[str, str], tuple[dict[str, Any], ...]] = {}
+        found: dict[tuple[str, str], tuple[dict[str, Any], ...]] = {}
         for place, (kind, rows) in enumerate(((layout.ClipStored, clips), (layout.ContinuousStored, continuous))):
             for robot, run, name, text in (row for row in rows if row[-1]):
-                records = runs.setdefault(same.get((robot, run), (robot, run)), ({}, {}))[place]
+                records = found.setdefault(same.get((robot, run), (robot, run)), ({}, {}))[place]
                 records.setdefault(name, (robot, from_json(kind, json.loads(text))))
-        return [StoredRun(*names, *(tuple(part.values()) for part in runs[names])) for names in sorted(runs)]
+        return [StoredRun(*names, *(tuple(part.values()) for part in found[names])) for names in sorted(found)]
 
 
 def explain(entry: Entry) -> str:

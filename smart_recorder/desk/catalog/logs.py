@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import nanoseconds
-from smart_recorder.desk.catalog import db as catalog_db
+from smart_recorder.desk.catalog import index
 from smart_recorder.store import layout, limits
 from smart_recorder.store.client import Listed, Store
 
@@ -47,7 +47,7 @@ def refresh(db: sqlite3.Connection, store: Store, trust: float) -> list[str]:
         robots = list(filter(layout.is_plain, names))
         odd_names = [name for name in names if not layout.is_plain(name)]
         problems += [f"{layout.LOGS}/{name[:200]}: it is not a robot's name" for name in odd_names[:20]]
-        catalog_db.forget(db, catalog_db.progress(db).keys() - set(robots))
+        index.forget(db, index.progress(db).keys() - set(robots))
         for start in range(0, len(robots), _THREADS):
             _read_robots(db, store, pool, robots[start : start + _THREADS], trust)
     _read_requests(db, store)
@@ -82,7 +82,7 @@ def _last_number(db: sqlite3.Connection, robot: str) -> int:
 
 def _read_robots(db: sqlite3.Connection, store: Store, pool: Executor, robots: list[str], trust: float) -> None:
     now = time.time()
-    checks = catalog_db.progress(db)
+    checks = index.progress(db)
     listings = {}
     for robot in robots:
         checked_at, objects = checks.get(robot) or (0, 0)
@@ -94,13 +94,13 @@ def _read_robots(db: sqlite3.Connection, store: Store, pool: Executor, robots: l
     for robot, future in listings.items():
         listing = future.result()
         if listing.is_another_log:
-            catalog_db.forget(db, [robot])
+            index.forget(db, [robot])
         if listing.sizes is not None:
-            catalog_db.set_progress(db, robot, None)  # so that a check that is cut short is made again
+            index.set_progress(db, robot, None)  # so that a check that is cut short is made again
         _read_log(db, store, pool, robot, listing.new)
         if listing.sizes is not None:
             _mark_missing(db, robot, listing.sizes)
-            catalog_db.set_progress(db, robot, (now, len(listing.sizes)))
+            index.set_progress(db, robot, (now, len(listing.sizes)))
 
 
 def _list(store: Store, robot: str, known: list[tuple[str, str]], *, is_check: bool) -> _Listing:
@@ -130,7 +130,7 @@ def _mark_missing(db: sqlite3.Connection, robot: str, sizes: dict[str, int]) -> 
         has_manifest = is_listed and sizes.get(f"{clips}/{key}/{layout.MANIFEST}")
         is_missing = not (has_manifest and all(map(is_whole, json.loads(stored)["files"])))
         if is_missing != was_missing:
-            catalog_db.set_missing(db, robot, key, is_missing=is_missing)
+            index.set_missing(db, robot, key, is_missing=is_missing)
 
 
 def _fetch(store: Store, file: Listed) -> bytes | DamageError:
@@ -150,14 +150,14 @@ def _read_log(db: sqlite3.Connection, store: Store, pool: Executor, robot: str, 
         batch = files[start : start + _THREADS]
         for file, content in zip(batch, list(pool.map(partial(_fetch, store), batch)), strict=True):
             if _number(file.key) > expected:
-                catalog_db.add_problem(db, robot, _missing_files(robot, expected, _number(file.key) - 1))
+                index.add_problem(db, robot, _missing_files(robot, expected, _number(file.key) - 1))
             expected = _number(file.key) + 1
             if isinstance(content, DamageError):
-                catalog_db.add_problem(db, robot, str(content))
+                index.add_problem(db, robot, str(content))
             else:
                 _add_lines(db, robot, file.key, content)
             db.execute("INSERT INTO log_files VALUES (?, ?, ?)", (robot, file.key, _stamp(file)))
-        catalog_db.commit(db)
+        index.commit(db)
 
 
 def _missing_files(robot: str, first: int, last: int) -> str:
@@ -172,9 +172,9 @@ def _add_lines(db: sqlite3.Connection, robot: str, key: str, content: bytes) -> 
             if len(line) > limits.MAX_RECORD:
                 raise DamageError(f"it is over the limit of {limits.MAX_RECORD} bytes")
             if line.strip() and (record := layout.parse_record(line)):
-                catalog_db.add_record(db, robot, robot, record)
+                index.add_record(db, robot, robot, record)
         except DamageError as error:
-            catalog_db.add_problem(db, robot, f"{key}: line {number}: {error}")
+            index.add_problem(db, robot, f"{key}: line {number}: {error}")
             damaged += 1
             if damaged == _MAX_DAMAGED_LINES:
                 return
@@ -214,7 +214,7 @@ def _read_heartbeats(db: sqlite3.Connection, store: Store, pool: Executor) -> No
         file, record, problem = files[robot], None, None
         try:
             heartbeat = from_json(layout.Heartbeat, json.loads(store.get(file.key, limit=limits.MAX_HEARTBEAT)))
-            record = catalog_db.bounded_heartbeat(heartbeat)
+            record = index.bounded_heartbeat(heartbeat)
         except (ValueError, RecursionError, DamageError, FileNotFoundError) as error:
             problem = f"{file.key}: it is not a heartbeat ({error})"
         return robot, _stamp(file), nanoseconds(file.modified), record, problem
@@ -227,4 +227,4 @@ def _read_requests(db: sqlite3.Connection, store: Store) -> None:
     steps = (tuple(file.key.split("/")[2:]) for file in store.objects(f"{layout.ROOT}/requests"))
     requests = {names for names in steps if len(names) == 2 and all(map(layout.is_plain, names))}
     for robot, key in requests ^ set(db.execute("SELECT origin, key FROM requests")):
-        catalog_db.set_requested(db, robot, key, is_requested=(robot, key) in requests)
+        index.set_requested(db, robot, key, is_requested=(robot, key) in requests)

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Sequence
 
 from smart_recorder.core.units import FOREVER
-from smart_recorder.desk.catalog.db import EVENT_COLUMNS, generation, storable
+from smart_recorder.desk.catalog.index import EVENT_COLUMNS, generation, storable
 from smart_recorder.desk.catalog.model import Filter
 
 _COLUMNS = {

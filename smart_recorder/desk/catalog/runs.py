@@ -14,7 +14,7 @@ from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Event
-from smart_recorder.desk.catalog import db as catalog_db
+from smart_recorder.desk.catalog import index
 from smart_recorder.previews.files import PREVIEW_VIDEO, SIGNAL, THUMBNAIL
 from smart_recorder.runs.layout import CLIPS, EVENTS_FILE
 from smart_recorder.store import layout
@@ -60,22 +60,22 @@ def clip_folder(root: Path, origin: str, key: str) -> Path:
 
 def refresh(db: sqlite3.Connection, root: Path) -> list[str]:
     """Returns the problems that are not kept with an origin."""
-    known, problems, committed = catalog_db.progress(db), list[str](), time.monotonic()
+    known, problems, committed = index.progress(db), list[str](), time.monotonic()
     for run in run_folders(root, problems.append):
         origin = f"./{_key(run.relative_to(root))}"  # which no robot is called
         if known.pop(origin, None) != (stamp := _stamp(run)):
-            catalog_db.forget(db, [origin])
+            index.forget(db, [origin])
             try:
                 _read_run(db, origin, run)
             except (OSError, DamageError) as error:
-                catalog_db.add_problem(db, origin, str(error))
+                index.add_problem(db, origin, str(error))
             is_damaged = db.execute("SELECT 1 FROM problems WHERE origin = ?", (origin,)).fetchone()
             # A run may be damaged only because it is still being copied.
-            catalog_db.set_progress(db, origin, None if is_damaged else stamp)
+            index.set_progress(db, origin, None if is_damaged else stamp)
             if time.monotonic() - committed > _COMMIT_PERIOD:
-                catalog_db.commit(db)
+                index.commit(db)
                 committed = time.monotonic()
-    catalog_db.forget(db, known)
+    index.forget(db, known)
     for table in ("heartbeats", "requests"):
         db.execute(f"DELETE FROM {table}")
     return problems
@@ -101,14 +101,14 @@ def _read_run(db: sqlite3.Connection, origin: str, run: Path) -> None:
     from smart_recorder.clips.events import read_events  # late, since loading them is slower than most queries
     from smart_recorder.clips.manifest import read_manifest
 
-    report = partial(catalog_db.add_problem, db, origin)
+    report = partial(index.add_problem, db, origin)
     _check_size(run / EVENTS_FILE, _MAX_EVENTS_FILE)
     events = {event.id: event for event in read_events(run / EVENTS_FILE, report)}
     named, present = {event.clip for event in events.values()}, set()
 
     def add(event: Event | None, record: layout.Record) -> None:
         try:
-            catalog_db.add_record(db, origin, (event and event.vehicle) or "unknown", record)
+            index.add_record(db, origin, (event and event.vehicle) or "unknown", record)
         except DamageError as error:
             report(f"{run}: {error}")
 
@@ -135,9 +135,7 @@ def _read_run(db: sqlite3.Connection, origin: str, run: Path) -> None:
                     events[event.id] = replace(listed, clip=folder.name)
     for event in events.values():
         filled = replace(event, run=event.run or run.name, vehicle=event.vehicle or "unknown")
-        clip = (
-            _key(catalog_db.storable(event.clip) if event.clip not in present else event.clip) if event.clip else None
-        )
+        clip = _key(index.storable(event.clip) if event.clip not in present else event.clip) if event.clip else None
         add(event, layout.EventListed(filled, clip))
         if clip and event.clip not in present:
             add(event, layout.ClipLost(clip))

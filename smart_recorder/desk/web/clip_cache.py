@@ -11,7 +11,7 @@ from pathlib import Path
 
 from smart_recorder.core import files, formatting
 from smart_recorder.core.errors import InputError
-from smart_recorder.desk.catalog.db import cache_folder
+from smart_recorder.desk.catalog.index import cache_folder
 
 LIMIT = 5 * 10**9
 Writer = Callable[[Path], object]

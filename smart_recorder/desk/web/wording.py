@@ -7,7 +7,7 @@ from smart_recorder.clips.manifest import Manifest
 from smart_recorder.core import formatting
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.desk.catalog.catalog import Vehicle
-from smart_recorder.desk.catalog.db import storable
+from smart_recorder.desk.catalog.index import storable
 
 SILENT_AFTER = 600 * SECOND
 TONES = ("bad", "warn", "quiet", "good")  # the worst first

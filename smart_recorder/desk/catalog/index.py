@@ -72,7 +72,7 @@ class CacheError(Error):
     """The file cannot be written or opened, as on a full disk."""
 
 
-class Database:
+class Index:
     """Each use has its own connection, so threads need no care."""
 
     def __init__(self, identity: str) -> None:
