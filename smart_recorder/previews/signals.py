@@ -22,25 +22,8 @@ from smart_recorder.triggers.bunches import retimed
 from smart_recorder.triggers.condition import Condition
 from smart_recorder.triggers.registry import BUILT_IN
 
-WIDTH, HEIGHT = 400, 90
-_BEFORE, _AFTER = 10 * SECOND, 5 * SECOND
-_COLUMNS = 200
-_MAX_CHARTS = 4
+_MAX_SIGNALS = 4
 Floats = NDArray[np.float64]
-
-
-class Chart(NamedTuple):
-    """In a box of WIDTH by HEIGHT."""
-
-    title: str
-    line: str
-    low: float
-    high: float
-    first: float
-    last: float
-    event_x: float
-    threshold: float | None
-    threshold_y: float
 
 
 class Series(NamedTuple):
@@ -50,11 +33,6 @@ class Series(NamedTuple):
     times: Floats
     values: Floats
     threshold: float | None
-
-
-def charts(source: Storage, event: Event, entry: dict[str, Any]) -> list[Chart]:
-    found = watched(source, event, entry, event.time - _BEFORE, event.time + _AFTER)
-    return [chart for series in found for chart in _chart(*series)]
 
 
 def watched(source: Storage, event: Event, entry: dict[str, Any], start: int, end: int) -> list[Series]:
@@ -84,9 +62,9 @@ def _watched(source: Storage, event: Event, trigger: Trigger, start: int, end: i
     for name, message_type in types.items():
         trigger.bind_input(name, message_type)
     if isinstance(trigger, Condition):
-        signals = trigger.input_signals(event.description)[:_MAX_CHARTS]
+        signals = trigger.input_signals(event.description)[:_MAX_SIGNALS]
     else:
-        signals = trigger.watched_signals(next(iter(types.values())))[:_MAX_CHARTS]
+        signals = trigger.watched_signals(next(iter(types.values())))[:_MAX_SIGNALS]
     if not signals:
         return []
     start -= max(signal.warm_up for signal in signals)
@@ -108,17 +86,3 @@ def _decoded(source: Storage, name: str, topic: str, start: int, end: int) -> It
     for time, message in retimed(source.messages(selecting(channels, start, end))):
         with contextlib.suppress(InputError, ValueError):
             yield time, name, MessageType(message.channel).decode(message.data)
-
-
-def _chart(title: str, times: Floats, values: Floats, threshold: float | None) -> list[Chart]:
-    shown = np.isfinite(values) & (times >= -_BEFORE / SECOND)
-    if not shown.any():
-        return []
-    first, last = max(min(times[0], -0.1), -_BEFORE / SECOND), max(times[-1], 0.1)
-    times, values = times[shown], values[shown]
-    marks = [values.min(), values.max(), *([] if threshold is None else [threshold])]
-    low, high = min(marks), max(marks)
-    xs = (np.append(times, 0) - first) / (last - first) * WIDTH
-    ys = HEIGHT - 5 - (np.append(values, threshold or 0) - low) / (high - low or 1) * (HEIGHT - 10)
-    line = " ".join(f"{xs[n]:.1f},{ys[n]:.1f}" for n in extremes(values, _COLUMNS))
-    return [Chart(title, line, low, high, first, last, round(xs[-1], 1), threshold, round(ys[-1], 1))]

@@ -1,12 +1,10 @@
 """What the lidar and the camera saw at a moment, as small pictures."""
 
-import base64
 import contextlib
-import io
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -18,10 +16,10 @@ from smart_recorder.core.topics import absolute_topic
 from smart_recorder.core.units import SECOND
 from smart_recorder.messages.clouds import CLOUD_TYPE, finite_points
 from smart_recorder.messages.images import IMAGE_TYPES, preview, to_pixels
-from smart_recorder.sources.sensors import sensor_content, sensor_messages, topics_of, unsupported_topics
+from smart_recorder.sources.sensors import sensor_content, sensor_messages, topics_of
 from smart_recorder.sources.video import video_tracks
 
-_Content = Callable[[], Any]  # decodes a message
+Content = Callable[[], Any]  # decodes a message
 _Drawing = tuple[str, Image.Image]  # with its caption
 
 _SIDE, _CAMERA_SIDE = 400, 480
@@ -38,27 +36,10 @@ _PALETTE = [
 ]
 
 
-class View(NamedTuple):
-    """Without an `address`, the caption says what is not shown, and why."""
-
-    caption: str
-    address: str = ""
-
-
 class Views:
     def __init__(self, source: Storage) -> None:
-        self._source, self._tracks = source, video_tracks(source)
-
-    def at(self, time: int) -> list[View]:
-        """One cloud and one image, and the name of each that was tried before them."""
-        found = []
-        for types in _DRAWERS:
-            for topic in self._ranked(types):
-                content = self._nearest(topic, types, time)
-                found.append(_view(topic, content, types) if content else View(f"{topic} has no message within 1 s"))
-                if found[-1].address:
-                    break
-        return found
+        self._source = source
+        self._tracks = video_tracks(source)
 
     @property
     def cameras(self) -> list[str]:
@@ -67,11 +48,11 @@ class Views:
 
     def picture_at(self, time: int) -> tuple[str, Image.Image] | None:
         """The topic and picture of a camera, or else of a cloud."""
-        for types in reversed(_DRAWERS):
+        for types in reversed(DRAWERS):
             for topic in self._ranked(types):
                 with contextlib.suppress(InputError, ValueError):
                     if content := self._nearest(topic, types, time):
-                        return topic, _DRAWERS[types](topic, content())[1]
+                        return topic, DRAWERS[types](topic, content())[1]
         return None
 
     def film(self, camera: str, start: int, end: int, period: int) -> Iterator[tuple[int, Image.Image]]:
@@ -80,21 +61,13 @@ class Views:
             with contextlib.suppress(InputError, ValueError):
                 yield time, _camera(camera, content())[1]
 
-    def unshown(self) -> Iterator[str]:
-        """Names each topic of clouds or images whose start cannot be drawn, whether or not an event needs it."""
-        yield from unsupported_topics(self._source)
-        for types in _DRAWERS:
-            for topic in self._topics(types):
-                if (content := self._first(topic, types)) and not (view := _view(topic, content, types)).address:
-                    yield view.caption
-
     def _topics(self, types: tuple[str, ...]) -> list[str]:
         return sorted({*topics_of(self._source, *types), *(self._tracks if types == IMAGE_TYPES else ())})
 
     def _ranked(self, types: tuple[str, ...]) -> list[str]:
         return sorted(self._topics(types), key=lambda name: ("radar" in name or "depth" in name, name))
 
-    def _thinned(self, camera: str, start: int, end: int, period: int) -> Iterator[tuple[int, _Content]]:
+    def _thinned(self, camera: str, start: int, end: int, period: int) -> Iterator[tuple[int, Content]]:
         def firsts(times: Iterable[int]) -> list[int]:
             inside = sorted((time for time in times if start <= time <= end), reverse=True)
             return sorted({(time - start) // period: time for time in inside}.values())
@@ -112,13 +85,7 @@ class Views:
 
         yield from ((message.time, partial(sensor_content, message)) for message in self._source.messages(is_wanted))
 
-    def _first(self, topic: str, types: tuple[str, ...]) -> _Content | None:
-        if track := self._tracks.get(topic):
-            return partial(track.image, track.first_key_frame())
-        first = next(sensor_messages(self._source, topic, types), None)
-        return partial(sensor_content, first) if first else None
-
-    def _nearest(self, topic: str, types: tuple[str, ...], time: int) -> _Content | None:
+    def _nearest(self, topic: str, types: tuple[str, ...], time: int) -> Content | None:
         if track := self._tracks.get(topic):
             # Of the copies that lead in to a clip, which share one time, the last is the newest.
             distance, rank = min(((abs(track.time_of(n) - time), -n) for n in track.stamps), default=(0, 0))
@@ -126,20 +93,6 @@ class Views:
         spans = ((time - reach, time + reach) for reach in (SECOND // 8, SECOND))
         near = next(filter(None, (list(sensor_messages(self._source, topic, types, *span)) for span in spans)), None)
         return partial(sensor_content, min(near, key=lambda message: abs(message.time - time))) if near else None
-
-
-def _view(topic: str, content: _Content, types: tuple[str, ...]) -> View:
-    try:
-        caption, picture = _DRAWERS[types](topic, content())
-        return View(caption, _address(picture))
-    except (InputError, ValueError) as error:
-        return View(f"a message of {topic} cannot be shown: {error}")
-
-
-def _address(picture: Image.Image) -> str:
-    kind = "png" if picture.mode == "P" else "jpeg"
-    picture.save(data := io.BytesIO(), kind, quality=72)
-    return f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
 
 
 def _from_above(topic: str, cloud: Any) -> _Drawing:
@@ -170,4 +123,4 @@ def _camera(topic: str, image: Any) -> _Drawing:
     return topic, picture
 
 
-_DRAWERS: dict[tuple[str, ...], Callable[[str, Any], _Drawing]] = {(CLOUD_TYPE,): _from_above, IMAGE_TYPES: _camera}
+DRAWERS: dict[tuple[str, ...], Callable[[str, Any], _Drawing]] = {(CLOUD_TYPE,): _from_above, IMAGE_TYPES: _camera}

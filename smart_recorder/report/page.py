@@ -22,9 +22,9 @@ from smart_recorder.core.units import SECOND
 from smart_recorder.messages.video.lossy import lossy_topics
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.scan import scan
-from smart_recorder.previews import signals
-from smart_recorder.previews.views import Views
+from smart_recorder.report.charts import HEIGHT, WIDTH, charts
 from smart_recorder.report.topics import topic_rows
+from smart_recorder.report.views import ReportViews
 from smart_recorder.runs.layout import EVENTS_FILE
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import clip_manifests, config_for, decoded, recorded_events, recorded_triggers
@@ -67,7 +67,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
     start, end = source.span
     clip_notes = list(_clip_notes(source))
     rows = topic_rows(source, clips if is_cut else [], config.namespace)
-    views = Views(source)
+    views = ReportViews(source)
     for text in (not_shown := list(views.unshown())):
         log.warning("warning: %s", text)
     return {
@@ -78,7 +78,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
         "is_cut": is_cut,
         "event_count": len(events),
         "events": [
-            (e, signals.charts(source, e, trigger_of(e)), views.at(e.time)) if e in pictured else (e, [], [])
+            (e, charts(source, e, trigger_of(e)), views.at(e.time)) if e in pictured else (e, [], [])
             for e in events[:MAX_LISTED]
         ],
         "clips": [(max(start, clip.begin), min(end, clip.end)) for clip in clips[:MAX_LISTED]],
@@ -93,7 +93,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
         "facts": list(_static_facts(info)) if info else [],
         "config": public_recorded_config(info.software.recorder_config) if info else "",
         "version": __version__,
-        "box": (signals.WIDTH, signals.HEIGHT),
+        "box": (WIDTH, HEIGHT),
     }
 
 

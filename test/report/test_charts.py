@@ -3,7 +3,7 @@ import pytest
 
 from smart_recorder import load_config, post_process
 from smart_recorder.core import options
-from smart_recorder.previews.signals import charts
+from smart_recorder.report.charts import charts
 from smart_recorder.sources import open_source
 
 from support import samples
