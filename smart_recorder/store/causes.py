@@ -15,6 +15,7 @@ _CAUSES = (
         "the store's certificate has expired, or this machine's clock is ahead",
     ),
     (r"InvalidCertificate(\(\w+\))?", "the store's certificate is not trusted"),
+    (r"InvalidContentType", "the store does not speak TLS; its endpoint may need http://"),
     (r"InvalidObjectState|BlobArchived", "the object is archived, as in Glacier; restore it in the store first"),
     (r"SlowDown|ServerBusy|429 Too Many Requests", "the store asks for fewer requests; try again later"),
     (

@@ -14,7 +14,7 @@ from smart_recorder.core import extras, files
 from smart_recorder.core.errors import DamageError, Error, InputError
 from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.store.causes import NO_BUCKET, cause_of
-from smart_recorder.store.environment import check_environment, endpoint
+from smart_recorder.store.environment import check_environment, client_options
 
 STALL = 30.0  # seconds without a byte, after which a request is given up
 _SMALL_PUT = 16_000  # bytes, which any working link carries within that time
@@ -72,9 +72,8 @@ class Store:
 
     def _connect(self) -> None:
         """Makes two clients, since a read timeout would also end a large put that is merely slow."""
-        options: dict[str, object] = {"timeout": timedelta(days=1), "connect_timeout": timedelta(seconds=STALL / 2)}
-        if endpoint(self._address).lower().startswith("http://"):
-            options["allow_http"] = True  # whoever names such an endpoint means it
+        options = client_options(self._address)
+        options |= {"timeout": timedelta(days=1), "connect_timeout": timedelta(seconds=STALL / 2)}
         backoff = {"init_backoff": timedelta(seconds=0.5), "max_backoff": timedelta(seconds=2), "base": 2}
         retries = {"max_retries": self._retries, "retry_timeout": timedelta(seconds=10), "backoff": backoff}
         config = {"checksum_algorithm": "SHA256"} if self._has_checksums else {}

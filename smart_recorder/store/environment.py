@@ -20,6 +20,7 @@ _ENDPOINTS = (
 )
 _NAMES = "AWS_REGION", "AWS_DEFAULT_REGION", "AZURE_STORAGE_ACCOUNT_NAME"  # each becomes part of a host's name
 _HEADERS = "AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_TOKEN", "AZURE_STORAGE_TOKEN", "GOOGLE_BEARER_TOKEN"
+_CLIENT_OPTIONS = "allow_http", "allow_invalid_certificates", "proxy_url", "proxy_ca_certificate", "proxy_excludes"
 _NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _URL = re.compile(r"https?://[A-Za-z0-9_.~:/@%\[\]=+-]+", re.IGNORECASE)
 
@@ -28,6 +29,15 @@ def endpoint(location: str) -> str:
     """Returns the server that the environment names for this URL, or nothing if it is the cloud's own."""
     variables = _variables(location)
     return next((variables[name] for name in _ENDPOINTS if name in variables), "")
+
+
+def client_options(location: str) -> dict[str, object]:
+    """Returns what variables such as AWS_PROXY_URL set. The library ignores them once it is given any option."""
+    variables = {name.partition("_")[2].lower(): value for name, value in _variables(location).items()}
+    options: dict[str, object] = {name: variables[name] for name in _CLIENT_OPTIONS if name in variables}
+    if endpoint(location).lower().startswith("http://"):
+        options["allow_http"] = True  # whoever names such an endpoint means it
+    return options
 
 
 def check_environment(location: str) -> None:
@@ -39,7 +49,7 @@ def check_environment(location: str) -> None:
         if name in _ENDPOINTS and not _is_url(value):
             shown = without_url_credentials(value) if "://" in value else value.rpartition("@")[2]
             raise InputError(f"{name} is {shown!r}, but must be a URL such as https://host:9000 or http://host:9000")
-        if name in _NAMES and not _NAME.fullmatch(value):
+        if name in _NAMES and value and not _NAME.fullmatch(value):
             raise InputError(f"{name} is {value!r}, but may hold only letters, digits, dots and hyphens")
         if name in _HEADERS and not (value.isascii() and value.isprintable()):
             raise InputError(f"{name} holds a line break, or another character that no credential has")

@@ -53,6 +53,13 @@ def test_an_error_gives_the_stores_own_cause(bucket, status, code, said):
         Store(bucket.url, to_upload=True).get("key", limit=1)
 
 
+def test_the_proxy_of_the_environment_is_used(bucket, monkeypatch):
+    monkeypatch.setenv("AWS_PROXY_URL", f"http://127.0.0.1:{bucket.server_port}")
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", "http://127.0.0.1:1")
+    Store(bucket.url).put("key", b"")
+    assert bucket.requests == [("PUT", "http://127.0.0.1:1/fleet/key")]
+
+
 def test_a_certificate_from_the_future_is_a_wrong_clock():
     assert "clock" in cause_of("error sending request\nerror: InvalidCertificate(\n NotValidYetContext { time: 0 }")
 
