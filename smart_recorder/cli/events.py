@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
             heads = "Time (UTC)", "Vehicle", "Trigger", "Value", "Clip", "Id", "Description"
             display.print_table([heads, *cells], "<<<><<<")
     if not rows:
-        print(display.printable(_why_none(catalog, wanted)), file=sys.stderr)
+        print(display.printable(_why_none(catalog, wanted, problems)), file=sys.stderr)
     return display.report_damage(problems)
 
 
@@ -71,9 +71,9 @@ def _filter(arguments: argparse.Namespace) -> Filter:
     return Filter(since, until, tuple(arguments.vehicle), tuple(arguments.trigger), arguments.where)
 
 
-def _why_none(catalog: Catalog, wanted: Filter) -> str:
+def _why_none(catalog: Catalog, wanted: Filter, problems: list[str]) -> str:
     if not (total := catalog.count()):
-        return f"{catalog.location} has no events."
+        return f"{catalog.location} has no events{' that can be read' if problems else ''}."
     text = f"No event matches; {catalog.location} has {formatting.counted(total, 'event')}."
     for noun, asked, known in (
         ("vehicle", wanted.vehicles, catalog.vehicle_names()),

@@ -43,12 +43,12 @@ def run(arguments: argparse.Namespace) -> int:
         if entry.clip and not entry.clip.complete:
             display.complain("warning", ["the clip was not complete on the robot; its clip.json says what it lacks"])
         return 0
-    if arguments.request and entry.state in ("on_robot", "missing", "requested"):
+    if arguments.request and entry.can_be_requested:
         catalog.request(entry)
         vehicle = display.printable(entry.event.vehicle or entry.robot)
         print(f"Requested the clip from {vehicle}. Get it once `events` shows it as stored.")
         return 1 if arguments.output else 0
     display.report_damage(problems)
-    hint = "; ask the robot for it with --request" if entry.state in ("on_robot", "missing") else ""
+    hint = "; ask the robot for it with --request" if entry.can_be_requested and entry.state != "requested" else ""
     print(f"smart_recorder: {display.printable(explain(entry))}{hint}", file=sys.stderr)
     return 1

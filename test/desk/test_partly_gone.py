@@ -62,6 +62,13 @@ def test_a_clip_that_is_partly_gone_is_missing(rover, tmp_path, gone):
     assert (result.returncode, "--request" in result.stderr) == (1, True)
 
 
+def test_a_clip_in_a_folder_of_runs_that_lacks_a_file_is_missing(clip, tmp_path):
+    folder = shutil.copytree(clip.parents[1], tmp_path / "run")
+    assert state(folder) == "stored"
+    next(folder.glob("clips/*/*.mcap")).unlink()
+    assert state(folder) == "missing"
+
+
 def test_a_missing_clip_can_be_requested_and_stored_again(rover, clip):
     only_part(rover).unlink()
     assert run("get", rover.root, "wanted", "--request").returncode == 0

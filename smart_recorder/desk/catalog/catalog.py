@@ -228,7 +228,7 @@ class Catalog:
 
     def clip_folder(self, entry: Entry) -> Path | None:
         """Where its clip lies, if that is in a folder of runs."""
-        if not (self.folder and entry.clip and entry.origin.startswith("./")):
+        if not (self.folder and entry.clip and entry.is_local):
             return None
         return runs.clip_folder(self.folder, entry.origin, entry.clip.key)
 
@@ -266,7 +266,7 @@ class Catalog:
 
     def request(self, entry: Entry) -> None:
         """Asks the robot for the clip, unless it is stored. Raises UnavailableError if it can never come."""
-        if entry.state in ("lost", "none"):
+        if entry.state != "stored" and not entry.can_be_requested:
             raise UnavailableError(explain(entry))
         if entry.state != "stored":
             ((key,),) = self._all("SELECT clip_key FROM events WHERE ref = ?", entry.ref)
@@ -311,8 +311,10 @@ def explain(entry: Entry) -> str:
         cause = f"its trigger's {event.skipped} denied it one" if event.skipped else "none has been written, or not yet"
         return f"event {event.id} has no clip: {cause}"
     if entry.state == "lost":
-        return f"{clip} was deleted" + " on the robot before it was uploaded" * (not entry.origin.startswith("./"))
+        return f"{clip} was deleted" + ("" if entry.is_local else " on the robot before it was uploaded")
     if entry.state == "missing":
+        if entry.is_local:
+            return f"{clip} lacks some of its files"
         return f"{clip} was uploaded, but has since expired in the store or is partly gone from it"
     if entry.state == "requested":
         return f"{clip} has been requested, but {event.vehicle or entry.robot} has not sent it yet"

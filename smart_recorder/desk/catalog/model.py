@@ -41,6 +41,15 @@ class Entry:
     clip: ClipListed | None
     origin: str  # the robot whose log lists it, or the path of its run in a folder of runs
 
+    @property
+    def is_local(self) -> bool:
+        """Whether it is of a folder of runs, and not of a store."""
+        return self.origin.startswith("./")
+
+    @property
+    def can_be_requested(self) -> bool:
+        return not self.is_local and self.state in ("on_robot", "missing", "requested")
+
 
 @dataclass(frozen=True)
 class Vehicle:

@@ -87,6 +87,8 @@ def _stamp(run: Path) -> list[int]:
         with contextlib.suppress(OSError):
             status = path.stat()
             stamp += [status.st_ino, status.st_size, status.st_nlink, status.st_ctime_ns]
+    with contextlib.suppress(OSError), os.scandir(run / CLIPS) as clips:  # a file may have gone from one of them
+        stamp.append(sum(clip.stat().st_ctime_ns for clip in clips))
     return stamp
 
 
@@ -124,6 +126,8 @@ def _read_run(db: sqlite3.Connection, origin: str, run: Path) -> None:
             report(str(error))
         first = manifest.events[0] if manifest and manifest.events else None
         add(first, layout.ClipStored(key, ()))
+        if not manifest or not all((folder / name).is_file() for name in manifest.files):
+            index.set_missing(db, origin, key)
         if manifest:
             size = files.size_of(folder)
             add(
