@@ -152,7 +152,7 @@ class _Comparison:
         self._volatile = {c.topic for c in channels if c.qos or c.serialization == "protobuf"} - self._latched
         self._pairs: Counter[str] = Counter()
         self._differences: list[tuple[int, str]] = []
-        self._doubts: dict[str, str] = {}
+        self._unknowns: dict[str, str] = {}
         self._lossy = lossy_differences(a.counts, b.counts)
 
     def run(self) -> Verdict:
@@ -178,10 +178,10 @@ class _Comparison:
         if not any(count for topic, count in self._pairs.items() if topic not in self._latched) and (
             not verdict.count or set(topics).difference(ignored, self._latched)
         ):
-            verdict.doubts.append("the recordings have too few messages in common")
+            verdict.unknowns.append("the recordings have too few messages in common")
         else:
-            verdict.doubts += [f"{topic}: {doubt}" for topic, doubt in sorted(self._doubts.items())]
-        verdict.doubts += [f"in {side}, {lossy.describe()}" for _, lossy, side in self._lossy]
+            verdict.unknowns += [f"{topic}: {reason}" for topic, reason in sorted(self._unknowns.items())]
+        verdict.unknowns += [f"in {side}, {lossy.describe()}" for _, lossy, side in self._lossy]
         verdict.left_out = [f"{topic}, which the recorders themselves publish on" for topic in ignored]
         for side in self._sides:
             verdict.left_out += [
@@ -203,7 +203,7 @@ class _Comparison:
         return topic == _LOG_TOPIC or (is_ours and not all(side.totals[topic] for side in self._sides))
 
     def _compare_topic(self, topic: str, a: _Recording, b: _Recording) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """Notes differences and doubts, and returns which messages of each have a partner."""
+        """Notes what differs and what cannot be told, and returns which messages of each have a partner."""
         left, right = a.series.get(topic, _NOTHING), b.series.get(topic, _NOTHING)
         required = b.must_have(left.times), a.must_have(right.times)
         if alignment.differ_in_trailing_zeros(left, right):
@@ -219,7 +219,7 @@ class _Comparison:
                 self._differ(topic, int(left.times[in_a + agreeing]), text)
                 return paired
             if alignment.has_slipped(left, right, overlap):
-                self._doubts[topic] = "its payloads are all alike, and their times suggest that one side lacks some"
+                self._unknowns[topic] = "its payloads are all alike, and their times suggest that one side lacks some"
         span = max(a.start, b.start), min(a.end, b.end)
         for name, series, found, needed in zip("AB", (left, right), paired, required, strict=True):
             if (needed & ~found).any():
@@ -239,11 +239,11 @@ class _Comparison:
         if len(earlier) and not pairs and topic in self._latched:  # DDS gives them to whoever subscribes later
             self._differ(topic, int(earlier[-1]), f"only {side} has this latched message")
         elif len(earlier) and not pairs and topic not in self._volatile:
-            self._doubts[topic] = "none of its messages is in both"
+            self._unknowns[topic] = "none of its messages is in both"
         elif len(earlier) and topic in self._latched and topic in self._shared | self._static_tf:
-            self._doubts[topic] = f"only {side} has {counted(len(earlier), 'latched message')}"
+            self._unknowns[topic] = f"only {side} has {counted(len(earlier), 'latched message')}"
         elif len(inside) > pairs or (len(well_inside) and end - begin < 2 * (_FINDING + _LEAVING)):
-            self._doubts[topic] = f"too little could be compared: {pairs} in both, and {len(inside)} only in {side}"
+            self._unknowns[topic] = f"too little could be compared: {pairs} in both, and {len(inside)} only in {side}"
 
     def _differ(self, topic: str, time: int, text: str) -> None:
         self._differences.append((time, f"{topic} at {time} on A's clock: {text}"))

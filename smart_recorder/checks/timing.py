@@ -59,7 +59,7 @@ class TopicTimes:
         """The times of the messages whose stamp is before that of the one before."""
         return [int(time) for time in self.stamped_times[1:][np.diff(self.stamps) < 0]]
 
-    def clock_doubt(self) -> str:
+    def clock_finding(self) -> str:
         """Why the stamps look like the wrong unit or clock; empty if they do not."""
         stamps, times = self.stamps, self.stamped_times
         if not len(stamps):

@@ -41,15 +41,15 @@ def _compare(a: Storage, b: Storage, *, payloads: bool) -> int:
     a.check_remaining_crcs()
     b.check_remaining_crcs()
     if display.report_damage([*a.damage, *b.damage]):
-        verdict.doubts.append("not all could be read")
+        verdict.unknowns.append("not all could be read")
     if verdict.difference:
         print(f"Different: {display.printable(verdict.difference)}")
         for side, source in (("A", a), ("B", b)):
             for lossy in lossy_topics(source.counts).values():
                 print(f"Note: in {side}, {display.printable(lossy.describe())}")
         return 1
-    for doubt in verdict.doubts:
-        print(f"Cannot tell: {display.printable(doubt)}")
+    for reason in verdict.unknowns:
+        print(f"Cannot tell: {display.printable(reason)}")
     if verdict.is_same:
         print(f"{verdict.count} {'pairs of payloads' if payloads else 'messages'} are the same")
     for line in verdict.left_out:
@@ -66,7 +66,8 @@ def _check(source: Storage, *, strict: bool) -> int:
     source.check_remaining_crcs()
     source.damage += unread_segments(source.path)
     absences = find_absences(source)
-    has_doubts, held = False, held_spans(source)
+    has_findings = False
+    held = held_spans(source)
 
     def listed(places: list[str]) -> str:
         return ", ".join(places[:_MAX_LISTED]) + (", ..." if len(places) > _MAX_LISTED else "")
@@ -78,14 +79,14 @@ def _check(source: Storage, *, strict: bool) -> int:
             if name not in held or held[name].covers(begin, end)  # or the gap was meant
         ]
         backwards = [f"{(time - source.start) / SECOND:.3f} s" for time in times.backward_stamps()]
-        doubts = [
+        findings = [
             gaps and f"{formatting.counted(len(gaps), 'gap')}: {listed(gaps)}",
             backwards and f"stamps are not monotonic: they go backwards at {listed(backwards)}",
-            times.clock_doubt(),
+            times.clock_finding(),
         ]
-        has_doubts = has_doubts or any(doubts)
-        findings = "".join(f"\n  {doubt}" for doubt in doubts if doubt) or ", ok"
-        print(f"{display.printable(name)}: {formatting.counted(len(times.times), 'message')}{findings}")
+        has_findings = has_findings or any(findings)
+        outcome = "".join(f"\n  {finding}" for finding in findings if finding) or ", ok"
+        print(f"{display.printable(name)}: {formatting.counted(len(times.times), 'message')}{outcome}")
     display.complain("warning", list(undecodable.values()))
     notes = [*absences.expected, *(lossy.describe() for lossy in lossy_topics(source.counts).values())]
     for label, lines in (("Note", notes), ("Missing", absences.missing), ("Damaged", source.damage)):
@@ -94,4 +95,4 @@ def _check(source: Storage, *, strict: bool) -> int:
     is_whole = not (source.damage or absences.missing)
     if is_whole:
         print("Every message was read, and no CRC fails")
-    return int(not is_whole or (strict and has_doubts))
+    return int(not is_whole or (strict and has_findings))

@@ -35,7 +35,7 @@ class TopicRow:
     gaps: list[tuple[int, int]] = field(default_factory=list)
     steps: list[float] = field(default_factory=list)
     clock: Clock | None = None
-    doubts: list[str] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
 
     @property
     def is_housekeeping(self) -> bool:
@@ -81,7 +81,8 @@ def _judge_times(row: TopicRow, times: TopicTimes, clips: Sequence[ClipPlan]) ->
             tracker.add(time, stamp)
         row.clock = tracker.take(final=True)[-1]
     backwards = len(times.backward_stamps())
-    row.doubts = list(filter(None, [times.clock_doubt(), f"stamps that go backwards: {backwards}" * bool(backwards)]))
+    backwards_finding = f"stamps that go backwards: {backwards}" if backwards else ""
+    row.findings = list(filter(None, [times.clock_finding(), backwards_finding]))
 
 
 def _add_counters(source: Storage, rows: dict[str, TopicRow], namespace: str) -> None:

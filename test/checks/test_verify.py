@@ -35,7 +35,7 @@ def stamped(stamp, ticks=range(50)):
     ],
 )
 def test_stamps_in_the_wrong_unit_or_clock_are_noticed(stamp, doubt):
-    found = collect_times(stamped(stamp))["/odom"].clock_doubt()
+    found = collect_times(stamped(stamp))["/odom"].clock_finding()
     assert doubt in found if doubt else not found
 
 
@@ -93,7 +93,7 @@ def test_payloads_that_differ_are_found(tmp_path, spoil):
 
 def test_recordings_with_nothing_in_common_prove_nothing(tmp_path):
     verdict = payloads(tmp_path, stream(0, 50), stream(100, 150))
-    assert (verdict.difference, verdict.doubts) == ("", ["the recordings have too few messages in common"])
+    assert (verdict.difference, verdict.unknowns) == ("", ["the recordings have too few messages in common"])
 
 
 def test_a_run_agrees_with_a_recording_of_everything(tmp_path):
@@ -143,7 +143,7 @@ HIDDEN_DIFFERENCES = {
 def test_no_allowance_hides_a_difference(tmp_path, case):
     a, b = HIDDEN_DIFFERENCES[case]
     verdict = compare_payloads(source(tmp_path / "a", stream() + a), source(tmp_path / "b", stream(delay=0.003) + b))
-    assert (a + b)[0].channel.topic in verdict.difference + "".join(verdict.doubts)
+    assert (a + b)[0].channel.topic in verdict.difference + "".join(verdict.unknowns)
 
 
 def test_padding_and_the_recorders_own_topics_are_no_difference(tmp_path):
@@ -154,7 +154,7 @@ def test_padding_and_the_recorders_own_topics_are_no_difference(tmp_path):
 
 
 def test_a_message_lost_among_equal_ones_is_not_called_the_same(tmp_path):
-    assert payloads(tmp_path, stream(), stream()[:201] + stream()[202:]).doubts[0].startswith("/beat: ")
+    assert payloads(tmp_path, stream(), stream()[:201] + stream()[202:]).unknowns[0].startswith("/beat: ")
 
 
 def test_in_a_short_recording_the_margins_excuse_nothing(tmp_path):
@@ -182,4 +182,4 @@ def test_topics_without_messages_and_definitions_are_compared(tmp_path, channels
 def test_only_the_first_stamp_of_a_latched_topic_may_be_old(seconds, is_doubted):
     channel = samples.channel("/map", "nav_msgs/OccupancyGrid", qos=(samples.LATCHED,))
     messages = [samples.message(channel, s, header__stamp=samples.stamp(samples.at(s - 60))) for s in seconds]
-    assert bool(collect_times(messages)["/map"].clock_doubt()) == is_doubted
+    assert bool(collect_times(messages)["/map"].clock_finding()) == is_doubted
