@@ -53,6 +53,7 @@ class Segment(SegmentReader):
         self.is_final = self.is_reported = False
         self.fault = ""  # why the file cannot be read at all
         self.scan_damage: Damage | None = None
+        self.is_interrupted = False  # an error ended a scan, perhaps in the middle of a hyperframe
         self.checked_records = 0
         self.hides_large_topics = False
 
@@ -64,6 +65,7 @@ class Segment(SegmentReader):
         except FileNotFoundError:
             raise
         except Exception as error:
+            self.is_interrupted = True
             self.fault = self._read_faults.blame(self.path, error)
         self.scan_damage = self.scan_damage or next(iter(self.damage[known:]), None)
         self.is_final = final or self.closed
@@ -124,7 +126,8 @@ class Spool:
 
     def refresh(self, *, final: bool = False) -> None:
         """`final` says that no recorder is writing, so that an incomplete end will stay so."""
-        known = {segment.path.name: segment for segment in (*self.segments, *self.unreadable)}
+        resumable = [segment for segment in self.segments if not segment.is_interrupted]
+        known = {segment.path.name: segment for segment in (*resumable, *self.unreadable)}
         paths = self._output.segments()
         segments: list[Segment] = []
         unreadable = []

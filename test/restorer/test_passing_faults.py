@@ -123,6 +123,13 @@ def test_a_spool_that_cannot_be_read_for_a_while_is_not_set_aside(bench, error):
     assert_nothing_is_lost(bench)
 
 
+def test_a_hyperframe_in_which_a_scan_fails_is_scanned_again(bench):
+    bench.event(2, 1)
+    with failing(index.Segment, "_is_repeat", BROKEN):
+        bench.advance(2)
+    assert_nothing_is_lost(bench)
+
+
 def test_latched_messages_stay_in_the_spool_while_their_cache_cannot_be_written(bench):
     with failing(files, "make_folder", FULL, lambda path: path.name == "latched"):
         bench.advance(24)
