@@ -58,7 +58,7 @@ def prepare_output(config: Config, root: Path) -> OutputFolder:
     output = OutputFolder(root, config)
     for path in (str(output.root), config.spool.dir or ""):
         if path.encode(errors="replace") != os.fsencode(path):
-            raise InputError(f"{path} is not a UTF-8 name in this locale, so ROS messages could not hold it")
+            raise InputError(f"{path!r} is not a UTF-8 name in this locale, so ROS messages could not hold it")
     check_store_place(config.upload.to, output.root)
     output.prepare()
     check_min_free(config.output.min_free, output.root)
