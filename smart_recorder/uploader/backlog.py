@@ -53,10 +53,6 @@ class Backlog:
     def is_due(self, key: str) -> bool:
         return key not in self._failures or self._failures[key].backoff.is_due(time.monotonic())
 
-    def is_on_robot(self, clip: ClipListed) -> bool:
-        runs = [self._root / clip.run, self._root] if clip.run == self._root.name else [self._root / clip.run]
-        return any(is_clip(run / CLIPS / clip.name) for run in runs)
-
     def plan(self, requests: Collection[str]) -> None:
         runs = self.runs.values()
         copies = packed_clips(self._root)
@@ -123,7 +119,12 @@ class Backlog:
         """Returns the listed clips that were never stored and are gone."""
         log = self._log
         absent = sorted(log.listed.keys() - log.stored - log.lost - set(present))
-        return [log.listed[key] for key in absent if not self.is_on_robot(log.listed[key])]
+        return [log.listed[key] for key in absent if not is_on_robot(self._root, log.listed[key])]
 
     def _queue(self, items: Iterable[Item], urgency: Callable[[Item], tuple[Any, ...]]) -> deque[Item]:
         return deque(sorted((item for item in items if self.is_due(item.key)), key=urgency))
+
+
+def is_on_robot(root: Path, clip: ClipListed) -> bool:
+    runs = [root / clip.run, root] if clip.run == root.name else [root / clip.run]
+    return any(is_clip(run / CLIPS / clip.name) for run in runs)

@@ -9,32 +9,29 @@ from pathlib import Path
 
 from smart_recorder.config.limits import usable_min_free
 from smart_recorder.config.schema import Config
-from smart_recorder.core import files, formatting
-from smart_recorder.core.backoff import Backoff
+from smart_recorder.core import formatting
 from smart_recorder.core.errors import DamageError, Error
-from smart_recorder.runs.contents import Item, digest, read_run
-from smart_recorder.runs.layout import CLIPS, UPLOADED_FILE
-from smart_recorder.runs.uploads import Uploaded, UploadStatus, forget_uploaded, note_uploaded, read_uploaded
-from smart_recorder.runs.walker import check_size, is_run, subfolders
+from smart_recorder.runs.contents import Item, read_run
+from smart_recorder.runs.layout import UPLOADED_FILE
+from smart_recorder.runs.uploads import Uploaded, UploadStatus, note_uploaded
+from smart_recorder.runs.walker import check_size, is_run
 from smart_recorder.runs.watch import RunWatch
 from smart_recorder.store import layout
 from smart_recorder.store.client import Store, StoreError
 from smart_recorder.store.layout import ClipListed, ClipLost, ClipStored, ContinuousStored, Record, StoredFile
 from smart_recorder.uploader.backlog import Backlog
 from smart_recorder.uploader.comparison import Comparison, Pending
-from smart_recorder.uploader.identity import Identity, noted_names
 from smart_recorder.uploader.listings import Listings
 from smart_recorder.uploader.packed_clip import PackedClip, is_damaged, packed_clips
-from smart_recorder.uploader.robot_log import RECORDS_A_FILE, RobotLog, fingerprint
-from smart_recorder.uploader.state import UPLOAD_STATE
-from smart_recorder.uploader.store_folder import StoreFolder, StoreGoneError
+from smart_recorder.uploader.robot_log import RECORDS_A_FILE, fingerprint
+from smart_recorder.uploader.state import newest_runs
+from smart_recorder.uploader.store_view import StoreView
 from smart_recorder.uploader.uplink import DaySpentError, Uplink
 from smart_recorder.uploader.vehicle import vehicle_of_old_events, vehicle_of_runs
 
 log = logging.getLogger(__name__)
 
 _LISTING_TIME = 2.0  # seconds of previews that share a log file
-_AUDIT_PERIOD = 24 * 3600.0
 _MOST_KEPT_FREE = 250 * 10**6
 
 Upkeep = Callable[[], None]
@@ -51,44 +48,25 @@ class UploadSession:
         self._runs = runs
         self._config = config
         self._location = location
-        self._state = root / UPLOAD_STATE / digest(location)
-        files.make_folder(self._state)
-        self.vehicle = vehicle_of_runs(self._newest_runs(), config)
-        self.identity = Identity(self._state, root, self.vehicle, noted_names(self._newest_runs(), location))
-        self._store: Store | None = None
-        self._is_gone = False
-        self._requests: set[str] = set()
         self._still_damaged: set[str] = set()
-        self._open_log()
-        self._folder = None
-        if "://" not in location:
-            was_used = bool(self._log.last) or any(noted_names(self._newest_runs(), location))
-            self._folder = StoreFolder(location, self._state, was_used=was_used)
+        self.vehicle = vehicle_of_runs(newest_runs(root, runs), config)
+        self.view = StoreView(root, runs, location, self.vehicle)
+        self._begin()
 
-    def _open_log(self) -> None:
-        self._log = RobotLog(self.identity.robot, self._state)
-        self._earlier_logs: dict[str, RobotLog] = {}
+    def _begin(self) -> None:
+        """Starts on the robot's log, which is another after the robot has taken a new name."""
+        self._log = self.view.log
         self._listings = Listings(self._config)
         self.backlog = Backlog(self._root, self._config, self._log)
-        self._audits = Backoff(first=60.0, longest=_AUDIT_PERIOD)
-        self._is_audited = False
-        self._audit_error = ""
         self._read_runs_anew()
 
     def _read_runs_anew(self) -> None:
         self._watch = RunWatch(self._root, self._runs)
         self._changed_runs = set(self.backlog.runs)
 
-    def _newest_runs(self) -> list[Path]:
-        return sorted(subfolders(self._root) if self._runs is None else self._runs, reverse=True)
-
     @property
     def has_work(self) -> bool:
         return bool(self.untold or self.backlog.uploads)
-
-    @property
-    def log_files(self) -> int:
-        return self._log.last
 
     @property
     def untold(self) -> int:
@@ -97,12 +75,12 @@ class UploadSession:
 
     @property
     def problems(self) -> list[str]:
-        return list(filter(None, [self._audit_error, *self.backlog.problems]))
+        return list(filter(None, [self.view.audit_error, *self.backlog.problems]))
 
     def status(self) -> UploadStatus:
         waiting = self.backlog.pending_uploads.values()
         unsent = {item.key for pending in self.backlog.runs.values() for item in pending.uploads}
-        logs = self._log, *self._earlier_logs.values()
+        logs = self._log, *self.view.earlier_logs.values()
         stored = {key for one in logs for key in one.stored if key not in unsent or one.has_clip(key)}
         newly_lost = [record for record in self.backlog.records if isinstance(record, ClipLost)]
         return UploadStatus(
@@ -112,116 +90,29 @@ class UploadSession:
             lost_clips=len(self._log.lost) + len(newly_lost),
         )
 
-    # Learning what the store has.
+    # Planning.
 
     def connect(self, to: str) -> Store:
         """Call it before the first step, and after each error of the store."""
-        self.check_folder()
-        store = Store(to, to_upload=True)
-        self.read_requests(store)  # first, since only a listing tells a missing bucket from a missing key
-        if not self.identity.is_ours(store) or self._log.is_erased_from(store):
-            self.identity.renew()
-            log.warning("the store was emptied or a clone uses this robot's name, so it is now %s", self.identity.robot)
-            self._open_log()
         last = self._log.last
         try:
-            self._log.catch_up(store)
+            return self.view.connect(to)
         finally:
-            if self._log.last != last:
+            self.is_stale = True
+            if self.view.log is not self._log:
+                self._begin()
+            elif self._log.last != last:
                 self._changed_runs.update(self.backlog.runs)
-        if not self._log.ends_in(store):
-            self._call_for_audit()
-        store.remove_drafts(layout.parts_prefix(self._log.robot))
-        if self._folder:
-            self._folder.remember_mount()
-        self._store = store
-        self._is_gone = False
-        self.is_stale = True
-        return store
-
-    def check_folder(self) -> None:
-        try:
-            if self._folder:
-                self._folder.check(self._log.robot)
-        except StoreGoneError:
-            if not self._is_gone:
-                self._forget_uploaded_clips()
-            raise
-
-    def _forget_uploaded_clips(self) -> None:
-        """Makes retention take them for only copies, until an audit finds them again."""
-        for run in self._newest_runs():
-            with contextlib.suppress(OSError, DamageError):
-                paths = {note.path for note in read_uploaded(run) if note.store == self._location}
-                if clips := {path for path in paths if path.startswith(f"{CLIPS}/")}:
-                    forget_uploaded(run, self._location, clips)
-        self._call_for_audit()
-        self._is_gone = True
-
-    def is_ours(self, store: Store) -> bool:
-        self.check_folder()
-        return self.identity.is_ours(store) and self._log.ends_in(store)
 
     def read_requests(self, store: Store) -> None:
-        """A request is only ever compared with the keys of our own clips."""
-        robot = self._log.robot
-        prefix = layout.request_prefix(robot)
-        requests = {listed.key.removeprefix(f"{prefix}/") for listed in store.objects(prefix)}
-        new = requests - self._requests
-        self._requests = requests
-        if new:
+        if self.view.read_requests(store):
             self.is_stale = True
-        if new & self._log.stored:  # a desk could not get it
-            self._call_for_audit()
-        for key in filter(self._is_answered, requests):
-            with contextlib.suppress(StoreError):  # a robot need not be allowed to delete
-                store.delete(layout.request_key(robot, key))
-
-    def _is_answered(self, key: str) -> bool:
-        if key not in self._log.stored or key not in self._log.listed:
-            return key in self._log.lost
-        return self._is_audited and (self._log.has_clip(key) or not self.backlog.is_on_robot(self._log.listed[key]))
-
-    def _call_for_audit(self) -> None:
-        self._is_audited = False
-        self._audits.reset()
 
     def audit_if_due(self, uplink: Uplink) -> None:
-        """Compares the log with the objects that the store still has. If that fails, uploads go on."""
-        if not self._audits.is_due(time.monotonic()):
-            return
-        try:
-            self._log.find_expired(uplink.store)
-            for key, content in self._log.damaged_files(uplink.store):
-                log.warning("%s was lost or damaged in the store, so it is written again", key)
-                uplink.put(key, content)
-        except StoreError as error:
-            self._audit_error = str(error)
-            self._audits.fail(time.monotonic())
-        else:
-            self._audit_error = ""
-            self._is_audited = True
-            self._audits.reset()
-            self._audits.retry_at = time.monotonic() + _AUDIT_PERIOD
-        self._earlier_logs = {}
-        self._read_runs_anew()
-        self.look()
-
-    def _earlier_log(self, robot: str) -> RobotLog:
-        """Returns the log of a name that the robot had before. It may be a clone's now, so it is never mended."""
-        if not layout.is_plain(robot):
-            return self._log
-        if robot not in self._earlier_logs:
-            earlier = RobotLog(robot, self._state)
-            if self._store:
-                if any(earlier.damaged_files(self._store)):
-                    earlier = earlier.forgotten()
-                earlier.catch_up(self._store)
-                earlier.find_expired(self._store)
-            self._earlier_logs[robot] = earlier
-        return self._earlier_logs[robot]
-
-    # Learning what the robot has.
+        if self.view.is_audit_due:
+            self.view.audit(uplink)
+            self._read_runs_anew()
+            self.look()
 
     def look(self) -> None:
         self._changed_runs.update(self._watch.changed())
@@ -235,7 +126,7 @@ class UploadSession:
             else:
                 self.backlog.runs.pop(folder, None)
             self._changed_runs.discard(folder)
-        self.backlog.plan(self._requests)
+        self.backlog.plan(self.view.requests)
         self.is_stale = False
 
     def _compare(self, folder: Path) -> Pending:
@@ -244,11 +135,11 @@ class UploadSession:
             if is_run(folder):
                 _drop_oversized_notes(folder)
                 run = read_run(folder, self._root)
-                comparison = Comparison(run, self._location, self._log, self._earlier_log)
-                vehicle = vehicle_of_old_events(run, self._config, self._state)
+                comparison = Comparison(run, self._location, self._log, self.view.earlier_log)
+                vehicle = vehicle_of_old_events(run, self._config, self.view.state)
                 pending = comparison.pending(vehicle, continuous=self._config.upload.continuous)
-                if self._store:
-                    comparison.correct_notes(pending, is_audited=self._is_audited)
+                if self.view.has_connected:
+                    comparison.correct_notes(pending, is_audited=self.view.is_audited)
         except StoreError:
             raise
         except (OSError, Error, MemoryError) as error:
@@ -269,7 +160,7 @@ class UploadSession:
 
     def step(self, uplink: Uplink, upkeep: Upkeep) -> None:
         """`upkeep` is called often. If it leaves the plan stale, a long upload makes way."""
-        self.check_folder()
+        self.view.check_folder()
         if self.backlog.records:
             self._send_records(uplink)
         elif self.backlog.listings:
@@ -332,14 +223,14 @@ class UploadSession:
 
         def goes_on() -> bool:
             upkeep()
-            self.check_folder()
+            self.view.check_folder()
             return not self.is_stale
 
         packed = PackedClip(self._root, item.key)
         if not packed.is_packed:
             uplink.next_part_size()  # which raises if nothing could be sent today
             self._pack(item, packed, upkeep)
-            self.check_folder()
+            self.view.check_folder()
         stored = packed.send(self._log.robot, uplink, goes_on)
         if stored is None:
             return False

@@ -1,13 +1,23 @@
 """Where the upload state of a run is kept."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from smart_recorder.runs.contents import digest
 from smart_recorder.runs.uploads import UPLOAD_STATUS_FILE
-from smart_recorder.runs.walker import find_runs
+from smart_recorder.runs.walker import find_runs, subfolders
 
 UPLOAD_STATE = UPLOAD_STATUS_FILE.parent
+
+
+def store_state(root: Path, location: str) -> Path:
+    return root / UPLOAD_STATE / digest(location)
+
+
+def newest_runs(root: Path, runs: Sequence[Path] | None) -> list[Path]:
+    """Sorts the given runs, or else the folders in `root`, by falling name."""
+    return sorted(subfolders(root) if runs is None else runs, reverse=True)
 
 
 def runs_by_root(top: Path, on_problem: Callable[[str], None]) -> dict[Path, list[Path]]:

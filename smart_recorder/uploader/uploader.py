@@ -223,8 +223,9 @@ class Uploader:
     def _send_heartbeat(self, session: UploadSession, store: Store) -> None:
         if "://" in self._to:
             self._sleep(self._last_heartbeat + REWRITE_PERIOD - time.monotonic())
-        if not session.is_ours(store):
-            raise StoreError(f"{store.location} was emptied, or another robot writes to it as {session.identity.robot}")
+        if not session.view.is_ours(store):
+            robot = session.view.identity.robot
+            raise StoreError(f"{store.location} has lost the log of {robot}, or another robot writes under that name")
         if not session.has_work:
             self._error = ""
             self._last_success = time.time_ns()
@@ -235,8 +236,8 @@ class Uploader:
         state, message = (without_url_credentials(str(health.get(key, ""))) for key in ("state", "message"))
         facts = __version__, state, message, health.get("free_disk"), self.status
         try:
-            session.identity.send_heartbeat(
-                store, Heartbeat(session.vehicle, time.time_ns(), *facts, log_files=session.log_files)
+            session.view.identity.send_heartbeat(
+                store, Heartbeat(session.vehicle, time.time_ns(), *facts, log_files=session.view.log.last)
             )
             self._heartbeat_error = ""
         except StoreError as error:  # some stores let a robot create objects, and not replace them

@@ -24,6 +24,7 @@ from smart_recorder.runs.uploads import read_uploaded
 from smart_recorder.sources import open_source
 from smart_recorder.store.client import Store, StoreError
 from smart_recorder.uploader import packed_clip, uplink, uploader
+from smart_recorder.uploader.store_check import check_store
 
 from support import ROOT, independent, run, samples, spec_store, wait_for
 from support.bags import braking_drive
@@ -446,6 +447,7 @@ def test_a_store_that_is_gone_is_not_made_again_and_is_no_copy(robot, puts):
     away = robot.store.rename(robot.folder / "away")
     assert "the store is gone" in robot.upload(1).stderr
     assert not robot.store.exists() and not robot.checked_copies()
+    assert "the store is gone" in repr(next(check_store(str(robot.store), robot.root)))
     away.rename(robot.store)
     puts.clear()
     robot.upload(continuous=True)

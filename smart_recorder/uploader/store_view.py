@@ -1,0 +1,154 @@
+"""What a robot knows of one store: its name there, its logs, the requests, and what the store still has."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from smart_recorder.core import files
+from smart_recorder.core.backoff import Backoff
+from smart_recorder.core.errors import DamageError
+from smart_recorder.runs.layout import CLIPS
+from smart_recorder.runs.uploads import forget_uploaded, read_uploaded
+from smart_recorder.store import layout
+from smart_recorder.store.client import Store, StoreError
+from smart_recorder.uploader.backlog import is_on_robot
+from smart_recorder.uploader.identity import Identity, noted_names
+from smart_recorder.uploader.robot_log import RobotLog
+from smart_recorder.uploader.state import newest_runs, store_state
+from smart_recorder.uploader.store_folder import StoreFolder, StoreGoneError
+from smart_recorder.uploader.uplink import Uplink
+
+log = logging.getLogger(__name__)
+
+_AUDIT_PERIOD = 24 * 3600.0
+
+
+class StoreView:
+    def __init__(self, root: Path, runs: Sequence[Path] | None, location: str, vehicle: str) -> None:
+        self._root = root
+        self._runs = runs
+        self._location = location
+        self.state = store_state(root, location)
+        files.make_folder(self.state)
+        self.identity = Identity(self.state, root, vehicle, noted_names(newest_runs(root, runs), location))
+        self.requests: set[str] = set()
+        self._store: Store | None = None
+        self._is_gone = False
+        self._open_log()
+        self._folder = None
+        if "://" not in location:
+            was_used = bool(self.log.last) or any(noted_names(newest_runs(root, runs), location))
+            self._folder = StoreFolder(location, self.state, was_used=was_used)
+
+    def _open_log(self) -> None:
+        self.log = RobotLog(self.identity.robot, self.state)
+        self.earlier_logs: dict[str, RobotLog] = {}
+        self.is_audited = False
+        self.audit_error = ""
+        self._audits = Backoff(first=60.0, longest=_AUDIT_PERIOD)
+
+    @property
+    def has_connected(self) -> bool:
+        return self._store is not None
+
+    @property
+    def is_audit_due(self) -> bool:
+        return self._audits.is_due(time.monotonic())
+
+    def connect(self, to: str) -> Store:
+        """Opens the store, and makes sure of the robot's name and its log there."""
+        self.check_folder()
+        store = Store(to, to_upload=True)
+        self.read_requests(store)  # first, since only a listing tells a missing bucket from a missing key
+        if not self.identity.is_ours(store) or self.log.is_erased_from(store):
+            self.identity.renew()
+            log.warning("the store was emptied or a clone uses this robot's name, so it is now %s", self.identity.robot)
+            self._open_log()
+        self.log.catch_up(store)
+        if not self.log.ends_in(store):
+            self._call_for_audit()
+        store.remove_drafts(layout.parts_prefix(self.log.robot))
+        if self._folder:
+            self._folder.remember_mount()
+        self._store = store
+        self._is_gone = False
+        return store
+
+    def check_folder(self) -> None:
+        try:
+            if self._folder:
+                self._folder.check(self.log.robot)
+        except StoreGoneError:
+            if not self._is_gone:
+                self._forget_uploaded_clips()
+            raise
+
+    def _forget_uploaded_clips(self) -> None:
+        """Makes retention take them for only copies, until an audit finds them again."""
+        for run in newest_runs(self._root, self._runs):
+            with contextlib.suppress(OSError, DamageError):
+                paths = {note.path for note in read_uploaded(run) if note.store == self._location}
+                if clips := {path for path in paths if path.startswith(f"{CLIPS}/")}:
+                    forget_uploaded(run, self._location, clips)
+        self._call_for_audit()
+        self._is_gone = True
+
+    def is_ours(self, store: Store) -> bool:
+        self.check_folder()
+        return self.identity.is_ours(store) and self.log.ends_in(store)
+
+    def read_requests(self, store: Store) -> bool:
+        """Returns whether any is new. A request is only ever compared with the keys of our own clips."""
+        robot = self.log.robot
+        prefix = layout.request_prefix(robot)
+        requests = {listed.key.removeprefix(f"{prefix}/") for listed in store.objects(prefix)}
+        new = requests - self.requests
+        self.requests = requests
+        if new & self.log.stored:  # a desk could not get it
+            self._call_for_audit()
+        for key in filter(self._is_answered, requests):
+            with contextlib.suppress(StoreError):  # a robot need not be allowed to delete
+                store.delete(layout.request_key(robot, key))
+        return bool(new)
+
+    def _is_answered(self, key: str) -> bool:
+        if key not in self.log.stored or key not in self.log.listed:
+            return key in self.log.lost
+        return self.is_audited and (self.log.has_clip(key) or not is_on_robot(self._root, self.log.listed[key]))
+
+    def _call_for_audit(self) -> None:
+        self.is_audited = False
+        self._audits.reset()
+
+    def audit(self, uplink: Uplink) -> None:
+        """Compares the log with the objects that the store still has. If that fails, uploads go on."""
+        try:
+            self.log.find_expired(uplink.store)
+            for key, content in self.log.damaged_files(uplink.store):
+                log.warning("%s was lost or damaged in the store, so it is written again", key)
+                uplink.put(key, content)
+        except StoreError as error:
+            self.audit_error = str(error)
+            self._audits.fail(time.monotonic())
+        else:
+            self.audit_error = ""
+            self.is_audited = True
+            self._audits.reset()
+            self._audits.retry_at = time.monotonic() + _AUDIT_PERIOD
+        self.earlier_logs = {}
+
+    def earlier_log(self, robot: str) -> RobotLog:
+        """Returns the log of a name that the robot had before. It may be a clone's now, so it is never mended."""
+        if not layout.is_plain(robot):
+            return self.log
+        if robot not in self.earlier_logs:
+            earlier = RobotLog(robot, self.state)
+            if self._store:
+                if any(earlier.damaged_files(self._store)):
+                    earlier = earlier.forgotten()
+                earlier.catch_up(self._store)
+                earlier.find_expired(self._store)
+            self.earlier_logs[robot] = earlier
+        return self.earlier_logs[robot]
