@@ -48,7 +48,10 @@ def write_store(root: Path, vehicles: int, events: int) -> None:
                 )
                 records += [layout.ClipListed(key, event.run, key, 0, 10**8, True), layout.EventListed(event, key)]
                 if rng.random() < 0.5:
-                    records.append(layout.ClipStored(key, (layout.StoredFile("0_0.hyf", 10**7, (key * 4,) * 3),)))
+                    records.append(layout.ClipStored(key, (layout.StoredFile("0_0.hyf", 2, (key * 4,)),)))
+                    for stand_in in (layout.part_key(name, key * 4), layout.clip_file_key(name, key, layout.MANIFEST)):
+                        (root / stand_in).parent.mkdir(parents=True, exist_ok=True)
+                        (root / stand_in).write_bytes(b"{}")
             store.put(layout.log_key(name, run + 1), layout.log_file(records))
 
 
@@ -71,7 +74,9 @@ def measure(root: Path, repeats: int) -> None:
     print("| What | Wall, s | CPU, s |\n|---|---|---|")
     report("the first refresh", catalog.refresh, 1)
     with mock.patch.object(Store, "get", side_effect=AssertionError("a refresh read an old file")):
-        report("a refresh with nothing new", catalog.refresh, repeats)
+        report("a refresh with nothing new", partial(catalog.refresh, trust=3600), repeats)
+        with mock.patch("smart_recorder.desk.catalog.logs._LONGEST_TRUST", 0):
+            report("the same with a check of every robot", catalog.refresh, repeats)
     report("a page", partial(page, catalog, Filter()), repeats)
     report("the last page", partial(page, catalog, Filter(), catalog.count() - 50), repeats)
     for where in WHERES:
