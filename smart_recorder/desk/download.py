@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,14 +31,14 @@ def download_bag(catalog: Catalog, entry: Entry, output: Path, progress: Progres
     """
     stored = catalog.stored_files(entry)
     with writing_to(output), drafted(output, catalog.clip_folder(entry)) as draft:
-        return _write_clip(catalog, entry, stored, draft, _parts_folder(output), progress)
+        return _write_clip(catalog, entry, stored, draft, _parts_folder(output, draft), progress)
 
 
 def download_mcap(catalog: Catalog, entry: Entry, output: Path, progress: Progress | None = None) -> int:
     """Like `download_bag`, but as one MCAP file."""
     stored = catalog.stored_files(entry)
     with writing_to(output), drafted(output, catalog.clip_folder(entry), folder=False) as draft, _scratch(draft) as bag:
-        count = _write_clip(catalog, entry, stored, bag, _parts_folder(output), progress)
+        count = _write_clip(catalog, entry, stored, bag, _parts_folder(output, draft), progress)
         first, *others = bag.glob("*.mcap")
         if others:
             raise InputError("the clock stepped back during this clip, so it does not fit one file; get it as a bag")
@@ -56,9 +57,11 @@ def writing_to(path: Path) -> Iterator[None]:
         raise
 
 
-def _parts_folder(output: Path) -> Path:
+def _parts_folder(output: Path, draft: Path) -> Path:
+    """It outlasts the draft, unless the output is a folder, such as a mounted disk, beside which is no place for it."""
     output = output.resolve()
-    return output.with_name(f".{output.name}.parts")
+    has_place = os.access(output.parent, os.W_OK) and not output.is_mount()
+    return (output if has_place else draft).with_name(f".{output.name}.parts")
 
 
 @contextmanager

@@ -77,6 +77,16 @@ def test_a_missing_clip_can_be_requested_and_stored_again(rover, clip):
     assert state(rover.root) == "stored"
 
 
+def test_a_manifest_that_is_sent_again_ends_the_trust_in_a_check(rover, clip):
+    shutil.rmtree(rover.root / "v1/clips")
+    assert state(rover.root) == "missing"
+    rover.list_clip(clip, events=[event("wanted")])
+    catalog = Catalog(rover.root)
+    for _ in range(2):
+        catalog.refresh(trust=600)
+    assert catalog.event("wanted").state == "stored"
+
+
 def test_a_download_corrects_a_check_that_is_still_trusted(rover, tmp_path, monkeypatch):
     monkeypatch.setattr("smart_recorder.desk.catalog.logs._PAGE", 1)
     only_part(rover).unlink()

@@ -201,6 +201,8 @@ def add_record(db: sqlite3.Connection, origin: str, robot: str, record: Record) 
         db.execute(f"UPDATE clips SET {changes} WHERE origin = ? AND key = ?", (*values.values(), *names))
         if not isinstance(record, ClipListed):
             _update_state(db, *names)
+        elif db.execute("SELECT is_missing FROM clips WHERE origin = ? AND key = ?", names).fetchone()[0]:
+            set_progress(db, origin, None)  # its manifest has come again, so the next refresh checks the rest
     else:
         row = origin, _bounded("run", record.run), _bounded("name", record.name), text
         db.execute("REPLACE INTO continuous VALUES (?, ?, ?, ?)", row)
