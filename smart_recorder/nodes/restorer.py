@@ -65,7 +65,7 @@ class _Worker(threading.Thread):
         if self._config.cpus.restorer:
             os.sched_setaffinity(0, self._config.cpus.restorer)
         while not self.stopping.is_set():
-            self._restorer.tell_health(*self._status.health)
+            self._restorer.publish_health(*self._status.health)
             if not self._restorer.step() and not self.stopping.is_set():
                 self._restorer.wake.wait(self._restorer.pause)
                 self.stopping.wait(_EVENT_GATHERING if self._restorer.wake.is_set() else 0)
@@ -139,6 +139,6 @@ def run(
         if worker.left:
             log.warning("the next start tries again, and so does: smart_recorder finish %s", output.root)
         status.override(State.STOPPED, "; ".join(f"left unfinished: {line}" for line in worker.left))
-        restorer.tell_health(*status.health)
+        restorer.publish_health(*status.health)
         time.sleep(0.1)  # lets DDS deliver the last status
     return 0

@@ -2,26 +2,21 @@
 
 import itertools
 import logging
-import queue
 import shutil
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
-from smart_recorder.clips.losses import Loss
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
 from smart_recorder.core import files
-from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Event
 from smart_recorder.core.topics import HEARTBEAT_TOPICS, is_own
-from smart_recorder.core.typed_json import from_json
-from smart_recorder.core.units import FOREVER, SECOND
-from smart_recorder.hyperframe.records import RecordType
+from smart_recorder.core.units import FOREVER
 from smart_recorder.restorer.clips.queue import FinishedClip
 from smart_recorder.restorer.events.budget_ledger import BudgetLedger, Moment
+from smart_recorder.restorer.events.inbox import Inbox
 from smart_recorder.restorer.events.intake import Arrival, BeforeReset, is_redelivery
 from smart_recorder.restorer.failures import Task, Tasks
 from smart_recorder.restorer.hooks import ClipHooks
@@ -31,6 +26,7 @@ from smart_recorder.restorer.ram_backup import RamBackup
 from smart_recorder.restorer.retention.live import Live
 from smart_recorder.restorer.retention.retention import Retention
 from smart_recorder.restorer.run import Run
+from smart_recorder.restorer.spool_damage import report_damage
 from smart_recorder.restorer.status.health import State
 from smart_recorder.restorer.status.snapshot import Snapshot, pattern_notes, pre_roll_held, pre_roll_warning
 from smart_recorder.restorer.upload_watch import UploadWatch
@@ -43,22 +39,10 @@ from smart_recorder.triggers.budget import Budget
 log = logging.getLogger(__name__)
 
 _SHORT_PAUSE, _LONG_PAUSE, _IDLE_PAUSE = 0.2, 1.0, 2.0
-_SPOOL_TIMEOUT = SECOND  # the spool's copy of an event is better, since it says which epoch the event belongs to
 _RETENTION_PERIOD = 1.0
 _CATCH_UP_TIME = 1.0
 _HOOK_TIMEOUT = 0.1
-_MAX_SUBMITTED = 10_000
 _MAX_NAMED = 10
-
-
-class _Submitted(NamedTuple):
-    event: Event
-    steady: int
-    on_durable: Callable[[], None] | None
-    budget: Budget | None
-
-    def is_due(self, now: int) -> bool:
-        return now - self.steady > _SPOOL_TIMEOUT
 
 
 class Restorer:
@@ -82,8 +66,7 @@ class Restorer:
         self._trigger_log = TriggerLog(config.trigger_log_file_path)
         self._runs: dict[str, Run] = {}
         self._open_until: dict[str, float] = {}
-        self._inbox: queue.SimpleQueue[_Submitted] = queue.SimpleQueue()
-        self._submitted: list[_Submitted] = []
+        self._inbox = Inbox(self._is_redelivered)
         self._tasks = Tasks()
         self._unopened: list[str] = []  # the runs whose journal cannot be read yet
         self._is_final = False
@@ -96,7 +79,7 @@ class Restorer:
         self, event: Event, on_durable: Callable[[], None] | None = None, *, budget: Budget | None = None
     ) -> None:
         """Takes an event that came by a topic. The same one will usually come through the spool too."""
-        self._inbox.put(_Submitted(event, time.monotonic_ns(), on_durable, budget))
+        self._inbox.put(event, on_durable, budget)
         self.wake.set()
 
     def reconfigure(self, config: Config) -> None:
@@ -132,16 +115,16 @@ class Restorer:
         self.snapshot = self._take_snapshot()
         return busy
 
-    def tell_health(self, state: State, message: str) -> None:
-        """To the uploader, if there is one."""
+    def publish_health(self, state: State, message: str) -> None:
+        """Leaves the state where the uploader finds it, if there is one."""
         if self._upload:
-            self._upload.tell(state.name.lower(), message, self.snapshot.free_bytes)
+            self._upload.publish_health(state.name.lower(), message, self.snapshot.free_bytes)
 
     @property
     def pause(self) -> float:
         """How long the next step can wait, unless an event is submitted."""
         snapshot, limit = self.snapshot, self._config.spool.max_size or FOREVER
-        has_work = self._submitted or snapshot.pending_clips or self._hooks.is_running or len(self._runs) != 1
+        has_work = self._inbox.waiting or snapshot.pending_clips or self._hooks.is_running or len(self._runs) != 1
         is_tight = self._ram_backup.is_needed or snapshot.spool_bytes > limit / 2 or snapshot.error
         # Marks and the status take their sim time from the snapshot.
         if has_work or is_tight or snapshot.sim_time is not None:
@@ -175,6 +158,11 @@ class Restorer:
     def _live_run(self) -> Run | None:
         return self._runs.get(self._spool.segments[-1].run) if self._spool.segments else None
 
+    @property
+    def _recording_run(self) -> Run | None:
+        """Until the spool grows, its last run is one from before this start, and this is None."""
+        return self._live_run if self._spool_end != self._first_seen else None
+
     def _take_over_config(self) -> None:
         if self._config is not (config := self.config):
             self._config = config
@@ -186,7 +174,7 @@ class Restorer:
         attempt = self._tasks.attempt
         for run in runs:
             attempt(Task.SCAN_EVENTS, run.scan_events, run.folder)
-        attempt(Task.JOURNAL_SUBMITTED, partial(self._journal_submitted, final))
+        attempt(Task.JOURNAL_SUBMITTED, partial(self._inbox.journal, self._recording_run, final=final))
         for run in runs:
             attempt(Task.LOCATE_EVENTS, run.locate_events, run.folder)
             attempt(Task.LIST_EVENTS, run.event_list.write, run.folder)
@@ -243,26 +231,7 @@ class Restorer:
             run.has_ended = final or (run.segments[-1].ends_run if run is live else live is not None)
         self._first_seen = self._first_seen or self._spool_end
         self._link_resets()
-        self._tasks.attempt(Task.SET_ASIDE_SEGMENTS, self._report_segments)
-
-    def _report_segments(self) -> None:
-        for segment in self._spool.segments:
-            for record in segment.records[segment.checked_records :]:
-                try:
-                    if record.type == RecordType.LOSSES:
-                        from_json(Loss, record.body)
-                except DamageError as error:
-                    self._problems.report(f"{segment.path}: a record of losses cannot be read: {error}")
-            segment.checked_records = len(segment.records)
-            if segment.is_damaged:
-                self._problems.report(f"{segment.path}, {segment.scan_damage}")
-        for segment in self._spool.unreadable:
-            if not segment.is_reported:
-                segment.is_reported = True
-                self._problems.set_aside(segment.path, segment.fault)
-                for name in self._spool.runs_around(segment):
-                    if (run := self._runs.get(name)) and not run.journal.finished:
-                        run.lose_latched()
+        self._tasks.attempt(Task.SET_ASIDE_SEGMENTS, partial(report_damage, self._spool, self._runs, self._problems))
 
     def _link_resets(self) -> None:
         """Keeps a run that a simulation reset ended open for the events that are still on their way."""
@@ -279,23 +248,6 @@ class Restorer:
         last = self._spool.segments[-1] if self._spool.segments else None
         return (last.path.name, last.size) if last else ("", 0)
 
-    def _journal_submitted(self, final: bool) -> None:
-        while not self._inbox.empty():
-            self._submitted.append(self._inbox.get())
-        self._submitted = self._submitted[-_MAX_SUBMITTED:]
-        run, now = self._live_run, time.monotonic_ns()
-        # Until the spool grows, its last run is one from before this start.
-        if run and run.newest and not run.journal.finished and self._spool_end != self._first_seen:
-            steady, offset = run.newest
-            is_sim = run.segments[-1].clock == "sim"
-            run.events.add(
-                Arrival(
-                    submitted.event, (steady if is_sim else submitted.steady) - offset, offset, budget=submitted.budget
-                )
-                for submitted in self._submitted
-                if (final or submitted.is_due(now)) and not self._is_journaled(submitted)
-            )
-
     def _advance_budgets(self) -> None:
         if (run := self._live_run) and (newest := run.newest):
             self._ledger.advance(Moment.of(run.segments[-1], *newest))
@@ -303,18 +255,7 @@ class Restorer:
 
     def _secure_events(self, runs: list[Run]) -> None:
         self._ram_backup.update(runs)
-        run = self._live_run
-        for submitted in self._submitted:
-            if submitted.on_durable and self._is_journaled(submitted):
-                submitted.on_durable()
-        refused = run.events.refused if run else ()
-        self._submitted = [h for h in self._submitted if not self._is_journaled(h) and h.event.id not in refused]
-
-    def _is_journaled(self, submitted: _Submitted) -> bool:
-        run, event = self._live_run, submitted.event
-        if run and event.id in run.journal.ids:
-            return not (submitted.budget and run.journal.takes_details(event.id))
-        return self._is_redelivered(Arrival(event, 0, 0))
+        self._inbox.confirm(self._live_run)
 
     def _is_redelivered(self, arrival: Arrival) -> bool:
         return any(is_redelivery(arrival, run.journal) for run in self._runs.values())
@@ -353,9 +294,9 @@ class Restorer:
                 del self._runs[run.name]
 
     def _sim_time(self) -> int | None:
-        """None on the wall clock, and 0 before the first /clock."""
-        run = self._live_run
-        if run and run.newest and self._spool_end != self._first_seen:
+        """It is None on the wall clock, and 0 before the first /clock."""
+        run = self._recording_run
+        if run and run.newest:
             return run.newest[0] if run.segments[-1].clock == "sim" else None
         return self.snapshot.sim_time
 

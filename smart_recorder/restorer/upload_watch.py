@@ -18,7 +18,7 @@ class UploadWatch:
         self.status = UploadStatus()
         self._root, self._has_library = root, bool(importlib.util.find_spec("obstore"))
         self._pulse, self._heard = self._read_pulse(), time.monotonic()
-        self._told, self._told_at = "", -_HEALTH_PERIOD
+        self._published, self._published_at = "", -_HEALTH_PERIOD
 
     def look(self) -> None:
         self.status = read_status(self._root)
@@ -37,9 +37,9 @@ class UploadWatch:
         """No fault of the recording, since a robot is often out of reach."""
         return f"upload: {self.status.error}" if self.status.error and self._has_library else ""
 
-    def tell(self, state: str, message: str, free_disk: int | None) -> None:
-        if state != self._told or time.monotonic() - self._told_at >= _HEALTH_PERIOD:
-            self._told, self._told_at = state, time.monotonic()
+    def publish_health(self, state: str, message: str, free_disk: int | None) -> None:
+        if state != self._published or time.monotonic() - self._published_at >= _HEALTH_PERIOD:
+            self._published, self._published_at = state, time.monotonic()
             health = {"state": state, "message": message, "free_disk": free_disk, "time": time.time_ns()}
             path = self._root / HEALTH_FILE
             with contextlib.suppress(OSError):  # not synced, since it means nothing after a power cut

@@ -33,7 +33,7 @@ def test_the_status_has_the_backlog_and_the_error_and_misses_a_dead_uploader(tmp
     (bench.root / PULSE_FILE).touch()
     os.utime(bench.root / PULSE_FILE, (1, 1))  # its clock says 1970
     assert look(bench).warnings == ()
-    bench.restorer.tell_health(State.DEGRADED, "why")
+    bench.restorer.publish_health(State.DEGRADED, "why")
     health = json.loads((bench.root / HEALTH_FILE).read_text())
     assert health == {"state": "degraded", "message": "why", "free_disk": bench.restorer.snapshot.free_bytes, "time": 7}
     bench.stop()
@@ -44,6 +44,6 @@ def test_a_missing_library_matters_only_with_a_store(tmp_path, monkeypatch, conf
     monkeypatch.setitem(sys.modules, "obstore", None)
     bench = Bench(tmp_path, config)
     assert ["pip install obstore" in text for text in look(bench).warnings] == [True] * bool(config)
-    bench.restorer.tell_health(State.RECORDING, "")
+    bench.restorer.publish_health(State.RECORDING, "")
     assert (bench.root / HEALTH_FILE).exists() == bool(config)
     bench.stop()
