@@ -15,10 +15,11 @@ from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.sampling import note_sampled, sampled_topics
 from smart_recorder.config.loader import parse_config
 from smart_recorder.core.errors import DamageError
+from smart_recorder.core.files import writing_to
 from smart_recorder.core.units import FOREVER
 from smart_recorder.desk.catalog.catalog import Catalog, StoredRun
 from smart_recorder.desk.catalog.runs import run_folders
-from smart_recorder.desk.download import copy_messages, write_manifest, writing_to
+from smart_recorder.desk.download import copy_messages, write_manifest
 from smart_recorder.desk.parts import fetch_segments
 from smart_recorder.offline.backtest import Job, Trial, backtest, run_job
 from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE

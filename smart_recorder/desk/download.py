@@ -1,6 +1,5 @@
 """Turns what a store holds back into ordinary bags."""
 
-import errno
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -30,31 +29,20 @@ def download_bag(catalog: Catalog, entry: Entry, output: Path, progress: Progres
     Raises UnavailableError, DamageError, StoreError or InputError.
     """
     stored = catalog.stored_files(entry)
-    with writing_to(output), drafted(output, catalog.clip_folder(entry)) as draft:
+    with drafted(output, catalog.clip_folder(entry)) as draft:
         return _write_clip(catalog, entry, stored, draft, _parts_folder(output, draft), progress)
 
 
 def download_mcap(catalog: Catalog, entry: Entry, output: Path, progress: Progress | None = None) -> int:
     """Like `download_bag`, but as one MCAP file."""
     stored = catalog.stored_files(entry)
-    with writing_to(output), drafted(output, catalog.clip_folder(entry), folder=False) as draft, _scratch(draft) as bag:
+    with drafted(output, catalog.clip_folder(entry), folder=False) as draft, _scratch(draft) as bag:
         count = _write_clip(catalog, entry, stored, bag, _parts_folder(output, draft), progress)
         first, *others = bag.glob("*.mcap")
         if others:
             raise InputError("the clock stepped back during this clip, so it does not fit one file; get it as a bag")
         first.replace(draft)
     return count
-
-
-@contextmanager
-def writing_to(path: Path) -> Iterator[None]:
-    """Names the path in the error of a full disk, which names none."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise InputError(f"cannot write to {path}: {error.strerror}") from None
-        raise
 
 
 def _parts_folder(output: Path, draft: Path) -> Path:
