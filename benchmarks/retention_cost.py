@@ -27,7 +27,7 @@ def make_runs(root: Path, count: int) -> None:
         (run / "clips/clip").mkdir(parents=True)
         (run / "continuous").mkdir()
         for name in ("events.jsonl", "clips/clip/a", "continuous/continuous_0.mcap", "continuous/metadata.yaml"):
-            (run / name).touch()
+            (run / name).write_text("continuous_0.mcap")
         (run / "clips/clip/clip.json").write_bytes((template / "clip.json").read_bytes())
 
 
@@ -42,15 +42,16 @@ def main() -> None:
             output = OutputFolder(Path(folder), config)
             output.prepare()
             make_runs(output.root, count)
-            restorer = Restorer(config, output, print)
             before = time.process_time()
-            restorer.step()
+            restorer = Restorer(config, output, print)
+            while restorer.step():
+                pass
             started, steps = time.process_time(), round(arguments.seconds / STEP_PERIOD)
             for _ in range(steps):
                 time.sleep(STEP_PERIOD)
                 restorer.step()
             share = (time.process_time() - started) / arguments.seconds
-            print(f"{count} runs: first step {started - before:.2f} CPU s, then {share:.2%} of a core")
+            print(f"{count} runs: start {started - before:.2f} CPU s, then {share:.2%} of a core")
 
 
 if __name__ == "__main__":

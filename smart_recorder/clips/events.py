@@ -107,7 +107,12 @@ def event_line(event: Event) -> str:
 
 
 def read_events(path: Path, on_damage: Callable[[str], None]) -> Iterator[Event]:
-    """From an events.jsonl, if there is one."""
+    """Reads an events.jsonl, if there is one."""
+    try:
+        files.check_size(path)
+    except DamageError as error:
+        on_damage(str(error))
+        return
     for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), 1):
         if event := _parse_event(line):
             yield event

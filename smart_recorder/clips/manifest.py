@@ -82,6 +82,7 @@ def exact_warning(topic: str, cause: str) -> str:
 def read_manifest(folder: Path) -> Manifest | None:
     """None if the folder has no clip.json. Raises DamageError if it cannot be understood."""
     path = folder / CLIP_FILE
+    files.check_size(path)
     try:
         return from_json(Manifest, json.loads(path.read_bytes()))
     except (FileNotFoundError, NotADirectoryError):

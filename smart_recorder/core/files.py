@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from smart_recorder.core.errors import InputError
+from smart_recorder.core.errors import DamageError, InputError
 
 MAX_SMALL_FILE = 1 << 20
+MAX_LIST_FILE = 256_000_000  # of a list or a manifest of ours; only a damaged file system makes a larger one
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -90,6 +91,12 @@ def read_small(path: Path, what: str) -> bytes:
     if len(content) > MAX_SMALL_FILE:
         raise InputError(f"{what} {path} is over the limit of {MAX_SMALL_FILE} bytes")
     return content
+
+
+def check_size(path: Path) -> None:
+    """Raises DamageError for a list or a manifest that is too large to read into memory."""
+    if path.is_file() and path.stat().st_size > MAX_LIST_FILE:
+        raise DamageError(f"{path} is over the limit of {MAX_LIST_FILE} bytes")
 
 
 def read_object(path: Path) -> dict[str, Any]:

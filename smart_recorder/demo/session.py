@@ -16,10 +16,11 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import STATS_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.report.page import write_report
-from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE
+from smart_recorder.runs.layout import CONTINUOUS
+from smart_recorder.runs.record import run_age
+from smart_recorder.runs.walker import find_clips, is_run, recorded_runs
 from smart_recorder.sources import open_source
 from smart_recorder.sources.recorded import decoded, own_namespace, recorded_events
-from smart_recorder.spool.folders import RUN_NAME
 from smart_recorder.uploader.uploader import Uploader
 
 DEMO_OUTPUT = "demo_output"
@@ -44,10 +45,10 @@ def isolate(environment: MutableMapping[str, str], domain: int | None) -> str:
 
 
 def newest_run(output: Path) -> Path:
-    runs = [path for path in output.iterdir() if RUN_NAME.fullmatch(path.name) and (path / EVENTS_FILE).exists()]
+    runs = list(filter(is_run, recorded_runs(output)))
     if not runs:
         raise InputError(f"nothing was recorded in {output}")
-    return max(runs)
+    return max(runs, key=run_age)
 
 
 def summarize(output: Path) -> str:
@@ -60,10 +61,7 @@ def summarize(output: Path) -> str:
     events = (
         f"  {(e.time - source.start) / SECOND:5.1f} s  {e.trigger}: {e.description}" for e in recorded_events(source)
     )
-    bags = (
-        f"  {formatting.size(files.size_of(bag)):>9}  {bag}"
-        for bag in (*sorted((run / CLIPS).iterdir()), run / CONTINUOUS)
-    )
+    bags = (f"  {formatting.size(files.size_of(bag)):>9}  {bag}" for bag in (*find_clips(run, print), run / CONTINUOUS))
     totals = f"Seen {formatting.size(seen)}, kept {formatting.size(kept)} ({kept / seen:.1%})."
     lines = ["", "Events", *events, "Clips, and the small topics", *bags, totals, f"Report: {report}"]
     return "\n".join([*lines, *_upload(output)])

@@ -18,13 +18,13 @@ from smart_recorder.core.errors import DamageError
 from smart_recorder.core.files import writing_to
 from smart_recorder.core.units import FOREVER
 from smart_recorder.desk.catalog.catalog import Catalog, StoredRun
-from smart_recorder.desk.catalog.runs import run_folders
+from smart_recorder.runs.walker import find_runs, is_run
 from smart_recorder.desk.download import copy_messages, write_manifest
 from smart_recorder.desk.parts import fetch_segments
 from smart_recorder.offline.backtest import Job, Trial, backtest, run_job
 from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE
 from smart_recorder.sources import open_source, segment_files
-from smart_recorder.sources.run_folder import RunFolder, is_run_folder
+from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.store import layout
 from smart_recorder.store.client import Store
 from smart_recorder.store.limits import MAX_MANIFEST
@@ -39,12 +39,12 @@ class StoredJob(NamedTuple):
 
 def runs_in(folder: Path, on_problem: Callable[[str], None]) -> list[Path]:
     """Those of a folder of runs. None of anything that opens as one recording."""
-    if not folder.is_dir() or is_run_folder(folder) or (folder / metadata.FILE_NAME).exists():
+    if not folder.is_dir() or is_run(folder) or (folder / metadata.FILE_NAME).exists():
         return []
     if storage_files(folder) or segment_files(folder) or record_files(folder) or any(folder.glob("*.bag*")):
         return []
-    runs = list(run_folders(folder, on_problem))
-    return [] if len(runs) == 1 and runs[0].parent == folder and is_run_folder(runs[0]) else runs
+    runs = list(find_runs(folder, on_problem, with_merged=True))
+    return [] if len(runs) == 1 and runs[0].parent == folder and is_run(runs[0]) else runs
 
 
 def stored_jobs(catalog: Catalog, config: str, namespace: str | None) -> dict[str, StoredJob]:

@@ -15,12 +15,13 @@ from smart_recorder.bags.cyber.folder import record_files
 from smart_recorder.clips.events import read_events
 from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.manifest import read_manifest
+from smart_recorder.core import files
 from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Event
 from smart_recorder.runs.layout import CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE, RECEIPT_FILE, UPLOADED_FILE
 from smart_recorder.runs.record import Age, run_age
 from smart_recorder.runs.uploads import Uploaded, read_uploaded
-from smart_recorder.runs.walker import check_size, file_version, find_clips, names_in
+from smart_recorder.runs.walker import file_version, find_clips, names_in
 
 CONTINUOUS_FILE = re.compile(rf"{CONTINUOUS}_(\d+)\.\w+")
 
@@ -104,7 +105,7 @@ def _read_age(run: RunContents) -> None:
 
 
 def _read_uploaded(run: RunContents) -> None:
-    check_size(run.folder / UPLOADED_FILE)
+    files.check_size(run.folder / UPLOADED_FILE)
     for note in read_uploaded(run.folder):
         run.uploaded.setdefault(note.path, []).append(note)
 
@@ -120,7 +121,7 @@ def _read_events(run: RunContents) -> None:
 
 def _events_in(path: Path) -> dict[str, Event]:
     """A line may be half written just now, so damage is no failure. A clip's manifest has its events too."""
-    check_size(path)
+    files.check_size(path)
     return {event.id: event for event in read_events(path, lambda _: None)}
 
 
@@ -170,7 +171,6 @@ def _read_clip(run: RunContents, path: Path) -> Item:
 
 @lru_cache(maxsize=20_000)  # a live run is read again at each event
 def _described_clip(path: Path, run: str, _version: object) -> Item:
-    check_size(path / CLIP_FILE)
     if (manifest := read_manifest(path)) is None:
         raise Error(f"{path / CLIP_FILE} is missing")
     folder = path.parents[1]
@@ -194,7 +194,7 @@ def _event_positions(path: Path) -> dict[str, int]:
     """Events are listed as they come, so their order holds even if the clock was set back."""
     ids = []
     with contextlib.suppress(OSError, Error):
-        check_size(path)
+        files.check_size(path)
         for line in path.read_bytes().splitlines():
             with contextlib.suppress(ValueError, RecursionError, LookupError, TypeError):
                 ids.append(str(json.loads(line)["id"]))
@@ -215,7 +215,7 @@ def _finished_files(run: RunContents) -> list[str]:
     listing = folder / metadata.FILE_NAME
     if not listing.is_file():  # Cyber records come from post_process, so all are finished
         return [path.name for path in record_files(folder)] if (run.folder / RECEIPT_FILE).exists() else []
-    check_size(listing)
+    files.check_size(listing)
     numbers = {name: int(match[1]) for name in names_in(folder) if (match := CONTINUOUS_FILE.fullmatch(name))}
     present = sorted(numbers, key=numbers.__getitem__)
     if listed := {match[0] for match in CONTINUOUS_FILE.finditer(listing.read_text(errors="replace"))}:

@@ -13,7 +13,7 @@ from smart_recorder.core.errors import DamageError
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import SECOND
 from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE, RUN_FILE
-from smart_recorder.runs.walker import check_size, file_version, recorded_runs
+from smart_recorder.runs.walker import file_version, recorded_runs
 from smart_recorder.spool.folders import utc_name
 
 # Output folders from before run.json kept its facts in these. The last one only named runs to look at.
@@ -34,7 +34,7 @@ class RunRecord:
 def read_record(run: Path) -> RunRecord:
     """A run that has no run.json, or a damaged one, gets what its output folder's old files say of it."""
     with contextlib.suppress(OSError, ValueError, RecursionError, DamageError):
-        check_size(run / RUN_FILE)
+        files.check_size(run / RUN_FILE)
         return from_json(RunRecord, json.loads((run / RUN_FILE).read_bytes()))
     versions = tuple(file_version(f"{run.parent}/{name}") for name in (_OLD_ORDER, _OLD_HOOKS))
     old = _old_records(run.parent, versions).get(run.name, RunRecord())
@@ -57,7 +57,7 @@ def _old_records(root: Path, _versions: object) -> dict[str, RunRecord]:
     """order.txt has a run or a `run/clip` on each line, oldest first. The last line with a name counts."""
     records: dict[str, RunRecord] = {}
     with contextlib.suppress(OSError, DamageError):
-        check_size(root / _OLD_ORDER)
+        files.check_size(root / _OLD_ORDER)
         names = (root / _OLD_ORDER).read_text(errors="replace").split()
         records = {name: RunRecord(number) for number, name in enumerate(names) if "/" not in name}
     for key, priority in files.read_object(root / _OLD_HOOKS).items():

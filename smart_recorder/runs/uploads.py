@@ -10,7 +10,6 @@ from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.runs.layout import EVENTS_FILE, UPLOADED_FILE
-from smart_recorder.runs.walker import MAX_FILE_SIZE
 
 UPLOAD_STATUS_FILE = Path(".state/upload/status.json")  # below the output folder
 HEALTH_FILE = Path(".state/health.json")  # the recorder's state, for the heartbeat
@@ -50,7 +49,7 @@ def read_status(root: Path) -> UploadStatus:
 def read_uploaded(run: Path) -> list[Uploaded]:
     """What a damaged line named counts as not uploaded."""
     path, found = run / UPLOADED_FILE, []
-    is_readable = path.is_file() and path.stat().st_size <= MAX_FILE_SIZE
+    is_readable = path.is_file() and path.stat().st_size <= files.MAX_LIST_FILE
     for line in path.read_bytes().splitlines() if is_readable else ():
         with contextlib.suppress(ValueError, RecursionError, DamageError):
             found.append(from_json(Uploaded, json.loads(line)))

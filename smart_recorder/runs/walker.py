@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from smart_recorder.clips.layout import CLIP_FILE
-from smart_recorder.core.errors import DamageError
 from smart_recorder.runs.layout import (
     CLIPS,
     CONTINUOUS,
@@ -17,8 +16,6 @@ from smart_recorder.runs.layout import (
     UPLOADED_FILE,
 )
 from smart_recorder.spool.folders import RUN_NAME
-
-MAX_FILE_SIZE = 256_000_000  # of a list or a manifest; only a damaged file system makes a larger one
 
 _WATCHED = EVENTS_FILE, DELETED_FILE, UPLOADED_FILE, RUN_FILE, CLIPS, f"{CONTINUOUS}/metadata.yaml"
 
@@ -103,9 +100,3 @@ def file_version(path: Path | str) -> tuple[int, ...]:
 def run_version(run: Path | str) -> list[int]:
     """Gives numbers that change when something is added to a run, or is uploaded or deleted from it."""
     return [number for name in _WATCHED for number in file_version(f"{run}/{name}")]
-
-
-def check_size(path: Path) -> None:
-    """Raises DamageError for a file that is too large to read into memory."""
-    if path.is_file() and path.stat().st_size > MAX_FILE_SIZE:
-        raise DamageError(f"{path} is over the limit of {MAX_FILE_SIZE} bytes")

@@ -10,9 +10,10 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.clocks import Clock, SensorClocks, stored_clocks
 from smart_recorder.hyperframe.layout import RECORD_MAGIC
 from smart_recorder.hyperframe.segment.names import list_segments
+from smart_recorder.runs.walker import is_run, subfolders
 from smart_recorder.sources.completeness import clip_problems, run_problems
 from smart_recorder.sources.defined import with_definitions
-from smart_recorder.sources.run_folder import RunFolder, is_run_folder
+from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.sources.segments import Segments
 
 _MAX_LISTED = 5
@@ -77,13 +78,13 @@ def _open_container(path: Path, span: tuple[int, int] | None = None) -> Storage:
         source = open_records(path)
         source.damage += clip_problems(path, source)
         return source
-    if is_run_folder(path):
+    if is_run(path):
         source = RunFolder(path, lambda folder: open_source(folder, None))
         source.damage += run_problems(path, source)
         return source
     if ros1_bags := sorted([*path.glob("[!.]*.bag"), *path.glob("[!.]*.bag.active")]):
         return _open_ros1_bags(path, ros1_bags)
-    runs = [folder for folder in sorted(path.iterdir()) if is_run_folder(folder)]
+    runs = list(filter(is_run, subfolders(path)))
     if len(runs) == 1:
         return _open_container(runs[0])
     hint = f"; pick one of its runs: {', '.join(run.name for run in runs[-_MAX_LISTED:])}" if runs else ""

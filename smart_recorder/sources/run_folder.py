@@ -1,6 +1,5 @@
 """A run folder as one stream: each message once, and a clip's copies only where the run lacks the original."""
 
-import glob
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -15,26 +14,24 @@ from smart_recorder.clips.video_stream import VideoStream
 from smart_recorder.core.errors import Error, raise_if_out_of_memory
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import FOREVER
-from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE
+from smart_recorder.runs.layout import CONTINUOUS
+from smart_recorder.runs.walker import find_clips
 from smart_recorder.sources.video_overlaps import superseded_video
 
 _Copy = tuple[int, str, int, int]  # the number of its bag, its topic, its time, and its number among such copies
-
-
-def is_run_folder(path: Path) -> bool:
-    return (path / CONTINUOUS).is_dir() or ((path / CLIPS).is_dir() and (path / EVENTS_FILE).exists())
 
 
 class RunFolder(Joined):
     """Its `counts` include what the bags hold twice."""
 
     def __init__(self, path: Path, open_bag: Callable[[Path], Storage]) -> None:
-        parts, notes = [], []
+        parts = []
+        notes: list[str] = []
         self.manifests: dict[Path, Manifest] = {}
         self.continuous_spans: Sequence[tuple[int, int]] | None = None  # set by whoever knows that the bag has gaps
         self._searched_topics: set[str] = set()
         self._needed_copies: set[_Copy] = set()
-        for folder in (*sorted(filter(_is_clip, path.glob(f"{CLIPS}/[!.]*/"))), *path.glob(f"{CONTINUOUS}/")):
+        for folder in (*find_clips(path, notes.append), *path.glob(f"{CONTINUOUS}/")):
             try:
                 if folder.name != CONTINUOUS:
                     notes += self._read_manifest(folder)
@@ -144,10 +141,3 @@ def _copies_in(manifest: Manifest, first_time: int) -> Counter[tuple[str, int]]:
         for span in manifest.kept_spans.get(topic) or [KeptSpan(start, start, report.latched_copies)]:
             copies[topic, span.begin] += span.latched_copies
     return copies + manifest.header_copies()
-
-
-def _is_clip(folder: Path) -> bool:
-    """Whole or damaged. What users make of a clip often lands beside it, as `post_process` does by default."""
-    if (folder / CLIP_FILE).exists():
-        return True
-    return any(folder.glob(f"{glob.escape(folder.name)}_[0-9]*")) and not (folder / EVENTS_FILE).exists()

@@ -4,12 +4,13 @@ from dataclasses import is_dataclass, replace
 from typing import Any, TypeVar
 
 from smart_recorder.core.errors import DamageError
+from smart_recorder.core.files import MAX_LIST_FILE
 from smart_recorder.core.units import FOREVER
 
 T = TypeVar("T")
 
 # In bytes.
-MAX_MANIFEST = 256_000_000
+MAX_MANIFEST = MAX_LIST_FILE
 MAX_PREVIEW = 64_000_000
 MAX_LOG_FILE = 64_000_000
 MAX_RECORD = 8_000_000

@@ -14,7 +14,7 @@ from smart_recorder.core.errors import DamageError, Error
 from smart_recorder.runs.contents import Item, read_run
 from smart_recorder.runs.layout import UPLOADED_FILE
 from smart_recorder.runs.uploads import Uploaded, UploadStatus, note_uploaded
-from smart_recorder.runs.walker import check_size, is_run
+from smart_recorder.runs.walker import is_run
 from smart_recorder.runs.watch import RunWatch
 from smart_recorder.store import layout
 from smart_recorder.store.client import Store, StoreError
@@ -290,7 +290,7 @@ class UploadSession:
 def _drop_oversized_notes(run: Path) -> None:
     """Makes way for new notes, which the log gives."""
     try:
-        check_size(run / UPLOADED_FILE)
+        files.check_size(run / UPLOADED_FILE)
     except DamageError as error:
         log.warning("%s, so it is written anew", error)
         (run / UPLOADED_FILE).unlink()

@@ -37,6 +37,7 @@ from smart_recorder.desk.catalog.model import (
     Vehicle,
 )
 from smart_recorder.desk.catalog.query import Conditions, select
+from smart_recorder.runs.walker import find_runs
 from smart_recorder.store import layout
 from smart_recorder.store.client import Store, folder_of
 from smart_recorder.store.environment import endpoint
@@ -60,7 +61,7 @@ def is_store(location: str) -> bool:
     if any(os.path.isdir(folder / layout.ROOT / name) for name in ("log", "robots", "parts")):  # noqa: PTH112 - never raises
         return True
     later = logs.later_layouts(name.rstrip("/") for name in glob.glob("v[0-9]*/", root_dir=folder))  # noqa: PTH207
-    return bool(later) and not any(runs.run_folders(folder, lambda _: None))
+    return bool(later) and not any(find_runs(folder, lambda _: None, with_merged=True))
 
 
 class Catalog:

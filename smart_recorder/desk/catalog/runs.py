@@ -4,7 +4,6 @@ import contextlib
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,36 +16,11 @@ from smart_recorder.core.model import Event
 from smart_recorder.desk.catalog import index
 from smart_recorder.previews.files import PREVIEW_VIDEO, SIGNAL, THUMBNAIL
 from smart_recorder.runs.layout import CLIPS, EVENTS_FILE
+from smart_recorder.runs.walker import find_clips, find_runs, run_version
 from smart_recorder.store import layout
-from smart_recorder.store.limits import MAX_MANIFEST
 
-_MAX_EVENTS_FILE = 256_000_000
 _COMMIT_PERIOD = 1.0  # seconds
 _PREVIEWS = THUMBNAIL, SIGNAL, PREVIEW_VIDEO
-
-
-def run_folders(root: Path, on_problem: Callable[[str], None]) -> Iterator[Path]:
-    """At any depth. The inside of a run is not listed."""
-    pending, seen = [root], set()
-    while pending:
-        folder = pending.pop()
-        try:
-            status = folder.stat()
-            if (status.st_dev, status.st_ino) in seen:  # through a link
-                continue
-            seen.add((status.st_dev, status.st_ino))
-            if (folder / EVENTS_FILE).is_file():
-                yield folder
-            else:
-                pending += reversed(_subfolders(folder))
-        except OSError as error:
-            if folder.name != "lost+found" and not isinstance(error, FileNotFoundError):
-                on_problem(f"{folder}: {error.strerror}")
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    with os.scandir(folder) as entries:
-        return sorted(Path(entry) for entry in entries if not entry.name.startswith(".") and entry.is_dir())
 
 
 def _key(path: Path | str) -> str:
@@ -61,7 +35,7 @@ def clip_folder(root: Path, origin: str, key: str) -> Path:
 def refresh(db: sqlite3.Connection, root: Path) -> list[str]:
     """Returns the problems that are not kept with an origin."""
     known, problems, committed = index.progress(db), list[str](), time.monotonic()
-    for run in run_folders(root, problems.append):
+    for run in find_runs(root, problems.append, with_merged=True):
         origin = f"./{_key(run.relative_to(root))}"  # which no robot is called
         if known.pop(origin, None) != (stamp := _stamp(run)):
             index.forget(db, [origin])
@@ -82,21 +56,10 @@ def refresh(db: sqlite3.Connection, root: Path) -> list[str]:
 
 
 def _stamp(run: Path) -> list[int]:
-    stamp = []
-    for path in (run / EVENTS_FILE, run / CLIPS):
-        with contextlib.suppress(OSError):
-            status = path.stat()
-            stamp += [status.st_ino, status.st_size, status.st_nlink, status.st_ctime_ns]
+    stamp = run_version(run)
     with contextlib.suppress(OSError), os.scandir(run / CLIPS) as clips:  # a file may have gone from one of them
         stamp.append(sum(clip.stat().st_ctime_ns for clip in clips))
     return stamp
-
-
-def _check_size(path: Path, limit: int) -> None:
-    if not path.is_file():
-        raise DamageError(f"{path} is missing")
-    if path.stat().st_size > limit:
-        raise DamageError(f"{path} is over the limit of {limit} bytes")
 
 
 def _read_run(db: sqlite3.Connection, origin: str, run: Path) -> None:
@@ -104,9 +67,10 @@ def _read_run(db: sqlite3.Connection, origin: str, run: Path) -> None:
     from smart_recorder.clips.manifest import read_manifest
 
     report = partial(index.add_problem, db, origin)
-    _check_size(run / EVENTS_FILE, _MAX_EVENTS_FILE)
+    if not (run / EVENTS_FILE).exists():
+        report(f"{run / EVENTS_FILE} is missing")
     events = {event.id: event for event in read_events(run / EVENTS_FILE, report)}
-    named, present = {event.clip for event in events.values()}, set()
+    present = set()
 
     def add(event: Event | None, record: layout.Record) -> None:
         try:
@@ -114,14 +78,12 @@ def _read_run(db: sqlite3.Connection, origin: str, run: Path) -> None:
         except DamageError as error:
             report(f"{run}: {error}")
 
-    for folder in _subfolders(run / CLIPS) if (run / CLIPS).is_dir() else ():
-        if folder.name not in named and not (folder / CLIP_FILE).exists():
-            continue  # something that a user has made of a clip
+    for folder in find_clips(run, report):
         present.add(folder.name)
         key, manifest = _key(folder.name), None
         try:
-            _check_size(folder / CLIP_FILE, MAX_MANIFEST)
-            manifest = read_manifest(folder)
+            if (manifest := read_manifest(folder)) is None:
+                report(f"{folder / CLIP_FILE} is missing")
         except (OSError, DamageError) as error:
             report(str(error))
         first = manifest.events[0] if manifest and manifest.events else None
@@ -134,7 +96,7 @@ def _read_run(db: sqlite3.Connection, origin: str, run: Path) -> None:
                 first,
                 layout.ClipListed(key, run.name, folder.name, manifest.priority, size, manifest.complete, _PREVIEWS),
             )
-            for event in manifest.events:  # release 0.1.0 did not name an event's clip
+            for event in manifest.events:  # the events of old runs name no clip
                 if (listed := events.get(event.id, event)).clip in (None, folder.name) or listed.clip not in present:
                     events[event.id] = replace(listed, clip=folder.name)
     for event in events.values():

@@ -24,6 +24,7 @@ from smart_recorder.restorer.clips.retries import MAX_LASTING, ClipFailure, is_t
 from smart_recorder.restorer.journal import ClipAnnounced, ClipDrafted, ClipGivenUp, Journal
 from smart_recorder.restorer.problems import Problems, describe
 from smart_recorder.runs.layout import CLIPS
+from smart_recorder.runs.walker import find_clips
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Spool
 
@@ -95,7 +96,7 @@ class ClipQueue:
 
     def recognize_finished(self) -> None:
         """Where the journal has lost a line, the clips themselves say which events have one."""
-        for folder in self._folder.glob("*"):
+        for folder in find_clips(self._folder.parent, self._problems.report):
             with contextlib.suppress(OSError, Error):
                 if manifest := read_manifest(folder):
                     self._journal.settle([event.id for event in manifest.events], manifest.name)
