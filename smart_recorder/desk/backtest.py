@@ -18,11 +18,11 @@ from smart_recorder.core.errors import DamageError
 from smart_recorder.core.files import writing_to
 from smart_recorder.core.units import FOREVER
 from smart_recorder.desk.catalog.catalog import Catalog, StoredRun
-from smart_recorder.runs.walker import find_runs, is_run
 from smart_recorder.desk.download import copy_messages, write_manifest
 from smart_recorder.desk.parts import fetch_segments
 from smart_recorder.offline.backtest import Job, Trial, backtest, run_job
 from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE
+from smart_recorder.runs.walker import find_runs, is_run
 from smart_recorder.sources import open_source, segment_files
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.store import layout

@@ -39,12 +39,11 @@ class RunIndex:
         self._costs: dict[Path, float] = {}  # the CPU seconds that reading each run took
         self._reread_at = time.monotonic()
 
-    def refresh(self, deadline: float, *, thorough: bool = False) -> bool:
-        """Reads what has changed, and returns whether it got through by the deadline. `thorough` checks old runs."""
-        self.mark_changed(self._watch.changed(survey=thorough))
-        cost = sum(self._costs.values())
+    def refresh(self, deadline: float) -> bool:
+        """Reads what has changed, and returns whether it got through by the deadline."""
+        self.mark_changed(self._watch.changed())
         # The watch cannot see that another program has taken files out of a clip's folder.
-        if time.monotonic() - self._reread_at > cost / _REREAD_SHARE or (thorough and cost < _QUICK_REREAD):
+        if time.monotonic() - self._reread_at > sum(self._costs.values()) / _REREAD_SHARE:
             self._reread_at = time.monotonic()
             self.mark_changed(self.runs)
         while self._unread:
@@ -52,6 +51,14 @@ class RunIndex:
             if time.monotonic() > deadline:
                 break
         return not self._unread
+
+    def check_old_runs(self) -> None:
+        """Catches up with the runs that `refresh` seldom visits, as is due before anything is deleted."""
+        self.mark_changed(self._watch.changed(survey=True))
+        if sum(self._costs.values()) < _QUICK_REREAD:
+            self.mark_changed(self.runs)
+        while self._unread:
+            self._read(self._unread.pop())
 
     def mark_changed(self, folders: Iterable[Path]) -> None:
         self._unread.update(folder for folder in folders if RUN_NAME.fullmatch(folder.name))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from smart_recorder.config.limits import usable_min_free
 from smart_recorder.config.schema import Config
-from smart_recorder.core import formatting
+from smart_recorder.core import files, formatting
 from smart_recorder.core.errors import DamageError, Error
 from smart_recorder.runs.contents import Item, read_run
 from smart_recorder.runs.layout import UPLOADED_FILE

@@ -14,7 +14,6 @@ from smart_recorder.core.errors import Error
 from smart_recorder.core.topics import STATIC_INFO_TOPIC, is_own
 from smart_recorder.runs.contents import RunContents, digest
 from smart_recorder.runs.layout import EVENTS_FILE
-from smart_recorder.runs.walker import check_size
 from smart_recorder.sources import open_source
 
 
@@ -22,7 +21,6 @@ def vehicle_of_runs(newest_runs: Sequence[Path], config: Config) -> str:
     """Asks the events first, since an output of post_process is often uploaded by another machine."""
     for run in () if config.static_info.vehicle.name else newest_runs[:20]:
         with contextlib.suppress(OSError, Error):
-            check_size(run / EVENTS_FILE)
             for event in read_events(run / EVENTS_FILE, lambda _: None):
                 if event.vehicle:
                     return event.vehicle

@@ -5,7 +5,7 @@ import itertools
 import logging
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
@@ -75,8 +75,7 @@ class Retention:
             return True
         limit, chosen = self._choose(live)
         if any(candidate.item for candidate in chosen):  # an old run may have been uploaded or taken away since
-            if not self._index.refresh(time.monotonic() + _SLICE, thorough=True):
-                return True
+            self._index.check_old_runs()
             limit, chosen = self._choose(live)
         self._give_up(chosen, limit, live)
         is_deleting = any(candidate.item for candidate in chosen)
@@ -122,7 +121,7 @@ class Retention:
                     return chosen
         return []
 
-    def _candidates(self, live: Live, others: Sequence[Candidate]) -> Iterator[Candidate]:
+    def _candidates(self, live: Live, others: Sequence[Candidate]) -> Iterable[Candidate]:
         """Gives the parts of all runs and the others, in the order in which they go."""
         if self._ranked_for != (self._index.version, live.awaiting_hook):
             self._ranked_for = self._index.version, live.awaiting_hook
@@ -130,7 +129,7 @@ class Retention:
             candidates = (candidate_of(run, item, self._store, live.awaiting_hook) for run, item in parts)
             self._ranked = sorted(candidates, key=_BY_RANK)
         deletable = (candidate for candidate in self._ranked if candidate.item not in self._undeletable)
-        return iter(heapq.merge(deletable, sorted(others, key=_BY_RANK), key=_BY_RANK))
+        return heapq.merge(deletable, sorted(others, key=_BY_RANK), key=_BY_RANK)
 
     def _describe_unheld(self, live: Live) -> str:
         if self._excess(live)[0] > 0:
