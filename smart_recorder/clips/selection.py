@@ -33,15 +33,10 @@ class Clip(Protocol):
     def finish(self) -> None: ...
 
 
-def needs_lead_in(channel: Channel) -> bool:
-    """Whether a cut of this channel begins with copies of its latched state."""
-    return is_carried(channel)
-
-
 def depends_on_earlier(source: Storage) -> bool:
     """Whether what the source holds may need messages from before its start."""
     spans = (TopicSpan(channel.topic, *source.span) for channel in source.counts if may_be_video(channel))
-    return any(map(needs_lead_in, source.counts)) or any(holds_video(history_of(source), span) for span in spans)
+    return any(map(is_carried, source.counts)) or any(holds_video(history_of(source), span) for span in spans)
 
 
 def asked_spans(events: Iterable[SteadyEvent], topic: str) -> Spans:
@@ -115,7 +110,7 @@ class Selection:
 
     def leads_in(self, channel: Channel, start: int, end: int) -> bool:
         """Whether such a message can be part of a lead-in."""
-        return start < self._of(channel)[1] and needs_lead_in(channel)
+        return start < self._of(channel)[1] and is_carried(channel)
 
     def reads(self, channel: Channel, start: int, end: int) -> bool:
         """Whether a Cutter has to see such a message."""

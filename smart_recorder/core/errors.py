@@ -18,6 +18,11 @@ class DamageError(Error):
     """Stored data that cannot be read in full."""
 
 
+def describe(error: Exception) -> str:
+    """Returns the cause in words, without the number and the path that an OSError adds."""
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, Error):  # its text may quote a recording
         return False

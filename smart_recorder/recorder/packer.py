@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from smart_recorder.clips.latched import is_carried
 from smart_recorder.config.schema import Spool
 from smart_recorder.core.batch import Batch
+from smart_recorder.core.errors import describe
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.clocks import SensorClocks
 from smart_recorder.hyperframe.layout import MAX_RAW
@@ -189,7 +190,7 @@ class Packer:
                 time.sleep(_RETRY_PERIOD)
 
     def _failed(self, error: OSError) -> None:
-        failure = f"cannot write the spool: {error.strerror or error}"
+        failure = f"cannot write the spool: {describe(error)}"
         if failure != self._failure:
             log.error(failure)
         self._failure = failure

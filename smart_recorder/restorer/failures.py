@@ -9,8 +9,7 @@ from enum import Enum
 from pathlib import Path
 
 from smart_recorder.core.backoff import Backoff
-from smart_recorder.core.errors import Error
-from smart_recorder.restorer.problems import describe
+from smart_recorder.core.errors import Error, describe
 
 log = logging.getLogger(__name__)
 

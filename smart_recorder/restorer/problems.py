@@ -14,10 +14,6 @@ STATUS_TIME = 600.0
 _MAX_IN_STATUS = 5
 
 
-def describe(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__
-
-
 class Problems:
     def __init__(self, output: OutputFolder) -> None:
         self.reported: dict[str, float] = {}

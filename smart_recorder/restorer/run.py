@@ -8,6 +8,7 @@ from smart_recorder.clips.key_frames import REACH
 from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.schema import Config
+from smart_recorder.core.errors import describe
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.restorer.clips.queue import ClipQueue, FinishedClip
 from smart_recorder.restorer.clips.readiness import is_settled
@@ -16,7 +17,7 @@ from smart_recorder.restorer.events.budget_ledger import BudgetLedger
 from smart_recorder.restorer.events.intake import Arrival, RunEvents
 from smart_recorder.restorer.events.listing import EventList
 from smart_recorder.restorer.journal import Finished, Journal, LatchedLost
-from smart_recorder.restorer.problems import Problems, describe
+from smart_recorder.restorer.problems import Problems
 from smart_recorder.restorer.spooled_video import VideoReach
 from smart_recorder.runs.layout import CONTINUOUS, EVENTS_FILE
 from smart_recorder.spool.folders import OutputFolder

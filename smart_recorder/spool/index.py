@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from smart_recorder.core.errors import describe
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.records import RecordType
 from smart_recorder.hyperframe.scanner import Damage, Entry, Frame
@@ -33,7 +34,7 @@ class ReadFaults:
         code = getattr(error, "errno", None)
         if isinstance(error, MemoryError) or code in _HOST_FAULTS:
             raise error
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        cause = describe(error)
         if code in _DEVICE_FAULTS:
             now = time.monotonic()
             self._failing = {file: times for file, times in self._failing.items() if now - times[1] <= READ_PATIENCE}

@@ -14,7 +14,7 @@ from smart_recorder.store.layout import PART_SIZE
 
 _SMALLEST_PART, _FIRST_PART = 62_500, 1_000_000
 _QUICK_PART, _SLOW_PART = 3.0, 10.0  # seconds
-_PARTS_SHARE = 0.95  # of a day's bytes, so that a large clip does not hold back the news of later events
+_PARTS_SHARE = 0.95  # of a day's bytes, so that a large clip does not hold back the log of later events
 _KEYS_KEPT = 1000
 REWRITE_PERIOD = 1.0  # seconds; some buckets refuse to write one object more often
 _DAYS_KEPT = 4  # a clock that starts at 1970 and is then set returns to a day that has been charged

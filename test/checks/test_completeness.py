@@ -36,7 +36,7 @@ def write_archive(folder, start=0):
     return list_segments(folder)
 
 
-@pytest.fixture(params=["linked", "as 0.1.0 wrote it"])
+@pytest.fixture(params=["linked", "without links"])
 def segments(request, tmp_path, monkeypatch):
     if request.param != "linked":
         monkeypatch.setattr(archive, "SegmentWriter", lambda path, **_: SegmentWriter(path))

@@ -75,7 +75,7 @@ def test_only_its_owner_can_read_the_saved_config(config, tmp_path):
 
 
 def old_bag(folder, config, **values):
-    """Release 0.1.0 recorded the whole config."""
+    """A bag from before secrets were left out holds the whole config."""
     values |= {"vehicle__name": "car-7", "software__recorder_config": dump_config(config)}
     info = samples.channel(INFO, "smart_recorder/StaticInfo", qos=(samples.LATCHED,))
     messages = [samples.message(info, 0, **values), Message(samples.channel("/a"), samples.at(2), b"a", 0)]

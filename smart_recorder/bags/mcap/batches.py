@@ -6,10 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 from mcap.opcode import Opcode
 
+from smart_recorder.bags.mcap.records import RECORD
 from smart_recorder.core.batch import ROW, Batch
 from smart_recorder.core.model import Channel
 
-_RECORD = struct.Struct("<BQ")
 _HEAD = np.dtype(
     [("opcode", "u1"), ("size", "<i8"), ("channel", "<u2"), ("sequence", "<u4"), ("time", "<i8"), ("publish", "<i8")]
 )
@@ -18,7 +18,7 @@ _DEFINITIONS = Opcode.SCHEMA, Opcode.CHANNEL
 
 def batch_in(records: bytes, channels: Mapping[int, Channel]) -> Batch:
     """In time order. Raises ValueError if anything is amiss, and then the reader of single messages says what."""
-    places, position, end, unpack, message = [], 0, len(records), _RECORD.unpack_from, int(Opcode.MESSAGE)
+    places, position, end, unpack, message = [], 0, len(records), RECORD.unpack_from, int(Opcode.MESSAGE)
     try:
         while position < end:
             opcode, size = unpack(records, position)
@@ -37,7 +37,7 @@ def batch_in(records: bytes, channels: Mapping[int, Channel]) -> Batch:
     numbers[list(channels)] = [distinct[channel] for channel in channels.values()]
     rows = np.zeros(len(heads), ROW)
     rows["channel"], rows["time"], rows["publish_time"] = numbers[heads["channel"]], heads["time"], heads["publish"]
-    rows["offset"], rows["size"] = starts + _HEAD.itemsize, heads["size"] + _RECORD.size - _HEAD.itemsize
+    rows["offset"], rows["size"] = starts + _HEAD.itemsize, heads["size"] + RECORD.size - _HEAD.itemsize
     if position != end or any((rows[name] < 0).any() for name in ("channel", "time", "size")):
         raise ValueError("a record is not a valid message")
     if (np.diff(rows["time"]) < 0).any():

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from smart_recorder.core.errors import InputError
+from smart_recorder.core.errors import InputError, describe
 from smart_recorder.core.extras import require
 from smart_recorder.messages.video.bitstreams import nal_units
 
@@ -76,8 +76,9 @@ class VideoEncoder:
             return ready + [self._finished(packet) for packet in self._context.encode(frame)]
         except (self._av.FFmpegError, ValueError) as error:
             self._context = None
-            cause = getattr(error, "strerror", None) or error
-            raise ValueError(f"{self._name} cannot encode {pixels.shape[1]}x{pixels.shape[0]}: {cause}") from None
+            raise ValueError(
+                f"{self._name} cannot encode {pixels.shape[1]}x{pixels.shape[0]}: {describe(error)}"
+            ) from None
 
     def flush(self) -> list[EncodedFrame]:
         """The frames that were held back, as far as they can be had. The next picture is a key frame."""

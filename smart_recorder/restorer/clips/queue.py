@@ -15,14 +15,14 @@ from smart_recorder.clips.plan import ClipPlan, plan_clips
 from smart_recorder.clips.writer import clip_name
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
-from smart_recorder.core.errors import Error
+from smart_recorder.core.errors import Error, describe
 from smart_recorder.core.model import Event
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.restorer.clips.job import write_clip
 from smart_recorder.restorer.clips.pressure import SpoolPressure
 from smart_recorder.restorer.clips.retries import MAX_LASTING, ClipFailure, is_too_big
 from smart_recorder.restorer.journal import ClipAnnounced, ClipDrafted, ClipGivenUp, Journal
-from smart_recorder.restorer.problems import Problems, describe
+from smart_recorder.restorer.problems import Problems
 from smart_recorder.runs.layout import CLIPS
 from smart_recorder.runs.walker import find_clips
 from smart_recorder.spool.folders import OutputFolder

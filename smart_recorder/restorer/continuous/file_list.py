@@ -5,8 +5,8 @@ from pathlib import Path
 from smart_recorder.bags import metadata
 from smart_recorder.bags.formats import open_storage
 from smart_recorder.bags.qos import parse_qos
-from smart_recorder.core.errors import DamageError, Error
-from smart_recorder.restorer.problems import Problems, describe
+from smart_recorder.core.errors import DamageError, Error, describe
+from smart_recorder.restorer.problems import Problems
 from smart_recorder.runs.contents import CONTINUOUS_FILE
 from smart_recorder.runs.layout import CONTINUOUS
 from smart_recorder.runs.uploads import read_uploaded

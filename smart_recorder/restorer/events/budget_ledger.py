@@ -9,11 +9,11 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
 from smart_recorder.core import files
-from smart_recorder.core.errors import DamageError
+from smart_recorder.core.errors import DamageError, describe
 from smart_recorder.core.model import Event
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.core.units import SECOND
-from smart_recorder.restorer.problems import Problems, describe
+from smart_recorder.restorer.problems import Problems
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Segment
 from smart_recorder.triggers.budget import DAY, Budget, skip_reason

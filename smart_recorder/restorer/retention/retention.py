@@ -12,8 +12,9 @@ from pathlib import Path
 
 from smart_recorder.config.limits import usable_min_free
 from smart_recorder.config.schema import MB, Config
+from smart_recorder.core.errors import describe
 from smart_recorder.core.redaction import without_url_credentials
-from smart_recorder.restorer.problems import STATUS_TIME, Problems, describe
+from smart_recorder.restorer.problems import STATUS_TIME, Problems
 from smart_recorder.restorer.retention.deleting import delete_clip, delete_continuous, frees_room
 from smart_recorder.restorer.retention.live import Live
 from smart_recorder.restorer.retention.order import Candidate, Tier, candidate_of, choose

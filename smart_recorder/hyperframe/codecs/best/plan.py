@@ -17,7 +17,6 @@ from smart_recorder.hyperframe.codecs.best.table import Table
 
 HELPER = 0xFFFF  # as an offset: the series is no part of the point, and only serves predictors
 BEAM_ROLE, INVALID_ROLE = 1, 2
-MAX_SERIES = 255
 MAX_HELPERS = 16
 MAX_ITEMS = 1 << 23
 
