@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from smart_recorder.core.model import Channel
+from smart_recorder.core.type_names import PLACEHOLDER_FIELD
 from smart_recorder.messages.video.lossy import Lossy, lossy_topics
 
 _SEPARATOR = re.compile(r"^=+\s*\nMSG:.*$", re.MULTILINE)
 _FIELD = re.compile(r"^[ \t]*(?:\w+/)*(\w\S*)[ \t]+(\w+)\b(?![ \t]*=)", re.MULTILINE)
-_PLACEHOLDER = "structure_needs_at_least_one_member"
 
 
 def description_difference(a: Iterable[Channel], b: Iterable[Channel]) -> str:
@@ -49,7 +49,7 @@ def _fields(channel: Channel) -> str:
     if channel.definition_encoding != "ros2msg":
         return " ".join(channel.definition.split())
     own, *nested = (
-        [field for field in _FIELD.findall(section) if field[1] != _PLACEHOLDER]
+        [field for field in _FIELD.findall(section) if field[1] != PLACEHOLDER_FIELD]
         for section in _SEPARATOR.split(channel.definition)
     )
     return repr((own, sorted({tuple(fields) for fields in nested})))

@@ -16,7 +16,7 @@ from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Event, Message
 from smart_recorder.core.side_data import Metadata, SideData
 from smart_recorder.core.topics import EVENT_DETAILS_TOPIC, is_own
-from smart_recorder.core.typed_json import from_json
+from smart_recorder.core.typed_json import load_json
 from smart_recorder.core.units import SECOND, nanoseconds, stamp_time
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.budget import Budget
@@ -166,6 +166,6 @@ def _unterminated_line(path: Path) -> bytes:
 
 def _parse_event(line: bytes) -> Event | None:
     try:
-        return from_json(Event, json.loads(line))
+        return load_json(Event, line)
     except (ValueError, RecursionError, DamageError):
         return None

@@ -10,7 +10,7 @@ from smart_recorder.clips.pauses import Pause
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Event
-from smart_recorder.core.typed_json import from_json
+from smart_recorder.core.typed_json import load_json
 from smart_recorder.messages.video.lossy import Lossy
 
 
@@ -84,7 +84,7 @@ def read_manifest(folder: Path) -> Manifest | None:
     path = folder / CLIP_FILE
     files.check_size(path)
     try:
-        return from_json(Manifest, json.loads(path.read_bytes()))
+        return load_json(Manifest, path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, RecursionError, DamageError) as error:

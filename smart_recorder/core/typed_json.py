@@ -1,6 +1,7 @@
 """Fills dataclasses from parsed JSON. Unknown keys are ignored, so that a fleet can mix versions."""
 
 import dataclasses
+import json
 import types
 import typing
 from functools import cache
@@ -14,6 +15,11 @@ T = TypeVar("T")
 def from_json(kind: type[T], value: object) -> T:
     """Raises DamageError, naming the key, if a value is missing or has the wrong type."""
     return cast(T, _convert(kind, value, "it"))
+
+
+def load_json(kind: type[T], text: str | bytes) -> T:
+    """Parses the text first, which raises ValueError if it is not JSON."""
+    return from_json(kind, json.loads(text))
 
 
 def _convert(hint: Any, value: Any, name: str) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.type_names import PLACEHOLDER_FIELD
 from smart_recorder.messages.decoders.idl import parse_idl
 from smart_recorder.messages.decoders.services import PARTS, SECTION_END
 from smart_recorder.messages.definitions import short_name
@@ -120,7 +121,7 @@ def _from_idl(source: str, type_name: str) -> str | None:
 def msg_text(constants: Any, fields: Any) -> str:
     """From rosbags' description of one type."""
     lines = [f"{kind} {name}={str(value).lower() if kind == 'bool' else value}\n" for name, kind, value in constants]
-    lines += [f"{_spelling(kind)} {name}\n" for name, kind in fields if name != "structure_needs_at_least_one_member"]
+    lines += [f"{_spelling(kind)} {name}\n" for name, kind in fields if name != PLACEHOLDER_FIELD]
     return "".join(lines) or "\n"
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from smart_recorder.clips.pauses import FAULT, Pause
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
-from smart_recorder.core.typed_json import from_json
+from smart_recorder.core.typed_json import load_json
 from smart_recorder.core.units import FOREVER
 from smart_recorder.spool.folders import OutputFolder
 
@@ -107,7 +107,7 @@ def _read(path: Path) -> PauseState:
     if not os.path.lexists(path):
         return _NOTHING
     try:
-        return from_json(PauseState, json.loads(path.read_bytes()))
+        return load_json(PauseState, path.read_bytes())
     except (OSError, ValueError, RecursionError, DamageError) as error:
         if not os.path.lexists(path):  # a `resume` has just removed it
             return _NOTHING

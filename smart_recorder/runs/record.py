@@ -10,7 +10,7 @@ from pathlib import Path
 
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
-from smart_recorder.core.typed_json import from_json
+from smart_recorder.core.typed_json import load_json
 from smart_recorder.core.units import SECOND
 from smart_recorder.runs.layout import CLIPS, CONTINUOUS, EVENTS_FILE, RUN_FILE
 from smart_recorder.runs.walker import file_version, recorded_runs
@@ -35,7 +35,7 @@ def read_record(run: Path) -> RunRecord:
     """A run that has no run.json, or a damaged one, gets what its output folder's old files say of it."""
     with contextlib.suppress(OSError, ValueError, RecursionError, DamageError):
         files.check_size(run / RUN_FILE)
-        return from_json(RunRecord, json.loads((run / RUN_FILE).read_bytes()))
+        return load_json(RunRecord, (run / RUN_FILE).read_bytes())
     versions = tuple(file_version(f"{run.parent}/{name}") for name in (_OLD_ORDER, _OLD_HOOKS))
     old = _old_records(run.parent, versions).get(run.name, RunRecord())
     return RunRecord(old.number, dict(old.failed_hooks))

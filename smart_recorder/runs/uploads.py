@@ -8,7 +8,7 @@ from pathlib import Path
 
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
-from smart_recorder.core.typed_json import from_json
+from smart_recorder.core.typed_json import from_json, load_json
 from smart_recorder.runs.layout import EVENTS_FILE, UPLOADED_FILE
 
 UPLOAD_STATUS_FILE = Path(".state/upload/status.json")  # below the output folder
@@ -52,7 +52,7 @@ def read_uploaded(run: Path) -> list[Uploaded]:
     is_readable = path.is_file() and path.stat().st_size <= files.MAX_LIST_FILE
     for line in path.read_bytes().splitlines() if is_readable else ():
         with contextlib.suppress(ValueError, RecursionError, DamageError):
-            found.append(from_json(Uploaded, json.loads(line)))
+            found.append(load_json(Uploaded, line))
     return found
 
 

@@ -13,6 +13,7 @@ from smart_recorder.core import formatting
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel
+from smart_recorder.core.type_names import PLACEHOLDER_FIELD
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.tables import cdr
 from smart_recorder.tables.inference import with_inferred_schema
@@ -20,7 +21,6 @@ from smart_recorder.tables.objects import to_array
 from smart_recorder.tables.shapes import Shape, Struct, shape_of
 
 TIME, PUBLISH_TIME, TYPE, WHOLE = "@time", "@publish_time", "@type", "@json"
-_PLACEHOLDER = "structure_needs_at_least_one_member"  # what ROS puts into a message that has no fields
 _BATCH_BYTES = 4 << 20
 _OBJECT_BYTES = 256 << 10  # Python objects take many times the size of their message
 _UNFIT = (ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException)
@@ -69,7 +69,7 @@ def _leaves(shape: Struct, prefix: str = "") -> Iterator[tuple[str, Shape]]:
     for name, field in shape.fields.items():
         if isinstance(field, Struct):
             yield from _leaves(field, f"{prefix}{name}.")
-        elif name != _PLACEHOLDER:
+        elif name != PLACEHOLDER_FIELD:
             yield prefix + name, field
 
 
@@ -77,7 +77,7 @@ def _columns(shape: Struct, array: Any) -> Iterator[Any]:
     for (name, field), column in zip(shape.fields.items(), array.flatten(), strict=True):
         if isinstance(field, Struct):
             yield from _columns(field, column)
-        elif name != _PLACEHOLDER:
+        elif name != PLACEHOLDER_FIELD:
             yield column
 
 

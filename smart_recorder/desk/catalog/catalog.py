@@ -2,7 +2,6 @@
 
 import contextlib
 import glob
-import json
 import os
 import sqlite3
 import threading
@@ -15,7 +14,7 @@ from typing import Any, TypeVar
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Event
 from smart_recorder.core.redaction import without_url_credentials
-from smart_recorder.core.typed_json import from_json
+from smart_recorder.core.typed_json import load_json
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.desk.catalog import logs, runs
 from smart_recorder.desk.catalog.index import (
@@ -151,7 +150,7 @@ class Catalog:
         found = []
         for robot in beats.keys() | counts.keys():
             (contact, record), (count, last, name) = beats.get(robot, (None, None)), counts.get(robot, (0, None, ""))
-            beat = from_json(layout.Heartbeat, json.loads(record)) if record else None
+            beat = load_json(layout.Heartbeat, record) if record else None
             name = (beat and beat.vehicle) or name or robot
             found.append(Vehicle(robot, name, beat, contact, count, last, *states.get(robot, (0, 0, 0))))
         return sorted(found, key=lambda vehicle: (vehicle.name, vehicle.robot))
@@ -286,7 +285,7 @@ class Catalog:
         key = entry.clip.key if entry.clip else None
         if not (rows := self._all("SELECT stored FROM clips WHERE origin = ? AND key = ?", entry.origin, key)):
             raise DamageError(f"the record of the clip of event {entry.event.id} is missing or damaged")
-        return from_json(layout.ClipStored, json.loads(rows[0][0])).files
+        return load_json(layout.ClipStored, rows[0][0]).files
 
     def stored_runs(self) -> list[StoredRun]:
         """What two robots list with the same clip is one run: it was copied, or the robot has taken a new name."""
@@ -301,7 +300,7 @@ class Catalog:
         for place, (kind, rows) in enumerate(((layout.ClipStored, clips), (layout.ContinuousStored, continuous))):
             for robot, run, name, text in (row for row in rows if row[-1]):
                 records = found.setdefault(same.get((robot, run), (robot, run)), ({}, {}))[place]
-                records.setdefault(name, (robot, from_json(kind, json.loads(text))))
+                records.setdefault(name, (robot, load_json(kind, text)))
         return [StoredRun(*names, *(tuple(part.values()) for part in found[names])) for names in sorted(found)]
 
 
@@ -324,5 +323,5 @@ def explain(entry: Entry) -> str:
 
 def _entry(row: Any) -> Entry:
     ref, record, robot, state, listed, origin = row
-    clip = from_json(layout.ClipListed, json.loads(listed)) if listed else None
-    return Entry(ref, from_json(Event, json.loads(record)), robot, state, clip, origin)
+    clip = load_json(layout.ClipListed, listed) if listed else None
+    return Entry(ref, load_json(Event, record), robot, state, clip, origin)

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from smart_recorder.core.errors import DamageError, InputError
-from smart_recorder.core.typed_json import from_json
+from smart_recorder.core.typed_json import load_json
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.desk.catalog import index
 from smart_recorder.store import layout, limits
@@ -213,7 +213,7 @@ def _read_heartbeats(db: sqlite3.Connection, store: Store, pool: Executor) -> No
     def row(robot: str) -> tuple[object, ...]:
         file, record, problem = files[robot], None, None
         try:
-            heartbeat = from_json(layout.Heartbeat, json.loads(store.get(file.key, limit=limits.MAX_HEARTBEAT)))
+            heartbeat = load_json(layout.Heartbeat, store.get(file.key, limit=limits.MAX_HEARTBEAT))
             record = index.bounded_heartbeat(heartbeat)
         except (ValueError, RecursionError, DamageError, FileNotFoundError) as error:
             problem = f"{file.key}: it is not a heartbeat ({error})"

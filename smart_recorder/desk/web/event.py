@@ -1,13 +1,12 @@
 """What an event's page shows beyond the index. A part that cannot be read leaves the others standing."""
 
 import contextlib
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from smart_recorder.clips.manifest import Manifest
 from smart_recorder.core.errors import DamageError, Error
-from smart_recorder.core.typed_json import from_json
+from smart_recorder.core.typed_json import load_json
 from smart_recorder.core.units import SECOND
 from smart_recorder.desk.catalog.catalog import Catalog, Entry
 from smart_recorder.desk.web import charts, wording
@@ -22,7 +21,7 @@ def event_facts(catalog: Catalog, entry: Entry, *, is_reachable: bool) -> dict[s
     if not entry.clip or not is_reachable:
         return facts
     with _reading(MANIFEST, facts["problems"]):
-        manifest = facts["manifest"] = from_json(Manifest, json.loads(catalog.manifest(entry)))
+        manifest = facts["manifest"] = load_json(Manifest, catalog.manifest(entry))
         facts["lacks"] = list(wording.lacks(manifest))
         with _reading(SIGNAL, facts["problems"]), contextlib.suppress(FileNotFoundError):
             facts["lines"] = _lines(catalog.preview(entry, SIGNAL), entry, manifest)
@@ -38,7 +37,7 @@ def _lines(content: bytes, entry: Entry, manifest: Manifest) -> list[charts.Line
     """Those of the event's own trigger come first."""
     if len(content) > _MAX_SIGNAL:
         raise DamageError(f"it has more than {_MAX_SIGNAL} bytes")
-    curves = sorted(from_json(Signals, json.loads(content)).curves, key=lambda c: c.trigger != entry.event.trigger)
+    curves = sorted(load_json(Signals, content).curves, key=lambda c: c.trigger != entry.event.trigger)
     return [charts.line(curve, (entry.event.time - manifest.begin) / SECOND) for curve in curves[:_MAX_CURVES]]
 
 

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.type_names import canonical_type
+from smart_recorder.core.type_names import PLACEHOLDER_FIELD, canonical_type
 from smart_recorder.messages.decoders.base import (
     MAX_FIELDS,
     Decoder,
@@ -25,7 +25,7 @@ from smart_recorder.messages.decoders.msg import Struct, message_name, parse_msg
 from smart_recorder.messages.decoders.services import as_msg, generated_types
 from smart_recorder.messages.decoders.wire import WIDE_FORMS, Form, Read, compile_reader
 
-_PLACEHOLDER = {"structure_needs_at_least_one_member": base("uint8")}  # DDS has no empty types
+_PLACEHOLDER = {PLACEHOLDER_FIELD: base("uint8")}  # DDS has no empty types
 _FAILURES = ValueError, IndexError, OverflowError, struct.error
 
 

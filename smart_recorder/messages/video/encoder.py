@@ -76,9 +76,8 @@ class VideoEncoder:
             return ready + [self._finished(packet) for packet in self._context.encode(frame)]
         except (self._av.FFmpegError, ValueError) as error:
             self._context = None
-            raise ValueError(
-                f"{self._name} cannot encode {pixels.shape[1]}x{pixels.shape[0]}: {describe(error)}"
-            ) from None
+            height, width = pixels.shape[:2]
+            raise ValueError(f"{self._name} cannot encode {width}x{height}: {describe(error)}") from None
 
     def flush(self) -> list[EncodedFrame]:
         """The frames that were held back, as far as they can be had. The next picture is a key frame."""

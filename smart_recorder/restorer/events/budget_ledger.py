@@ -11,7 +11,7 @@ from typing import NamedTuple
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError, describe
 from smart_recorder.core.model import Event
-from smart_recorder.core.typed_json import from_json
+from smart_recorder.core.typed_json import load_json
 from smart_recorder.core.units import SECOND
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.spool.folders import OutputFolder
@@ -112,7 +112,7 @@ class BudgetLedger:
 
     def _read(self) -> _State:
         try:
-            return from_json(_State, json.loads(self._path.read_bytes()))
+            return load_json(_State, self._path.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             pass
         except (OSError, ValueError, RecursionError, DamageError) as error:
