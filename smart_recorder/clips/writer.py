@@ -61,7 +61,9 @@ class ClipWriter:
         self, folder: Path, plan: ClipPlan, selection: Selection, recording: Recording, output: Output
     ) -> None:
         self.is_complete = False
-        self._folder, self._plan, self._recording = folder, plan, recording
+        self._folder = folder
+        self._plan = plan
+        self._recording = recording
         self._events = [replace(event, clip=folder.name) for event in plan.events]
         self._side_data = with_events(recording.side_data, self._events, output)
         self.video = None
@@ -215,7 +217,8 @@ class ClipWriter:
 
     def _kept(self, topic: str) -> Spans:
         """When a loss on this topic is a loss to the clip. One of unknown class may be small."""
-        plan, limits = self._plan, None
+        plan = self._plan
+        limits = None
         if topic == ANY_LARGE_TOPIC:
             limits = Spans((steady.begin, steady.end) for steady in plan.steady_events if steady.event.keep != ())
         elif topic in self._channels:
@@ -243,7 +246,9 @@ class ClipWriter:
 
     def _shortfall(self) -> list[str]:
         """What the clip lacks because its span reaches beyond the recording."""
-        plan, recording, notes = self._plan, self._recording, []
+        plan = self._plan
+        recording = self._recording
+        notes = []
         if recording.begin > plan.begin:
             seconds = (min(recording.begin, plan.end) - plan.begin) / SECOND
             notes.append(f"the first {seconds:.3f} s were not recorded, or are no longer held")

@@ -87,7 +87,7 @@ def comma_separated(text: str) -> list[str]:
 
 
 def items(node: yaml.Node, what: str) -> list[yaml.Node]:
-    """Of a list. One item needs no brackets."""
+    """Returns the items of a list. One item needs no brackets."""
     if isinstance(node, yaml.SequenceNode):
         return list(node.value)
     is_folded = isinstance(node, yaml.ScalarNode) and node.start_mark and node.end_mark.line > node.start_mark.line
@@ -325,6 +325,6 @@ def plain(value: Any) -> Any:
 
 
 def as_node(value: Any) -> yaml.Node:
-    """Of a plain value, for `fill` and `convert`."""
+    """Makes a node of a plain value, for `fill` and `convert`."""
     node: yaml.Node = yaml.representer.SafeRepresenter().represent_data(value)
     return node

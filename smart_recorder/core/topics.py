@@ -69,7 +69,7 @@ def is_own(topic: str, *names: str) -> bool:
 def recorded_namespaces(
     topics: Collection[str], names: tuple[str, ...] = (STATIC_INFO_TOPIC, INTERVALS_TOPIC)
 ) -> list[str]:
-    """Of the robots whose recording this may be, by the first of our `names` that it holds.
+    """Names the robots whose recording this may be, by the first of our `names` that it holds.
 
     A recorder in a namespace takes no other robot's static info, but one with no namespace does.
     """

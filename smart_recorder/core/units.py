@@ -12,5 +12,5 @@ def nanoseconds(seconds: float) -> int:
 
 
 def stamp_time(stamp: Any) -> int:
-    """Of a builtin_interfaces/Time, as rclpy or rosbags gives it."""
+    """Converts a builtin_interfaces/Time, as rclpy or rosbags gives it."""
     return int(stamp.sec * SECOND + stamp.nanosec)

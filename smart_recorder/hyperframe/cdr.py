@@ -94,7 +94,7 @@ def sensor_time(channel: Channel, data: bytes) -> int | None:
 
 
 def leading_time(data: bytes) -> int | None:
-    """Of a message that starts with a time."""
+    """Reads the time that a message starts with."""
     if len(data) < 12:
         return None
     seconds, fraction = struct.unpack_from("<iI" if data[1] & 1 else ">iI", data, 4)

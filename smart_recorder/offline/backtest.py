@@ -30,7 +30,7 @@ class Job(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """Of one trigger, or of all. `watched` is the nanoseconds in which the source let it fire."""
+    """What one trigger found, or all. `watched` is the nanoseconds in which the source let it fire."""
 
     watched: int
     events: list[Event]
@@ -78,6 +78,6 @@ def backtest(
 
 
 def trigger_names(config: Config) -> list[str]:
-    """Of those that can fire."""
+    """Names the triggers that can fire."""
     specs = (spec for spec in config.triggers if spec.settings.enabled and spec.type != "small_topics")
     return list(dict.fromkeys(spec.settings.name for spec in specs))

@@ -24,7 +24,7 @@ from smart_recorder.sources.run_folder import RunFolder
 
 @dataclass(frozen=True)
 class KeptBytes:
-    """Of the serialized messages that the source has. `not_shown` counts the events for which it lacks some."""
+    """Sizes are those of the serialized messages. `not_shown` counts the events for which it lacks some."""
 
     total: int = 0
     large: int = 0

@@ -16,7 +16,7 @@ _MARGIN = 0.8
 
 
 def least_size(source: Storage, manifest: Manifest) -> int:
-    """Of the clip as it lies on the robot and as it is packed. It errs on the small side."""
+    """Estimates the lesser of the clip's sizes on the robot and packed. It errs on the small side."""
     size = files.size_of(source.path)
     if source.stored_bytes:
         return size  # it is packed already

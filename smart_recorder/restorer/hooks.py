@@ -56,7 +56,7 @@ class ClipHooks:
         return self._running is not None
 
     def waiting(self, runs: Iterable[Run]) -> set[str]:
-        """Each `run/clip` for which the command has not succeeded yet."""
+        """Returns each `run/clip` for which the command has not succeeded yet."""
         return {*self._retries.priorities, *(turn.key for turn in _first_turns(runs))} if self._command else set()
 
     def step(self, runs: Iterable[Run], *, timeout: float, final: bool) -> bool:

@@ -160,7 +160,7 @@ def _known_part(content: Any, known: Any) -> Any:
 
 
 def _parse(line: bytes) -> Entry | None:
-    """None for a kind of entry that a later version wrote."""
+    """Returns None for a kind of entry that a later version wrote."""
     content: Any = json.loads(line)
     if not isinstance(content, dict):
         raise DamageError("it is not a JSON object")

@@ -57,7 +57,8 @@ def save(folder: Path, sequence: int, windows: Sequence[Window]) -> None:
 
 def merge_old(spool: Spool, run: str) -> None:
     """Joins the cache files from before the oldest segment, which no clip needs apart."""
-    folder, live = spool.latched_cache_folder(run), spool.of_run(run)
+    folder = spool.latched_cache_folder(run)
+    live = spool.of_run(run)
     if live and len(list_segments(folder)) > _MAX_FILES:
         old = [segment for segment in spool.with_latched_cache(run) if segment.sequence < live[0].sequence]
         if len(old) > 1:

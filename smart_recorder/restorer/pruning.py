@@ -111,7 +111,8 @@ class Pruner:
             if (run := runs.get(segment.run)) and not run.has_journaled(segment):
                 segments = segments[:number]
                 break
-        age, later = 0, None
+        age = 0
+        later = None
         for number in reversed(range(len(segments))):
             if span := segments[number].span:
                 if later and later[0] == segments[number].run:

@@ -123,7 +123,8 @@ class Restorer:
     @property
     def pause(self) -> float:
         """How long the next step can wait, unless an event is submitted."""
-        snapshot, limit = self.snapshot, self._config.spool.max_size or FOREVER
+        snapshot = self.snapshot
+        limit = self._config.spool.max_size or FOREVER
         has_work = self._inbox.waiting or snapshot.pending_clips or self._hooks.is_running or len(self._runs) != 1
         is_tight = self._ram_backup.is_needed or snapshot.spool_bytes > limit / 2 or snapshot.error
         # Marks and the status take their sim time from the snapshot.
@@ -278,7 +279,8 @@ class Restorer:
 
     def _copy_small_topics(self, run: Run) -> bool:
         """One batch, or more for a short while if pruning would otherwise remove what is still to be copied."""
-        deadline, limit = time.monotonic() + _CATCH_UP_TIME, self._config.spool.max_size or FOREVER
+        deadline = time.monotonic() + _CATCH_UP_TIME
+        limit = self._config.spool.max_size or FOREVER
         while run.copy_small_topics():
             waiting = sum(segment.size for segment in run.segments if not run.is_restored(segment))
             if waiting <= limit or time.monotonic() > deadline:

@@ -47,7 +47,8 @@ class VideoChannels:
 def header_messages(segments: Iterable[Segment], later: Sequence[Segment]) -> list[tuple[Message, Frame]]:
     """Those with the codec headers that are in force at the end of the segments, unless `later` has no use for them."""
     streams: dict[str, VideoStream] = defaultdict(VideoStream)
-    video, frames = VideoChannels(), {}
+    video = VideoChannels()
+    frames = {}
     for segment in segments:
         for frame in segment.frames if any(map(video.may_hold, segment.channels.values())) else ():
             for message in filter(video.holds, segment.read(frame, video.may_hold)):

@@ -16,7 +16,8 @@ _NO_LIBRARY = "nothing is uploaded without obstore, of the optional extra 'fleet
 class UploadWatch:
     def __init__(self, root: Path) -> None:
         self.status = UploadStatus()
-        self._root, self._has_library = root, bool(importlib.util.find_spec("obstore"))
+        self._root = root
+        self._has_library = bool(importlib.util.find_spec("obstore"))
         self._pulse, self._heard = self._read_pulse(), time.monotonic()
         self._published, self._published_at = "", -_HEALTH_PERIOD
 

@@ -48,7 +48,8 @@ def read_status(root: Path) -> UploadStatus:
 
 def read_uploaded(run: Path) -> list[Uploaded]:
     """What a damaged line named counts as not uploaded."""
-    path, found = run / UPLOADED_FILE, []
+    path = run / UPLOADED_FILE
+    found = []
     is_readable = path.is_file() and path.stat().st_size <= files.MAX_LIST_FILE
     for line in path.read_bytes().splitlines() if is_readable else ():
         with contextlib.suppress(ValueError, RecursionError, DamageError):
@@ -62,7 +63,7 @@ def note_uploaded(run: Path, uploaded: Uploaded) -> None:
 
 
 def forget_uploaded(run: Path, store: str, paths: Collection[str]) -> None:
-    """For what a store turns out not to have. The robot's name stays, in case the store was only out of place."""
+    """Drops the notes of what a store lacks. The robot's name stays, in case the store was only out of place."""
     notes = (replace(n, path=EVENTS_FILE) if n.store == store and n.path in paths else n for n in read_uploaded(run))
     lines = dict.fromkeys(json.dumps(asdict(note)) + "\n" for note in notes)
     files.replace_text(run / UPLOADED_FILE, "".join(lines))

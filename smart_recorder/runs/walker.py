@@ -39,7 +39,8 @@ def is_clip(folder: Path) -> bool:
 
 def find_runs(top: Path, on_problem: Callable[[str], None], *, with_merged: bool = False) -> Iterator[Path]:
     """Finds the runs at or below `top`, each once. `with_merged` adds the merged bags, which list events too."""
-    pending, seen = [top], set()
+    pending = [top]
+    seen = set()
     while pending:
         folder = pending.pop()
         try:

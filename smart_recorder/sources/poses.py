@@ -23,7 +23,7 @@ _MAX_DEPTH = 64
 
 
 class Pose(NamedTuple):
-    """Of something, in `frame`. The orientation is a quaternion: x, y, z, w."""
+    """Where something is, in `frame`. The orientation is a quaternion: x, y, z, w."""
 
     frame: str
     position: tuple[float, ...]

@@ -35,7 +35,7 @@ def decoded(source: Storage, topic: str, start: int = -FOREVER, end: int = FOREV
 
 
 def own_namespace(source: Storage) -> str:
-    """Of the robot that made the recording. Empty if it had none, or if that cannot be told."""
+    """Returns the namespace of the robot that recorded it. It is empty if it had none, or if that cannot be told."""
     found = recorded_namespaces({channel.topic for channel in source.counts})
     return found[0] if len(found) == 1 else ""
 

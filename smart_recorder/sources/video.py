@@ -57,7 +57,7 @@ class VideoTrack:
 
     @property
     def stamps(self) -> dict[int, int]:
-        """Of each picture, by its number. The time at which it was received stands in for a missing one."""
+        """Maps each picture's number to its stamp. The time at which it was received stands in for a missing one."""
         return self._index.stamps
 
     def time_of(self, number: int) -> int:

@@ -11,7 +11,7 @@ _NEAR_RESET = 5 * SECOND  # of simulated time, which may run much faster than th
 
 
 def is_reset_between(earlier: Sequence[Segment], later: Sequence[Segment]) -> bool:
-    """Of two runs' segments."""
+    """Says whether simulated time was reset between the segments of two runs."""
     return bool(earlier and later) and later[0].clock == "sim" and earlier[-1].session == later[0].session
 
 

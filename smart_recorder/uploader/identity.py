@@ -46,7 +46,8 @@ class Identity:
         self._tokens: list[str] | None = saved["tokens"] if isinstance(saved.get("tokens"), list) else None
         if not layout.is_plain(self.robot):
             ours = (name for name in used_before if name[:-_RANDOM_DIGITS].endswith(f"-{self._place}"))
-            self.robot, self._tokens = next(filter(layout.is_plain, ours), ""), None
+            self.robot = next(filter(layout.is_plain, ours), "")
+            self._tokens = None
         if not self.robot:
             self.renew()
 

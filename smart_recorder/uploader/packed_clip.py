@@ -76,10 +76,13 @@ class PackedClip:
     def send(self, robot: str, uplink: Uplink, goes_on: Callable[[], bool]) -> tuple[StoredFile, ...] | None:
         """Returns None if `goes_on`, which is asked after each part, ended it early."""
         journal = self._folder / f"{robot}.parts"
-        sent, stored = _read_parts(journal), []
+        sent = _read_parts(journal)
+        stored = []
         smallest = 2 * files.size_of(self._packed) // MAX_PARTS
         for path in sorted(self._packed.iterdir()):
-            size, position, parts = path.stat().st_size, 0, []
+            size = path.stat().st_size
+            position = 0
+            parts = []
             while position < size:
                 if (path.name, position) not in sent:
                     with path.open("rb") as file:

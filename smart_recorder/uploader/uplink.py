@@ -115,9 +115,10 @@ class Uplink:
         return {day: size for day, size in files.read_object(self._account).items() if isinstance(size, int)}
 
     def _charge(self, size: int) -> None:
-        """Before sending, so that neither a crash nor a broken link makes bytes free."""
+        """Counts bytes before they are sent, so that neither a crash nor a broken link makes bytes free."""
         if self._settings.max_per_day:
-            spent, day = self._spent(), today()
+            spent = self._spent()
+            day = today()
             spent[day] = spent.pop(day, 0) + size
             files.replace_text(self._account, json.dumps(dict(list(spent.items())[-_DAYS_KEPT:])))
 

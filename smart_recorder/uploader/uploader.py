@@ -184,9 +184,11 @@ class Uploader:
         return self._uplink
 
     def _upkeep(self) -> None:
-        """Also called in the middle of a long job, so it only notes what is new."""
+        """It is also called in the middle of a long job, so it only notes what is new."""
         self._sleep(0)
-        session, uplink, now = self._session, self._uplink, time.monotonic()
+        session = self._session
+        uplink = self._uplink
+        now = time.monotonic()
         if not session or not uplink:
             return
         self._note_progress()
@@ -254,7 +256,8 @@ class Uploader:
         self._error = str(error)
 
     def _report(self) -> None:
-        session, before = self._session, self.problems
+        session = self._session
+        before = self.problems
         held = [str(DaySpentError())] if session and session.has_work and self._spent_day == today() else []
         self.problems = [*filter(None, [self._error]), *held, *(session.problems if session else ())]
         if self._runs is None:
@@ -271,7 +274,8 @@ class Uploader:
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
         """The lock file names its last holder. If that was another, or it was removed, the session is out of date."""
-        path, has_waited = self._root / UPLOAD_STATE / "lock", False
+        path = self._root / UPLOAD_STATE / "lock"
+        has_waited = False
         files.make_folder(path.parent)
         while not (lock := files.try_lock(path)):
             if not has_waited:

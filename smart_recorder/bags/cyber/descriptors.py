@@ -59,7 +59,7 @@ def tree_of(channel: Channel) -> bytes:
 
 
 def _name_and_imports(file: bytes) -> tuple[bytes, list[bytes]]:
-    """Of a FileDescriptorProto. One that is damaged is passed on as it is."""
+    """Reads them from a FileDescriptorProto. One that is damaged is passed on as it is."""
     try:
         texts = [(n, file[place]) for n, place in read_fields(file, 0, len(file)) if isinstance(place, slice)]
     except DamageError:

@@ -59,7 +59,7 @@ def _channel_map(entries: Mapping[int, int]) -> bytes:
 
 
 def _header(profile: str) -> bytes:
-    """Of one length for every profile, so that it can be rewritten when a channel of another kind turns up."""
+    """It has one length for every profile, so that it can be rewritten when another kind of channel turns up."""
     return _record(Opcode.HEADER, _string(profile), _string("smart_recorder" + " " * (len("ros2") - len(profile))))
 
 

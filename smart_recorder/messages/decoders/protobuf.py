@@ -31,7 +31,7 @@ _WELL_KNOWN = {
 
 
 class Entry(NamedTuple):
-    """Of a map."""
+    """One key of a map, with its value."""
 
     key: Any
     value: Any

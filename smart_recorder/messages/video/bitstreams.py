@@ -93,7 +93,7 @@ def _recovery_point(sei: bytes) -> _Bits | None:
 
 
 def _header_id(kind: int, bits: _Bits) -> int:
-    """Of a parameter set of H.264 or H.265, whose kinds have different numbers. One that ends early counts as 0."""
+    """Reads the id of a parameter set, or 0 if it ends early. H.264 and H.265 number their kinds differently."""
     with suppress(IndexError):
         if kind == 7:
             bits.read(24)  # profile and level

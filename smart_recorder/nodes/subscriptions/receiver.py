@@ -82,7 +82,7 @@ def _key(reliability: int, durability: int) -> int:
 
 
 def type_support(kind: Any) -> Any:
-    """Of a generated message class."""
+    """Loads the C type support of a generated message class."""
     type(kind).__import_type_support__()
     return type(kind)._TYPE_SUPPORT
 

@@ -106,7 +106,7 @@ def _read(segment: SegmentReader, frame: Frame, wanted: ChannelFilter, unread: l
 
 
 def _positions(segment: SegmentReader, frame: Frame, wanted: ChannelFilter) -> set[int]:
-    """Of the sub-frames that are wanted, or may be."""
+    """Returns the positions of the sub-frames that are wanted, or may be."""
     channels = segment.channels
     return {e.position for e in frame.entries if e.channel not in channels or wanted(channels[e.channel])}
 

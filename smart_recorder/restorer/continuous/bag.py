@@ -36,7 +36,8 @@ class Continuous:
     """Making one finishes the file that a crash left open. After an error, `abort` it and make another."""
 
     def __init__(self, folder: Path, scratch: Path, journal: Journal, output: Output, problems: Problems) -> None:
-        self._folder, self._journal = folder, journal
+        self._folder = folder
+        self._journal = journal
         self._progress = journal.continuous or Progress(output.storage)
         self._wants_split = False
         if folder.is_file():
@@ -61,7 +62,8 @@ class Continuous:
         orders = batch.rows["order"]
         batch = batch[orders > np.maximum.accumulate(np.append(self._order - 1, orders))[:-1]]
         while batch:
-            progress, count = self._progress, 0
+            progress = self._progress
+            count = 0
             if progress.open_index is not None and epoch == progress.epoch and not self._wants_split:
                 count = self._writer.append(batch[:_MAX_APPENDED])
             if count:
@@ -135,7 +137,8 @@ class Continuous:
                 writer.abort()
         time, ties = -1, 0
         for message in _readable(self._finished_file(stem), self._output.storage):
-            time, ties = message.time, ties + 1 if message.time == time else 1
+            ties = ties + 1 if message.time == time else 1
+            time = message.time
         self._save(replace(self._progress, open_index=None, time=time, ties=ties))
         log.info("finished the interrupted file %s", self._folder / stem)
 

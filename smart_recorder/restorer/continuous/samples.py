@@ -29,17 +29,20 @@ class _State:
 
 class Samples:
     def __init__(self, bag: Path, state_file: Path) -> None:
-        self._bag, self._path = bag, state_file
+        self._bag = bag
+        self._path = state_file
         self._saved = _State({}, {})
         with contextlib.suppress(DamageError):  # without it, a period may get one sample too many
             self._saved = from_json(_State, files.read_object(state_file))
         self._last, self._times = dict(self._saved.last), dict(self._saved.times)
-        self._video_orders, self._video = dict(self._saved.video), VideoChannels()
+        self._video_orders = dict(self._saved.video)
+        self._video = VideoChannels()
         self._noted: dict[str, float | None] = {}
 
     def take(self, segment: Segment, frames: Sequence[Frame], config: Config) -> list[Message]:
         """A saved sample is given once more, since the bag tells what it has by counting the messages at a time."""
-        sampler, samples = Sampler(config, attrgetter("large"), self._last), []
+        sampler = Sampler(config, attrgetter("large"), self._last)
+        samples = []
         for frame in frames:
             samples += self._in_frame(segment, frame, sampler)
         self._last = sampler.last

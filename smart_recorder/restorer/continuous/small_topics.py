@@ -111,7 +111,9 @@ class SmallTopics:
         return frames, False
 
     def _drop_bag(self) -> None:
-        bag, self.bag, self._copied = self.bag, None, (-1, 0)
+        bag = self.bag
+        self.bag = None
+        self._copied = (-1, 0)
         self._samples = self._saved_samples()
         if bag:
             bag.abort()

@@ -57,7 +57,8 @@ class _State:
 
 class BudgetLedger:
     def __init__(self, output: OutputFolder, problems: Problems) -> None:
-        self._path, self._problems = output.state / "budgets.json", problems
+        self._path = output.state / "budgets.json"
+        self._problems = problems
         self._state = self._read()
         self._saved = replace(self._state)
 

@@ -85,8 +85,12 @@ class RunEvents:
         self.refused: set[str] = set()
         self.before_reset: BeforeReset | None = None
         self.scanned: Position = (-1, 0)  # all events before this place are journaled
-        self._path, self._journal, self._config = folder / EVENTS_FILE, journal, config
-        self._run, self._spool, self._ledger = folder.name, spool, ledger
+        self._path = folder / EVENTS_FILE
+        self._journal = journal
+        self._config = config
+        self._run = folder.name
+        self._spool = spool
+        self._ledger = ledger
         self._problems, self._is_redelivered = problems, is_redelivered
 
     def scan(self, segments: Sequence[Segment], *, has_ended: bool) -> None:
@@ -110,7 +114,8 @@ class RunEvents:
         changes: dict[str, EventAdded | EventDetailed] = {}
         published: dict[tuple[str, bool], EventPublished] = {}
         for arrival in _details_first(arrivals):
-            key, reset = arrival.event.id, self.before_reset
+            key = arrival.event.id
+            reset = self.before_reset
             if reset and fired_before_reset(arrival.event, arrival.received, reset.earlier, reset.later):
                 reset.events.add([arrival._replace(received=arrival.event.time)])
                 continue

@@ -13,7 +13,8 @@ from smart_recorder.runs.layout import CLIPS, EVENTS_FILE
 
 class EventList:
     def __init__(self, folder: Path, journal: Journal, trigger_log: TriggerLog, problems: Problems) -> None:
-        self._path, self._journal = folder / EVENTS_FILE, journal
+        self._path = folder / EVENTS_FILE
+        self._journal = journal
         self._trigger_log, self._problems = trigger_log, problems
         self._listed: dict[str, Event] | None = None
         self._logged: set[str] = set()
@@ -29,7 +30,8 @@ class EventList:
         if self._listed is None or not self._path.is_file():
             self._listed = self._read()
             self._logged.update(self._listed)
-        listed, events = self._listed, self._unlike(self._listed)
+        listed = self._listed
+        events = self._unlike(self._listed)
         changed = [event for event in events if event.id in listed]
         if new := [event for event in events if event.id not in listed]:
             self._listed = None  # a write that fails may still leave lines, so the file is then read again

@@ -111,8 +111,10 @@ class Retention:
         return [candidate for candidate in chosen if candidate.size > max_size] or chosen  # which can never stay
 
     def _choose_for_min_free(self, live: Live) -> list[Candidate]:
-        free, device = self._free_bytes(self._root), self._root.stat().st_dev
-        others, growing = [*live.spare_spool, *live.open_files], [*live.drafts, *live.needed_spool]
+        free = self._free_bytes(self._root)
+        device = self._root.stat().st_dev
+        others = [*live.spare_spool, *live.open_files]
+        growing = [*live.drafts, *live.needed_spool]
         ours = sum(run.item_bytes for run in self._index.runs.values())
         ours += sum(candidate.size for candidate in others) + sum(thing.size for thing in growing)
         for goal in (self._min_free, *(min(room, self._min_free // 10) for room in _WORKING_ROOMS)):

@@ -11,7 +11,7 @@ _STARTUP_TIME = 10.0
 
 
 class State(IntEnum):
-    """With the numbers of the RecorderStatus message."""
+    """The numbers are those of the RecorderStatus message."""
 
     STOPPED = 0
     RECORDING = 1

@@ -39,7 +39,7 @@ class Snapshot:
     taken_at: float = 0.0
 
     def now(self) -> int:
-        """On the recorder's clock."""
+        """Returns the time on the recorder's clock."""
         return time.time_ns() if self.sim_time is None else self.sim_time
 
 
@@ -65,7 +65,9 @@ def pattern_notes(segments: Sequence[Segment], config: Config) -> list[str]:
 
 def pre_roll_warning(segments: Sequence[Segment], config: Config, pressure: str) -> str:
     """`pressure` is what has lately taken segments early, if anything has."""
-    held, needed, limit = pre_roll_held(segments), config.longest_backward_time, config.spool.max_size
+    held = pre_roll_held(segments)
+    needed = config.longest_backward_time
+    limit = config.spool.max_size
     of_needed = f"of the {needed:g} s of pre-roll needed"
     if limit and held >= _MIN_MEASURED:
         recorded = sum(span[1] - span[0] for segment in segments if (span := segment.span)) / SECOND

@@ -31,7 +31,7 @@ def circle(steps: int) -> tuple[Floats, Floats]:
 
 
 def cosine_and_sine(angle: Floats) -> tuple[Floats, Floats]:
-    """Of angles within a few turns, to about 1e-14. Others are taken as 0."""
+    """Angles within a few turns are good to about 1e-14. Others are taken as 0."""
     if kernels.compiled:
         both = np.empty((2, len(angle)))
         kernels.compiled.cosine_and_sine(*circle(_COARSE), np.ascontiguousarray(angle, np.float64), both)
