@@ -12,7 +12,7 @@ from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel
 from smart_recorder.core.topics import HEARTBEAT_TOPICS, NAMESPACE, is_own
 from smart_recorder.nodes.context import close_before_node, without_remaps
-from smart_recorder.nodes.subscriptions.missing_definitions import MissingDefinitions
+from smart_recorder.nodes.subscriptions.missing_definitions import MissingDefinitions, version_of
 from smart_recorder.nodes.subscriptions.receiver import Receiver
 from smart_recorder.nodes.subscriptions.topic import TopicSubscription, type_hash_of
 from smart_recorder.recorder.arrivals import Intake
@@ -23,10 +23,6 @@ _DISCOVERY_PERIOD = 0.05  # the least time between two looks at a graph that kee
 _RECHECK_PERIOD = 1.0  # catches a publisher that was replaced between two counts
 _UNWANTED = -1  # in place of a count of publishers
 _KEEP_AFTER_PUBLISHERS = 10.0  # a subscription outlives its publishers, to catch the first message after a restart
-
-
-def _version(channel: Channel) -> tuple[str, str]:
-    return channel.type, channel.type_hash
 
 
 class Subscriptions:
@@ -133,7 +129,7 @@ class Subscriptions:
         if (channel.latched_publishers or self._ignore) and self._has_changed(channel.topic):
             self._check(channel.topic)
             subscription = self._by_topic.get(channel.topic)
-            if subscription and _version(subscription.channel) == _version(channel):
+            if subscription and version_of(subscription.channel) == version_of(channel):
                 return subscription.channel
         return channel
 
@@ -190,7 +186,7 @@ class Subscriptions:
                 problem = f"{topic} is left out: {error}"
         if not (subscription := self._by_topic.get(topic)):
             return problem
-        taken, type_hash = _version(subscription.channel)
+        taken, type_hash = version_of(subscription.channel)
         if previous and previous.channel.type == taken and previous.channel.type_hash != type_hash:
             self._missing.note_new_version(subscription.channel)
         publishers = [publisher for publisher in publishers if publisher.topic_type == taken]
@@ -210,7 +206,7 @@ class Subscriptions:
         return ""
 
     def _is_outdated(self, subscription: TopicSubscription, publishers: list[Any]) -> bool:
-        type_name, type_hash = _version(subscription.channel)
+        type_name, type_hash = version_of(subscription.channel)
         hashes = {type_hash_of(publisher) for publisher in publishers if publisher.topic_type == type_name}
         if hashes:
             return hashes.isdisjoint({type_hash, ""}) and bool(type_hash or subscription.why_undefined)

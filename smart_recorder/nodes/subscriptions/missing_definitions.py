@@ -20,7 +20,7 @@ _MOST_HELD_BYTES = 64_000_000
 _NOTICE_TIME = 3.0  # for a passing problem to reach the status and the spool
 
 
-def _version(channel: Channel) -> TypeVersion:
+def version_of(channel: Channel) -> TypeVersion:
     return TypeVersion(channel.type, channel.type_hash)
 
 
@@ -89,10 +89,10 @@ class MissingDefinitions:
         """Gives the subscriptions the definitions that have come."""
         wanted: dict[TypeVersion, set[str]] = defaultdict(set)
         for entry in self._undefined.values():
-            wanted[_version(entry.subscription.channel)] |= entry.services
+            wanted[version_of(entry.subscription.channel)] |= entry.services
         self._descriptions.ask(wanted)
         for topic, entry in list(self._undefined.items()):
-            if definition := self._descriptions.definitions.get(_version(entry.subscription.channel)):
+            if definition := self._descriptions.definitions.get(version_of(entry.subscription.channel)):
                 del self._undefined[topic]
                 entry.subscription.define(definition)
                 if entry.has_passed_messages:
@@ -125,7 +125,7 @@ class MissingDefinitions:
         return self._may_wait and time.monotonic() < entry.deadline
 
     def _with_definition(self, message: Message) -> Message:
-        if definition := self._descriptions.definitions.get(_version(message.channel)):
+        if definition := self._descriptions.definitions.get(version_of(message.channel)):
             channel = replace(message.channel, definition=definition, definition_encoding="ros2msg")
             return message._replace(channel=channel)
         return message
@@ -134,7 +134,7 @@ class MissingDefinitions:
         channel = entry.subscription.channel
         if not channel.type_hash:
             cause = "nodes describe their types only from ROS 2 Iron on"
-        elif failure := self._descriptions.failures.get(_version(channel)):
+        elif failure := self._descriptions.failures.get(version_of(channel)):
             cause = f"its publisher's description is of no use: {failure}"
         else:
             cause = "no publisher has answered on its get_type_description service"
