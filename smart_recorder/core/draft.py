@@ -1,5 +1,6 @@
 """An output appears only once it is whole, and never in the place of something else."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -11,13 +12,21 @@ from smart_recorder.core.errors import InputError
 
 _INNER_SCRATCH = ".smart_recorder.partial"
 _NO_CONTENT = {_INNER_SCRATCH, "lost+found"}  # a new disk has the second
+_MOVING = "moving.json"  # in the scratch folder, while a draft's entries are moved out of it
+
+
+def half_moved(output: Path) -> set[str]:
+    """Names what has arrived in a folder if its writer was killed before the rest, or is still moving that."""
+    moving = files.read_object(output / _INNER_SCRATCH / _MOVING)
+    arrived = {name for name, origin in moving.items() if not os.path.lexists(output / _INNER_SCRATCH / str(origin))}
+    return arrived if len(arrived) < len(moving) else set()
 
 
 def check_output(output: Path, source: Path | None, *, folder: bool = True) -> None:
     """Refuses an output that exists, unless a folder is to be written and it is an empty one."""
     if output.is_dir() and not folder:
         raise InputError(f"{output} is a folder, but the output is one file; give the file's name")
-    is_empty = output.is_dir() and all(entry.name in _NO_CONTENT for entry in output.iterdir())
+    is_empty = output.is_dir() and {entry.name for entry in output.iterdir()} <= _NO_CONTENT | half_moved(output)
     if os.path.lexists(output) and not is_empty:
         raise InputError(f"{output} already exists, and is never overwritten")
     if source and output.resolve().is_relative_to(source.resolve()):
@@ -39,6 +48,7 @@ def drafted(output: Path, source: Path | None, *, folder: bool = True) -> Iterat
         raise InputError(f"another process is already writing {output}")
     draft = scratch / "draft" / _portable(output.name)
     with lock, files.writing_to(output):
+        _clear_half_moved(output)
         try:
             shutil.rmtree(draft.parent, ignore_errors=True)
             (draft if folder else draft.parent).mkdir(parents=True)
@@ -52,6 +62,17 @@ def drafted(output: Path, source: Path | None, *, folder: bool = True) -> Iterat
             shutil.rmtree(scratch, ignore_errors=True)
 
 
+def _clear_half_moved(output: Path) -> None:
+    if arrived := half_moved(output):
+        for entry in (entry for entry in output.iterdir() if entry.name in arrived):
+            if entry.is_dir():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink()
+    if output.is_dir():
+        (output / _INNER_SCRATCH / _MOVING).unlink(missing_ok=True)
+
+
 def _portable(name: str) -> str:
     """A bag names its files after its folder, and lists them in UTF-8, so their names must be UTF-8 on disk."""
     if name.encode(errors="replace") == os.fsencode(name):
@@ -62,6 +83,9 @@ def _portable(name: str) -> str:
 def _move_into(draft: Path, output: Path) -> None:
     """Moves all entries or none. The files that describe the rest, and so mark it as finished, go last."""
     names = [entry.name for entry in sorted(draft.iterdir(), key=lambda entry: entry.suffix in (".json", ".yaml"))]
+    scratch = output / _INNER_SCRATCH
+    origins = {name: str((draft / name).relative_to(scratch)) for name in names}
+    files.replace_text(scratch / _MOVING, json.dumps(origins))
     try:
         for name in names:
             (draft / name).rename(output / name)

@@ -6,6 +6,7 @@ from smart_recorder.bags import metadata
 from smart_recorder.bags.cyber.folder import open_records, record_files
 from smart_recorder.bags.reader import open_bare, open_folder, storage_files
 from smart_recorder.bags.storage import Joined, Storage, open_each, selecting
+from smart_recorder.core.draft import half_moved
 from smart_recorder.core.errors import InputError
 from smart_recorder.hyperframe.clocks import Clock, SensorClocks, stored_clocks
 from smart_recorder.hyperframe.layout import RECORD_MAGIC
@@ -65,6 +66,8 @@ def _open_container(path: Path, span: tuple[int, int] | None = None) -> Storage:
         return Segments(path, [path], span) if is_segment else open_bare(path)
     if not path.is_dir():
         raise InputError(f"{path} is neither a file nor a folder")
+    if half_moved(path):
+        raise InputError(f"{path} is only partly written; run the command that made it again")
     source: Storage
     if (path / metadata.FILE_NAME).exists() or storage_files(path):
         source = open_folder(path)

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import subprocess
 
 import pytest
@@ -110,3 +111,23 @@ def test_help_leaves_out_the_processes():
     listed = {line.split()[0] for line in run("--help").stdout.splitlines() if line.startswith("  ")}
     assert "record" in listed
     assert not listed & {"recorder", "trigger", "restorer", "uploader", "demo_vehicle"}
+
+
+def test_a_folder_that_a_kill_left_half_filled_is_no_recording_and_is_filled_anew(tmp_path, monkeypatch):
+    (output := tmp_path / "output").mkdir()
+    rename, killed = type(output).rename, tmp_path / "killed"
+
+    def rename_and_copy(path, target):
+        rename(path, target)
+        if target.parent == output and not killed.exists():
+            shutil.copytree(output, killed)
+
+    monkeypatch.setattr(type(output), "rename", rename_and_copy)
+    with drafted(output, None) as draft:
+        for name in "a.hyf", "b.hyf":
+            (draft / name).touch()
+    result = run("verify", killed)
+    assert (result.returncode, "only partly written" in result.stderr) == (2, True)
+    with drafted(killed, None) as draft:
+        (draft / "c.hyf").touch()
+    assert [path.name for path in killed.iterdir()] == ["c.hyf"]
