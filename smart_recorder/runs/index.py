@@ -23,7 +23,8 @@ class IndexedRun(NamedTuple):
     contents: RunContents
     items: list[Item]  # those that are as we wrote them, and so are ours to delete
     item_bytes: int
-    list_bytes: int
+    kept_clips: list[Item]  # those that are renamed, copied or damaged
+    kept_bytes: int  # of those clips and the run's lists
 
 
 class RunIndex:
@@ -74,6 +75,11 @@ class RunIndex:
                 contents.age = self._records.age(folder)
                 clips = [clip for clip in contents.clips.values() if not clip.is_renamed and not clip.damage]
                 items = [*contents.continuous, *clips]
-                list_bytes = size_of(f"{folder}/{name}" for name in _LISTS)
-                self.runs[folder] = IndexedRun(contents, items, sum(item.size for item in items), list_bytes)
+                others = [
+                    *(clip for clip in contents.clips.values() if clip.is_renamed or clip.damage),
+                    *contents.copies,
+                ]
+                kept = [clip for clip in others if not clip.path.is_symlink()]
+                kept_bytes = size_of(f"{folder}/{name}" for name in _LISTS) + sum(clip.size for clip in kept)
+                self.runs[folder] = IndexedRun(contents, items, sum(item.size for item in items), kept, kept_bytes)
                 self._costs[folder] = time.thread_time() - started

@@ -101,6 +101,18 @@ def test_a_clip_that_is_larger_than_max_size_takes_no_other_with_it(bench, caplo
     assert deleted(caplog) == ["bumper"]
 
 
+@pytest.mark.parametrize("how", ["renamed", "damaged"])
+def test_a_clip_that_is_never_deleted_counts_and_is_named(bench, how):
+    clip = independent.clips(bench.root)[0]
+    if how == "renamed":
+        clip = clip.rename(clip.with_name("keep"))
+    else:
+        (clip / "clip.json").write_text("{")
+    retention = retention_of(bench, Output(max_size=DISK))
+    assert limit(retention, files.size_of(clip.parents[1]) - 1).deletions == 1
+    assert str(clip) in limit(retention, 1).warnings[0] and clip.exists()
+
+
 def test_an_oversized_list_of_events_costs_no_clip(bench):
     os.truncate(independent.runs(bench.root)[0] / "events.jsonl", 4 * 10**9)
     retention = enforce(retention_of(bench, Output(max_size=DISK)))
@@ -122,6 +134,20 @@ def test_pre_roll_that_no_trigger_can_use_goes_before_any_only_copy(tmp_path):
     assert [independent.clip_json(clip)["complete"] for clip in bench.stop()] == [True, True]
     assert bench.restorer.snapshot.early_prunings > 0 == bench.restorer.snapshot.deletions
     assert files.size_of(bench.root) <= 600_000
+
+
+def test_a_mark_that_reaches_further_back_than_a_short_disk_kept_says_why(tmp_path):
+    config = "triggers: [{type: hard_brake, backward_time: 2}]\nspool: {codec: none, segment_size: 40kB}\n"
+    bench = Bench(tmp_path, config + "output: {min_free: 1MB}", large_size=2000)
+    bench.restorer._retention._free_bytes = lambda root: 1_600_000 - files.size_of(root)
+    for _ in range(15):
+        bench.advance(2)
+        bench.restorer._retention_due = 0
+    bench.restorer._retention._free_bytes = lambda root: DISK
+    bench.event(29, 0)
+    bench.advance(1)
+    (clip,) = map(independent.clip_json, bench.stop())
+    assert not clip["complete"] and "output.min_free removed part of the span" in clip["notes"]
 
 
 def test_many_continuous_files_go_with_one_rewrite_of_their_list(bench, monkeypatch):

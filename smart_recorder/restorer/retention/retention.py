@@ -89,11 +89,11 @@ class Retention:
         return usable_min_free(self._config.output.min_free, self._root)
 
     def _excess(self, live: Live) -> tuple[int, int]:
-        """Gives the bytes over max_size, and the bytes of the runs' lists, which are never deleted."""
-        lists = sum(run.list_bytes for run in self._index.runs.values())
+        """Gives the bytes over max_size, and the bytes that are never deleted."""
+        kept = sum(run.kept_bytes for run in self._index.runs.values())
         items = sum(run.item_bytes for run in self._index.runs.values())
-        used = lists + items + sum(thing.size for thing in live.drafts) + sum(file.size for file in live.open_files)
-        return used - (self._config.output.max_size or used), lists
+        used = kept + items + sum(thing.size for thing in live.drafts) + sum(file.size for file in live.open_files)
+        return used - (self._config.output.max_size or used), kept
 
     def _choose(self, live: Live) -> tuple[str, list[Candidate]]:
         if chosen := self._choose_for_max_size(live):
@@ -102,11 +102,11 @@ class Retention:
 
     def _choose_for_max_size(self, live: Live) -> list[Candidate]:
         max_size = self._config.output.max_size
-        excess, lists = self._excess(live)
+        excess, kept = self._excess(live)
         if max_size is None or excess <= 0:
             return []
-        if lists >= max_size:  # no deletion can hold the limit, so it bounds just the rest
-            excess -= lists
+        if kept >= max_size:  # no deletion can hold the limit, so it bounds just the rest
+            excess -= kept
         chosen = choose(self._candidates(live, live.open_files), excess, live.drafts)
         return [candidate for candidate in chosen if candidate.size > max_size] or chosen  # which can never stay
 
@@ -141,7 +141,11 @@ class Retention:
             limit = _MIN_FREE
         else:
             return ""
-        return f"{limit} cannot be held: deleting all that may be deleted would not be enough"
+        text = f"{limit} cannot be held: deleting all that may be deleted would not be enough"
+        if kept := [clip for run in self._index.runs.values() for clip in run.kept_clips]:
+            largest = max(kept, key=attrgetter("size"))
+            text += f"; renamed or damaged clips are never deleted, and the largest of {len(kept)} is {largest.path}"
+        return text
 
     def _give_up(self, chosen: Sequence[Candidate], limit: str, live: Live) -> None:
         deadline = time.monotonic() + _SLICE
