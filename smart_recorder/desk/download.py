@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.bags.writer import BagWriter
@@ -17,7 +18,7 @@ from smart_recorder.core.draft import drafted
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.desk.catalog.catalog import Catalog, Entry
-from smart_recorder.desk.parts import MissingError, Progress, fetch_segments
+from smart_recorder.desk.parts import MissingError, Progress, SpoiledError, fetch_segments
 from smart_recorder.sources import open_source
 from smart_recorder.store import layout
 
@@ -72,6 +73,12 @@ def _write_clip(
     except FileNotFoundError:
         catalog.note_missing(entry)
         raise MissingError(f"the {CLIP_FILE} of event {entry.event.id} is missing") from None
+    try:
+        _parse_manifest(manifest)
+    except DamageError:
+        if entry.clip and not entry.is_local:
+            catalog.note_spoiled(entry, layout.clip_file_key(entry.origin, entry.clip.key, layout.MANIFEST))
+        raise
     name = entry.clip.name if entry.clip and layout.is_plain(entry.clip.name) else "clip"
     damage = entry.clip.damage if entry.clip else ()
     with _scratch(bag) as segments:
@@ -80,6 +87,9 @@ def _write_clip(
                 fetch_segments(catalog.store, entry.origin, stored, segments, parts, progress)
             except MissingError:
                 catalog.note_missing(entry)
+                raise
+            except SpoiledError as error:
+                catalog.note_spoiled(entry, error.key)
                 raise
             if not damage:  # or it is known to hold less than the manifest says
                 write_manifest(segments, manifest)
@@ -106,13 +116,18 @@ def copy_messages(folder: Path, writer: BagWriter) -> tuple[int, Storage]:
     return count, source
 
 
-def write_manifest(folder: Path, content: bytes, damage: Sequence[str] = ()) -> None:
-    """Writes the robot's clip.json, with `files` naming those in this folder, and the `damage` among its notes."""
+def _parse_manifest(content: bytes) -> dict[str, Any]:
     try:
-        values = json.loads(content)
+        values: dict[str, Any] = json.loads(content)
         from_json(Manifest, values)
     except (ValueError, RecursionError, DamageError) as error:
         raise DamageError(f"the clip's {CLIP_FILE} is damaged: {error}") from None
+    return values
+
+
+def write_manifest(folder: Path, content: bytes, damage: Sequence[str] = ()) -> None:
+    """Writes the robot's clip.json, with `files` naming those in this folder, and the `damage` among its notes."""
+    values = _parse_manifest(content)
     if damage:
         values["complete"] = False
         values["notes"] = [*values.get("notes", ()), *(f"damaged on the robot: {line}" for line in damage)]

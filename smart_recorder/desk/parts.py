@@ -25,6 +25,14 @@ class MissingError(DamageError):
     """The store no longer has an object that its log names."""
 
 
+class SpoiledError(DamageError):
+    """A part is in the store, but not with the bytes that were sent."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(f"{key} is damaged: its content does not fit its name")
+        self.key = key
+
+
 def fetch_segments(
     store: Store,
     robot: str,
@@ -113,7 +121,7 @@ class _Download:
                 if self._is_over.is_set() or self._is_whole(path):
                     return
                 if not start:
-                    raise DamageError(f"{key} is damaged: its content does not fit its name")
+                    raise SpoiledError(key)
                 path.write_bytes(b"")  # what an earlier attempt left may be what is wrong
 
     def _receive(self, key: str, path: Path, start: int) -> None:

@@ -73,7 +73,9 @@ class RunContents:
     def has_checked_copy(self, item: Item, store: str | None) -> bool:
         """Says whether all of the item, as it is now, is in that store. With None, any store will do."""
         notes = (note for note in self.uploaded.get(item.relative, ()) if store in (None, note.store))
-        return any(not note.damaged and (not item.is_clip or note.key in ("", item.key)) for note in notes)
+        return any(
+            not note.damaged and not note.doubted and (not item.is_clip or note.key in ("", item.key)) for note in notes
+        )
 
 
 def plain(text: str, length: int) -> str:

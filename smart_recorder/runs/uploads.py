@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -37,6 +37,7 @@ class Uploaded:
     robot: str = field(default="", compare=False)  # whose log says so; a note of events.jsonl only gives this name
     key: str = field(default="", compare=False)  # of the clip as it was sent; old notes lack it
     damaged: bool = False  # only what could be read was sent, so this is no checked copy
+    doubted: bool = False  # the store was gone since, so this is none either
 
 
 def read_status(root: Path) -> UploadStatus:
@@ -64,6 +65,17 @@ def note_uploaded(run: Path, uploaded: Uploaded) -> None:
 
 def forget_uploaded(run: Path, store: str, paths: Collection[str]) -> None:
     """Drops the notes of what a store lacks. The robot's name stays, in case the store was only out of place."""
-    notes = (replace(n, path=EVENTS_FILE) if n.store == store and n.path in paths else n for n in read_uploaded(run))
+    notes = read_uploaded(run)
+    _rewrite(run, (replace(n, path=EVENTS_FILE) if n.store == store and n.path in paths else n for n in notes))
+
+
+def doubt_uploaded(run: Path, store: str) -> None:
+    """For a store that is gone. The notes stay, so that nothing is sent twice if it comes back."""
+    notes = read_uploaded(run)
+    if any(note.store == store and not note.doubted for note in notes):
+        _rewrite(run, (replace(note, doubted=True) if note.store == store else note for note in notes))
+
+
+def _rewrite(run: Path, notes: Iterable[Uploaded]) -> None:
     lines = dict.fromkeys(json.dumps(asdict(note)) + "\n" for note in notes)
     files.replace_text(run / UPLOADED_FILE, "".join(lines))

@@ -30,6 +30,10 @@ class StoreError(Error):
     """The store could not be reached, or refused."""
 
 
+class StoreGoneError(StoreError):
+    """The bucket or the folder no longer exists, and so neither do its copies."""
+
+
 class Listed(NamedTuple):
     key: str
     size: int
@@ -162,7 +166,9 @@ class Store:
         except exceptions.AlreadyExistsError as error:
             raise FileExistsError(str(error)) from None
         except (exceptions.BaseError, OSError, ValueError) as error:
-            if has_key and isinstance(error, FileNotFoundError) and not re.search(NO_BUCKET, str(error)):
+            if re.search(NO_BUCKET, str(error)):
+                raise StoreGoneError(f"{self.location}: {cause_of(str(error))}") from None
+            if has_key and isinstance(error, FileNotFoundError):
                 raise
             raise StoreError(f"{self.location}: {cause_of(str(error))}") from None
         except BaseException as error:

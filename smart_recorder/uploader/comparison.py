@@ -75,6 +75,10 @@ class Comparison:
             for clip in self._clips.values()
             if is_audited and self._is_stored(clip) and not self._run.has_checked_copy(clip, self._location)
         ]
+        for file in filter(self._is_stored, self._run.continuous if is_audited else ()):
+            last = [note for note in self._run.uploaded[file.relative] if note.store == self._location][-1]
+            if last.doubted:
+                missing.append(replace(last, doubted=False))
         if (pending.records or pending.uploads) and not self._names_own_log:
             missing.append(Uploaded(EVENTS_FILE, self._location, self._own.robot))
         with contextlib.suppress(FileNotFoundError):

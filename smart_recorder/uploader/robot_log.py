@@ -1,13 +1,17 @@
 """What a robot's log in the store says, and whether that is still true. A copy on the robot saves reading it again."""
 
+import hashlib
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from smart_recorder.clips.manifest import Manifest
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
+from smart_recorder.core.typed_json import from_json
 from smart_recorder.runs.contents import digest
 from smart_recorder.store import layout, limits
 from smart_recorder.store.client import Store, StoreError
@@ -112,7 +116,7 @@ class RobotLog:
 
     def find_expired(self, store: Store) -> None:
         """Stops counting on the clips and files of which the store has lost an object."""
-        sizes = _sizes(store, layout.parts_prefix(self.robot)) | _sizes(store, layout.clips_prefix(self.robot))
+        sizes = self._clip_sizes(store)
         clips: dict[str, bool] = {}
         continuous: dict[tuple[str, str], bool] = {}
         for file in self._copied_files():
@@ -125,6 +129,37 @@ class RobotLog:
         self._without_manifest = {key for key in self.listed if not sizes.get(manifest_key(key))}
         self._without_parts = {key for key, has_parts in clips.items() if not has_parts}
         self.continuous = {name for name, has_parts in continuous.items() if has_parts}
+
+    def find_spoiled(self, uplink: Uplink, requests: Mapping[str, float]) -> None:
+        """Reads back each clip that was asked for after it was stored, since no listing shows changed bytes."""
+        if not (asked := set(filter(self.has_clip, requests))):
+            return
+        stored = {
+            record.key: (layout.log_key(self.robot, file.number), record.files)
+            for file in self._copied_files()
+            for record in file.records
+            if isinstance(record, ClipStored) and record.key in asked
+        }
+        stored_at = {listed.key: listed.modified for listed in uplink.store.objects(layout.log_prefix(self.robot))}
+        sizes = self._clip_sizes(uplink.store)
+
+        def is_sound(part: str) -> bool:
+            key = layout.part_key(self.robot, part)
+            return hashlib.sha256(uplink.read_back(key, sizes.get(key, 0)) or b"").hexdigest() == part
+
+        for key, (log_key, stored_files) in stored.items():
+            if requests[key] < stored_at.get(log_key, 0):
+                continue
+            if not all(is_sound(part) for file in stored_files for part in file.parts):
+                self._without_parts.add(key)
+            manifest = layout.clip_file_key(self.robot, key, layout.MANIFEST)
+            try:
+                from_json(Manifest, json.loads(uplink.read_back(manifest, sizes.get(manifest, 0)) or b""))
+            except (ValueError, RecursionError, DamageError):
+                self._without_manifest.add(key)
+
+    def _clip_sizes(self, store: Store) -> dict[str, int]:
+        return _sizes(store, layout.parts_prefix(self.robot)) | _sizes(store, layout.clips_prefix(self.robot))
 
     def _has_parts(self, stored: Sequence[layout.StoredFile], sizes: Mapping[str, int]) -> bool:
         prefix = layout.parts_prefix(self.robot)

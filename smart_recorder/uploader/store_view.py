@@ -9,15 +9,14 @@ from pathlib import Path
 from smart_recorder.core import files
 from smart_recorder.core.backoff import Backoff
 from smart_recorder.core.errors import DamageError
-from smart_recorder.runs.layout import CLIPS
-from smart_recorder.runs.uploads import forget_uploaded, read_uploaded
+from smart_recorder.runs.uploads import doubt_uploaded
 from smart_recorder.store import layout
 from smart_recorder.store.client import Store, StoreError
 from smart_recorder.uploader.backlog import is_on_robot
 from smart_recorder.uploader.identity import Identity, noted_names
 from smart_recorder.uploader.robot_log import RobotLog
 from smart_recorder.uploader.state import newest_runs, store_state
-from smart_recorder.uploader.store_folder import StoreFolder, StoreGoneError
+from smart_recorder.uploader.store_folder import StoreFolder
 from smart_recorder.uploader.uplink import Uplink
 
 log = logging.getLogger(__name__)
@@ -33,7 +32,7 @@ class StoreView:
         self.state = store_state(root, location)
         files.make_folder(self.state)
         self.identity = Identity(self.state, root, vehicle, noted_names(newest_runs(root, runs), location))
-        self.requests: set[str] = set()
+        self.requests: dict[str, float] = {}  # when each clip was asked for, by the store's clock
         self._store: Store | None = None
         self._is_gone = False
         self._open_log()
@@ -77,21 +76,16 @@ class StoreView:
         return store
 
     def check_folder(self) -> None:
-        try:
-            if self._folder:
-                self._folder.check(self.log.robot)
-        except StoreGoneError:
-            if not self._is_gone:
-                self._forget_uploaded_clips()
-            raise
+        if self._folder:
+            self._folder.check(self.log.robot)
 
-    def _forget_uploaded_clips(self) -> None:
-        """Makes retention take them for only copies, until an audit finds them again."""
+    def note_gone(self) -> None:
+        """Makes retention take all that was uploaded for only copies, until an audit finds it again."""
+        if self._is_gone:
+            return
         for run in newest_runs(self._root, self._runs):
             with contextlib.suppress(OSError, DamageError):
-                paths = {note.path for note in read_uploaded(run) if note.store == self._location}
-                if clips := {path for path in paths if path.startswith(f"{CLIPS}/")}:
-                    forget_uploaded(run, self._location, clips)
+                doubt_uploaded(run, self._location)
         self._call_for_audit()
         self._is_gone = True
 
@@ -103,8 +97,8 @@ class StoreView:
         """Returns whether any is new. A request is only ever compared with the keys of our own clips."""
         robot = self.log.robot
         prefix = layout.request_prefix(robot)
-        requests = {listed.key.removeprefix(f"{prefix}/") for listed in store.objects(prefix)}
-        new = requests - self.requests
+        requests = {listed.key.removeprefix(f"{prefix}/"): listed.modified for listed in store.objects(prefix)}
+        new = {key for key, _ in requests.items() - self.requests.items()}
         self.requests = requests
         if new & self.log.stored:  # a desk could not get it
             self._call_for_audit()
@@ -126,6 +120,7 @@ class StoreView:
         """Compares the log with the objects that the store still has. If that fails, uploads go on."""
         try:
             self.log.find_expired(uplink.store)
+            self.log.find_spoiled(uplink, self.requests)
             for key, content in self.log.damaged_files(uplink.store):
                 log.warning("%s was lost or damaged in the store, so it is written again", key)
                 uplink.put(key, content)

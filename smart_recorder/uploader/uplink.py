@@ -103,13 +103,19 @@ class Uplink:
         return listed.size == len(content) and (_is_md5_of(content, listed.e_tag) or self._reads_back(key, content))
 
     def _reads_back(self, key: str, content: bytes) -> bool:
-        if self._is_bucket:  # a folder answers from the page cache
+        if self._is_bucket:
             self._traffic_per_byte = 2
-            self._charge(len(content))
+        return self.read_back(key, len(content)) == content
+
+    def read_back(self, key: str, size: int) -> bytes | None:
+        """Returns None if the object is gone, or is larger than that."""
+        self._sleep(0)  # which lets the uploader stop
+        if self._is_bucket:  # a folder answers from the page cache
+            self._charge(size)
         try:
-            return self.store.get(key, limit=len(content)) == content
+            return self.store.get(key, limit=size)
         except (FileNotFoundError, DamageError):
-            return False
+            return None
 
     def _spent(self) -> dict[str, int]:
         return {day: size for day, size in files.read_object(self._account).items() if isinstance(size, int)}

@@ -18,7 +18,7 @@ from smart_recorder.core.errors import Error, InputError
 from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.units import SECOND
 from smart_recorder.runs.uploads import HEALTH_FILE, UPLOAD_STATUS_FILE, UploadStatus, read_status
-from smart_recorder.store.client import Store, StoreError
+from smart_recorder.store.client import Store, StoreError, StoreGoneError
 from smart_recorder.store.layout import Heartbeat
 from smart_recorder.uploader.session import UploadSession
 from smart_recorder.uploader.state import UPLOAD_STATE
@@ -132,6 +132,8 @@ class Uploader:
                     self._work(session, is_last=is_last)
             except StoreError as error:
                 self._fail(error)
+                if isinstance(error, StoreGoneError):
+                    session.view.note_gone()
             if not self._is_connected:
                 session.look()
                 with contextlib.suppress(StoreError):

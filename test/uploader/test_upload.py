@@ -23,12 +23,13 @@ from smart_recorder.runs.contents import read_run
 from smart_recorder.runs.uploads import read_uploaded
 from smart_recorder.sources import open_source
 from smart_recorder.store.client import Store, StoreError
-from smart_recorder.uploader import packed_clip, uplink, uploader
+from smart_recorder.uploader import packed_clip, store_folder, uplink, uploader
 from smart_recorder.uploader.store_check import check_store
 
 from support import ROOT, independent, run, samples, spec_store, wait_for
 from support.bags import braking_drive
 from support.bench import Bench, write_config
+from support.bucket import refusal, serving
 from support.spec_store import records, stored_names
 
 pytest.importorskip("obstore")
@@ -447,11 +448,18 @@ def test_a_store_that_is_gone_is_not_made_again_and_is_no_copy(robot, puts):
     away = robot.store.rename(robot.folder / "away")
     assert "the store is gone" in robot.upload(1).stderr
     assert not robot.store.exists() and not robot.checked_copies()
+    assert not continuous_is_checked(robot)
     assert "the store is gone" in repr(next(check_store(str(robot.store), robot.root)))
     away.rename(robot.store)
     puts.clear()
     robot.upload(continuous=True)
     assert len(robot.checked_copies()) == 3 and all("/robots/" in key for key, _ in puts)
+    assert continuous_is_checked(robot)
+
+
+def continuous_is_checked(robot):
+    contents = read_run(robot.run, robot.root)
+    return contents.has_checked_copy(contents.continuous[0], str(robot.store))
 
 
 @pytest.mark.parametrize("has_state", [True, False])
@@ -464,6 +472,61 @@ def test_an_empty_mount_point_is_no_emptied_store(robot, monkeypatch, has_state)
         shutil.rmtree(robot.root / ".state")
     assert "not mounted" in robot.upload(1).stderr
     assert not any(robot.store.iterdir()) and robot.checked_copies() == set(robot.names("high"))
+
+
+def test_a_first_upload_waits_for_a_mount_that_the_machine_is_set_up_for(robot, monkeypatch):
+    robot.store = robot.folder / "the nas/fleet"
+    for name in "_FSTAB", "_MOUNTS":
+        monkeypatch.setattr(store_folder, name, robot.folder / name)
+    entry = f"nas:/data {robot.folder}/the\\040nas nfs nofail 0 0\n"
+    store_folder._FSTAB.write_text(f"# {robot.folder}\n{entry}")
+    assert "the nas is not mounted" in robot.upload(1).stderr
+    assert not robot.store.parent.exists()
+    store_folder._MOUNTS.write_text(entry)
+    robot.upload()
+    assert len(robot.checked_copies()) == 3
+
+
+def test_a_deleted_bucket_holds_no_copy(robot, monkeypatch):
+    monkeypatch.setattr(uploader, "REWRITE_PERIOD", 0)
+    with serving(robot.folder / "bucket", monkeypatch) as bucket:
+        robot.store = bucket.url
+        robot.upload()
+        bucket.refuse = lambda _: refusal(404, "NoSuchBucket", "")
+        assert "the bucket does not exist" in robot.upload(1).stderr
+        assert not robot.checked_copies()
+        bucket.refuse = lambda _: None
+        robot.upload()
+    assert len(robot.checked_copies()) == 3
+
+
+@pytest.mark.parametrize("spoiled", ["parts/*/*", "clips/*/*/clip.json"])
+def test_a_clip_with_other_bytes_is_missing_after_a_get_and_a_request_brings_it_back(robot, spoiled):
+    robot.upload()
+    for path in robot.store.glob(f"v1/{spoiled}"):
+        path.write_bytes(bytes(path.stat().st_size))
+    assert "is damaged" in robot.get("high")[0].stderr
+    (catalog := Catalog(robot.store)).refresh()
+    (entry,) = (entry for entry in catalog.events() if entry.event.trigger == "high")
+    assert entry.state == "missing"
+    catalog.request(entry)
+    robot.upload()
+    result, bag = robot.get("high")
+    assert result.returncode == 0 and independent.read_bag(bag) == independent.read_bag(robot.clips["high"])
+    assert not any(robot.store.glob("v1/requests/*/*"))
+
+
+def test_one_object_of_a_bucket_is_not_written_twice_in_a_second(tmp_path, monkeypatch):
+    waits = []
+    with serving(tmp_path / "bucket", monkeypatch) as bucket:
+        link = uplink.Uplink(Store(bucket.url, to_upload=True), Upload(), tmp_path / "sent.json", waits.append)
+        bucket.refuse = lambda request: request.command == "PUT" and refusal(429, "TooManyRequests", "")
+        started = time.monotonic()
+        with pytest.raises(StoreError, match="fewer requests"):
+            link.put("key", b"content")
+        bucket.refuse = lambda _: None
+        link.put("key", b"content")
+        assert sum(waits) + time.monotonic() - started >= 1
 
 
 @pytest.mark.parametrize("expired", ["parts", "clips"])

@@ -38,7 +38,7 @@ from smart_recorder.desk.catalog.model import (
 from smart_recorder.desk.catalog.query import Conditions, select
 from smart_recorder.runs.walker import find_runs
 from smart_recorder.store import layout
-from smart_recorder.store.client import Store, folder_of
+from smart_recorder.store.client import Store, StoreError, folder_of
 from smart_recorder.store.environment import endpoint
 from smart_recorder.store.limits import MAX_MANIFEST, MAX_PREVIEW
 
@@ -278,6 +278,14 @@ class Catalog:
         if clip := entry.clip:
             self._remember(lambda db: set_missing(db, entry.origin, clip.key))
 
+    def note_spoiled(self, entry: Entry, key: str) -> None:
+        """Notes that a download has found other bytes in an object, which no later check of the sizes may overrule."""
+        with contextlib.suppress(StoreError):
+            neighbours = self.store.objects(key.rpartition("/")[0])  # a head may give another date than a listing
+            if file := next((file for file in neighbours if file.key == key), None):
+                self._remember(lambda db: logs.set_spoiled(db, entry.origin, file))
+        self.note_missing(entry)
+
     def stored_files(self, entry: Entry) -> tuple[layout.StoredFile, ...]:
         """The segments of its clip. Raises UnavailableError."""
         if entry.state != "stored":
@@ -315,7 +323,7 @@ def explain(entry: Entry) -> str:
     if entry.state == "missing":
         if entry.is_local:
             return f"{clip} lacks some of its files"
-        return f"{clip} was uploaded, but has since expired in the store or is partly gone from it"
+        return f"{clip} was uploaded, but has since expired in the store or is partly gone or damaged"
     if entry.state == "requested":
         return f"{clip} has been requested, but {event.vehicle or entry.robot} has not sent it yet"
     return f"{clip} has not been uploaded; it is still on {event.vehicle or entry.robot}"

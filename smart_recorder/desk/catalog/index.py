@@ -20,13 +20,13 @@ from smart_recorder.store.layout import ClipListed, ClipLost, ClipStored, EventL
 from smart_recorder.store.limits import check_value
 from smart_recorder.triggers.ids import digest
 
-VERSION = 4
+VERSION = 5
 EVENT_COLUMNS = {
     **{field.name: f'e."{field.name}"' for field in fields(Event) if field.name != "position"},
     **{f"position.{field.name}": f'e."position.{field.name}"' for field in fields(Position)},
 }
 _MAX_PROBLEMS = 20
-_OWNED = "origins", "log_files", "events", "records", "clips", "continuous", "problems"
+_OWNED = "origins", "log_files", "events", "records", "clips", "continuous", "problems", "spoiled"
 _SCHEMA = f"""
 CREATE TABLE origins (origin TEXT PRIMARY KEY, progress TEXT);
 CREATE TABLE log_files (origin, key, stamp, PRIMARY KEY (origin, key)) WITHOUT ROWID;
@@ -47,6 +47,7 @@ CREATE TABLE clips (
 );
 CREATE INDEX clips_by_robot ON clips (robot, is_stored, is_missing, is_lost);
 CREATE TABLE continuous (origin, run, name, stored, PRIMARY KEY (origin, run, name));
+CREATE TABLE spoiled (origin, key, stamp, PRIMARY KEY (origin, key));
 CREATE TABLE problems (origin, text, PRIMARY KEY (origin, text));
 CREATE TABLE heartbeats (robot TEXT PRIMARY KEY, stamp, contact, record, problem);
 CREATE TABLE requests (origin, key, PRIMARY KEY (origin, key));

@@ -27,11 +27,11 @@ _LONGEST_TRUST = 3600.0
 
 
 class _Listing(NamedTuple):
-    """`new` are the files of a robot's log that are still to be read. Only a check has `sizes`, by key."""
+    """`new` are the files of a robot's log that are still to be read. Only a check has `objects`, by key."""
 
     new: list[Listed]
     is_another_log: bool
-    sizes: dict[str, int] | None
+    objects: dict[str, Listed] | None
 
 
 def later_layouts(folders: Iterable[str]) -> list[str]:
@@ -95,12 +95,12 @@ def _read_robots(db: sqlite3.Connection, store: Store, pool: Executor, robots: l
         listing = future.result()
         if listing.is_another_log:
             index.forget(db, [robot])
-        if listing.sizes is not None:
+        if listing.objects is not None:
             index.set_progress(db, robot, None)  # so that a check that is cut short is made again
         _read_log(db, store, pool, robot, listing.new)
-        if listing.sizes is not None:
-            _mark_missing(db, robot, listing.sizes)
-            index.set_progress(db, robot, (now, len(listing.sizes)))
+        if listing.objects is not None:
+            _mark_missing(db, robot, listing.objects)
+            index.set_progress(db, robot, (now, len(listing.objects)))
 
 
 def _list(store: Store, robot: str, known: list[tuple[str, str]], *, is_check: bool) -> _Listing:
@@ -112,15 +112,22 @@ def _list(store: Store, robot: str, known: list[tuple[str, str]], *, is_check: b
     is_another_log = [(file.key, _stamp(file)) for file in log[: len(known)]] != known
     if is_another_log and not is_check:
         return _list(store, robot, [], is_check=True)._replace(is_another_log=True)
-    sizes = None
+    objects = None
     if is_check:  # after the log, which names only what has arrived
         listed += store.objects(layout.clips_prefix(robot)) + store.objects(layout.parts_prefix(robot))
-        sizes = {file.key: file.size for file in listed}
-    return _Listing(log if is_another_log else log[len(known) :], is_another_log, sizes)
+        objects = {file.key: file for file in listed}
+    return _Listing(log if is_another_log else log[len(known) :], is_another_log, objects)
 
 
-def _mark_missing(db: sqlite3.Connection, robot: str, sizes: dict[str, int]) -> None:
+def set_spoiled(db: sqlite3.Connection, robot: str, file: Listed) -> None:
+    """Makes checks take the object for gone, until it is written again."""
+    db.execute("REPLACE INTO spoiled VALUES (?, ?, ?)", (robot, file.key, repr(file)))
+
+
+def _mark_missing(db: sqlite3.Connection, robot: str, objects: dict[str, Listed]) -> None:
     clips, parts = layout.clips_prefix(robot), layout.parts_prefix(robot)
+    spoiled = dict(db.execute("SELECT key, stamp FROM spoiled WHERE origin = ?", (robot,)))
+    sizes = {key: file.size for key, file in objects.items() if key not in spoiled or spoiled[key] != repr(file)}
 
     def is_whole(file: dict[str, Any]) -> bool:
         return bool(sum(sizes.get(f"{parts}/{part}", 0) for part in file["parts"]) == file["size"])
