@@ -39,7 +39,7 @@ class Case(NamedTuple):
 COST_CASES = {
     "reference": Case([], has_profile=True),
     "reference-defaults": Case([]),
-    "small": Case(["--only-small", "--small-topics", "50", "--small-rate", "10"]),
+    "small": Case(["--load", "chatty", "--small-topics", "50", "--small-rate", "10"]),
     "idle": Case(None),
 }
 LOSS_CASES = {
@@ -80,7 +80,7 @@ def rosbag2(folder: Path) -> list[object]:
     if not shutil.which("ros2"):
         sys.exit("this measurement needs `ros2 bag record`: source a ROS 2 installation that has rosbag2")
     # Not --all, or it would pay for our status topics.
-    topics = "--regex", "^/(points|camera/|imu_)"
+    topics = "--regex", "^/(points|cam|imu_)"
     return ["ros2", "bag", "record", *topics, "--storage-preset-profile", "zstd_fast", "-o", folder / "bag"]
 
 

@@ -1,10 +1,13 @@
 #!/usr/bin/env python3
-"""Publish the reference load over DDS, on this host only.
+"""Publish a load over DDS, on this host only.
 
-/points: a real 6.3 MB lidar frame at 10 Hz. /camera/image_raw: a real 0.9 MB image at 10 Hz.
-/imu_0 ... /imu_29: 100 Hz each. About 73 MB/s and 3,020 messages a second. Every message carries
-its sequence number in header.stamp.nanosec. Starts once every topic has a subscriber, and prints
-as JSON the number sent per topic and the time at which each cloud was sent.
+reference: a real 6.3 MB cloud and a real 0.9 MB image at 10 Hz, and 30 IMU topics at 100 Hz: 73 MB/s.
+heavy:     two such lidars, four raw cameras at 20 Hz, and the IMU topics: 238 MB/s.
+jpeg:      six cameras of 300 kB of noise at 25 Hz, and the IMU topics: 46 MB/s.
+chatty:    100 IMU topics at 100 Hz, and nothing else.
+
+Every message carries its sequence number in header.stamp.nanosec. It starts once every topic has a subscriber,
+and prints as JSON the number sent per topic and the time at which each cloud of /points was sent.
 """
 
 import argparse
@@ -14,15 +17,24 @@ import struct
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import rclpy
 from mcap.reader import make_reader
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import serialize_message
 from recordings import DATA
-from sensor_msgs.msg import Image, Imu, PointCloud2
+from sensor_msgs.msg import CompressedImage, Image, Imu, PointCloud2
 
 TICK_HZ = 100
+LOADS = "reference", "heavy", "jpeg", "chatty"
+
+
+class Source(NamedTuple):
+    topic: str
+    message_type: type
+    hz: int
+    payloads: list[bytes]
 
 
 def frames(bag: Path, topic: str) -> list[bytes]:
@@ -30,23 +42,38 @@ def frames(bag: Path, topic: str) -> list[bytes]:
         return [message.data for _, _, message in make_reader(stream).iter_messages(topics=[topic])]
 
 
+def large_sources(load: str, lidar: str) -> list[Source]:
+    if load == "chatty":
+        return []
+    if load == "jpeg":
+        return [Source(f"/cam_{n}/compressed", CompressedImage, 25, noise_pictures()) for n in range(6)]
+    points = Source("/points", PointCloud2, 10, frames(DATA / "lidar" / lidar, "/points"))
+    if load == "reference":
+        return [points, Source("/camera/image_raw", Image, 10, frames(DATA / "camera/kinect", "/camera/image_raw"))]
+    street = frames(DATA / "drives/kitti_following", "/camera/image_raw")
+    cameras = [Source(f"/cam_{n}/image_raw", Image, 20, street) for n in range(4)]
+    return [points, points._replace(topic="/points_rear"), *cameras]
+
+
+def noise_pictures() -> list[bytes]:
+    return [serialize_message(CompressedImage(format="jpeg", data=os.urandom(300_000))) for _ in range(20)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--load", choices=LOADS, default="reference")
     parser.add_argument("--lidar", default="ouster_os1_128_lowrate", help="a set in data/lidar")
-    parser.add_argument("--small-topics", type=int, default=30)
+    parser.add_argument("--small-topics", type=int, help="default: 30, or 100 for chatty")
     parser.add_argument("--small-rate", type=int, default=100, choices=[1, 10, 20, 50, 100], help="in Hz")
     parser.add_argument("--subscribers", type=int, default=1, help="how many to wait for, on each topic")
     parser.add_argument("--best-effort", action="store_true")
-    parser.add_argument("--only-small", action="store_true")
     args = parser.parse_args()
 
-    sources = [
-        ("/points", PointCloud2, 10, frames(DATA / "lidar" / args.lidar, "/points")),
-        ("/camera/image_raw", Image, 10, frames(DATA / "camera/kinect", "/camera/image_raw")),
-    ]
-    sources = [] if args.only_small else sources
-    sources += [(f"/imu_{n}", Imu, args.small_rate, [serialize_message(Imu())]) for n in range(args.small_topics)]
+    if args.small_topics is None:
+        args.small_topics = 100 if args.load == "chatty" else 30
+    sources = large_sources(args.load, args.lidar)
+    sources += [Source(f"/imu_{n}", Imu, args.small_rate, [serialize_message(Imu())]) for n in range(args.small_topics)]
 
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     os.environ.setdefault("ROS_DOMAIN_ID", "91")
