@@ -20,7 +20,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         with running(*ours(Path(scratch)), **QUIET) as recorder:
             wait_until_quiet([recorder.pid])
-            with load(seconds, "--only-small", "--small-topics", 3) as publisher:
+            with load(seconds, "--load", "chatty", "--small-topics", 3) as publisher:
                 publisher.wait()
         (bag,) = Path(scratch).glob("out/2*/continuous")
         messages = list(Reader(bag).messages("/imu_*"))

@@ -100,7 +100,7 @@ def cost(packets: list[bytes], seconds: float) -> None:
 
 
 def loss(packets: list[bytes], seconds: float) -> None:
-    small = sys.executable, HERE / "publish_load.py", "--seconds", seconds, "--only-small"
+    small = sys.executable, HERE / "publish_load.py", "--seconds", seconds, "--load", "chatty", "--small-topics", 30
     with tempfile.TemporaryDirectory() as scratch:
         with (
             recorder(Path(scratch), "fast", "recorder"),  # with no restorer to prune the spool
