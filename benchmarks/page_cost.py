@@ -19,6 +19,7 @@ def measure(folder: Path) -> None:
     refresher = Refresher(catalog.refresh)
     refresher.refresh()
     client = create_app(catalog, refresher, ClipCache(folder)).test_client()
+    client.get("/refreshes", query_string={"token": client.application.config["TOKEN"]})
     starts = iter(range(1000))  # a filter of its own each time, so that no answer is remembered
 
     def get(path: str, **query: object) -> None:

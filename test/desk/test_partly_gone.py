@@ -168,7 +168,7 @@ def test_the_store_is_asked_only_for_a_page(rover, monkeypatch):
         (refresher := Refresher(catalog)).refresh()
         client = create_app(catalog, refresher, None).test_client()
         bucket.requests.clear()
-        client.get("/static/style.css", base_url="http://127.0.0.1")
+        client.get(f"/static/style.css?token={client.application.config['TOKEN']}", base_url="http://127.0.0.1")
         assert not bucket.requests
         client.get("/refreshes", base_url="http://127.0.0.1")
         assert len(bucket.requests) == 5  # the layout, heartbeats, robots, requests and the one log

@@ -1,4 +1,4 @@
-"""Keeps other web sites from reading the page, or from acting through it."""
+"""Keeps other users and other web sites from reading the page, or from acting through it."""
 
 import re
 import secrets
@@ -9,6 +9,7 @@ FOXGLOVE = "https://app.foxglove.dev"
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d{1,5})?", re.IGNORECASE)  # any port, for `ssh -L`
 _PAGES = ("overview", "event")
 _FOR_FOXGLOVE = "shared_clip"
+_SECRET_LINKS = (_FOR_FOXGLOVE, "downloaded_clip")  # their addresses hold a secret of their own
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; media-src 'self'; "
@@ -31,17 +32,24 @@ _FOXGLOVE_HEADERS = {
 
 
 def guard(app: Flask) -> None:
-    """Every form must send `token`, which templates get by that name."""
-    token = app.jinja_env.globals["token"] = secrets.token_urlsafe(32)
+    """A request needs the token in its address, or in the cookie that such a request sets.
+
+    Every form must send it too, as `token`. Templates get it by that name.
+    """
+    token = app.config["TOKEN"] = app.jinja_env.globals["token"] = secrets.token_urlsafe(32)
+
+    def is_token(text: str | None) -> bool:
+        return secrets.compare_digest((text or "").encode(), token.encode())
 
     @app.before_request
     def check() -> Response | None:
         refusal = _refusal()
+        is_owner = is_token(request.args.get("token")) or is_token(request.cookies.get(_cookie_name()))
+        if not (refusal or is_owner or request.endpoint in _SECRET_LINKS):
+            refusal = "Open the whole address that `smart_recorder serve` printed, with its token."
         if refusal:  # plain text, since even an error page names the store
             return Response(refusal + "\n", 403, mimetype="text/plain")
-        if request.method == "POST" and not secrets.compare_digest(
-            request.form.get("token", "").encode(), token.encode()
-        ):
+        if request.method == "POST" and not is_token(request.form.get("token")):
             abort(403, "This page is from before the server started. Reload it, and try again.")
         return None
 
@@ -49,9 +57,16 @@ def guard(app: Flask) -> None:
     def add_headers(response: Response) -> Response:
         response.headers.update(_HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
+        if is_token(request.args.get("token")):
+            response.set_cookie(_cookie_name(), token, httponly=True, samesite="Lax")
         if request.endpoint == _FOR_FOXGLOVE and response.status_code in (200, 206, 304):
             response.headers.update(_FOXGLOVE_HEADERS)
         return response
+
+
+def _cookie_name() -> str:
+    """A browser shares its cookies among the ports of a host, and two servers may run at once."""
+    return "smart_recorder_" + re.sub(r"\D", "", request.headers.get("Host", "").partition(":")[2])
 
 
 def _refusal() -> str | None:

@@ -38,7 +38,8 @@ def serving(location: str, port: int | None) -> Iterator[Server]:
         refresher.refresh_if_due()
         if refresher.error and not catalog.vehicles():  # there is not even an older index to show, as after a typo
             raise InputError(refresher.error)
-        yield Server(catalog.location, f"http://{_HOST}:{listener.getsockname()[1]}/", server.run)
+        url = f"http://{_HOST}:{listener.getsockname()[1]}/?token={app.config['TOKEN']}"
+        yield Server(catalog.location, url, server.run)
 
 
 def _listen(port: int | None) -> socket.socket:

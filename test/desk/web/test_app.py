@@ -36,6 +36,7 @@ class Site:
         self.refresher.refresh()
         self.client = create_app(catalog, self.refresher, ClipCache(folder)).test_client()
         self.get = self.client.get
+        self.get("/static/style.css", query_string={"token": self.client.application.config["TOKEN"]}).close()
 
     def text(self, path, status=200):
         response = self.get(path)
@@ -63,6 +64,16 @@ def site(store, tmp_path):
 
 def messages_in(content):
     return [message.data for _, _, message in make_reader(io.BytesIO(content)).iter_messages()]
+
+
+@pytest.mark.parametrize("query", ["", "?token=", "?token=wrong", "?token=é"])
+def test_a_user_without_the_token_gets_nothing(site, query):
+    stranger = site.client.application.test_client()
+    for path in ("/", "/refreshes", "/events/stored", f"/events/stored/{THUMBNAIL}", "/absent"):
+        response = stranger.get(path + query)
+        assert (response.status_code, response.mimetype) == (403, "text/plain")
+        assert "Set-Cookie" not in response.headers
+    assert stranger.post(f"/events/stored/download{query}").status_code == 403
 
 
 def test_the_list_is_filtered_and_paged(site):
@@ -148,7 +159,7 @@ def test_other_sites_are_refused(site, store, headers):
     assert not (store / "v1/requests").exists()
 
 
-def test_a_request_needs_the_token_and_a_followed_link_does_not(site, store):
+def test_a_form_needs_the_token_and_a_followed_link_only_the_cookie(site, store):
     click = {"Site": "cross-site", "Mode": "navigate", "Dest": "document", "User": "?1"}
     assert site.get("/events/waiting", headers={f"Sec-Fetch-{k}": v for k, v in click.items()}).status_code == 200
     for data in ({}, {"token": "é"}):

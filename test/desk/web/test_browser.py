@@ -53,14 +53,15 @@ def other_sites(folder):
 def server(store):
     with subprocess.Popen([*COMMAND, "serve", store, "--port", "0"], stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield process, re.search(r"http://127\.0\.0\.1:\d+/", process.stdout.readline())[0]
+            yield process, re.search(r"http://127\.0\.0\.1:\d+/\S+", process.stdout.readline())[0]
         finally:
             process.terminate()
 
 
 @pytest.mark.slow
 def test_a_user_browses_downloads_and_requests_and_other_sites_cannot(server, store, nasty, tmp_path):
-    process, url = server
+    process, printed = server
+    url = printed.partition("?")[0]
     with other_sites(tmp_path) as flags, open_browser(*flags) as page:
 
         def value(expression):
@@ -72,6 +73,7 @@ def test_a_user_browses_downloads_and_requests_and_other_sites_cannot(server, st
         def press(label):
             page.find_element("xpath", f"//button[text()='{label}']").click()
 
+        page.get(printed)
         for path in ("events/odd", ""):
             page.get(url + path)
             for width in (375, 1280):
