@@ -1,4 +1,4 @@
-"""Some old recordings have the whole config in their static info. A cut of one hides the secrets in it."""
+"""Some old recordings have the whole config in their static info. A cut or an upload hides the secrets in it."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
@@ -8,6 +8,7 @@ from typing import Any
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
+from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.config.public import public_file, without_recorded_secrets
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.redaction import without_url_credentials
@@ -28,6 +29,11 @@ def without_old_secrets(messages: Iterable[Message], warn: Callable[[str], None]
             warned.add(topic)
             warn(f"the parts of the recorder's config in {topic} that may be secret are hidden in the output")
         yield message._replace(data=data)
+
+
+def has_old_secrets(source: Storage) -> bool:
+    channels = [channel for channel in source.counts if channel.type == _TYPE]
+    return bool(channels) and any(_public_data(message.data) for message in source.messages(selecting(channels)))
 
 
 def _public_data(data: bytes) -> bytes | None:
