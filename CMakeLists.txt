@@ -34,11 +34,6 @@ foreach(package rosidl_runtime_c rosidl_typesupport_fastrtps_cpp rosidl_typesupp
   endif()
 endforeach()
 
-# rosidl has already called ament_python_install_package, and a second call is an error.
-# So our modules go into the folder that it installs.
-install(DIRECTORY ${PROJECT_NAME}/ DESTINATION ${PYTHON_INSTALL_DIR}/${PROJECT_NAME}
-  PATTERN "__pycache__" EXCLUDE
-  PATTERN "*.so" EXCLUDE PATTERN "msg" EXCLUDE PATTERN "srv" EXCLUDE)  # left by pip install -e
 install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN "__pycache__" EXCLUDE)
 
 # `ros2 run smart_recorder VERB`: one script, which takes the verb from its own name.
@@ -54,3 +49,10 @@ endif()
 
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()
+
+# rosidl has already called ament_python_install_package, and a second call is an error.
+# So our modules go into the folder that it installs. This must come last: since ament_cmake 2.8.7,
+# ament_package() installs that folder, whose empty __init__.py would replace ours.
+install(DIRECTORY ${PROJECT_NAME}/ DESTINATION ${PYTHON_INSTALL_DIR}/${PROJECT_NAME}
+  PATTERN "__pycache__" EXCLUDE
+  PATTERN "*.so" EXCLUDE PATTERN "msg" EXCLUDE PATTERN "srv" EXCLUDE)  # left by pip install -e

@@ -19,7 +19,7 @@ from smart_recorder.recorder.startup import DEFAULT_OUTPUT, Overrides, Request
 
 _LONGEST_TIMEOUT = 10**9
 _NEEDS_ROS = (
-    "this needs ROS 2 and the built messages; source the workspace, or on Linux x86-64 "
+    "this needs ROS 2 and the built messages; source the workspace, or on Linux x86-64 with Python 3.10 to 3.14 "
     "install again with pip once a C++ compiler and Python's headers are there"
 )
 
