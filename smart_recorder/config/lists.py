@@ -19,7 +19,7 @@ _SHELL_SYNTAX = re.compile(r"[|&;<>`$]")
 def _read_cpus(node: yaml.Node, what: str) -> list[int]:
     cpus: list[int] = []
     for item in options.items(node, what):
-        for word in options.words(options.convert(str, item, what)):
+        for word in options.words(options.bare_text(item, what)):
             found = re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", word)
             if not found or not int(found[1]) <= int(found[2] or found[1]) <= _MAX_CPU:
                 raise error_at(item, f"{what} has {word!r}, but must list CPUs, such as [0, 1] or 0-3")
@@ -42,6 +42,7 @@ def _read_paths(node: yaml.Node, what: str) -> list[str]:
 
 def _read_command(node: yaml.Node, what: str) -> list[str]:
     """No error quotes the command, which may hold a password."""
+    options.check_not_nothing(node, what)
     items = options.items(node, what)
     words = ["{clip}" if _is_bare_placeholder(item) else options.convert(str, item, what) for item in items]
     if not words or _exists(words[0], node):  # a program's path may have spaces in it

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 
 import yaml
 
+from smart_recorder.config import yaml_syntax
 from smart_recorder.config.apollo import config_file as apollo
 from smart_recorder.config.schema import Config, Hardware, Software, Udp, Vehicle
 from smart_recorder.core import files, options
@@ -31,18 +31,19 @@ def load_config(source: str | Path | None = None) -> Config:
     if path.name.endswith(apollo.SUFFIXES):
         config = _overlay_apollo(content, str(path))
     else:
-        config = parse_config(content, str(path))
+        config = parse_config(content, str(path), is_typed=True)
     return _anchor_paths(config, path.absolute().parent)
 
 
-def parse_config(content: bytes, name: str) -> Config:
-    stream = io.BytesIO(content)
-    stream.name = name  # for the marks that errors quote
+def parse_config(content: bytes, name: str, *, is_typed: bool = False) -> Config:
     try:
-        root = yaml.compose(stream, yaml.SafeLoader)
+        root = yaml_syntax.compose(content, name)
+        if is_typed:
+            yaml_syntax.check_as_typed(content, name)
         if root is None:
             return Config()
         _give_dumped_sizes_a_unit(root)
+        _check_privacy_is_whole(root)
         return options.fill(Config, root, "the config")
     except options.UnknownKeyError as error:
         raise InputError(f"{error}{_where_it_belongs(error.key)}") from None
@@ -62,6 +63,12 @@ def trigger_place(source: str, number: int) -> str:
         entry = options.items(options.entries(root, "the config")["triggers"][1], "'triggers'")[number]
         return f"{source}, line {entry.start_mark.line + 1}: "
     return f"{source}: "
+
+
+def _check_privacy_is_whole(root: yaml.Node) -> None:
+    key, value = options.entries(root, "the config").get("privacy", (None, None))
+    if key and value and value.value == "":
+        raise options.error_at(key, "'privacy' has nothing under it; give it 'topic' and 'when', or remove it")
 
 
 def _give_dumped_sizes_a_unit(root: yaml.Node) -> None:
@@ -107,7 +114,7 @@ def _overlay_apollo(content: bytes, name: str) -> Config:
     values = options.plain(load_config(files.shipped("config") / "apollo.yaml"))
     apollo.overlay(values, content, name)
     try:
-        return parse_config(yaml.safe_dump(values).encode(), name)
+        return parse_config(yaml_syntax.dump(values).encode(), name)
     except InputError as error:  # its line would be one of our YAML, not of the user's file
         raise InputError(re.sub(r", line \d+:", ":", str(error), count=1)) from None
 
@@ -133,7 +140,7 @@ def config_values(config: Config) -> dict[str, Any]:
 
 
 def dump_config(config: Config) -> str:
-    return yaml.safe_dump(config_values(config), sort_keys=False, allow_unicode=True)
+    return yaml_syntax.dump(config_values(config))
 
 
 def _find(source: str | Path) -> Path:

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from smart_recorder.config import yaml_syntax
 from smart_recorder.config.limits import Quota, check_min_free
 from smart_recorder.config.loader import parse_config
 from smart_recorder.config.names import resolve_names
@@ -27,7 +28,7 @@ def load_saved_config(path: Path) -> Config:
         _drop_refused(values, path.parent)
     except (yaml.YAMLError, KeyError, TypeError):  # not as we write it, so the usual checks name the line
         return resolve_names(parse_config(content, str(path)))
-    return resolve_names(parse_config(yaml.safe_dump(values, sort_keys=False).encode(), str(path)))
+    return resolve_names(parse_config(yaml_syntax.dump(values).encode(), str(path)))
 
 
 def _drop_refused(values: dict[str, Any], folder: Path) -> None:

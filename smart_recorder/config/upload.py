@@ -37,6 +37,7 @@ def _read_location(node: yaml.Node, what: str) -> str | None:
             raise error_at(node, f"{what} must be {_FORMS}; begin a folder of that name with ./")
         if text.lower() in options.BOOLEANS or text.lower() == "none":
             raise error_at(node, f"{what} is {text}, but must be {_FORMS}; null turns uploading off")
+        options.check_not_nothing(node, what)
         return text or None
     if scheme.lower() == "file" and rest.startswith("/"):
         return unquote(rest)

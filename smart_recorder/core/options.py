@@ -66,6 +66,9 @@ _UNITS = {"": 1, "b": 1} | {
     for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
 }
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+NOTHING_WORDS = {"none", "nil", "false", "no", "off", "~"}  # people type these for null, or mean them as text
+_WITHOUT_HASHES = "'when'", "'type'", "'field'"  # after these, a # can only begin a comment
+_HASH_IN_TEXT = re.compile(r" #(?:[^\s#]| \d+[ \t]*(?:[\r\n\0]|$))")  # as in "dock #3" and "dock # 3"
 
 
 def error_at(node: yaml.Node, cause: str) -> InputError:
@@ -131,6 +134,8 @@ def fill(kind: type[T], node: yaml.Node, what: str, *, ignore: Iterable[str] = (
     known, hints = option_names(kind), typing.get_type_hints(kind, include_extras=True)
     values = {}
     for name, (key, value) in entries(node, what).items():
+        if name in known and known[name].default is None and hints[known[name].name] is str and is_null(value):
+            continue  # a user's class may leave `| None` out
         if name in known:
             values[known[name].name] = convert(hints[known[name].name], value, f"'{name}'")
         elif name not in ignore:
@@ -186,7 +191,7 @@ def convert(hint: Any, node: yaml.Node, what: str) -> Any:
         raise error_at(node, f"{what} has the type {hint}, which a config cannot give")
     parse, expected = _SCALARS[hint]
     try:
-        value = parse("" if is_null(node) and hint is str else _text(node, what))
+        value = parse(_whole_text(node, what) if hint is str else _text(node, what))
     except (ValueError, KeyError, OverflowError):
         raise error_at(node, f"{what} is {node.value!r}, but must be {expected}") from None
     if hint is Size:
@@ -244,6 +249,8 @@ def _convert_list(hint: Any, node: yaml.Node, what: str) -> list[Any]:
 
 
 def _convert_union(hints: tuple[Any, ...], node: yaml.Node, what: str) -> Any:
+    if type(None) in hints and (str in hints or Topic in hints):
+        check_not_nothing(node, what)
     if type(None) in hints and is_null(node):
         return None
     errors = []
@@ -254,6 +261,37 @@ def _convert_union(hints: tuple[Any, ...], node: yaml.Node, what: str) -> Any:
             except InputError as error:
                 errors.append(error)
     raise errors[0]
+
+
+def check_not_nothing(node: yaml.Node, what: str) -> None:
+    """Refuses a word such as None where both nothing and a name of that spelling could be meant."""
+    if _is_unquoted(node) and node.value.lower() in NOTHING_WORDS:
+        raise error_at(node, f"{what} is {node.value}; write null for none, or put it in quotes if it is meant as text")
+
+
+def bare_text(node: yaml.Node, what: str) -> str:
+    """Reads a value in which neither a # nor the word null can be meant as text."""
+    return "" if is_null(node) else _text(node, what)
+
+
+def _whole_text(node: yaml.Node, what: str) -> str:
+    if _is_unquoted(node) and is_null(node) and node.value:
+        raise error_at(
+            node, f"{what} is {node.value}; write '' for no text, or put it in quotes if it is meant as text"
+        )
+    _check_not_cut(node, what)
+    return bare_text(node, what)
+
+
+def _check_not_cut(node: yaml.Node, what: str) -> None:
+    end = node.end_mark
+    if _is_unquoted(node) and what not in _WITHOUT_HASHES and _HASH_IN_TEXT.match(end.buffer or "", end.pointer or 0):
+        raise error_at(node, f"YAML ends {what} at the '#'; put the text in quotes, or two spaces before a comment")
+
+
+def _is_unquoted(node: yaml.Node) -> bool:
+    """Whether it is a single value that was typed with no quotes."""
+    return isinstance(node, yaml.ScalarNode) and bool(node.start_mark) and not node.style
 
 
 def _text(node: yaml.Node, what: str) -> str:

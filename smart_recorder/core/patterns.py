@@ -17,9 +17,7 @@ _QUOTES = "\"'`\u2018\u2019\u201c\u201d"
 def read_patterns(node: yaml.Node, what: str) -> list[str]:
     patterns = []
     for item in options.items(node, what):
-        if item.tag.startswith("!"):
-            raise error_at(item, f"{what} has '{item.tag}', but a pattern cannot be negated with '!'")
-        for word in _PATTERN_WORD.findall(options.convert(str, item, what)):
+        for word in _PATTERN_WORD.findall(options.bare_text(item, what)):
             pattern = word.strip(_QUOTES)
             if fix := _pattern_mistake(pattern):
                 raise error_at(item, f"{what} has {word!r}, which can match no topic; {fix}")

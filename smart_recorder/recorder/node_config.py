@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from smart_recorder.config.changes import Change, plan_change
 from smart_recorder.config.loader import load_config, parse_config, trigger_place
@@ -74,8 +73,6 @@ class NodeConfig:
         if not self._source:
             raise InputError("the recording was started without a config, so there is no file to read again")
         wanted, limit = load_config(self._source), self._stated.max_backward_time
-        if (path := Path(self._source).expanduser()).is_file() and not path.read_bytes().strip():
-            raise InputError(f"{path} is empty, as it is while it is being saved; write {{}} to get the defaults")
         for number, spec in enumerate(wanted.triggers):
             try:
                 replace(self._stated, triggers=(spec,)).check_pre_roll()

@@ -30,6 +30,24 @@ def test_a_list_is_read_as_meant(tmp_path, typed, meant):
     assert load_config(write_config(tmp_path, typed)) == load_config(write_config(tmp_path, meant))
 
 
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        ("no", "no"),
+        ("010", "010"),
+        ("1:30", "1:30"),
+        ("1.10", "1.10"),
+        ("'a #3'", "a #3"),
+        ("a # the name", "a"),
+        ("a  #3", "a"),
+    ],
+)
+def test_text_stays_as_typed(tmp_path, typed, name):
+    config = load_config(write_config(tmp_path, f"static_info:\n  vehicle:\n    name: {typed}\n"))
+    assert config.static_info.vehicle.name == name
+    assert load_config(write_config(tmp_path, dump_config(config))) == config
+
+
 def test_a_program_with_a_space_in_its_path_stays_one_word(tmp_path):
     (tmp_path / "my upload").touch()
     assert load_config(write_config(tmp_path, "on_clip: ./my upload")).on_clip == (str(tmp_path / "my upload"),)
@@ -55,6 +73,25 @@ def test_values_are_split_as_their_field_allows(type_name, keys, values, seconds
         ("topics:\n  exclude: /camera/", r"line 2: .* write /camera/\*"),
         ("topics:\n  exclude:\n  - /a\n  - /camera/.*", "line 4: .* not a regular expression"),
         ("topics:\n  exclude:\n    -/a\n    -/b", "line 3: .* a space after each dash"),
+        ("privacy:\n  topic: /public\n  when: ! msg.data", "line 3: .* write 'not'"),
+        ("privacy:\n  topic: /public\n  when: !msg.a or msg.b", "line 3: .* write 'not'"),
+        ("triggers: []\nprivacy:\n", "line 2: 'privacy' has nothing under it"),
+        ("\n", "is empty"),
+        ("# The robot's con", "is empty"),
+        ("---\n", "is empty"),
+        ("static_info:\n  user:\n    entity: &co robots", "line 3: .* starts with '&'"),
+        ("static_info:\n  vehicle:\n    name: rover #3", "line 3: .* at the '#'"),
+        ("static_info:\n  vehicle:\n    name: rover # 3\n", "line 3: .* at the '#'"),
+        ("static_info:\n  vehicle:\n    name: #3", "line 3: .* at the '#'"),
+        ("static_info: {vehicle: {name: NULL}}", "line 1: 'name' is NULL"),
+        ('static_info: {vehicle: {name: "a\\b"}}', "line 1: .* single quotes"),
+        ("spool:\n  dir: None", "line 2: .* write null"),
+        ("spool:\n  dir: ~", "line 2: .* write null"),
+        ("trigger_log_file_path: off", "line 1: .* write null"),
+        ("on_clip: None", "line 1: .* write null"),
+        ("upload: {to: ~}", "line 1: .* write null"),
+        ("max_clip_time: 1:30", "line 1: .* a number"),
+        ("stop_timeout: 1\nstop_timeout: 2", "line 2: .* given twice"),
         ("topics:\n  exclude:/a", "line 2: .* a space after the colon"),
         ("topics:\n  exclude: */debug", "line 2: .* in quotes"),
         ("topics: {exclude: /a, /b}", r"line 1: .*\[brackets\]"),

@@ -22,7 +22,7 @@ TICK = SECOND // 10
 
 def write_config(folder, text):
     path = folder / "config.yaml"
-    path.write_text(text)
+    path.write_text(text or "{}")
     return path
 
 
