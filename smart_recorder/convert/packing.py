@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
@@ -24,12 +25,15 @@ from smart_recorder.udp.packets import Packet, packets_in
 from smart_recorder.udp.pcap import write_pcap
 
 
-def pack(source: Path, output: Path, codec: str, progress: Progress | None = None) -> tuple[int, Storage]:
+def pack(
+    source: Path, output: Path, codec: str, progress: Progress | None = None, *, hide_secrets: bool = False
+) -> tuple[int, Storage]:
     """Returns the number of messages, and the source with its `damage`."""
     if codec not in CODECS:
         raise InputError(f"the codec is '{codec}', but must be one of {', '.join(CODECS)}")
     check_output(output, source)
-    return _convert(open_source(source), output, lambda draft: ArchiveWriter(draft, codec=codec), progress)
+    open_sink = partial(ArchiveWriter, codec=codec)
+    return _convert(open_source(source), output, open_sink, progress, hide_secrets=hide_secrets)
 
 
 def unpack(
@@ -46,7 +50,15 @@ def unpack(
     if span and depends_on_earlier(storage):  # which may lie anywhere before the span
         storage = open_source(source)
     kind = output_for(storage.side_data(), Output(format="mcap" if as_mcap else "rosbag2"))
-    return _convert(storage, output, lambda draft: open_plain(draft, draft.name, kind), progress, span, topics)
+    return _convert(
+        storage,
+        output,
+        lambda draft: open_plain(draft, draft.name, kind),
+        progress,
+        span,
+        topics,
+        hide_secrets=bool(span),
+    )
 
 
 def recorded_packets(source: Storage, span: tuple[int, int] | None, topics: tuple[str, ...] | None) -> Iterator[Packet]:
@@ -89,6 +101,8 @@ def _convert(
     progress: Progress | None,
     span: tuple[int, int] | None = None,
     topics: Iterable[str] | None = None,
+    *,
+    hide_secrets: bool,
 ) -> tuple[int, Storage]:
     storage.check_one_time_line()
     channels = storage.channels_matching(None if topics is None else tuple(topics))
@@ -110,7 +124,8 @@ def _convert(
         sink = open_sink(draft)
         for line in keep_side_data(sink, storage.side_data()):
             storage.note_not_kept(line)
-        count = fill(sink, channels, without_old_secrets(messages(), storage.note_not_kept) if span else messages())
+        kept = without_old_secrets(messages(), storage.note_not_kept) if hide_secrets else messages()
+        count = fill(sink, channels, kept)
         if not count and (span or topics is not None):
             raise _nothing_selected(storage, "message", span, topics)
     if progress:

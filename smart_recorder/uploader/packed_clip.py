@@ -30,6 +30,7 @@ class PackedClip:
         self._packed = self._folder / "packed"
         self._attempts = self._folder / "attempts"
         self._damage = self._folder / "damage.json"
+        self._no_secrets = self._folder / "no_secrets"
 
     @property
     def damage(self) -> tuple[str, ...]:
@@ -60,7 +61,7 @@ class PackedClip:
         shutil.rmtree(draft, ignore_errors=True)
         try:
             progress(0)
-            count, source = pack(item.path, draft, "best", progress)
+            count, source = pack(item.path, draft, "best", progress, hide_secrets=True)
             if source.damage and not count:
                 raise DamageError(source.damage[0])
             lines = dict.fromkeys(filter(None, [item.damage, *source.damage[:_MOST_DAMAGE]]))
@@ -69,12 +70,15 @@ class PackedClip:
             if not item.is_clip:  # a back-test must not take samples for all of a topic
                 note_sampled(draft, files.read_object(item.path.parent / SAMPLED_FILE))
             files.replace_text(self._folder / "checksums.json", json.dumps(_checksums(draft)))
+            self._no_secrets.touch()
             files.move(draft, self._packed)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
     def send(self, robot: str, uplink: Uplink, goes_on: Callable[[], bool]) -> tuple[StoredFile, ...] | None:
         """Returns None if `goes_on`, which is asked after each part, ended it early."""
+        if not self._no_secrets.exists():
+            self._hide_old_secrets()
         journal = self._folder / f"{robot}.parts"
         sent = _read_parts(journal)
         stored = []
@@ -98,9 +102,7 @@ class PackedClip:
                 parts.append(sha256)
                 position += length
             stored.append(StoredFile(path.name, size, tuple(parts)))
-        if _checksums(self._packed) != files.read_object(self._folder / "checksums.json"):
-            self.remove()
-            raise DamageError("its packed copy has changed on the disk")
+        self._check_unchanged()
         for length, sha256 in sent.values():  # days may have passed since the first
             with contextlib.suppress(FileNotFoundError):
                 if uplink.store.head(part_key(robot, sha256)).size == length:
@@ -108,6 +110,29 @@ class PackedClip:
             journal.unlink()
             raise StoreError(f"{uplink.store.location}: a part that was sent is no longer there")
         return tuple(stored)
+
+    def _hide_old_secrets(self) -> None:
+        """Rewrites a copy that an earlier release packed with a whole config. Its original may be gone."""
+        from smart_recorder.clips.old_secrets import has_old_secrets
+        from smart_recorder.convert.packing import pack
+
+        self._check_unchanged()
+        if has_old_secrets(open_source(self._packed)):
+            draft, old = self._folder / "draft", self._folder / "old"
+            shutil.rmtree(draft, ignore_errors=True)
+            pack(self._packed, draft, "best", hide_secrets=True)
+            for journal in self._folder.glob("*.parts"):
+                journal.unlink()
+            self._packed.rename(old)
+            files.replace_text(self._folder / "checksums.json", json.dumps(_checksums(draft)))
+            files.move(draft, self._packed)
+            shutil.rmtree(old)
+        self._no_secrets.touch()
+
+    def _check_unchanged(self) -> None:
+        if _checksums(self._packed) != files.read_object(self._folder / "checksums.json"):
+            self.remove()
+            raise DamageError("its packed copy has changed on the disk")
 
     def remove(self) -> None:
         with contextlib.suppress(OSError):  # first, so that half of it cannot pass for the whole

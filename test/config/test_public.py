@@ -1,9 +1,11 @@
+import hashlib
+import json
 import sys
 
 import pytest
 import yaml
 
-from smart_recorder import load_config, post_process
+from smart_recorder import Reader, load_config, post_process
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.sinks import fill
 from smart_recorder.config.loader import dump_config
@@ -13,6 +15,8 @@ from smart_recorder.recorder import static_info
 from smart_recorder.recorder.saved_config import SavedConfig
 from smart_recorder.recorder.startup import prepare_output
 from smart_recorder.report.page import write_report
+from smart_recorder.runs.contents import read_run
+from smart_recorder.uploader.state import UPLOAD_STATE
 
 from support import independent, run, samples
 from support.bags import braking_drive
@@ -79,7 +83,7 @@ def old_bag(folder, config, **values):
     values |= {"vehicle__name": "car-7", "software__recorder_config": dump_config(config)}
     info = samples.channel(INFO, "smart_recorder/StaticInfo", qos=(samples.LATCHED,))
     messages = [samples.message(info, 0, **values), Message(samples.channel("/a"), samples.at(2), b"a", 0)]
-    fill(BagWriter(folder, "old"), [], messages)
+    fill(BagWriter(folder, folder.name), [], messages)
     return folder
 
 
@@ -93,6 +97,31 @@ def test_a_cut_of_a_bag_from_0_1_0_hides_its_secrets(config, tmp_path, words):
     (data,) = independent.payloads(tmp_path / "cut" / ("continuous" if "clips" in words else ""))[INFO]
     assert b"s3cret" not in data
     assert samples.STORE.deserialize_cdr(data, "smart_recorder/msg/StaticInfo").vehicle.name == "car-7"
+
+
+@pytest.mark.parametrize("was_packed_before", [False, True])
+def test_an_upload_of_a_bag_from_0_1_0_hides_its_secrets(config, tmp_path, was_packed_before):
+    pytest.importorskip("obstore")
+    run_folder = tmp_path / "out/20250101T000000Z"
+    (run_folder / "clips").mkdir(parents=True)
+    (run_folder / "events.jsonl").touch()
+    old_bag(run_folder / "continuous", config)
+    (tmp_path / "store").mkdir()
+    if was_packed_before:
+        (item,) = read_run(run_folder, run_folder.parent).continuous
+        folder = tmp_path / "out" / UPLOAD_STATE / "packed" / item.key
+        folder.mkdir(parents=True)
+        assert run("pack", item.path, "-o", folder / "packed").returncode == 0
+        sums = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in (folder / "packed").iterdir()}
+        (folder / "checksums.json").write_text(json.dumps(sums))
+    assert run("upload", tmp_path / "out", "--config", write_config(tmp_path, "upload: {to: store}")).returncode == 0
+    (stored := tmp_path / "stored").mkdir()
+    for log in tmp_path.glob("store/v1/log/*/*"):
+        for file in (file for line in log.read_text().splitlines() for file in json.loads(line).get("files", ())):
+            parts = (tmp_path / "store/v1/parts" / log.parent.name / part for part in file["parts"])
+            (stored / file["name"]).write_bytes(b"".join(part.read_bytes() for part in parts))
+    (info,) = Reader(stored).messages(INFO)
+    assert (b"car-7" in info.data, b"s3cret" in info.data) == (True, False)
 
 
 def test_static_info_without_a_secret_is_cut_unaltered(tmp_path):
