@@ -11,9 +11,9 @@ from recordings import DATA
 
 from smart_recorder import Reader, post_process
 from smart_recorder.core import files
+from smart_recorder.core.topics import VIDEO_SUFFIX
 from smart_recorder.messages.camera_pixels import camera_pixels
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.messages.video.lossy import VIDEO_SUFFIX
 from smart_recorder.sources import open_source
 
 TRIGGER = "triggers: [{type: regular_interval, period: 1, backward_time: 100, forward_time: 100}]"

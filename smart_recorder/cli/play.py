@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
         playlist.start = playlist.event_start(arguments.event)
     for text in (omissions := [] if arguments.udp else playlist.omissions()):
         log.warning("%s", text)
-    for text in () if arguments.udp else playlist.video.notes:
+    for text in () if arguments.udp else [*playlist.video.notes, *playlist.clouds.notes]:
         log.warning("%s", text)
     if omissions and not playlist.channels:
         raise InputError(f"none of the chosen topics of {source.path} can be published in ROS 2")

@@ -11,7 +11,7 @@ from smart_recorder.clips.losses import Loss
 from smart_recorder.clips.pauses import is_pausable
 from smart_recorder.clips.video_stream import Entry, VideoStream
 from smart_recorder.core.model import Message
-from smart_recorder.core.topics import matches
+from smart_recorder.core.topics import covers
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.messages.video.bitstreams import Picture
 from smart_recorder.messages.video.packets import is_video, may_be_video, video_packet
@@ -176,7 +176,7 @@ class _Search:
     def _is_paused(self, begin: int, end: int) -> bool:
         topic = self.span.topic
         pauses = (loss for loss in self._losses if loss.paused and loss.touches(begin, end))
-        return is_pausable(topic) and any(matches(topic, pause.paused) for pause in pauses)
+        return is_pausable(topic) and any(covers(topic, pause.paused) for pause in pauses)
 
     def _costs_frames(self, loss: Loss, since: int) -> bool:
         topic = self.span.topic

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from smart_recorder.clips.losses import Loss
-from smart_recorder.core.topics import CLOCK_TOPIC, ESSENTIAL_TOPICS, absolute_topic, is_own, matches
+from smart_recorder.core.topics import CLOCK_TOPIC, ESSENTIAL_TOPICS, absolute_topic, covers, is_own
 
 REQUEST, CONDITION, UNHEARD, FAULT = "request", "condition", "unheard", "fault"
 LATE, LATCHED, LINK = "late", "latched", "link"  # what a pause still keeps out once it is over
@@ -35,7 +35,7 @@ class Pause:
         return f"paused {topics} {_CAUSES.get(self.reason, self.reason)}"
 
     def applies_to(self, topic: str) -> bool:
-        return is_pausable(topic) and matches(topic, self.topics)
+        return is_pausable(topic) and covers(topic, self.topics)
 
     def as_loss(self) -> Loss:
         """Its note makes a clip incomplete."""

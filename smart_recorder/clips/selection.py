@@ -13,7 +13,7 @@ from smart_recorder.clips.losses import Loss
 from smart_recorder.clips.plan import ClipPlan, SteadyEvent
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.spans import Spans
-from smart_recorder.core.topics import matches
+from smart_recorder.core.topics import covers
 from smart_recorder.core.units import FOREVER
 from smart_recorder.messages.video.packets import may_be_video
 
@@ -41,7 +41,7 @@ def depends_on_earlier(source: Storage) -> bool:
 
 def asked_spans(events: Iterable[SteadyEvent], topic: str) -> Spans:
     """When these events keep a large topic."""
-    asking = (steady for steady in events if steady.event.keep is None or matches(topic, steady.event.keep))
+    asking = (steady for steady in events if steady.event.keep is None or covers(topic, steady.event.keep))
     return Spans((steady.begin, steady.end) for steady in asking)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from smart_recorder.config.schema import Output, Video
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
-from smart_recorder.core.topics import absolute_topic, matches
+from smart_recorder.core.topics import VIDEO_SUFFIX, absolute_topic, matches
 from smart_recorder.core.units import SECOND
 from smart_recorder.messages.camera_pixels import camera_pixels
 from smart_recorder.messages.cdr_writer import to_cdr
@@ -15,7 +15,7 @@ from smart_recorder.messages.definitions import MessageType
 from smart_recorder.messages.images import IMAGE_TYPES
 from smart_recorder.messages.sensor_types import as_ros, ros_type
 from smart_recorder.messages.video.encoder import EncodedFrame, VideoEncoder
-from smart_recorder.messages.video.lossy import VIDEO_SUFFIX, video_channel
+from smart_recorder.messages.video.lossy import video_channel
 
 KEY_FRAME_PERIOD = 2 * SECOND
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from smart_recorder.config.schema import Config
 from smart_recorder.core.spelling import nearest
-from smart_recorder.core.topics import matches
+from smart_recorder.core.topics import covers, matches
 
 
 def unmatched_patterns(config: Config, is_large: Mapping[str, bool]) -> list[str]:
@@ -20,7 +20,7 @@ def unmatched_patterns(config: Config, is_large: Mapping[str, bool]) -> list[str
         uses += [("output.video.topics", pattern, False) for pattern in config.output.video.topics]
     warnings = []
     for key, pattern, needs_large in uses:
-        found = [large for topic, large in is_large.items() if matches(topic, (pattern,))]
+        found = [large for topic, large in is_large.items() if covers(topic, (pattern,))]
         if not found:
             warnings.append(f"{key} has {pattern}, which matches no recorded topic{_hint(pattern, is_large)}")
         elif needs_large and not any(found):

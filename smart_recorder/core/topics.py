@@ -27,6 +27,7 @@ PAUSE_SERVICE, RESUME_SERVICE = f"{NAMESPACE}/pause", f"{NAMESPACE}/resume"
 RELOAD_SERVICE = f"{NAMESPACE}/reload"  # each node has its own under this name
 CLOCK_TOPIC = "/clock"  # one for all robots
 DIAGNOSTICS_TOPIC = "/diagnostics"  # likewise
+VIDEO_SUFFIX = "/h264"  # after a camera's topic, for the video that we make of it
 PACKETS_TYPE = "smart_recorder/msg/Packets"
 HYPERFRAME_TYPE = "smart_recorder/msg/Hyperframe"
 
@@ -90,6 +91,13 @@ def is_glob(name: str) -> bool:
 
 def matches(topic: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(absolute_topic(topic), p if p.startswith("*") else absolute_topic(p)) for p in patterns)
+
+
+def covers(topic: str, patterns: tuple[str, ...]) -> bool:
+    """Whether the patterns match the topic, or the camera of which it is the video."""
+    return matches(topic, patterns) or (
+        topic.endswith(VIDEO_SUFFIX) and matches(topic.removesuffix(VIDEO_SUFFIX), patterns)
+    )
 
 
 def is_replayed(topic: str, patterns: tuple[str, ...] | None) -> bool:

@@ -14,6 +14,13 @@ _KINDS = {"U": "u", "S": "i", "F": "f"}
 _PACKED_YUV = {"yuv422": (1, 0, 2), "uyvy": (1, 0, 2), "yuv422_yuy2": (0, 1, 3), "yuyv": (0, 1, 3)}
 # The side of the square of pixels that share a colour, and where blue stands in each pair.
 _PLANAR_YUV = {"nv12": (2, 0), "nv21": (2, 1), "nv24": (1, 0)}
+# Cameras put black at 16 and white at 235, and cv_bridge reads them so. Pillow expects the full range.
+_FULL_LUMA = ((np.arange(256) - 16) * 255 / 219).round().clip(0, 255).astype(np.uint8)
+_FULL_COLOUR = ((np.arange(256) - 128) * 255 / 224 + 128).round().clip(0, 255).astype(np.uint8)
+
+
+def is_pixel_encoding(name: str) -> bool:
+    return name in _PACKED_YUV or name in _PLANAR_YUV or bool(_NAMED.fullmatch(name) or _OPENCV.fullmatch(name))
 
 
 def raw_pixels(image: Any) -> NDArray[Any]:
@@ -63,5 +70,6 @@ def _planar(image: Any, side: int, blue: int) -> NDArray[Any]:
 
 def _rgb(luma: NDArray[Any], blue: NDArray[Any], red: NDArray[Any], block: tuple[int, int]) -> NDArray[Any]:
     height, width = luma.shape
+    luma, blue, red = _FULL_LUMA[luma], _FULL_COLOUR[blue], _FULL_COLOUR[red]
     colours = [plane.repeat(block[0], axis=0).repeat(block[1], axis=1)[:height, :width] for plane in (blue, red)]
     return np.asarray(Image.frombytes("YCbCr", (width, height), np.dstack((luma, *colours)).tobytes()).convert("RGB"))

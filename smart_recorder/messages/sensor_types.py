@@ -1,7 +1,8 @@
-"""Gives the clouds and images of Apollo and Foxglove the fields of their counterparts in sensor_msgs."""
+"""Gives the clouds and images of Apollo, Foxglove and Livox the fields of their counterparts in sensor_msgs."""
 
 import base64
 from collections.abc import Callable
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,11 +12,21 @@ from numpy.typing import NDArray
 from smart_recorder.core.model import Channel
 from smart_recorder.core.units import SECOND
 from smart_recorder.messages.clouds import CLOUD_TYPE
+from smart_recorder.messages.pixels import is_pixel_encoding
 
 _RAW, _COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 _ROS_ENCODINGS = "cdr", "ros1"
 _APOLLO_POINT = {"x": 7, "y": 7, "z": 7, "intensity": 6, "timestamp": 10}
 _APOLLO_LAYOUT = np.dtype(list(zip(_APOLLO_POINT, ("<f4", "<f4", "<f4", "<u4", "<u8"), strict=True)))
+# Livox's drivers also call the reflectivity `intensity` when they send a PointCloud2.
+_LIVOX_POINT = {"x": 7, "y": 7, "z": 7, "intensity": 2, "tag": 2, "line": 2, "offset_time": 6}
+_LIVOX_LAYOUT = np.dtype(
+    list(zip(_LIVOX_POINT, ("<f4", "<f4", "<f4", "u1", "u1", "u1", "<u4"), strict=True)), align=True
+)
+_LIVOX_VALUES = attrgetter("x", "y", "z", "reflectivity", "tag", "line", "offset_time")
+LIVOX_TYPES = tuple(
+    f"livox_{package}/msg/CustomMsg" for package in ("ros_driver", "ros_driver2", "interfaces", "interfaces2")
+)
 # Foxglove numbers each unsigned type before the signed one, and PointField after it.
 _FOXGLOVE_DATATYPES = {1: 2, 2: 1, 3: 4, 4: 3, 5: 6, 6: 5, 7: 7, 8: 8}
 _FOXGLOVE_NAMES = "UNKNOWN", "UINT8", "INT8", "UINT16", "INT16", "UINT32", "INT32", "FLOAT32", "FLOAT64"
@@ -76,7 +87,12 @@ def _compressed_image(content: Any) -> SimpleNamespace:
 def video_fields(content: Any) -> SimpleNamespace:
     """Those of a CompressedImage, and FFmpeg's `flags`, from any type that holds video."""
     name = str(_get(content, "format", "encoding") or "")
-    return SimpleNamespace(header=_header(content), format=name, data=_data(content), flags=_count(content, "flags"))
+    fields = SimpleNamespace(header=_header(content), format=name, data=_data(content), flags=_count(content, "flags"))
+    # Dark pixels can look like the start of a stream, but video has fewer bytes than pixels.
+    fields.holds_pixels = is_pixel_encoding(name) and 0 < _count(content, "width") * _count(content, "height") <= len(
+        fields.data
+    )
+    return fields
 
 
 def _field(field: Any, datatype: int) -> SimpleNamespace:
@@ -102,9 +118,18 @@ def _apollo_cloud(content: Any) -> SimpleNamespace:
         (point.x, point.y, point.z, getattr(point, "intensity", 0), getattr(point, "timestamp", 0))
         for point in _items(content, "point")
     ]
-    offsets: Any = _APOLLO_LAYOUT.fields
-    fields = [_field({"name": name, "offset": offsets[name][1]}, kind) for name, kind in _APOLLO_POINT.items()]
-    return _one_row(content, fields, _APOLLO_LAYOUT.itemsize, np.array(rows, _APOLLO_LAYOUT).view(np.uint8))
+    return _cloud_of_rows(content, rows, _APOLLO_LAYOUT, _APOLLO_POINT)
+
+
+def _livox_cloud(content: Any) -> SimpleNamespace:
+    return _cloud_of_rows(content, list(map(_LIVOX_VALUES, content.points)), _LIVOX_LAYOUT, _LIVOX_POINT)
+
+
+def _cloud_of_rows(content: Any, rows: list[Any], layout: Any, datatypes: dict[str, int]) -> SimpleNamespace:
+    fields = [_field({"name": name, "offset": layout.fields[name][1]}, kind) for name, kind in datatypes.items()]
+    points = np.zeros(len(rows), layout)  # so that the padding is defined
+    points[:] = np.array(rows, layout)
+    return _one_row(content, fields, layout.itemsize, points.view(np.uint8))
 
 
 def _foxglove_cloud(content: Any) -> SimpleNamespace:
@@ -129,6 +154,7 @@ _COUNTERPARTS: dict[str, tuple[str, Callable[[Any], SimpleNamespace]]] = {
     "apollo.drivers.PointCloud": (CLOUD_TYPE, _apollo_cloud),
     "apollo.drivers.Image": (_RAW, _raw_image),
     "apollo.drivers.CompressedImage": (_COMPRESSED, _compressed_image),
+    **dict.fromkeys(LIVOX_TYPES, (CLOUD_TYPE, _livox_cloud)),
     "foxglove.PointCloud": (CLOUD_TYPE, _foxglove_cloud),
     "foxglove.RawImage": (_RAW, _raw_image),
     "foxglove.CompressedImage": (_COMPRESSED, _compressed_image),

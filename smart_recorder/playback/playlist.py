@@ -12,6 +12,7 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event, Message
 from smart_recorder.core.topics import CLOCK_TOPIC, absolute_topic, is_replayed
 from smart_recorder.playback.clock import RecordedClock
+from smart_recorder.playback.clouds import LivoxClouds
 from smart_recorder.playback.video import VideoImages
 from smart_recorder.sources.losses import video_losses
 
@@ -36,7 +37,8 @@ class Playlist:
         self.video = VideoImages(source, chosen)
         self._read = list(dict.fromkeys([*self.channels, *self.video.channels]))
         self._left_out = [channel for channel in chosen if channel not in self._read and source.counts[channel]]
-        self.channels += dict.fromkeys(self.video.channels.values())
+        self.clouds = LivoxClouds(source, self.channels)
+        self.channels += dict.fromkeys([*self.video.channels.values(), *self.clouds.channels.values()])
 
     def omissions(self) -> list[str]:
         """A sentence for each chosen topic that ROS 2 cannot carry."""
@@ -54,7 +56,7 @@ class Playlist:
         return min(max(self.events[number - 1].begin, self.source.start), self.end)
 
     def messages(self, start: int) -> Iterator[Message]:
-        return self.video.with_images(self._recorded(start), start)
+        return self.clouds.with_clouds(self.video.with_images(self._recorded(start), start))
 
     def _recorded(self, start: int) -> Iterator[Message]:
         """First the lead-in, of which only video is before `start`. A latched topic without one gives its first."""

@@ -20,7 +20,7 @@ _FRAMES_KEPT = 8
 
 
 def video_channels(source: Storage) -> list[Channel]:
-    """A CompressedImage topic counts if its first message is video."""
+    """A topic of images counts if its first message is video."""
 
     def holds_video(channel: Channel) -> bool:
         first = next(source.messages(selecting([channel])), None)
@@ -42,6 +42,7 @@ class _Index:
     starts: list[int] = field(default_factory=list)
     key_frames: set[int] = field(default_factory=set)  # the other starts are recovery points
     headers: list[dict[tuple[int, int], bytes]] = field(default_factory=list)  # those known at each start
+    is_sliced: bool = False  # whether a picture may go on in further messages
 
 
 class VideoTrack:
@@ -90,6 +91,8 @@ class VideoTrack:
                 headers = headers | packet.contents.headers
                 if packet.contents.picture not in (Picture.NONE, Picture.PART):
                     index.stamps[number] = packet.stamp or message.time
+                if packet.contents.picture is Picture.PART or packet.contents.starts_midway:
+                    index.is_sliced = True
                 if packet.is_key_frame:
                     index.key_frames.add(number)
                 if can_start_at(packet):
@@ -101,7 +104,7 @@ class VideoTrack:
         start = self._index.starts[place] if place >= 0 else 0
         if 0 <= self._start <= start <= self._reached + 1 and self._advance_to(number):
             return True
-        decoder = VideoDecoder(self._index.headers[place] if place >= 0 else None)
+        decoder = VideoDecoder(self._index.headers[place] if place >= 0 else None, is_sliced=self._index.is_sliced)
         self._start, self._cursor = start, self._frames(decoder, start)
         self._reached = start - 1
         return self._advance_to(number)

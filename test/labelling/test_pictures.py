@@ -104,9 +104,8 @@ def test_yuv_gives_its_colours(encoding, padding):
     colours = np.random.default_rng(1).integers(0, 256, (HEIGHT // 2, WIDTH // 2, 3)).repeat(2, 0).repeat(2, 1)
     red, green, blue = colours.transpose(2, 0, 1)
     luma = 0.299 * red + 0.587 * green + 0.114 * blue
-    y, u, v = (
-        p.round().clip(0, 255).astype("u1") for p in (luma, 128 + (blue - luma) / 1.772, 128 + (red - luma) / 1.402)
-    )
+    planes = 16 + luma * 219 / 255, 128 + (blue - luma) / 1.772 * 224 / 255, 128 + (red - luma) / 1.402 * 224 / 255
+    y, u, v = (plane.round().astype("u1") for plane in planes)
     if encoding == "nv24":
         data, step = padded(y, padding) + padded(np.dstack((u, v)), 2 * padding), WIDTH + padding
     elif encoding.startswith("nv"):

@@ -1,5 +1,6 @@
 """What a piece of a video stream needs from earlier pieces, read from its first bits without a decoder."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ class Picture(Enum):
     OPEN_KEY = auto()  # likewise, except for the LEADING pictures right after it
     LEADING = auto()  # right after an OPEN_KEY, it may refer to pictures before that
     DELTA = auto()
-    PART = auto()  # further slices of the picture before
+    PART = auto()  # further slices or bytes of the picture before
 
 
 @dataclass
@@ -23,12 +24,16 @@ class Contents:
     headers: dict[tuple[int, int], bytes] = field(default_factory=dict)  # by kind and id
     recovery: int | None = None  # decoding may start here, and is right after this many more reference pictures
     is_reference: bool = True
+    starts_midway: bool = False  # its first bytes are the rest of a unit that an earlier message began
 
 
 # The kinds of header without which no picture decodes.
 REQUIRED_HEADERS = {"h264": {7, 8}, "h265": {32, 33, 34}, "av1": {1}, "theora": {0x80, 0x81, 0x82}}
 
 _START_CODE = b"\0\0\1"
+_LEADING_START_CODE = re.compile(rb"\x00{2,64}\x01")
+_AV1_DELIMITER = b"\x12\x00"
+_H264_SEI = b"\x06"  # which can also begin a picture of H.265
 _RECOVERY_POINT = 6
 _MAX_UNITS = 4096  # before the first slice
 
@@ -56,13 +61,22 @@ def _unescaped(unit: bytes) -> bytes:
     return unit.replace(b"\0\0\3", b"\0\0")
 
 
-def nal_units(data: bytes) -> Iterator[bytes]:
-    """After start codes, as in Annex B, or after their lengths, as in MP4."""
+def _length_prefixed(data: bytes) -> list[tuple[int, int]]:
+    """Where each unit begins and ends. It is empty unless the lengths add up to the data's."""
     bounds: list[tuple[int, int]] = []
     end = 0
     while end + 4 < len(data) and len(bounds) < _MAX_UNITS and (size := int.from_bytes(data[end : end + 4], "big")) > 1:
         bounds.append((end + 4, end := end + 4 + size))
-    if end == len(data):
+    return bounds if end == len(data) else []
+
+
+def _starts_with_unit(data: bytes) -> bool:
+    return bool(_LEADING_START_CODE.match(data) or _length_prefixed(data))
+
+
+def nal_units(data: bytes) -> Iterator[bytes]:
+    """After start codes, as in Annex B, or after their lengths, as in MP4."""
+    if bounds := _length_prefixed(data):
         yield from (data[begin:end] for begin, end in bounds)
         return
     begin = data.find(_START_CODE)
@@ -200,6 +214,19 @@ PARSERS: dict[str, Callable[[bytes, Contents], None]] = {
 }
 
 
+def codec_of(data: bytes) -> str:
+    """The codec that a message's first bytes show, if any. Most frames of VP8, VP9 and Theora show none."""
+    if data.startswith(_AV1_DELIMITER):
+        return "av1"
+    units = nal_units(data) if _starts_with_unit(data) else ()
+    unit = next((unit for unit in units if len(unit) > 1 and not unit.startswith(_H264_SEI)), None)
+    if unit is None or unit[0] & 0x80:
+        return ""
+    if unit[0] % 2 == 0 and 1 <= unit[1] <= 7:  # the base layer, and a temporal id
+        return "h265"
+    return "h264" if unit[0] & 31 in (1, 5, 7, 8, 9) else ""
+
+
 def contents_of(codec: str, data: bytes) -> Contents:
     """Of data that ends early, it gives what came before. Data of which nothing is understood counts as DELTA."""
     found = Contents()
@@ -208,4 +235,7 @@ def contents_of(codec: str, data: bytes) -> Contents:
     is_nal_stream = codec in ("h264", "h265") and next(nal_units(data), None)
     if data and found == Contents() and not is_nal_stream and codec != "av1":
         found.picture = Picture.DELTA
+    if data and codec in ("h264", "h265") and not _starts_with_unit(data):
+        found.starts_midway = True
+        found.picture = found.picture if is_nal_stream else Picture.PART
     return found

@@ -49,7 +49,7 @@ def can_start_at(packet: VideoPacket) -> bool:
 class VideoDecoder:
     """Gives frames in the order in which they are shown. `fault` says why a packet last gave none."""
 
-    def __init__(self, headers: dict[tuple[int, int], bytes] | None = None) -> None:
+    def __init__(self, headers: dict[tuple[int, int], bytes] | None = None, *, is_sliced: bool = False) -> None:
         """`headers` are the codec's, from before the first packet. Raises InputError without PyAV."""
         self._av = load_av("decoding video")
         self.fault = ""
@@ -61,7 +61,7 @@ class VideoDecoder:
         self._last: Any = None
         self._unsent: tuple[int, VideoPacket, bytearray] | None = None
         self._unrecovered = 0  # how many more pictures are wrong, after a start without a key frame
-        self._is_sliced = False  # whether a picture may go on in further packets
+        self._is_sliced = is_sliced  # whether a picture may go on in further packets
 
     def decode(self, packet: VideoPacket, number: int) -> list[DecodedFrame]:
         """The numbers must rise."""
@@ -72,7 +72,12 @@ class VideoDecoder:
         if contents.picture == Picture.PART:
             self._is_sliced = True
             if self._unsent:
-                self._unsent[2].extend(self._plain(packet))
+                self._unsent[2].extend(packet.data if contents.starts_midway else self._plain(packet))
+            return frames
+        if contents.starts_midway:  # it holds pieces of two pictures, so neither has a message or a stamp of its own
+            self._is_sliced, self._unsent = True, None
+            frames += self.flush()
+            self.fault = "its messages do not begin and end where its pictures do"
             return frames
         frames += self._send()
         self._headers |= contents.headers
@@ -80,7 +85,7 @@ class VideoDecoder:
             return frames
         is_first = self._context is None
         if is_first and packet.codec in PARSERS and not can_start_at(packet):
-            self.fault = "no key frame comes before it"
+            self.fault = self.fault or "no key frame comes before it"
         elif not is_first or self._open():
             self._unrecovered = (contents.recovery or 0) if is_first else self._unrecovered
             lacks_headers = is_first or (can_start_at(packet) and not contents.headers)

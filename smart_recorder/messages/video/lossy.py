@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from smart_recorder.core.model import VOLATILE, Channel
+from smart_recorder.core.topics import VIDEO_SUFFIX
 from smart_recorder.messages.definitions import SEPARATOR
 
-VIDEO_TYPE, VIDEO_SUFFIX = "foxglove_msgs/msg/CompressedVideo", "/h264"
+VIDEO_TYPE = "foxglove_msgs/msg/CompressedVideo"
 
 _FIELDS = f"""\
 builtin_interfaces/Time timestamp

@@ -10,9 +10,11 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import SECOND
 from smart_recorder.messages.definitions import SEPARATOR, MessageType
-from smart_recorder.messages.video.bitstreams import PARSERS, Contents, Picture, contents_of
+from smart_recorder.messages.video.bitstreams import PARSERS, Contents, Picture, codec_of, contents_of
 
 _THEORA = "theora_image_transport/msg/Packet"
+_IMAGES = "CompressedImage", "Image", "RawImage"
+_PICTURE_FILES = {b"\xff\xd8\xff": "mjpeg", b"\x89PNG": "png"}  # by their first bytes, under FFmpeg's names
 _CODEC_NAMES = {
     "h264": r"[hx]\.?264|\bavc",
     "h265": r"[hx]\.?265|hevc|\bhvc1|\bhev1",
@@ -67,8 +69,8 @@ def is_video(channel: Channel) -> bool:
 
 
 def may_be_video(channel: Channel) -> bool:
-    """Of a CompressedImage, only `video_packet` can tell."""
-    return is_video(channel) or _short_name(channel) == "CompressedImage"
+    """Of an image, only `video_packet` can tell."""
+    return is_video(channel) or _short_name(channel) in _IMAGES
 
 
 @lru_cache(maxsize=256)
@@ -85,11 +87,18 @@ def video_packet(message: Message) -> VideoPacket | None:
 
     with suppress(InputError, AttributeError, OverflowError, TypeError, ValueError):
         fields = video_fields(_decoded(message))
-        codec = "theora" if channel.canonical_type == _THEORA else codec_named(fields.format[:200])
-        if codec or is_video(channel):
+        if fields.holds_pixels:
+            return None
+        data = fields.data.tobytes()
+        still = next((name for magic, name in _PICTURE_FILES.items() if data.startswith(magic)), "")
+        if channel.canonical_type == _THEORA:
+            codec = "theora"
+        else:  # drivers mislabel their streams, so the label counts only where the bytes say nothing
+            codec = still or codec_of(data) or codec_named(fields.format[:200])
+        if (codec and not still) or is_video(channel):
             stamp = fields.header.stamp.sec * SECOND + fields.header.stamp.nanosec
-            is_key = bool(fields.flags & 1) or "jpeg" in fields.format.lower()
-            return VideoPacket(codec or fields.format, fields.data.tobytes(), stamp, fields.header.frame_id, is_key)
+            is_key = bool(fields.flags & 1) or bool(still)
+            return VideoPacket(codec or fields.format, data, stamp, fields.header.frame_id, is_key)
     return None
 
 
