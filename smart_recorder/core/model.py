@@ -44,6 +44,7 @@ class Channel:
     qos: tuple[Qos, ...] = ()
     serialization: str = "cdr"
     large: bool = False
+    why_undefined: str = field(default="", compare=False, repr=False)  # if a definition was found, but is of no use
 
     def __hash__(self) -> int:
         return hash(self.topic)  # taken once a message, so it must be cheap

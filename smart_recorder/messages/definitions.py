@@ -75,6 +75,8 @@ class MessageType:
     def __init__(self, channel: Channel) -> None:
         if not channel.definition and channel.serialization == "cdr":
             channel = with_definition(replace(channel, type=channel.canonical_type))
+        if not channel.definition and channel.why_undefined:
+            raise InputError(f"{channel.topic} cannot be decoded: {channel.why_undefined}")
         try:
             schema = Schema(channel.type, channel.definition_encoding, channel.definition)
             self.decoder = decoder_for(channel.serialization, schema)

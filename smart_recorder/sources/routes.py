@@ -63,6 +63,10 @@ def find_routes(source: Storage, search: Search) -> dict[Channel, Route]:
         if source.counts[channel]:
             cause = "those that were found do not fit its messages" if channel in options else "none was found"
             source.note_not_kept(_undefined(channel, search.problems.get(channel.type, cause)))
+            misfit = f"the definition of {channel.type} that was found does not fit its messages"
+            if why := misfit if channel in options else search.problems.get(channel.type):
+                undefined = routes[channel].channel if channel in routes else channel
+                routes[channel] = Route(replace(undefined, why_undefined=why))
     return routes
 
 

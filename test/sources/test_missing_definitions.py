@@ -1,5 +1,6 @@
 """Bags that store no definitions."""
 
+import contextlib
 import json
 import sqlite3
 import struct
@@ -220,3 +221,16 @@ def test_nothing_is_cut_if_a_default_trigger_cannot_decode_its_topic(tmp_path, t
     result = post_process(tmp_path / "bag")
     assert result.topics["/blob"].kept_messages == (0 if is_cut else 1)
     assert any("events on /odom cannot be seen" in line for line in result.warnings) != is_cut
+
+
+def test_a_definition_that_does_not_fit_is_called_that_wherever_it_is_needed(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "in.db3")) as bag, bag:
+        bag.execute("create table topics(id, name, type, serialization_format, offered_qos_profiles)")
+        bag.execute("create table messages(id integer primary key, topic_id, timestamp, data)")
+        bag.execute("insert into topics values (1, '/state', 'pilot_msgs/msg/State', 'cdr', '')")
+        bag.execute("insert into messages values (1, 1, 5, ?)", [b"\0\1\0\0" + bytes(8)])
+    (tmp_path / "pilot_msgs/msg").mkdir(parents=True)
+    (tmp_path / "pilot_msgs/msg/State.msg").write_text("float64 height\nfloat64 speed\n")
+    message = next(Reader(tmp_path / "in.db3", definitions=tmp_path / "pilot_msgs").messages())
+    with pytest.raises(InputError, match="State that was found does not fit its messages"):
+        decode(message)
