@@ -78,7 +78,7 @@ class _Recorder:
         for capture in self.captures:
             messages, missed = capture.take()
             lost = [Shortfall(capture.channel.topic, missed, self._drained, reading.wall)] if missed else []
-            intake = Intake(Batch.join(intake.messages, messages), [*intake.lost, *lost], intake.held_back)
+            intake = intake._replace(messages=Batch.join(intake.messages, messages), lost=[*intake.lost, *lost])
         self._drained = reading.wall
         self.session.add(intake, reading)
         is_silent = self.subscriptions.are_heartbeats(Batch.of(intake.messages)) and not self.captures

@@ -77,7 +77,7 @@ class _TriggerHost:
 
     def drain(self, *, is_last: bool = False) -> None:
         reading = read_clocks()
-        messages, lost, _ = self.subscriptions.drain()
+        messages, lost, *_ = self.subscriptions.drain()
         self._privacy.judge(Batch.of(messages), reading.steady)
         if self._stalls.check(reading, messages):
             self._stalled_until = reading.steady + (CLOCK_CATCH_UP if self._timeline.clock == "sim" else 0)

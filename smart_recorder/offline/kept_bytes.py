@@ -15,7 +15,8 @@ from smart_recorder.clips.selection import Selection
 from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Channel, Event
 from smart_recorder.core.spans import Spans
-from smart_recorder.core.topics import matches
+from smart_recorder.core.topics import covers
+from smart_recorder.core.typical_size import TypicalSize
 from smart_recorder.core.units import FOREVER
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.runs.layout import CONTINUOUS
@@ -43,10 +44,13 @@ def large_topics(source: Storage, config: Config) -> dict[str, bool]:
     for bag in sorted(_bags(source), key=lambda bag: (bag.path.name != CONTINUOUS, bag.start)):
         pending = unsure & {channel.topic for channel, count in bag.counts.items() if count}
         unsure -= pending
+        sizes = {topic: TypicalSize() for topic in pending}
         for channel, _, size in bag.sizes(_of_topics(pending), exact=False) if pending else ():
             if channel.topic in pending:
-                large[channel.topic] = config.topics.is_large(channel.topic, channel.type, size)
-                pending.remove(channel.topic)
+                sizes[channel.topic].add(size)
+                large[channel.topic] = config.topics.is_large(channel.topic, channel.type, sizes[channel.topic].value)
+                if not config.topics.is_large(channel.topic, channel.type, sizes[channel.topic].first or 0):
+                    pending.remove(channel.topic)
                 if not pending:
                     break
     return large
@@ -114,7 +118,7 @@ class Sizes:
         def is_kept(topic: str) -> bool:
             if topic == ANY_LARGE_TOPIC:
                 return event.keep != ()
-            return not self._large.get(topic, True) or event.keep is None or matches(topic, event.keep)
+            return not self._large.get(topic, True) or event.keep is None or covers(topic, event.keep)
 
         begin, end = max(event.begin, self._source.start), min(event.end, self._source.end)
         return all(spans.covers(begin, end) for topic, spans in self._held.items() if is_kept(topic))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from smart_recorder.core.model import Message
+from smart_recorder.core.units import FOREVER
 
 
 class Shortfall(NamedTuple):
@@ -21,3 +22,4 @@ class Intake(NamedTuple):
     messages: Sequence[Message] = ()
     lost: Sequence[Shortfall] = ()
     held_back: Sequence[Shortfall] = ()
+    waiting_since: int = FOREVER  # the arrival of the oldest message that still waits for its definition

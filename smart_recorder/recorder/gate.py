@@ -101,7 +101,9 @@ class Gate:
                 self._pause_links(batch)
                 self._pause_late(intake.held_back, reading)
                 batch = self._without_paused(batch, reading)
-                lost, held_back = ([s for s in part if not self._hides(s, reading)] for part in intake[1:])
+                lost, held_back = (
+                    [s for s in part if not self._hides(s, reading)] for part in (intake.lost, intake.held_back)
+                )
                 intake = Intake(batch, lost, held_back)
             since, self._last = (self._last or reading).steady, reading
             pauses = [

@@ -13,6 +13,7 @@ from smart_recorder.config.schema import Config, Topics
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.topics import CLOCK_TOPIC
+from smart_recorder.core.typical_size import TypicalSize
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import RecordType
@@ -74,6 +75,7 @@ class Session:
         self.pauses = pauses or PauseFile(output)
         self.gate = Gate(self.pauses, PrivacyCondition(config.privacy) if config.privacy else None)
         self._large: dict[tuple[str, str], bool] = {}
+        self._sizes: dict[tuple[str, str], TypicalSize] = {}  # of those that began as large by their size alone
         self._channels: dict[str, tuple[Channel, Channel]] = {}
         self._recorded: set[tuple[str, int, int]] = set()
         self._span: tuple[int, int] | None = None
@@ -110,6 +112,7 @@ class Session:
 
     def add(self, intake: Intake, reading: Reading) -> None:
         """`reading` is from before the messages were taken."""
+        waiting_since = intake.waiting_since
         arrived = self._classified(Batch.of(intake.messages))
         self.gate.hear(arrived, reading)
         intake, pauses = self.gate.filter(self._wanted(intake._replace(messages=arrived)), reading)
@@ -125,7 +128,7 @@ class Session:
             self._stall_note = f"the recorder stood still for {stall / SECOND:.1f} s, so messages are missing or late"
             self._stalled_until = reading.steady + (CLOCK_CATCH_UP if self.timeline.clock == "sim" else 0)
             log.warning(self._stall_note)
-        for stretch in self.timeline.stamp(taken, reading):
+        for stretch in self.timeline.stamp(taken, reading, waiting_since):
             for pause in pauses:
                 self._note_pause(pause, stretch)
             self._add_stretch(stretch, reading)
@@ -185,13 +188,22 @@ class Session:
         """With each channel marked as small or large."""
         channels = []
         for number, plain in enumerate(batch.channels):
-            known = self._channels.get(plain.topic)
-            if known is None or known[0] is not plain:
-                key, first_size = (plain.topic, plain.type), batch.rows["size"][batch.rows["channel"] == number][0]
-                large = self._large.setdefault(key, self._topics.is_large(*key, int(first_size)))
+            key = plain.topic, plain.type
+            if key not in self._large or key in self._sizes:
+                self._classify(key, batch.rows["size"][batch.rows["channel"] == number].tolist())
+            known, large = self._channels.get(plain.topic), self._large[key]
+            if known is None or known[0] is not plain or known[1].large != (large or plain.large):
                 known = self._channels[plain.topic] = plain, replace(plain, large=True) if large else plain
             channels.append(known[1])
         return Batch(channels, batch.blocks, batch.rows)
+
+    def _classify(self, key: tuple[str, str], sizes: list[int]) -> None:
+        typical = self._sizes.pop(key, None) or TypicalSize()
+        for size in sizes:
+            typical.add(size)
+        self._large[key] = self._topics.is_large(*key, typical.value)
+        if self._topics.is_large(*key, typical.first or 0) != self._topics.is_large(*key, 0):
+            self._sizes[key] = typical
 
     def _wanted(self, intake: Intake) -> Intake:
         """Without what is recorded already, and without the privacy topic if it is taken only for its condition."""
@@ -199,7 +211,10 @@ class Session:
         if self._recorded and any(channel.latched_publishers for channel in batch.channels):
             batch = self._without_redelivered(batch)
         if condition and (topic := condition.settings.topic) != CLOCK_TOPIC and not self._topics.records(topic):
-            lost, held_back = ([shortfall for shortfall in part if shortfall.topic != topic] for part in intake[1:])
+            lost, held_back = (
+                [shortfall for shortfall in part if shortfall.topic != topic]
+                for part in (intake.lost, intake.held_back)
+            )
             return Intake(batch.where(lambda channel: channel.topic != topic), lost, held_back)
         return intake._replace(messages=batch)
 

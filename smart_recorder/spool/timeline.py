@@ -11,7 +11,7 @@ import numpy as np
 from smart_recorder.core.batch import EMPTY, Batch
 from smart_recorder.core.model import Message
 from smart_recorder.core.topics import CLOCK_TOPIC
-from smart_recorder.core.units import SECOND
+from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.hyperframe.cdr import leading_time
 from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import Record, RecordType
@@ -49,10 +49,11 @@ class WallTimeline:
         self._floor = 0
         self._early = EMPTY
 
-    def stamp(self, taken: Iterable[Message], reading: Reading) -> list[Window]:
+    def stamp(self, taken: Iterable[Message], reading: Reading, waiting_since: int = FOREVER) -> list[Window]:
         """Gives the stretch of time up to `reading`, which must be from before the messages were taken.
 
         A message received after it waits for the next call, since another topic may still hold an earlier one.
+        For the same reason, the stretch ends at `waiting_since`, the arrival of a message that is still to be given.
         """
         offset = reading.steady - reading.wall
         overdue, fresh = self._early, Batch.of(taken)
@@ -68,10 +69,14 @@ class WallTimeline:
             windows.append(self._window(before, min(old_now, int(before.rows["time"].max(initial=self._floor)))))
             self._epoch, self._offset, self._floor = self._epoch + 1, offset, self._floor + step
             records.append(_step_record(self._epoch, step))
+        end = min(reading.wall, waiting_since)
         self._early = EMPTY
-        if fresh and (is_early := fresh.rows["time"] > reading.wall).any():
+        if end < reading.wall and (fresh := Batch.join(overdue, fresh)):
+            is_early = fresh.rows["time"] >= end
+            self._early, overdue, fresh = fresh[is_early], EMPTY, fresh[~is_early]
+        elif fresh and (is_early := fresh.rows["time"] > reading.wall).any():
             self._early, fresh = Batch.of(iter(fresh[is_early])), fresh[~is_early]  # copied, so the blocks can go
-        windows.append(self._window(Batch.join(overdue, fresh), reading.wall))
+        windows.append(self._window(Batch.join(overdue, fresh), end))
         windows[-1].records = records
         return windows
 
@@ -107,10 +112,10 @@ class SimTimeline:
     def waiting(self) -> bool:
         return self._now == 0
 
-    def stamp(self, taken: Iterable[Message], reading: Reading) -> list[Window]:
+    def stamp(self, taken: Iterable[Message], reading: Reading, waiting_since: int = FOREVER) -> list[Window]:
         self._messages = []
         windows = [] if self.waiting else [Window(self._now, self._now, self._epoch, 0, self._messages)]
-        for message in (m for stretch in self._arrival.stamp(taken, reading) for m in stretch.messages):
+        for message in (m for stretch in self._arrival.stamp(taken, reading, waiting_since) for m in stretch.messages):
             if message.channel.topic == CLOCK_TOPIC and (now := leading_time(message.data)) is not None:
                 self._tick(max(0, now), windows)
             if self.waiting:

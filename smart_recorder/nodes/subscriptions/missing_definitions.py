@@ -11,12 +11,14 @@ from rclpy.node import Node
 
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.units import FOREVER
 from smart_recorder.nodes.subscriptions.topic import TopicSubscription, type_hash_of
 from smart_recorder.nodes.subscriptions.type_descriptions import TypeDescriptions, TypeVersion, service_of
-from smart_recorder.recorder.arrivals import Intake, Shortfall
+from smart_recorder.recorder.arrivals import Intake
 
-_LONGEST_WAIT = 5.0
-_MOST_HELD_BYTES = 64_000_000
+# The recorder's time line waits too, so that the messages keep their times. These bound what it holds in memory.
+_LONGEST_WAIT = 3.0
+_MOST_HELD_BYTES = 128_000_000
 _NOTICE_TIME = 3.0  # for a passing problem to reach the status and the spool
 
 
@@ -108,18 +110,17 @@ class MissingDefinitions:
         waiting, batch = set(self.waiting_topics()), Batch.of(intake.messages)
         for message in batch.where(lambda channel: channel.topic in waiting):
             self._held.setdefault(message.channel.topic, []).append(message)
-            self._held_bytes += len(message.data)
+        self._held_bytes += batch.size
         batch = _without(batch, waiting)
-        held_back = list(intake.held_back)
         for topic in self._held.keys() - waiting:
-            messages = self._held.pop(topic)
-            self._held_bytes -= sum(len(message.data) for message in messages)
-            held_back.append(Shortfall(topic, len(messages), messages[0].time, time.time_ns()))
-            batch = Batch.join(map(self._with_definition, messages), batch)
+            batch = Batch.join(map(self._with_definition, self._held.pop(topic)), batch)
+        if not self._held:
+            self._held_bytes = 0
         for channel, _, _ in batch.totals():
             if entry := self._undefined.get(channel.topic):
                 entry.has_passed_messages = True
-        return Intake(batch, intake.lost, held_back)
+        oldest = min((messages[0].time for messages in self._held.values()), default=FOREVER)
+        return intake._replace(messages=batch, waiting_since=oldest)
 
     def _is_waiting(self, entry: _Undefined) -> bool:
         return self._may_wait and time.monotonic() < entry.deadline
