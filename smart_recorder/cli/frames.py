@@ -13,13 +13,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="PATH", type=Path, help="a clip, or any other recording")
     parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True)
     parser.add_argument("--lidar", metavar="TOPIC", help="needed where there are several")
+    parser.add_argument("--position", metavar="TOPIC", help="the robot's own GPS fixes or odometry")
 
 
 def run(arguments: argparse.Namespace) -> int:
     count = 0
     with drafted(arguments.output, arguments.source) as draft:
         source = open_source(arguments.source)
-        assembler = Assembler(source, arguments.lidar)
+        assembler = Assembler(source, arguments.lidar, arguments.position)
         for frame in assembler.frames():
             write_frame(draft, frame, assembler.warn)
             count += 1

@@ -41,6 +41,7 @@ def resolve_names(config: Config, namespace: str | None = None, remaps: Mapping[
             small=patterns(topics.small),
             large=patterns(topics.large),
             sample=topics.sample.with_patterns(pattern),
+            position=topics.position and topic(topics.position),
         ),
         triggers=tuple(spec.with_topics(topic).with_kept(pattern) for spec in config.triggers),
         udp=tuple(

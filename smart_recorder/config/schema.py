@@ -73,6 +73,7 @@ class Topics:
     large: Patterns = ()
     include: Patterns = ()
     sample: SamplePeriods = field(default_factory=SamplePeriods)
+    position: Topic | None = None
     namespace: str = field(default="", metadata=NOT_A_KEY)
 
     def records(self, topic: str) -> bool:
@@ -83,14 +84,14 @@ class Topics:
             return False
         return not matches(topic, self.exclude) and (not self.include or matches(topic, self.include))
 
-    def is_large(self, topic: str, type_name: str, first_size: int) -> bool:
+    def is_large(self, topic: str, type_name: str, typical_size: int) -> bool:
         if is_own(topic, *ESSENTIAL_TOPICS) or matches(topic, self.small):
             return False
         if matches(topic, self.large):
             return True
         if (is_listed_large := apollo_is_large(topic, type_name)) is not None:
             return is_listed_large
-        return is_bulky(type_name) or first_size > _LARGE_MESSAGE
+        return is_bulky(type_name) or typical_size > _LARGE_MESSAGE
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from smart_recorder.messages.images import IMAGE_TYPES
 from smart_recorder.sources import open_source
 from smart_recorder.sources.cameras import info_topic
 from smart_recorder.sources.poses import Poses, stamp_of
+from smart_recorder.sources.robots import FIX_TYPE, Robot
 from smart_recorder.sources.search_path import Definitions, using_definitions
 from smart_recorder.sources.sensors import sensor_content, sensor_messages, topics_of, unsupported_topics
 from smart_recorder.sources.video import video_tracks
@@ -28,17 +29,20 @@ from smart_recorder.sources.video import video_tracks
 log = logging.getLogger(__name__)
 
 _POINT = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity", "is_ground")])
-_FIX_TYPES = ("sensor_msgs/msg/NavSatFix",)
 _RADAR_TYPES = "radar_msgs/msg/RadarScan", "radar_msgs/msg/RadarTracks"
 
 
 def frames(
-    path: str | os.PathLike[str], *, lidar: str | None = None, definitions: Definitions = None
+    path: str | os.PathLike[str],
+    *,
+    lidar: str | None = None,
+    position: str | None = None,
+    definitions: Definitions = None,
 ) -> Iterator[Frame]:
     """A frame for each sweep of the topic `lidar`. Each thing that the recording lacks is logged once as a warning."""
     with using_definitions(definitions):
         source = open_source(Path(path))
-    yield from Assembler(source, lidar).frames()
+    yield from Assembler(source, lidar, position).frames()
     if source.damage:
         raise DamageError("; ".join(source.damage))
 
@@ -55,23 +59,33 @@ def _pick_lidar(source: Storage, lidars: list[str], wanted: str | None) -> str:
 
 
 class Assembler:
-    def __init__(self, source: Storage, lidar: str | None) -> None:
+    def __init__(self, source: Storage, lidar: str | None, position: str | None = None) -> None:
+        def own(topics: list[str]) -> list[str]:
+            for topic in (topic for topic in topics if not robot.has(topic)):
+                self.warn(f"{topic} is left out: its namespace has its own TF, so it is another robot's")
+            return list(filter(robot.has, topics))
+
         def series(*types: str) -> list[Series]:
-            return [Series(source, topic, types, self.warn) for topic in topics_of(source, *types)]
+            return [Series(source, topic, types, self.warn) for topic in own(topics_of(source, *types))]
 
         self._warned: set[str] = set()
         for text in unsupported_topics(source):
             self.warn(text)
         radar_clouds = [topic for topic in topics_of(source, CLOUD_TYPE) if "radar" in topic.lower()]
         lidars = [topic for topic in topics_of(source, CLOUD_TYPE) if topic not in radar_clouds]
-        self._source, self._lidar, self._poses = source, _pick_lidar(source, lidars, lidar), Poses(source)
-        self._fixes = [Series(source, t, _FIX_TYPES, self.warn) for t in topics_of(source, *_FIX_TYPES)[:1]]
-        self._radars = series(*_RADAR_TYPES) + [Series(source, t, (CLOUD_TYPE,), self.warn) for t in radar_clouds]
+        self._source, self._lidar = source, _pick_lidar(source, lidars, lidar)
+        robot = Robot(source, self._lidar)
+        self._poses = Poses(source, robot.pose_channels(position))
+        fix_topic = robot.fix_topic(position)
+        self._fixes = [Series(source, fix_topic, (FIX_TYPE,), self.warn)] if fix_topic else []
+        if not fix_topic and (fixes := ", ".join(topics_of(source, FIX_TYPE))):
+            self.warn(f"it cannot be told that a fix on {fixes} is this robot's; name its topic with --position")
+        self._radars = series(*_RADAR_TYPES) + [Series(source, t, (CLOUD_TYPE,), self.warn) for t in own(radar_clouds)]
         infos = {info.topic: info for info in series("sensor_msgs/msg/CameraInfo")}
         tracks = video_tracks(source)
         cameras = [
             VideoSeries(tracks[topic], self.warn) if topic in tracks else Series(source, topic, IMAGE_TYPES, self.warn)
-            for topic in sorted({*topics_of(source, *IMAGE_TYPES), *tracks})
+            for topic in own(sorted({*topics_of(source, *IMAGE_TYPES), *tracks}))
         ]
         self._cameras = [(camera, infos.get(info_topic(camera.topic, infos) or "")) for camera in cameras]
         self._segmenter: Any = None

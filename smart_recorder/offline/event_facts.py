@@ -6,7 +6,7 @@ from dataclasses import replace
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.plan import SteadyEvent
-from smart_recorder.clips.positions import PositionSearch, gives_position
+from smart_recorder.clips.positions import PositionSearch, position_channels
 from smart_recorder.clips.vehicle import vehicle_name
 from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Event
@@ -22,11 +22,15 @@ def described(events: Sequence[Event], source: Storage, config: Config, privacy:
         return []
     static_info = [channel for channel in source.counts if channel.topic == config.namespace + STATIC_INFO_TOPIC]
     vehicle, run = vehicle_name(config, source.messages(selecting(static_info))), _run_name(source)
-    channels = {c for c in source.counts if gives_position(c, config.namespace) and config.topics.records(c.topic)}
+    named = config.topics.position
+    channels = {c for c in position_channels(source.counts, config.namespace, named) if config.topics.records(c.topic)}
     listed = {
         e.id: e.position
         for e in events
-        if e.position and not config.privacy and config.topics.records(e.position.topic)
+        if e.position
+        and not config.privacy
+        and config.topics.records(e.position.topic)
+        and named in (None, e.position.topic)
     }
     search = PositionSearch(SteadyEvent(event) for event in events if channels and event.id not in listed)
     messages = source.messages(lambda channel, start, end: channel in channels and search.needs(start, end))

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 import yaml
 
+from smart_recorder.clips.positions import TF_TYPE
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.model import BEST_EFFORT, Channel
+from smart_recorder.core.model import BEST_EFFORT
 from smart_recorder.core.topics import NAMESPACE, absolute_topic
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.messages.clouds import CLOUD_TYPE, finite_points
 from smart_recorder.playback.playlist import Playlist
-from smart_recorder.sources.poses import TF_TYPE, Poses
-from smart_recorder.sources.recorded import decoded
+from smart_recorder.sources.poses import Poses
+from smart_recorder.sources.sensors import readable, sensor_messages
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,8 @@ class Scene:
 
     def __init__(self, playlist: Playlist) -> None:
         self._playlist, self.events = playlist, playlist.events
-        self._sensors: dict[str, Channel] = {c.topic: c for c in playlist.channels if c.canonical_type in _DISPLAYS}
+        shown = (c for c in playlist.channels if c.canonical_type in _DISPLAYS and c not in playlist.video.channels)
+        self._sensors = {channel.topic: channel for channel in shown}
 
     @cached_property
     def _poses(self) -> Poses:
@@ -73,7 +75,10 @@ class Scene:
         topics = sorted(
             self._sensors, key=lambda t: ("radar" in t, list(_DISPLAYS).index(self._sensors[t].canonical_type), t)
         )
-        return next((content for topic in topics for _, content in decoded(self._playlist.source, topic)), None)
+        recorded = {clouds.topic: sweeps.topic for sweeps, clouds in self._playlist.clouds.channels.items()}
+        names = (absolute_topic(recorded.get(topic, topic)) for topic in topics)
+        messages = (m for name in names for m in sensor_messages(self._playlist.source, name, tuple(_DISPLAYS)))
+        return next((content for _, content in readable(messages, log.debug)), None)
 
     @cached_property
     def _vehicle_frame(self) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smart_recorder.bags.storage import Storage
+from smart_recorder.clips.positions import TF_TYPES
 from smart_recorder.core.model import Channel
 from smart_recorder.core.units import SECOND, stamp_time
 from smart_recorder.messages.clouds import rotate
@@ -16,8 +17,7 @@ from smart_recorder.sources.recorded import decoded
 
 Vector = NDArray[np.float64]
 
-TF_TYPE = "tf2_msgs/msg/TFMessage"
-_OLD_TF_TYPE = "tf/msg/tfMessage"  # of ROS 1, with the same fields
+ODOMETRY_TYPE = "nav_msgs/msg/Odometry"
 _MAX_GAP = 2 * SECOND
 _MAX_DEPTH = 64
 
@@ -73,11 +73,11 @@ class Poses:
         topics = sorted(
             {(ros_type(channel), channel.topic) for channel in (source.counts if channels is None else channels)}
         )
-        for topic in (topic for kind, topic in topics if kind in (TF_TYPE, _OLD_TF_TYPE)):
+        for topic in (topic for kind, topic in topics if kind in TF_TYPES):
             for time, message in decoded(source, topic):
                 children = [add(time, t, t.transform.translation, t.transform.rotation) for t in message.transforms]
                 self._static.update(children if topic.endswith("tf_static") else ())
-        for topic in (topic for kind, topic in topics if kind == "nav_msgs/msg/Odometry"):
+        for topic in (topic for kind, topic in topics if kind == ODOMETRY_TYPE):
             known = set(self._parents)
             for time, odometry in decoded(source, topic):
                 if odometry.child_frame_id.lstrip("/") in known:

@@ -12,12 +12,12 @@ from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.events import distinct_events, events_in, read_events
 from smart_recorder.clips.manifest import Manifest, read_manifest
 from smart_recorder.config.apollo.triggers import for_apollo
-from smart_recorder.config.names import resolve_names
+from smart_recorder.config.names import resolve_names, resolve_pattern
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.model import Event
-from smart_recorder.core.topics import EVENT_TOPICS, absolute_topic, recorded_namespaces
+from smart_recorder.core.topics import EVENT_TOPICS, STATIC_INFO_TOPIC, absolute_topic, recorded_namespaces
 from smart_recorder.core.units import FOREVER
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.runs.layout import EVENTS_FILE, RECEIPT_FILE
@@ -60,6 +60,15 @@ def recorded_triggers(source: Storage, info: Any) -> Any:
     with contextlib.suppress(yaml.YAMLError, KeyError, TypeError):
         entries = entries or (info and yaml.safe_load(info.software.recorder_config)["triggers"])
     return entries
+
+
+def recorded_position_topic(source: Storage) -> str | None:
+    """The `topics.position` of the config that it was recorded with."""
+    for _, info in decoded(source, own_namespace(source) + STATIC_INFO_TOPIC):
+        with contextlib.suppress(yaml.YAMLError, AttributeError, KeyError, TypeError):
+            name = yaml.safe_load(info.software.recorder_config)["topics"]["position"]
+            return resolve_pattern(name, own_namespace(source), {}) if name else None
+    return None
 
 
 def clip_manifests(source: Storage) -> list[Manifest]:

@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Iterator, Sequence
 
-from smart_recorder.clips.positions import PositionSearch, gives_position, search_span
+from smart_recorder.clips.positions import PositionSearch, position_channels, search_span
 from smart_recorder.clips.vehicle import vehicle_name
 from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Message
@@ -25,14 +25,16 @@ def recorded_vehicle(history: Sequence[Segment], config: Config) -> str:
     return vehicle_name(config, static_info, platform.node())
 
 
-def locate_events(journal: Journal, segments: Sequence[Segment], reached: int, namespace: str) -> None:
+def locate_events(
+    journal: Journal, segments: Sequence[Segment], reached: int, namespace: str, named: str | None
+) -> None:
     """Journals the position of each event that the spool has passed. It has `reached` that steady time."""
     due = [steady for steady in journal.unlocated.values() if steady.event.time + steady.offset < reached]
     search = PositionSearch(due)
 
     def messages() -> Iterator[tuple[int, Message]]:
         for segment in segments:
-            channels = {channel for channel in segment.channels.values() if gives_position(channel, namespace)}
+            channels = position_channels(segment.channels.values(), namespace, named)
             for frame in segment.frames if channels else ():
                 if search.needs(frame.start + frame.offset, frame.end + frame.offset):
                     yield from ((m.time + frame.offset, m) for m in segment.read(frame, channels.__contains__))

@@ -139,7 +139,11 @@ class RunEvents:
     def locate(self, segments: Sequence[Segment], reached: int, *, has_ended: bool) -> None:
         if self._journal.unlocated:
             locate_events(
-                self._journal, segments, FOREVER if has_ended else reached, self._namespace(segments, has_ended)
+                self._journal,
+                segments,
+                FOREVER if has_ended else reached,
+                self._namespace(segments, has_ended),
+                self._config.topics.position,
             )
 
     def _change_by(self, arrival: Arrival) -> EventAdded | EventDetailed | None:
