@@ -14,6 +14,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from smart_recorder.checks.costs import existing_parent
+from smart_recorder.checks.survey import Survey
+from smart_recorder.config.default_topics import why_none_can_fire, with_found_topics
 from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.core import files
 from smart_recorder.spool.folders import OutputFolder
@@ -42,9 +45,9 @@ class Observation(NamedTuple):
 
     distro: str
     rmw: str
-    stored_rate: float
+    survey: Survey
     largest_message: int
-    topics: set[str]
+    types: dict[str, str]  # of the topics that are published
     problems: list[str]
     udp_capacity: int = 0
 
@@ -112,7 +115,16 @@ def check_graph(config: Config, seen: Observation) -> Iterator[Finding]:
         )
     if not seen.problems:
         yield Finding("message types", "all are installed, or described by their publishers")
-    known = seen.topics | {entry.topic_name for entry in config.udp}
+    yield from _check_triggers(with_found_topics(config, seen.types), seen.types)
+
+
+def _check_triggers(config: Config, types: dict[str, str]) -> Iterator[Finding]:
+    fix = "run `smart_recorder init` while the robot's nodes run, and use the config that it writes"
+    if cause := why_none_can_fire(config, types):
+        yield Finding("triggers", cause, fix)
+    for warning in config.warnings:
+        yield Finding("triggers", warning, fix)
+    known = types.keys() | {entry.topic_name for entry in config.udp}
     for _, trigger in config.triggers:
         for topic in dict.fromkeys(inputs_of(trigger).values()) if trigger.enabled else ():
             is_absent = not any(glob_covers(topic, name) for name in known)
@@ -123,7 +135,7 @@ def check_graph(config: Config, seen: Observation) -> Iterator[Finding]:
 
 def check_disk(config: Config, output: OutputFolder, rate: float) -> Iterator[Finding]:
     """`rate` is what the spool would take, in bytes a second."""
-    root, spool = (next(p for p in (path, *path.parents) if p.exists()) for path in (output.root, output.spool))
+    root, spool = existing_parent(output.root), existing_parent(output.spool)
     try:
         speed = _write_speed(spool)
     except OSError as error:

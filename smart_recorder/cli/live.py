@@ -49,6 +49,11 @@ def add_client_options(parser: argparse.ArgumentParser) -> None:
     add_namespace_option(parser)
 
 
+def add_listening_option(parser: argparse.ArgumentParser, default: float) -> None:
+    text = "how long to listen to the robot (default %(default)s)"
+    parser.add_argument("--seconds", metavar="S", type=_timeout, default=default, help=text)
+
+
 def _timeout(text: str) -> float:
     with contextlib.suppress(ValueError):
         if 0 <= float(text) <= _LONGEST_TIMEOUT:

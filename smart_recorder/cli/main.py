@@ -24,6 +24,7 @@ from smart_recorder.core.shutdown import finish_process
 VERB_GROUPS = {
     "start here": {
         "demo": "drive a simulated vehicle through the recorder",
+        "init": "write a first config for the running robot, or for a recording of it",
         "doctor": "check this machine against a config",
     },
     "record on the robot": {
@@ -69,7 +70,19 @@ _PROCESSES = {
     "demo_vehicle": "node: the demo's simulated vehicle",
 }
 VERBS = {verb: text for group in (*VERB_GROUPS.values(), _PROCESSES) for verb, text in group.items()}
-_READING_VERBS = ("post_process", "backtest", "pack", "unpack", "verify", "info", "play", "report", "frames", "export")
+_READING_VERBS = (
+    "init",
+    "post_process",
+    "backtest",
+    "pack",
+    "unpack",
+    "verify",
+    "info",
+    "play",
+    "report",
+    "frames",
+    "export",
+)
 _ROBOT_NODES = ("recorder", "trigger", "restorer", "uploader")
 
 

@@ -30,4 +30,5 @@ def _hosted(only: list[str], config: Config) -> Config:
     names = [spec.settings.name for spec in config.triggers]
     if unknown := [name for name in only if name not in names]:
         raise InputError(f"the config has no trigger named '{unknown[0]}'; it has {', '.join(names) or 'none'}")
-    return replace(config, triggers=tuple(s for s in config.triggers if s.settings.name in only)) if only else config
+    hosted = tuple(spec for spec in config.triggers if spec.settings.name in only)
+    return replace(config, triggers=hosted, stated_triggers=config.triggers) if only else config

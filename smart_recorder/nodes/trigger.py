@@ -10,6 +10,7 @@ from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from smart_recorder import msg
+from smart_recorder.config.default_topics import why_none_can_fire, with_found_topics
 from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Event
@@ -18,6 +19,7 @@ from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node, wants_sim_time
 from smart_recorder.nodes.services.reload import ReloadService
 from smart_recorder.nodes.subscriptions.discovery import Subscriptions
+from smart_recorder.nodes.subscriptions.graph import published_types
 from smart_recorder.nodes.subscriptions.polling import LONGEST_WAIT, Tasks, poll, spinning
 from smart_recorder.recorder.node_config import NodeConfig
 from smart_recorder.recorder.pause_file import PauseFile
@@ -37,7 +39,9 @@ _IDLE_PERIOD = 1.0
 
 class _TriggerHost:
     def __init__(self, node: Node, config: Config, pauses: PauseFile, *, use_sim_time: bool) -> None:
-        self._node, self._config = node, config
+        self._node = node
+        self._stated = self._config = config  # the second has the topics that were found by their types
+        self._types: dict[str, str] = {}  # of every topic that has been published, as a recording would hold them
         self._engine = self._new_engine()
         self._privacy = TriggerPrivacy(pauses, config.privacy)
         self._timeline = SimTimeline() if use_sim_time else WallTimeline()
@@ -58,11 +62,13 @@ class _TriggerHost:
         """Any thread may call this. The loop does it after its next drain."""
 
         def apply() -> None:
+            found = with_found_topics(config, self._types)
             self._privacy.reconfigure(config.privacy, self._engine.latched, time.time_ns())
-            self._held += self._engine.reconfigure(config.triggers)
+            self._held += self._engine.reconfigure(found.triggers)
             if self._intervals.get_subscription_count():
                 self._publish_held()  # under the old budgets
-            self._config, self._started = config, time.monotonic()
+            self._stated, self._config = config, found
+            self._started = time.monotonic()
             self.subscriptions.reconsider()
 
         return self._tasks.submit(apply)
@@ -100,23 +106,40 @@ class _TriggerHost:
             self._publish_held()
 
     def publish_status(self, *, stopped: bool = False) -> None:
+        self._find_topics()
         faults = {name: f"trigger {name}: {fault}" for name, fault in self._engine.faults.items()}
-        notes = {}
-        if not self._config.has_default_triggers and time.monotonic() - self._started > _TIMEOUT:
-            notes = {
-                f"{trigger.name} on {topic}": f"trigger {trigger.name} watches {topic}, which nobody publishes"
-                for trigger, topic in self._engine.unseen(self.subscriptions.published_topics)
-            }
-        for key, text in (faults | notes).items():
+        notes = self._absences() if time.monotonic() - self._started > _TIMEOUT else []
+        for key, text in (*faults.items(), *((note, note) for note in notes)):
             if key not in self._logged:
                 self._logged.add(key)
                 log.warning(text)
         values = [
             KeyValue(key="fault", value=text) for text in (*faults.values(), *self.subscriptions.warnings.values())
         ]
-        values += [KeyValue(key="note", value=text) for text in notes.values()]
+        values += [KeyValue(key="note", value=text) for text in notes]
         level = DiagnosticStatus.STALE if stopped else DiagnosticStatus.WARN if values else DiagnosticStatus.OK
         self._status.publish(DiagnosticStatus(name=self._node.get_name(), level=level, values=values))
+
+    def _find_topics(self) -> None:
+        if not (new := published_types(self._node, self._types)):
+            return
+        self._types |= new
+        before, self._config = self._config, with_found_topics(self._stated, self._types)
+        if self._config.triggers != before.triggers:
+            self._held += self._engine.reconfigure(self._config.triggers)
+            self.subscriptions.reconsider()
+            for _, trigger in (spec for spec in self._config.triggers if spec not in before.triggers):
+                log.info("trigger %s now watches %s", trigger.name, trigger.topic)
+
+    def _absences(self) -> list[str]:
+        """Gives the notes on what is not watched. With `--only`, another node's triggers may be able to fire."""
+        config = self._config
+        hosts_all = len(config.triggers) == len(config.stated_triggers or config.triggers)
+        notes = [why_none_can_fire(config, self._types) if hosts_all else "", *config.warnings]
+        if not (config.has_default_triggers and hosts_all):
+            unseen = self._engine.unseen(self.subscriptions.published_topics)
+            notes += [f"trigger {trigger.name} watches {topic}, which nobody publishes" for trigger, topic in unseen]
+        return list(filter(None, notes))
 
     def _takes(self, topic: str) -> bool:
         return self._engine.watches(topic) or self._privacy.watches(topic)

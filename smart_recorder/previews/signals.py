@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.config.default_topics import recorded_types, with_found_topic
 from smart_recorder.core import options
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event
@@ -21,6 +22,7 @@ from smart_recorder.triggers.base import Trigger, inputs_of
 from smart_recorder.triggers.bunches import retimed
 from smart_recorder.triggers.condition import Condition
 from smart_recorder.triggers.registry import BUILT_IN
+from smart_recorder.triggers.spec import TriggerSpec
 
 _MAX_SIGNALS = 4
 Floats = NDArray[np.float64]
@@ -40,7 +42,8 @@ def watched(source: Storage, event: Event, entry: dict[str, Any], start: int, en
     with contextlib.suppress(InputError, AttributeError, KeyError, TypeError, ValueError):
         kind = BUILT_IN[entry["type"]]  # any other type would import a module that the recording names
         trigger = options.fill(kind, options.as_node(entry), "the trigger", ignore=entry)
-        return _watched(source, event, trigger, start, end)
+        found = with_found_topic(TriggerSpec(entry["type"], trigger), recorded_types(source.counts))
+        return _watched(source, event, found.settings, start, end)
     return []
 
 

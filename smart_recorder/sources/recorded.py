@@ -12,6 +12,7 @@ from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.events import distinct_events, events_in, read_events
 from smart_recorder.clips.manifest import Manifest, read_manifest
 from smart_recorder.config.apollo.triggers import for_apollo
+from smart_recorder.config.default_topics import recorded_types, with_found_topics
 from smart_recorder.config.names import resolve_names, resolve_pattern
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
@@ -47,7 +48,8 @@ def config_for(source: Storage, config: Config, namespace: str | None = None) ->
         if len(found) > 1:
             raise InputError(f"{source.path} holds the robots {', '.join(found)}; choose one with --namespace")
         namespace = own_namespace(source)
-    return for_apollo(resolve_names(config, namespace), source.counts)
+    config = for_apollo(resolve_names(config, namespace), source.counts)
+    return with_found_topics(config, recorded_types(source.counts))
 
 
 def side_file(source: Storage, name: str) -> dict[str, Any]:

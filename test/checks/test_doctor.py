@@ -1,6 +1,7 @@
 import pytest
 
 from smart_recorder.checks import doctor
+from smart_recorder.checks.survey import Survey
 from smart_recorder.config.schema import Config, Udp
 from smart_recorder.uploader.store_check import check_store
 
@@ -19,7 +20,12 @@ def test_low_kernel_limits_get_their_sysctl_lines_only_where_they_matter(tmp_pat
 def test_long_coalescing_and_a_missing_type_get_fixes():
     assert doctor.judge_coalescing("eth0", 500, has_udp=True).fix == "sudo ethtool -C eth0 rx-usecs 50"
     seen = doctor.Observation(
-        "jazzy", "rmw_cyclonedds_cpp", 0, 10**7, set(), ["/a is left out: the type a/msg/A is not installed"]
+        "jazzy",
+        "rmw_cyclonedds_cpp",
+        Survey(),
+        10**7,
+        {"/odom": ""},
+        ["/a is left out: the type a/msg/A is not installed"],
     )
     assert [finding.subject for finding in doctor.check_graph(Config(), seen) if finding.fix] == ["message types"]
 
@@ -36,14 +42,16 @@ def test_long_coalescing_and_a_missing_type_get_fixes():
 )
 def test_a_dds_profile_counts_only_in_a_variable_that_the_distro_reads(monkeypatch, distro, exported, fix):
     monkeypatch.setattr("os.environ", {f"{exported}_DEFAULT_PROFILES_FILE": __file__})
-    finding = next(doctor.check_graph(Config(), doctor.Observation(distro, "rmw_fastrtps_cpp", 0, 10**7, set(), [])))
+    finding = next(
+        doctor.check_graph(Config(), doctor.Observation(distro, "rmw_fastrtps_cpp", Survey(), 10**7, {}, []))
+    )
     assert finding.fix.partition("_")[0] == fix
 
 
 @pytest.mark.parametrize(("capacity", "text"), [(0, "shared memory"), (8 << 20, "8.4 MB"), (64 << 20, "by UDP")])
 def test_large_messages_need_the_profile_unless_the_socket_buffer_holds_them(monkeypatch, capacity, text):
     monkeypatch.setattr("os.environ", {})
-    finding = doctor.judge_profile(doctor.Observation("jazzy", "rmw_fastrtps_cpp", 0, 10**7, set(), [], capacity))
+    finding = doctor.judge_profile(doctor.Observation("jazzy", "rmw_fastrtps_cpp", Survey(), 10**7, {}, [], capacity))
     assert finding.text.endswith(text)
     assert ("fastdds_large_messages.xml" in finding.fix) == (text != "by UDP")
 

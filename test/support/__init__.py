@@ -20,6 +20,7 @@ _FILE_VERBS = {
     "frames",
     "get",
     "info",
+    "init",  # only with --from
     "pack",
     "post_process",
     "repair",
