@@ -105,7 +105,7 @@ def decode(message: Message) -> Any:
 
 
 def points(message: Message) -> NDArray[np.void]:
-    """A PointCloud2, or a cloud of Apollo or Foxglove, as a structured array."""
+    """A PointCloud2, or a cloud of Apollo, Foxglove or Livox, as a structured array."""
     if ros_type(message.channel) != CLOUD_TYPE:
         raise InputError(f"{message.channel.topic} is a {message.channel.type}, not a point cloud")
     return cloud_points(sensor_content(message))
