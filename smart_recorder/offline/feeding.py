@@ -3,6 +3,7 @@
 import heapq
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import pairwise
 from operator import attrgetter
@@ -20,6 +21,7 @@ from smart_recorder.messages.definitions import why_undecodable
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.sources.identity import source_identity
 from smart_recorder.sources.losses import known_losses
+from smart_recorder.sources.reported_pauses import reported_pauses
 from smart_recorder.triggers.base import Trigger, inputs_of
 from smart_recorder.triggers.engine import OFFLINE_PATIENCE, TriggerEngine
 from smart_recorder.triggers.regular_interval import MAX_CATCH_UP, RegularInterval
@@ -45,10 +47,16 @@ def run_triggers(
     """Reads only the topics that they watch. `held` is from `held_spans`, and `progress` is given the time reached."""
     origin = source_identity(source)
     engine = TriggerEngine(
-        config.triggers, max_backward_time=config.max_backward_time, origin=origin, patience=OFFLINE_PATIENCE
+        config.triggers,
+        max_backward_time=config.max_backward_time,
+        origin=origin,
+        patience=OFFLINE_PATIENCE,
+        isolation="offline",
     )
     has_silence = any(isinstance(trigger, Silence) for trigger in engine.triggers)
-    pauses = pauses_in(known_losses(source, {}), -FOREVER, FOREVER) if has_silence else []
+    pauses = []
+    if has_silence:
+        pauses = [*pauses_in(known_losses(source, {}), -FOREVER, FOREVER), *reported_pauses(source, config.namespace)]
 
     def accepts(trigger: Trigger, time: int) -> bool:
         """Outside its held spans, and in a pause, a topic is not silent but discarded."""
@@ -60,31 +68,37 @@ def run_triggers(
         return trigger.needs_content or spans is None or spans.touches(time, time)
 
     engine.accepts = accepts
-    for channel in source.counts:
-        engine.bind(channel)
-    _refuse_broken(engine, config)
-    events: list[Event] = []
-    if source.start <= source.end:
-        engine.advance(source.start)
-        ticks = _ticks(source, engine)
-        steps: Iterable[Message | _Tick] = _watched_messages(source, engine)
-        for step in heapq.merge(steps, ticks, key=attrgetter("time")) if ticks else steps:
-            if isinstance(step, _Tick):
-                events += engine.advance(step.time)
-            else:
-                events += engine.feed(step, 0, bool(privacy.pauses) and privacy.keeps_out(step.channel, step.time))
-            progress(step.time)
-        events += engine.advance(source.end) + engine.finish()
+    with closing(engine):
+        for channel in source.counts:
+            engine.bind(channel)
+        _refuse_broken(engine, config)
+        events = _feed(source, engine, privacy, progress) if source.start <= source.end else []
     _refuse_broken(engine, config)
     warnings = [f"trigger {name}: {fault}" for name, fault in engine.faults.items()]
     absent = engine.absent({absolute_topic(channel.topic) for channel, count in source.counts.items() if count})
     if not config.has_default_triggers:
         warnings += [f"trigger {t.name} watches {topic}, which never appears in the source" for t, topic in absent]
-    idle, watched = {*engine.broken(), *(t.name for t, _ in absent)}, {}
+    idle, watched = {*engine.broken(), *engine.cut_off(), *(t.name for t, _ in absent)}, {}
     for trigger in (trigger for trigger in engine.triggers if trigger.name not in idle):
         gaps = [gap for topic in inputs_of(trigger).values() if topic in held for gap in held[topic].gaps()]
         watched[trigger.name] = Spans([*Spans([source.span]).gaps(), *gaps]).gaps()
     return Fired(origin, events, warnings, _undecodable_topics(source, engine), watched)
+
+
+def _feed(
+    source: Storage, engine: TriggerEngine, privacy: SourcePrivacy, progress: Callable[[int], None]
+) -> list[Event]:
+    events: list[Event] = []
+    engine.advance(source.start)
+    ticks = _ticks(source, engine)
+    steps: Iterable[Message | _Tick] = _watched_messages(source, engine)
+    for step in heapq.merge(steps, ticks, key=attrgetter("time")) if ticks else steps:
+        if isinstance(step, _Tick):
+            events += engine.advance(step.time)
+        else:
+            events += engine.feed(step, 0, bool(privacy.pauses) and privacy.keeps_out(step.channel, step.time))
+        progress(step.time)
+    return events + engine.advance(source.end) + engine.finish()
 
 
 def _watched_messages(source: Storage, engine: TriggerEngine) -> Iterator[Message]:

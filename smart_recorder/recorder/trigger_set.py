@@ -62,7 +62,7 @@ class TriggerSet:
             else:
                 engine.adjust(trigger, {name: getattr(new[same].settings, name) for name in _COST_FIELDS})
                 self._running.append((new.pop(same), trigger, engine))
-        engine = TriggerEngine(new, max_backward_time=self._max_backward_time, patience=LIVE_PATIENCE)
+        engine = TriggerEngine(new, max_backward_time=self._max_backward_time, patience=LIVE_PATIENCE, isolation="live")
         self._running += [(spec, trigger, engine) for spec, trigger in zip(new, engine.triggers, strict=True)]
         self._engines = [engine for engine in (*self._engines, engine) if engine.triggers]
         self._unstarted.append(engine)

@@ -5,6 +5,7 @@ import secrets
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from smart_recorder.core.model import Channel, Event, Message
 from smart_recorder.core.options import Topic
@@ -14,6 +15,7 @@ from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import Firing, Trigger, inputs_of
 from smart_recorder.triggers.condition import Condition
 from smart_recorder.triggers.ids import digest
+from smart_recorder.triggers.isolated import IsolatedLane, can_isolate
 from smart_recorder.triggers.lane import Lane, Outcome
 from smart_recorder.triggers.silence import Silence, glob_covers
 from smart_recorder.triggers.spec import TriggerSpec
@@ -31,10 +33,19 @@ class TriggerEngine:
     many seconds for a topic that has gone quiet. Events may then come late, and the last ones come from `finish`.
 
     Events get the same ids again only from the same `origin` and the same messages. With no origin they never do.
+
+    With an `isolation`, each trigger of a user runs in a process of its own until `finish` or `close`. Live, its events
+    come when they are ready. Offline they all come from `finish`, so that their ids do not depend on its speed.
     """
 
     def __init__(
-        self, specs: Sequence[TriggerSpec], *, max_backward_time: float, origin: str = "", patience: float = 0.0
+        self,
+        specs: Sequence[TriggerSpec],
+        *,
+        max_backward_time: float,
+        origin: str = "",
+        patience: float = 0.0,
+        isolation: Literal["live", "offline"] | None = None,
     ) -> None:
         self._origin = origin or secrets.token_hex(16)
         self._checksum = 0
@@ -49,6 +60,8 @@ class TriggerEngine:
         self._lanes: list[Lane] = []
         self._waiting: list[Lane] = []  # those that need to be told of the time
         self._blind: set[Lane] = set()
+        self._isolation = isolation
+        self._isolated: list[IsolatedLane] = []
         for trigger in self.triggers:
             if not _has_glob(trigger):
                 self._add_lane(trigger)
@@ -61,7 +74,7 @@ class TriggerEngine:
 
     @property
     def watches_time(self) -> bool:
-        return bool(self._waiting or self._globs)
+        return bool(self._waiting or self._globs or self._isolated)
 
     def watches(self, topic: str) -> bool:
         return topic in self.topics or any(_covers(trigger, topic) for trigger in self._globs)
@@ -91,6 +104,10 @@ class TriggerEngine:
         """The triggers that have failed, and never once got through a message."""
         return sorted(self.faults.keys() - self._outcome.working)
 
+    def cut_off(self) -> list[str]:
+        """Names the triggers that hung or ran away."""
+        return [lane.trigger.name for lane in self._isolated if lane.cut_off]
+
     def advance(self, time: int, offset: int = 0) -> list[Event]:
         before, self._advanced_to = self._advanced_to, self._set_time(time, offset)
         if self._advanced_to == before:  # a simulation is paused, so no bunch would ever come to its end
@@ -103,7 +120,13 @@ class TriggerEngine:
         if self._start is not None:
             self._settle(FOREVER)
             self._tick(patience=0)
+        for lane in self._isolated:
+            lane.finish()
         return self._take_events()
+
+    def close(self) -> None:
+        for lane in self._isolated:
+            lane.close()
 
     def feed(self, message: Message, offset: int = 0, is_paused: bool = False) -> list[Event]:
         """A paused message counts like any other, but no event or fault quotes it."""
@@ -128,6 +151,9 @@ class TriggerEngine:
         ended = self._lanes_of(trigger)
         for lane in ended:
             lane.advance(self._now)
+            if isinstance(lane, IsolatedLane):
+                lane.finish()
+                self._isolated.remove(lane)
             self._originals.pop(id(lane.trigger), None)
             for watched in self._watched.values():
                 watched.remove(lane)
@@ -155,23 +181,30 @@ class TriggerEngine:
     def _watch(self, channel: Channel) -> WatchedTopic:
         topic = absolute_topic(channel.topic)
         if topic not in self._watched:
-            is_state = 0 < channel.latched_publishers == len(channel.qos)  # such a topic is meant to go quiet
+            is_state = 0 < channel.latched_publishers == len(channel.qos)  # such a topic may be meant to go quiet
             for trigger in self._globs:
-                if _covers(trigger, topic) and not is_state:
-                    self._originals[id(self._add_lane(replace(trigger, topic=Topic(topic))).trigger)] = trigger
+                if _covers(trigger, topic) and not channel.is_static_tf:
+                    copy = replace(trigger, topic=Topic(topic))
+                    if is_state and isinstance(copy, Silence):
+                        copy.await_stream()
+                    self._originals[id(copy)] = trigger
+                    self._add_lane(copy)
             lanes = [lane for lane in self._lanes if topic in lane.topics]
             self._watched[topic] = WatchedTopic(topic, lanes, self.faults)
             if self._start is not None:
                 self._watched[topic].begin(self._start, self._start - self._offset)
         return self._watched[topic]
 
-    def _add_lane(self, trigger: Trigger) -> Lane:
-        lane = Lane(trigger, self._outcome)
+    def _add_lane(self, trigger: Trigger) -> None:
+        if self._isolation and can_isolate(trigger) and not isinstance(trigger, Silence):
+            self._isolated.append(IsolatedLane(trigger, self._outcome, is_live=self._isolation == "live"))
+            lane: Lane = self._isolated[-1]
+        else:
+            lane = Lane(trigger, self._outcome)
         self.topics.update(lane.topics)
         self._lanes.append(lane)
         if lane.is_timed or len(lane.topics) > 1:
             self._waiting.append(lane)
-        return lane
 
     def _set_time(self, time: int, offset: int) -> int:
         self._now, self._offset = time + offset, offset
@@ -202,6 +235,8 @@ class TriggerEngine:
             lane.advance(until)
 
     def _take_events(self) -> list[Event]:
+        for lane in self._isolated if self._isolation == "live" else ():
+            lane.collect()
         events, self._events = self._events, []
         return events
 

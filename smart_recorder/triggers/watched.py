@@ -7,6 +7,7 @@ from smart_recorder.core.topics import is_own_logger
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.messages.definitions import MessageType, why_undecodable
 from smart_recorder.triggers.bunches import JITTER, Retimer
+from smart_recorder.triggers.isolated import IsolatedLane
 from smart_recorder.triggers.lane import Lane
 
 _LOG_TYPE = "rcl_interfaces/msg/Log"
@@ -63,7 +64,9 @@ class WatchedTopic:
         self._count += 1
         is_old = self._count <= message.channel.latched_publishers and self._is_from_before_the_start(message)
         for lane in self.lanes:
-            if content is not None or not lane.trigger.needs_content:
+            if isinstance(lane, IsolatedLane):
+                lane.forward(due, self._topic, message, is_paused)
+            elif content is not None or not lane.trigger.needs_content:
                 lane.put(due, self._topic, content, is_old, is_paused)
 
     def _decode(self, message: Message, is_paused: bool) -> Any:

@@ -57,3 +57,13 @@ def test_nor_do_they_end_a_condition_or_a_silence():
     messages = [samples.message(ROSOUT, n, name=name, level=level) for n, (name, level) in enumerate(lines)]
     assert fire("{type: condition, topic: /rosout, when: msg.level >= WARN}", messages) == [0]
     assert fire("{type: silence, topic: /rosout, timeout: 1.5}", messages) == [1.5]
+
+
+@pytest.mark.parametrize(
+    ("count", "period", "silences"), [(60, 0.05, [3.95]), (60, 0.001, []), (4, 0.9, []), (12, 2, [])]
+)
+def test_a_glob_watches_a_latched_topic_only_if_it_streams(count, period, silences):
+    latched = samples.channel("/pilot/position", qos=(samples.LATCHED,))
+    messages = [samples.message(latched, n * period) for n in range(count)]
+    messages.append(samples.message(samples.channel("/other"), 60))
+    assert fire("{type: silence, topic: /pilot/*}", messages) == pytest.approx(silences)
