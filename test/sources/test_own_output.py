@@ -64,11 +64,11 @@ def test_a_clip_stands_alone_and_a_spool_holds_everything(bench):
 
 
 @pytest.mark.parametrize("part", ["spool", "."])
-def test_a_recorded_interval_counts_unless_a_configured_trigger_has_its_name(bench, tmp_path, part):
+def test_a_recorded_interval_counts_even_if_a_configured_trigger_has_its_name(bench, tmp_path, part):
     config = write_config(tmp_path, "triggers: [{type: drive_event, name: first}]")
     result = post_process(bench.root / part, tmp_path / "cut", config=config)
-    assert [event.trigger for event in result.events] == ["second"]
-    assert ticks(result.output, "/large") == span(5, 9)
+    assert [event.trigger for event in result.events] == ["first", "second"]
+    assert ticks(result.output, "/large") == span(4, 9)
 
 
 def test_the_time_between_clips_is_not_silence(bench, tmp_path):
