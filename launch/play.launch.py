@@ -19,6 +19,7 @@ _OPTIONS = {
 _SWITCHES = {
     "loop": "Start again at the end",
     "paused": "Start paused",
+    "force": "Play even where other nodes publish the same topics",
     "rviz": "Open rviz2 on a view of the recording",
 }
 

@@ -24,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--loop", action="store_true")
     parser.add_argument("--paused", action="store_true", help="wait for the pause service to say false")
     parser.add_argument("--delay", metavar="S", type=float, default=2.0, help="for subscribers to connect (default 2)")
+    parser.add_argument("--force", action="store_true", help="play even where other nodes publish the same topics")
     parser.add_argument("--rviz", action="store_true", help="open rviz2 on a view of this recording")
     parser.add_argument("--save-view", metavar="F", type=Path, help="write that view, and play nothing")
     parser.add_argument("--udp", metavar="HOST:PORT", help="send the raw UDP packets there, in place of publishing")
@@ -63,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
             if not arguments.loop:
                 break
     else:
-        options = {key: getattr(arguments, key) for key in ("rate", "loop", "paused", "delay", "rviz")}
+        options = {key: getattr(arguments, key) for key in ("rate", "loop", "paused", "delay", "rviz", "force")}
         should_stop = live.stop_condition(arguments.launcher)
         live.node_module("player").run(playlist, arguments.ros_arguments, should_stop, **options)
     return display.report_damage(source.damage)

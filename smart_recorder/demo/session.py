@@ -24,6 +24,7 @@ from smart_recorder.sources.recorded import decoded, own_namespace, recorded_eve
 from smart_recorder.uploader.uploader import Uploader
 
 DEMO_OUTPUT = "demo_output"
+ISOLATED = "SMART_RECORDER_DEMO"  # the variable by which the simulated vehicle knows that it may publish
 
 _STORE = "store"
 _SERVING_NEEDS = "obstore", "flask", "waitress"
@@ -35,7 +36,9 @@ def isolate(environment: MutableMapping[str, str], domain: int | None) -> str:
 
     The demo publishes /odom, which must never reach a real robot, even one on this host.
     """
-    domain = random.choice(_SPARE_DOMAINS) if domain is None else domain
+    spare = [number for number in _SPARE_DOMAINS if str(number) != environment.get("ROS_DOMAIN_ID")]
+    domain = random.choice(spare) if domain is None else domain
+    environment[ISOLATED] = "1"
     environment.update(ROS_DOMAIN_ID=str(domain), ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
     if environment.get("ROS_DISTRO") == "humble":
         environment["ROS_LOCALHOST_ONLY"] = "1"

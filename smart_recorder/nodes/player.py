@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rclpy.duration import Duration
@@ -13,7 +13,7 @@ from std_srvs.srv import SetBool
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Message
-from smart_recorder.core.topics import CLOCK_TOPIC, NAMESPACE
+from smart_recorder.core.topics import CLOCK_TOPIC, DIAGNOSTICS_TOPIC, NAMESPACE
 from smart_recorder.core.units import LONGEST_SILENCE, SECOND
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node
@@ -27,6 +27,9 @@ from smart_recorder.srv import Seek
 _CLOCK_PERIOD = 0.02
 _LEAD_IN_PERIOD = 0.01  # between the frames from a key frame to the start, since a burst would overflow queues
 _MAX_LAG = 0.5  # further behind than this, time waits and messages do not rush
+_DISCOVERY_TIME = 1.5  # in which the publishers of a running robot are found
+_GRAPH_PERIOD = 0.25
+_SHARED_TOPICS = "/rosout", "/parameter_events", DIAGNOSTICS_TOPIC
 
 
 class _Player:
@@ -117,6 +120,21 @@ class _Player:
         return response
 
 
+def _refuse_live_topics(node: Node, publishers: Iterable[Any]) -> None:
+    """Another publisher on a played topic means that a robot or a simulator may be running, and would act on ours."""
+    live = sorted(
+        topic
+        for topic in {publisher.topic_name for publisher in publishers}
+        if topic not in _SHARED_TOPICS and f"{NAMESPACE}/" not in topic and node.count_publishers(topic) > 1
+        if any(other.node_name != node.get_name() for other in node.get_publishers_info_by_topic(topic))
+    )
+    if live:
+        raise InputError(
+            f"another node publishes {', '.join(live)}, so a robot may be running here and would act on the recording; "
+            "play in a ROS_DOMAIN_ID of your own, choose other --topics, or give --force if the node is yours"
+        )
+
+
 def run(
     playlist: Playlist,
     ros_arguments: Sequence[str],
@@ -127,6 +145,7 @@ def run(
     paused: bool,
     delay: float,
     rviz: bool,
+    force: bool,
 ) -> None:
     """With rviz, it stays until that is closed, so that one can still seek at the end."""
     with ros_node("player", ros_arguments) as (node, executor), contextlib.ExitStack() as cleanup:
@@ -135,6 +154,9 @@ def run(
         cleanup.enter_context(event_markers(node, scene))
         player = _Player(node, playlist, rate=rate, paused=paused)
         cleanup.callback(lambda: player.ahead.close())
+        publishers = player.clock, *player.publishers.by_topic.values()
+        delay = delay if force else max(delay, _DISCOVERY_TIME)
+        next_look = 0.0
         begin, deadline = time.monotonic() + delay, time.monotonic() + 30
         while not should_stop() and not (viewer and viewer.poll() is not None):
             if viewer and time.monotonic() < deadline and not node.count_subscribers(own_name(node, MARKERS_TOPIC)):
@@ -142,11 +164,14 @@ def run(
             if time.monotonic() < begin:
                 executor.spin_once(timeout_sec=_CLOCK_PERIOD)
                 continue
+            if not force and time.monotonic() >= next_look:
+                _refuse_live_topics(node, publishers)
+                next_look = time.monotonic() + _GRAPH_PERIOD
             player.play_for(_CLOCK_PERIOD)
             executor.spin_once(timeout_sec=0)
             if player.is_done and loop:
                 player.move_to(playlist.start)
             elif player.is_done and not viewer:
-                for publisher in filter(None, (player.clock, *player.publishers.by_topic.values())):
+                for publisher in publishers:
                     publisher.wait_for_all_acked(Duration(seconds=2))
                 return

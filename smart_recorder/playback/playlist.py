@@ -13,6 +13,7 @@ from smart_recorder.core.model import Event, Message
 from smart_recorder.core.topics import CLOCK_TOPIC, absolute_topic, is_replayed
 from smart_recorder.playback.clock import RecordedClock
 from smart_recorder.playback.clouds import LivoxClouds
+from smart_recorder.playback.commands import is_command
 from smart_recorder.playback.video import VideoImages
 from smart_recorder.sources.losses import video_losses
 
@@ -32,7 +33,9 @@ class Playlist:
             raise InputError(f"{source.path} has nothing in that span")
         self.clock = RecordedClock(source)
         chosen = [c for c in source.channels_matching(topics) if is_replayed(c.topic, topics)]
-        chosen = [channel for channel in chosen if channel not in self.clock.channels]
+        named = set(map(absolute_topic, topics or ()))
+        self._commands = [c for c in chosen if is_command(c) and absolute_topic(c.topic) not in named]
+        chosen = [channel for channel in chosen if channel not in (*self.clock.channels, *self._commands)]
         self.channels = [c for c in chosen if c.serialization == "cdr" and absolute_topic(c.topic) != CLOCK_TOPIC]
         self.video = VideoImages(source, chosen)
         self._read = list(dict.fromkeys([*self.channels, *self.video.channels]))
@@ -41,13 +44,14 @@ class Playlist:
         self.channels += dict.fromkeys([*self.video.channels.values(), *self.clouds.channels.values()])
 
     def omissions(self) -> list[str]:
-        """A sentence for each chosen topic that ROS 2 cannot carry."""
+        """A sentence for each chosen topic that ROS 2 cannot carry, or that would command a robot."""
         causes = {
             c.topic: f"it is serialized as {c.serialization}, and only CDR can be published"
             if c.serialization != "cdr"
             else f"it is a {c.type}, not a clock"
             for c in self._left_out
         }
+        causes |= {c.topic: "a robot would obey it; to play it, name it in --topics" for c in self._commands}
         return [f"{topic} is left out: {cause}" for topic, cause in sorted(causes.items())]
 
     def event_start(self, number: int) -> int:

@@ -62,6 +62,15 @@ def test_video_is_published_from_its_key_frame_while_the_clock_stands_still(robo
     assert "codec headers were not recorded" in player.output
 
 
+def test_nothing_is_played_beside_a_robot_that_publishes_a_played_topic(robot, recording):
+    robot.node.create_publisher(String, "/state", 1)
+    counts, clocks = robot.listen(String, "/count"), robot.listen(Clock, "/clock")
+    player = robot.start(*COMMAND, "play", recording, "--delay", 0)
+    assert player.popen.wait(30) == 2
+    assert "another node publishes /state" in player.output
+    assert (counts, clocks) == ([], [])
+
+
 def call(robot, kind, name, **request):
     client = robot.node.create_client(kind, f"/smart_recorder/player/{name}")
     assert client.wait_for_service(30)
