@@ -51,11 +51,7 @@ def _stop(running: dict[str, subprocess.Popen[bytes]], limit: float) -> bool:
     deadline = time.monotonic() + limit
     for process in running.values():
         process.terminate()
-    if uploader := running.pop(UPLOADER, None):
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            uploader.wait(UPLOADER_STOP_LIMIT)
-        uploader.kill()
-        uploader.wait()
+    uploader = running.pop(UPLOADER, None)
     for verb, process in running.items():
         try:
             process.wait(max(0.0, deadline - time.monotonic()))
@@ -63,5 +59,10 @@ def _stop(running: dict[str, subprocess.Popen[bytes]], limit: float) -> bool:
             log.error("killing the %s, which did not stop in %g s", verb, limit)
             process.kill()
             process.wait()
+    if uploader:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            uploader.wait(UPLOADER_STOP_LIMIT)
+        uploader.kill()
+        uploader.wait()
     # A node that was still starting dies of the signal itself.
     return any(process.returncode not in (0, 130, -signal.SIGINT, -signal.SIGTERM) for process in running.values())

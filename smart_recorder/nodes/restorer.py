@@ -22,7 +22,7 @@ from smart_recorder.nodes.status import StatusPublisher
 from smart_recorder.recorder.node_config import NodeConfig
 from smart_recorder.restorer.clips.queue import FinishedClip
 from smart_recorder.restorer.restorer import Restorer
-from smart_recorder.restorer.status.health import State
+from smart_recorder.runs.health import State
 from smart_recorder.spool.folders import OutputFolder
 
 log = logging.getLogger(__name__)
@@ -34,20 +34,13 @@ _NICENESS = 10
 
 
 class _Worker(threading.Thread):
-    def __init__(
-        self,
-        restorer: Restorer,
-        config: Config,
-        output: OutputFolder,
-        status: StatusPublisher,
-        on_done: Callable[[], None],
-    ) -> None:
+    def __init__(self, restorer: Restorer, config: Config, output: OutputFolder, on_done: Callable[[], None]) -> None:
         super().__init__(daemon=True)
         self.is_done = False
         self.stopping = threading.Event()
         self.left: list[str] | None = None
         self._restorer, self._config, self._output = restorer, config, output
-        self._status, self._on_done = status, on_done
+        self._on_done = on_done
 
     def stop(self) -> None:
         self.stopping.set()
@@ -65,7 +58,6 @@ class _Worker(threading.Thread):
         if self._config.cpus.restorer:
             os.sched_setaffinity(0, self._config.cpus.restorer)
         while not self.stopping.is_set():
-            self._restorer.publish_health(*self._status.health)
             if not self._restorer.step() and not self.stopping.is_set():
                 self._restorer.wake.wait(self._restorer.pause)
                 self.stopping.wait(_EVENT_GATHERING if self._restorer.wake.is_set() else 0)
@@ -76,6 +68,14 @@ class _Worker(threading.Thread):
         while self._restorer.step(final=not is_recording) and time.monotonic() - stopped < self._config.stop_timeout:
             pass
         self.left = self._restorer.close()
+
+
+def _relay_health(status: StatusPublisher, restorer: Restorer, worker: _Worker) -> None:
+    """Has a thread of its own, since the node must not wait for the disk, nor the heartbeat for a long clip."""
+    while not worker.is_done:
+        status.was_published.wait()
+        status.was_published.clear()
+        restorer.publish_health(*status.health)
 
 
 def _on_each_signal(wake: Callable[[], None]) -> None:
@@ -114,7 +114,8 @@ def run(
 
         restorer = Restorer(config, output, announce)
         status = StatusPublisher(node, lambda: restorer.snapshot, config.static_info.vehicle.name)
-        worker = _Worker(restorer, config, output, status, wake)
+        worker = _Worker(restorer, config, output, wake)
+        relay = threading.Thread(target=_relay_health, args=(status, restorer, worker), daemon=True)
         marks = MarkService(node, restorer)
         ReloadService(node, settings, restorer.reconfigure, "restorer")
         node.create_subscription(
@@ -124,6 +125,7 @@ def run(
         _on_each_signal(wake)
         gc.freeze()  # or each full collection would visit all that was imported
         worker.start()
+        relay.start()
         while not worker.is_done:
             if should_stop() and not worker.stopping.is_set():
                 worker.stop()
@@ -139,6 +141,7 @@ def run(
         if worker.left:
             log.warning("the next start tries again, and so does: smart_recorder finish %s", output.root)
         status.override(State.STOPPED, "; ".join(f"left unfinished: {line}" for line in worker.left))
+        relay.join(_RECORDER_TIMEOUT)
         restorer.publish_health(*status.health)
         time.sleep(0.1)  # lets DDS deliver the last status
     return 0

@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -18,8 +19,9 @@ from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import close_before_node, own_name
 from smart_recorder.nodes.subscriptions.receiver import Receiver, type_support
 from smart_recorder.restorer.status.figures import RecorderStats, measure_figures
-from smart_recorder.restorer.status.health import Report, State, assess
+from smart_recorder.restorer.status.health import RECORDER_LIMIT, Report, assess
 from smart_recorder.restorer.status.snapshot import Snapshot
+from smart_recorder.runs.health import State
 
 log = logging.getLogger(__name__)
 
@@ -60,12 +62,15 @@ class StatusPublisher:
         self._override: tuple[State, str] | None = None
         self._published: State | None = None
         self.health = State.STOPPED, ""  # the latest, for any thread
+        self.was_published = threading.Event()
 
     @property
     def time_left(self) -> float:
         """Until `publish_if_due` must be called again."""
-        left = max(0.0, self._due - time.monotonic())
-        return left if self._published in (State.RECORDING, State.DEGRADED) else min(left, _STARTUP_PERIOD)
+        now = time.monotonic()
+        if self._recorder and self._published in (State.RECORDING, State.DEGRADED):
+            return max(0.0, min(self._due, self._recorder.time + RECORDER_LIMIT) - now)
+        return max(0.0, min(self._due - now, _STARTUP_PERIOD))
 
     def override(self, state: State, message: str) -> None:
         self._override = state, message
@@ -88,6 +93,7 @@ class StatusPublisher:
             behind = (now - self._recorder.time - _STATS_LATENESS) % _PERIOD if self._recorder else 0
             self._published, self._due = state, now + _PERIOD - (behind if behind < _PERIOD / 2 else behind - _PERIOD)
             self._publish(state, message, snapshot)
+            self.was_published.set()
 
     def _publish(self, state: State, message: str, snapshot: Snapshot) -> None:
         status = msg.RecorderStatus(
@@ -138,7 +144,7 @@ class StatusPublisher:
 def _level(state: State, message: str) -> Any:
     if state == State.FAILED:
         return DiagnosticStatus.ERROR
-    return DiagnosticStatus.OK if state == State.RECORDING and not message else DiagnosticStatus.WARN
+    return DiagnosticStatus.OK if state.is_running and not state.needs_attention(message) else DiagnosticStatus.WARN
 
 
 def _values(state: State, snapshot: Snapshot, stats: RecorderStats, pauses: tuple[str, ...]) -> list[KeyValue]:

@@ -4,7 +4,7 @@ from smart_recorder.core.backoff import Backoff
 
 NODES = ("recorder", "trigger", "restorer")
 UPLOADER = "uploader"
-UPLOADER_STOP_LIMIT = 1.0  # it may be waiting for the network, and loses nothing by being killed
+UPLOADER_STOP_LIMIT = 3.0  # for its last heartbeat, once the others have stopped; the network may hang
 BAD_INPUT = 2
 
 _HEALTHY_TIME = 10.0

@@ -27,9 +27,9 @@ from smart_recorder.restorer.retention.live import Live
 from smart_recorder.restorer.retention.retention import Retention
 from smart_recorder.restorer.run import Run
 from smart_recorder.restorer.spool_damage import report_damage
-from smart_recorder.restorer.status.health import State
 from smart_recorder.restorer.status.snapshot import Snapshot, pattern_notes, pre_roll_held, pre_roll_warning
 from smart_recorder.restorer.upload_watch import UploadWatch
+from smart_recorder.runs.health import State
 from smart_recorder.runs.record import RunRecords
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder
 from smart_recorder.spool.index import Spool

@@ -1,15 +1,13 @@
 """What the restorer knows of the uploader, and tells it for its heartbeat. Both go through files."""
 
-import contextlib
 import importlib.util
-import json
 import time
 from pathlib import Path
 
-from smart_recorder.runs.uploads import HEALTH_FILE, PULSE_FILE, PULSE_PERIOD, UploadStatus, read_status
+from smart_recorder.runs.health import HEALTH_PERIOD, Health, write_health
+from smart_recorder.runs.uploads import PULSE_FILE, PULSE_PERIOD, UploadStatus, read_status
 
 _SILENCE_LIMIT = 5 * PULSE_PERIOD
-_HEALTH_PERIOD = 10.0
 _NO_LIBRARY = "nothing is uploaded without obstore, of the optional extra 'fleet'; run: python3 -m pip install obstore"
 
 
@@ -19,7 +17,7 @@ class UploadWatch:
         self._root = root
         self._has_library = bool(importlib.util.find_spec("obstore"))
         self._pulse, self._heard = self._read_pulse(), time.monotonic()
-        self._published, self._published_at = "", -_HEALTH_PERIOD
+        self._published = Health()
 
     def look(self) -> None:
         self.status = read_status(self._root)
@@ -39,13 +37,10 @@ class UploadWatch:
         return f"upload: {self.status.error}" if self.status.error and self._has_library else ""
 
     def publish_health(self, state: str, message: str, free_disk: int | None) -> None:
-        if state != self._published or time.monotonic() - self._published_at >= _HEALTH_PERIOD:
-            self._published, self._published_at = state, time.monotonic()
-            health = {"state": state, "message": message, "free_disk": free_disk, "time": time.time_ns()}
-            path = self._root / HEALTH_FILE
-            with contextlib.suppress(OSError):  # not synced, since it means nothing after a power cut
-                (draft := path.with_suffix(".new")).write_text(json.dumps(health))
-                draft.replace(path)
+        last, now = self._published, time.monotonic()
+        if (state, message) != (last.state, last.message) or now - last.time >= HEALTH_PERIOD:
+            self._published = Health(state, message, free_disk, now)
+            write_health(self._root, self._published)
 
     def _read_pulse(self) -> int | None:
         try:

@@ -12,7 +12,6 @@ from smart_recorder.core.typed_json import from_json, load_json
 from smart_recorder.runs.layout import EVENTS_FILE, UPLOADED_FILE
 
 UPLOAD_STATUS_FILE = Path(".state/upload/status.json")  # below the output folder
-HEALTH_FILE = Path(".state/health.json")  # the recorder's state, for the heartbeat
 PULSE_FILE, PULSE_PERIOD = Path(".state/uploader.alive"), 3.0  # touched that often while the uploader runs
 
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import random
+import re
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,8 +17,8 @@ from smart_recorder.core import files
 from smart_recorder.core.backoff import Backoff
 from smart_recorder.core.errors import Error, InputError
 from smart_recorder.core.redaction import without_url_credentials
-from smart_recorder.core.units import SECOND
-from smart_recorder.runs.uploads import HEALTH_FILE, UPLOAD_STATUS_FILE, UploadStatus, read_status
+from smart_recorder.runs.health import Health, read_health
+from smart_recorder.runs.uploads import UPLOAD_STATUS_FILE, UploadStatus, read_status
 from smart_recorder.store.client import Store, StoreError, StoreGoneError
 from smart_recorder.store.layout import Heartbeat
 from smart_recorder.uploader.session import UploadSession
@@ -31,7 +32,6 @@ _LOOK_PERIOD = 2.0
 _REQUEST_PERIOD = 15.0
 _HEARTBEAT_PERIOD, _QUICKEST_HEARTBEAT = 60.0, 5.0
 _FIRST_RETRY, _LAST_RETRY = 0.5, 60.0
-_HEALTH_LIFE = 300
 _STOP_CHECK = 0.5
 
 _ATTEMPTS = 4  # in a row that send nothing, after which `upload` gives up
@@ -117,6 +117,13 @@ class Uploader:
                     self._sleep(self._retries.retry_at - time.monotonic())
                 to_retry = _LOOK_PERIOD if self._is_connected else self._retries.retry_at - time.monotonic()
                 self._sleep(min(to_retry, _LOOK_PERIOD))
+
+    def send_last_heartbeat(self) -> None:
+        """Tells the store how the recording ended. The caller must bound the time that this takes."""
+        self._should_stop = lambda: False
+        with contextlib.suppress(OSError, Error), self._locked():
+            if self._session:
+                self._send_heartbeat(self._session, self._connect(self._session).store)
 
     def _turn(self, *, is_last: bool = False) -> None:
         """Works until there is nothing to do, or the store fails."""
@@ -204,7 +211,7 @@ class Uploader:
             if now - self._last_requests >= (_REQUEST_PERIOD if "://" in self._to else _LOOK_PERIOD):
                 self._last_requests = now
                 session.read_requests(uplink.store)
-            has_changed = self._heartbeat_summary != self._summary()
+            has_changed = self._heartbeat_summary != self._summary(read_health(self._root))
             if now - self._last_heartbeat >= (_QUICKEST_HEARTBEAT if has_changed else _HEARTBEAT_PERIOD):
                 self._send_heartbeat(session, uplink.store)
         except StoreError as error:
@@ -220,9 +227,10 @@ class Uploader:
             self._error = ""
             self._last_success = time.time_ns()
 
-    def _summary(self) -> tuple[object, ...]:
+    def _summary(self, health: Health) -> tuple[object, ...]:
         """Returns the facts whose change is worth an early heartbeat."""
-        return not self.status.backlog_bytes, self.status.lost_clips, self.status.error
+        causes = re.sub(r"[\d.]+", "", health.message)  # its figures change all the time
+        return health.state, causes, not self.status.backlog_bytes, self.status.lost_clips, self.status.error
 
     def _send_heartbeat(self, session: UploadSession, store: Store) -> None:
         if "://" in self._to:
@@ -234,11 +242,8 @@ class Uploader:
             self._error = ""
             self._last_success = time.time_ns()
         self._report()
-        health = files.read_object(self._root / HEALTH_FILE)
-        if not isinstance(health.get("time"), int) or abs(time.time_ns() - health["time"]) > _HEALTH_LIFE * SECOND:
-            health = {}
-        state, message = (without_url_credentials(str(health.get(key, ""))) for key in ("state", "message"))
-        facts = __version__, state, message, health.get("free_disk"), self.status
+        health = read_health(self._root)
+        facts = __version__, health.state, without_url_credentials(health.message), health.free_disk, self.status
         try:
             session.view.identity.send_heartbeat(
                 store, Heartbeat(session.vehicle, time.time_ns(), *facts, log_files=session.view.log.last)
@@ -249,7 +254,7 @@ class Uploader:
                 log.warning("the heartbeat could not be written, and uploads go on: %s", error)
             self._heartbeat_error = str(error)
         self._last_heartbeat = time.monotonic()
-        self._heartbeat_summary = self._summary()
+        self._heartbeat_summary = self._summary(health)
 
     def _fail(self, error: Exception) -> None:
         self._note_progress()

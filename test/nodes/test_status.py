@@ -26,6 +26,25 @@ def test_status_fails_when_no_recorder_answers(robot):
     assert (code, facts["ok"], facts["state"], facts["deletions"]) == (1, False, "unknown", None)
 
 
+def test_the_page_tells_a_pause_and_a_stop_as_the_status_does(robot, monkeypatch):
+    pytest.importorskip("flask")
+    pytest.importorskip("obstore")
+    from support.site import Site
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(robot.folder / "cache"))
+    store = robot.folder / "store"
+    process = robot.record(f"{{triggers: [], privacy: {{topic: /typo, when: msg.data}}, upload: {{to: {store}}}}}")
+    pause = robot.wait_for_status(lambda status: "paused" in status.message, "the pause").message
+    wait_for(lambda: any(pause in path.read_text() for path in store.glob("v1/robots/*.json")), "the heartbeat")
+    site = Site(str(store), robot.folder / "clips")
+    assert f"Recording {pause}" in site.text("/")
+    assert "1 with a problem" in site.text("/")
+    process.stop()
+    site.refresher.refresh()
+    assert "just now Stopped" in site.text("/")
+    assert "0 with a problem" in site.text("/")
+
+
 def test_status_and_diagnostics_give_the_state_and_the_figures(robot):
     diagnostics = robot.listen(DiagnosticArray, "/diagnostics")
     process = robot.record("{triggers: [], on_clip: ['false']}")

@@ -1,5 +1,6 @@
-from smart_recorder.restorer.status.health import Report, State, assess
+from smart_recorder.restorer.status.health import Report, assess
 from smart_recorder.restorer.status.snapshot import Snapshot
+from smart_recorder.runs.health import State
 
 
 def test_a_fault_that_two_nodes_report_is_said_once():

@@ -7,8 +7,8 @@ import pytest
 
 from smart_recorder.restorer import upload_watch
 from smart_recorder.restorer.status.figures import RecorderStats, measure_figures
-from smart_recorder.restorer.status.health import State
-from smart_recorder.runs.uploads import HEALTH_FILE, PULSE_FILE, UPLOAD_STATUS_FILE
+from smart_recorder.runs.health import HEALTH_FILE, State
+from smart_recorder.runs.uploads import PULSE_FILE, UPLOAD_STATUS_FILE
 
 from support.bench import Bench
 
@@ -35,7 +35,12 @@ def test_the_status_has_the_backlog_and_the_error_and_misses_a_dead_uploader(tmp
     assert look(bench).warnings == ()
     bench.restorer.publish_health(State.DEGRADED, "why")
     health = json.loads((bench.root / HEALTH_FILE).read_text())
-    assert health == {"state": "degraded", "message": "why", "free_disk": bench.restorer.snapshot.free_bytes, "time": 7}
+    assert health == {
+        "state": "degraded",
+        "message": "why",
+        "free_disk": bench.restorer.snapshot.free_bytes,
+        "time": 20,
+    }
     bench.stop()
 
 

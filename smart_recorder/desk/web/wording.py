@@ -8,10 +8,10 @@ from smart_recorder.core import formatting
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.desk.catalog.catalog import Vehicle
 from smart_recorder.desk.catalog.index import storable
+from smart_recorder.runs.health import State
 
 SILENT_AFTER = 600 * SECOND
 TONES = ("bad", "warn", "quiet", "good")  # the worst first
-_STATE_TONES = {"recording": "good", "degraded": "warn", "failed": "bad"}
 
 
 class Health(NamedTuple):
@@ -24,18 +24,27 @@ def health(vehicle: Vehicle, now: int) -> Health:
     heartbeat = vehicle.heartbeat
     if heartbeat is None:
         return Health("quiet", "No heartbeat", [])
-    state, upload = heartbeat.state.lower(), heartbeat.upload
-    tone, label = _STATE_TONES.get(state, "quiet"), state.capitalize() or "In contact"
-    remarks = [heartbeat.message] if tone in ("warn", "bad") and heartbeat.message else []
-    if upload.error:
+    state, upload = State.named(heartbeat.state), heartbeat.upload
+    tone, label = _tone(state, heartbeat.message), heartbeat.state.capitalize() or "In contact"
+    remarks = [heartbeat.message] if heartbeat.message else []
+    if upload.error and upload.error not in heartbeat.message:
         remarks.append(f"Upload: {upload.error}")
     if lost := max(upload.lost_clips, vehicle.lost_clips):
         remarks.append(f"{formatting.counted(min(lost, FOREVER), 'clip')} deleted before upload")
-    if remarks and tone != "bad":
+    if (upload.error or lost) and tone != "bad":
         tone = "warn"
     if now - (vehicle.last_contact or 0) > SILENT_AFTER:  # what it said then may no longer be true
-        return Health("quiet" if tone == "good" else tone, f"Silent, was {state}" if state else "Silent", remarks)
+        tone = "bad" if state is not None and state.is_running else tone
+        label = f"Silent, was {label.lower()}" if heartbeat.state else "Silent"
     return Health(tone, label, remarks)
+
+
+def _tone(state: State | None, message: str) -> str:
+    if state is None or not state.is_running:
+        return "quiet"
+    if state == State.FAILED:
+        return "bad"
+    return "warn" if state.needs_attention(message) else "good"
 
 
 def duration(nanoseconds: int) -> str:

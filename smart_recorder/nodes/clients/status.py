@@ -15,7 +15,7 @@ from smart_recorder.core.topics import DIAGNOSTICS_TOPIC, STATUS_TOPIC
 from smart_recorder.nodes.context import own_name, ros_node
 from smart_recorder.nodes.status import diagnostic_name
 from smart_recorder.restorer.status.figures import FIGURES
-from smart_recorder.restorer.status.health import State
+from smart_recorder.runs.health import State
 
 _DIAGNOSTICS_TIMEOUT = 1.5
 

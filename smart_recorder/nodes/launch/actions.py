@@ -35,7 +35,7 @@ class _Recording:
             return []
         timeouts = {"sigkill_timeout": str(self._launch.stop_limit)}
         if verb == UPLOADER:
-            timeouts = {"sigterm_timeout": str(UPLOADER_STOP_LIMIT), "sigkill_timeout": "0.1"}
+            timeouts = {"sigterm_timeout": str(self._launch.stop_limit), "sigkill_timeout": str(UPLOADER_STOP_LIMIT)}
         self._running[verb] = Node(
             package="smart_recorder",
             executable=verb,

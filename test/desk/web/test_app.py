@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 from dataclasses import replace
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from mcap.reader import make_reader
@@ -15,46 +14,16 @@ pytest.importorskip("obstore")
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Position
-from smart_recorder.desk.catalog.catalog import Catalog
-from smart_recorder.desk.web.app import create_app
 from smart_recorder.desk.web.clip_cache import ClipCache, clips_folder
-from smart_recorder.desk.web.refresher import Refresher
 from smart_recorder.previews.files import SIGNAL, THUMBNAIL
 from smart_recorder.store import layout
 
 from support import run
 from support.independent import read_bag
+from support.site import Site
 from support.stores import StoredRobot, event
 
 FOXGLOVE = "https://app.foxglove.dev"
-
-
-class Site:
-    def __init__(self, location, folder):
-        catalog = Catalog(location)
-        self.refresher = Refresher(catalog)
-        self.refresher.refresh()
-        self.client = create_app(catalog, self.refresher, ClipCache(folder)).test_client()
-        self.get = self.client.get
-        self.get("/static/style.css", query_string={"token": self.client.application.config["TOKEN"]}).close()
-
-    def text(self, path, status=200):
-        response = self.get(path)
-        assert response.status_code == status, response.text
-        return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
-
-    def listed(self, query=""):
-        return re.findall(r'class="event" href="([^"]*)"', self.get(f"/?{query}").text)
-
-    def post(self, path, **headers):
-        token = self.client.application.jinja_env.globals["token"]
-        return self.client.post(path, data={"token": token}, headers=headers)
-
-    def foxglove_link(self):
-        url = urlsplit(self.post("/events/stored/foxglove").location)
-        query = parse_qs(url.query)
-        assert (url.netloc, url.path, query["ds"]) == ("app.foxglove.dev", "/~/view", ["remote-file"])
-        return query["ds.url"][0]
 
 
 @pytest.fixture
@@ -96,6 +65,14 @@ def test_a_vehicle_shows_its_health_but_not_once_it_is_stale(site, store):
     os.utime(store / layout.heartbeat_key("rover-0001"), (1e9, 1e9))
     site.refresher.refresh()
     assert "d ago Silent, was recording" in site.text("/")
+
+
+@pytest.mark.parametrize(("state", "troubled"), [("recording", 1), ("stopped", 0)])
+def test_silence_is_a_problem_only_if_the_robot_was_recording(tmp_path, monkeypatch, state, troubled):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    StoredRobot(store := tmp_path / "store").heartbeat(state=state)
+    os.utime(store / layout.heartbeat_key("rover-0001"), (1e9, 1e9))
+    assert f"{troubled} with a problem" in Site(store, tmp_path).text("/")
 
 
 def test_an_event_has_its_signal_and_only_the_buttons_that_can_work(site):
