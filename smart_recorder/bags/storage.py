@@ -83,6 +83,10 @@ class Storage(ABC):
     def check_remaining_crcs(self) -> None:  # noqa: B027
         """Checks those that reading every message does not."""
 
+    def has_crcs(self) -> bool:
+        """Whether a CRC covers every message."""
+        return False
+
     def check_one_time_line(self) -> None:  # noqa: B027
         """Raises InputError if putting the messages in time order would mix separate recordings."""
 
@@ -127,6 +131,9 @@ class Wrapper(Storage):
 
     def check_remaining_crcs(self) -> None:
         self._inner.check_remaining_crcs()
+
+    def has_crcs(self) -> bool:
+        return self._inner.has_crcs()
 
     def check_one_time_line(self) -> None:
         self._inner.check_one_time_line()
@@ -193,6 +200,9 @@ class Joined(Storage):
     def check_remaining_crcs(self) -> None:
         for part in self.parts:
             part.check_remaining_crcs()
+
+    def has_crcs(self) -> bool:
+        return all(part.has_crcs() for part in self.parts)
 
     def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
         return (size for part in self.parts for size in part.sizes(select, exact=exact))

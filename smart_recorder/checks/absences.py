@@ -1,4 +1,4 @@
-"""What is gone from a run or a spool as a whole. The rest of it reads as usual, so only `verify` asks."""
+"""What is gone from a run or a spool as a whole. The rest of it reads as usual, so only the judge asks."""
 
 from dataclasses import dataclass, field
 
@@ -10,6 +10,7 @@ from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.hyperframe import continuity
 from smart_recorder.hyperframe.segment.names import is_numbered, sequence_of
 from smart_recorder.runs.layout import CLIPS, CONTINUOUS, DELETED_FILE, EVENTS_FILE
+from smart_recorder.sources.live import is_being_recorded, is_locked
 from smart_recorder.sources.recorded import decoded, own_namespace, recorded_triggers
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.sources.segments import Segments
@@ -35,6 +36,9 @@ def find_absences(source: Storage) -> Absences:
 
 def _of_run(run: RunFolder) -> Absences:
     found = Absences()
+    is_live = is_being_recorded(run.path)
+    if is_live:
+        found.expected.append("the run is still being recorded")
     listed = {event.id: event for event in read_events(run.path / EVENTS_FILE, found.missing.append)}
     # A line that is lost from this file leaves a clip unaccounted for, and that is reported.
     deleted = {event.id for event in read_events(run.path / DELETED_FILE, lambda _: None)}
@@ -42,10 +46,14 @@ def _of_run(run: RunFolder) -> Absences:
     for event in (event for event in listed.values() if event.id not in clipped and not event.skipped):
         if event.id in deleted:
             found.expected.append(f"retention deleted the clip of {_named(event)}")
+        elif is_live and (event.clip is None or (run.path / CLIPS / event.clip).exists()):
+            found.expected.append(f"the clip of {_named(event)} is not written yet")
         else:
             found.missing.append(
                 f"{run.path / CLIPS} has no clip of {_named(event)}; it was removed, or has not been written"
             )
+    if is_live:
+        return found
     if (run.path / EVENTS_FILE).exists():  # or that is damage already
         unlisted = (event for event in clipped.values() if event.id not in listed)
         found.missing += [f"{run.path / EVENTS_FILE} lacks {_named(event)}, which has a clip" for event in unlisted]
@@ -75,6 +83,8 @@ def _of_spool(spool: Segments) -> Absences:
     first = spool.readers[0].path
     is_pruned = is_numbered(first) and sequence_of(first) > 0
     return Absences(
-        [f"{spool.path}: {line}" for line in continuity.spool_ends(spool.readers)],
+        []
+        if is_locked(spool.path / ".lock")
+        else [f"{spool.path}: {line}" for line in continuity.spool_ends(spool.readers)],
         [f"the segments before {first.name} are gone, as they are after pruning"] if is_pruned else [],
     )

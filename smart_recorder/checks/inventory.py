@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from smart_recorder.bags.storage import Storage
+from smart_recorder.clips.gaps import Timeline
 from smart_recorder.core.units import FOREVER, SECOND
 
 
@@ -26,10 +27,12 @@ class TopicInfo:
         return self.bytes / self.stored_bytes if self.stored_bytes else None
 
 
-def take_inventory(source: Storage) -> dict[str, TopicInfo]:
+def take_inventory(source: Storage, timeline: Timeline) -> dict[str, TopicInfo]:
+    """Fills the timeline on the way."""
     topics = {channel.topic: TopicInfo(channel.type) for channel in sorted(source.counts, key=lambda c: c.topic)}
     for channel, time, size in source.sizes():
         info = topics[channel.topic]
+        timeline.add(channel.topic, time)
         info.count += 1
         info.bytes += size
         info.first, info.last = min(info.first, time), max(info.last, time)

@@ -1,4 +1,4 @@
-"""Whether a topic's times can be trusted."""
+"""Whether a topic's stamps can be trusted."""
 
 from array import array
 from collections import defaultdict
@@ -12,9 +12,6 @@ from smart_recorder.core.model import Message
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.cdr import sensor_time
 
-_GAP_PERIODS = 2.5
-_MIN_GAP = SECOND // 20  # below this it is the scheduler, not the sensor
-_MIN_FOR_RATE = 8
 _SAME_CLOCK = 2 * SECOND
 _TAI_OFFSET, _GPS_OFFSET, _GPS_EPOCH = 37, 18, 315_964_800
 _YEAR = 365 * 86400
@@ -45,15 +42,6 @@ class TopicTimes:
     @property
     def stamped_times(self) -> NDArray[np.int64]:
         return np.frombuffer(self._stamped_times, np.int64)
-
-    def gaps(self) -> list[tuple[int, int]]:
-        """From and to. Only a topic that is otherwise regular has gaps."""
-        steps = np.diff(self.times)
-        if len(steps) < _MIN_FOR_RATE:
-            return []
-        period = max(np.median(steps), np.quantile(steps, 0.75) / 2)
-        late = np.flatnonzero(steps > max(_GAP_PERIODS * period, _MIN_GAP))
-        return [(int(self.times[n]), int(self.times[n + 1])) for n in late] if len(late) <= len(steps) // 5 else []
 
     def backward_stamps(self) -> list[int]:
         """The times of the messages whose stamp is before that of the one before."""

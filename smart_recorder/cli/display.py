@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from smart_recorder.core.findings import Finding
+
 
 def printable(text: object) -> str:
     if (text := str(text)).isprintable():
@@ -22,6 +24,13 @@ def print_table(rows: Sequence[Sequence[object]], alignments: str) -> None:
 def complain(kind: str, lines: Sequence[str]) -> None:
     for line in lines:
         print(f"{kind}: {printable(line)}", file=sys.stderr)
+
+
+def print_findings(findings: Sequence[Finding], notes: Sequence[str] = ()) -> None:
+    for note in notes:
+        print(f"Note: {printable(note)}")
+    for finding in findings:
+        print(printable(f"{finding.kind.capitalize()}: {finding.text}"))
 
 
 def report_damage(damage: Sequence[str]) -> int:

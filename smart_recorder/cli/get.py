@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 from smart_recorder.cli import display
+from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.core import formatting
 from smart_recorder.core.draft import check_output
 from smart_recorder.core.errors import InputError
@@ -40,8 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
             return display.report_damage(
                 [f"only what the robot could read is here: {line}" for line in entry.clip.damage]
             )
-        if entry.clip and not entry.clip.complete:
-            display.complain("warning", ["the clip was not complete on the robot; its clip.json says what it lacks"])
+        if manifest := read_manifest(arguments.output):
+            display.complain("warning", [f"the clip is not complete: {finding}" for finding in manifest.all_findings()])
         return 0
     if arguments.request and entry.can_be_requested:
         catalog.request(entry)

@@ -7,8 +7,11 @@ from typing import Any
 from smart_recorder.bags.cyber.side_data import without_origin
 from smart_recorder.checks.decoding import undecodable_topics
 from smart_recorder.checks.inventory import take_inventory
+from smart_recorder.checks.judge import judge_timeline
 from smart_recorder.cli import display
+from smart_recorder.clips.gaps import Timeline
 from smart_recorder.core import files, formatting
+from smart_recorder.core.findings import DAMAGED
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.clocks import Clock
 from smart_recorder.messages.video.lossy import Lossy, lossy_topics
@@ -22,7 +25,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     source = open_source(arguments.source)
-    inventory, (start, end), stored = take_inventory(source), source.span, files.size_of(source.path)
+    timeline = Timeline()
+    inventory = take_inventory(source, timeline)
+    start, end = source.span
+    stored = files.size_of(source.path)
     raw = sum(topic.bytes for topic in inventory.values())
     side_data = without_origin(source.side_data())
     facts: dict[str, Any] = {
@@ -49,10 +55,14 @@ def run(arguments: argparse.Namespace) -> int:
     clocks = sensor_clocks(source)
     for name, topic in facts["topics"].items():
         topic["clock"] = _describe_clock(clocks[name][-1]) if name in clocks else None
+    judgement = judge_timeline(source, timeline)
+    facts["complete"] = not judgement.findings
+    facts["findings"] = list(map(asdict, judgement.findings))
     if arguments.json:
         print(json.dumps(facts, indent=2))
     else:
         _print(facts)
+        display.print_findings([finding for finding in judgement.findings if finding.kind != DAMAGED], judgement.notes)
         display.complain("warning", list(facts["undecodable"].values()))
     return display.report_damage(source.damage)
 

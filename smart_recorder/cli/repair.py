@@ -1,10 +1,13 @@
 import argparse
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from smart_recorder.checks.carried import Carried, carried_by
 from smart_recorder.cli import display
 from smart_recorder.core import files, formatting
 from smart_recorder.core.draft import drafted
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.findings import LOST, Finding
 from smart_recorder.hyperframe.repair import Repair, repair_segments
 from smart_recorder.sources import open_source, segment_files, unread_segments
 from smart_recorder.sources.completeness import clip_problems
@@ -25,6 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
     to_file = source.is_file() and output.suffix == ".hyf"
     with drafted(output, source, folder=not to_file) as draft:
         repairs, problems = repair_segments(source, segments, draft)
+        if not to_file:
+            _carry_findings(source, draft, repairs, problems)
     for segment, repair in repairs.items():
         print(f"{display.printable(segment)}: {_describe(repair)}")
         for line in repair.damage:
@@ -36,6 +41,20 @@ def run(arguments: argparse.Namespace) -> int:
         print(display.printable(line))
     print(f"Wrote {formatting.size(files.size_of(output))} to {display.printable(output)}")
     return int(bool(problems) or not all(repair.is_whole for repair in repairs.values()))
+
+
+def _carry_findings(source: Path, draft: Path, repairs: Mapping[Path, Repair], problems: Sequence[str]) -> None:
+    """The repaired files are intact, but still lack what was lost."""
+    lines = [f"{path.name}: {_describe(repair)}" for path, repair in repairs.items() if not repair.is_whole]
+    try:
+        original = open_source(source)
+    except InputError:
+        carried = Carried()
+    else:
+        carried = carried_by(original)
+        lines += [] if lines or problems else original.damage
+    carried.findings += [Finding(LOST, f"the source was repaired: {line}") for line in [*lines, *problems]]
+    carried.write(draft)
 
 
 def _describe(repair: Repair) -> str:

@@ -1,20 +1,20 @@
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 from smart_recorder.bags.cyber.side_data import without_origin
 from smart_recorder.bags.storage import Storage
-from smart_recorder.checks.absences import find_absences
 from smart_recorder.checks.compare import compare_messages
 from smart_recorder.checks.decoding import trying_to_decode
+from smart_recorder.checks.judge import judge
 from smart_recorder.checks.payloads import compare_payloads
-from smart_recorder.checks.timing import collect_times
 from smart_recorder.cli import display
 from smart_recorder.core import formatting
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.findings import GAP, STAMPS, Finding
 from smart_recorder.core.units import SECOND
 from smart_recorder.messages.video.lossy import lossy_topics
-from smart_recorder.sources import open_source, unread_segments
-from smart_recorder.sources.coverage import held_spans
+from smart_recorder.sources import open_source
 
 _MAX_LISTED = 5
 
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--payloads", action="store_true", help="compare bytes and order over the common span, not times"
     )
-    parser.add_argument("--strict", action="store_true", help="with A alone: exit 1 for doubts about timing too")
+    parser.add_argument("--strict", action="store_true", help="with A alone: exit 1 for any finding")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -62,37 +62,27 @@ def _compare(a: Storage, b: Storage, *, payloads: bool) -> int:
 
 def _check(source: Storage, *, strict: bool) -> int:
     undecodable: dict[str, str] = {}
-    topics = collect_times(trying_to_decode(source.messages(), undecodable))
-    source.check_remaining_crcs()
-    source.damage += unread_segments(source.path)
-    absences = find_absences(source)
-    has_findings = False
-    held = held_spans(source)
-
-    def listed(places: list[str]) -> str:
-        return ", ".join(places[:_MAX_LISTED]) + (", ..." if len(places) > _MAX_LISTED else "")
-
-    for name, times in topics.items():
-        gaps = [
-            f"{(begin - source.start) / SECOND:.3f} to {(end - source.start) / SECOND:.3f} s"
-            for begin, end in times.gaps()
-            if name not in held or held[name].covers(begin, end)  # or the gap was meant
-        ]
-        backwards = [f"{(time - source.start) / SECOND:.3f} s" for time in times.backward_stamps()]
-        findings = [
-            gaps and f"{formatting.counted(len(gaps), 'gap')}: {listed(gaps)}",
-            backwards and f"stamps are not monotonic: they go backwards at {listed(backwards)}",
-            times.clock_finding(),
-        ]
-        has_findings = has_findings or any(findings)
-        outcome = "".join(f"\n  {finding}" for finding in findings if finding) or ", ok"
-        print(f"{display.printable(name)}: {formatting.counted(len(times.times), 'message')}{outcome}")
+    judgement = judge(source, trying_to_decode(source.messages(), undecodable))
+    findings = judgement.findings
+    for topic, times in judgement.times.items():
+        own = [finding for finding in findings if finding.topic == topic]
+        print(f"{display.printable(topic)}: {formatting.counted(len(times.times), 'message')}{'' if own else ', ok'}")
+        if gaps := [finding for finding in own if finding.kind == GAP]:
+            print(f"  {formatting.counted(len(gaps), 'gap')}: {_places(gaps, source.start)}")
     display.complain("warning", list(undecodable.values()))
-    notes = [*absences.expected, *(lossy.describe() for lossy in lossy_topics(source.counts).values())]
-    for label, lines in (("Note", notes), ("Missing", absences.missing), ("Damaged", source.damage)):
-        for line in lines:
-            print(f"{label}: {display.printable(line)}")
-    is_whole = not (source.damage or absences.missing)
-    if is_whole:
-        print("Every message was read, and no CRC fails")
-    return int(not is_whole or (strict and has_findings))
+    notes = [*judgement.notes, *(lossy.describe() for lossy in lossy_topics(source.counts).values())]
+    display.print_findings(findings, notes)
+    is_intact = not any(finding.is_fault_of_files for finding in findings)
+    if is_intact:
+        has_crcs = source.has_crcs()
+        print("Every message was read, " + ("and no CRC fails" if has_crcs else "but not all have a checksum to test"))
+    if any(finding.kind != STAMPS for finding in findings):
+        print(f"It is not complete: {formatting.counted(len(findings), 'finding')}")
+    return int(not is_intact or (strict and bool(findings)))
+
+
+def _places(gaps: Sequence[Finding], start: int) -> str:
+    """Gives them in seconds from the start."""
+    spans = (gap.span for gap in gaps[:_MAX_LISTED])
+    places = [f"{(begin - start) / SECOND:.3f} to {(end - start) / SECOND:.3f} s" for begin, end in spans]
+    return ", ".join(places) + (", ..." if len(gaps) > _MAX_LISTED else "")

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.core.findings import SHORT, Finding
 from smart_recorder.core.model import Event, Message
 from smart_recorder.core.side_data import Metadata, SideData
 from smart_recorder.core.topics import EVENT_DETAILS_TOPIC, is_own
@@ -99,6 +100,19 @@ def admit(event: Event, received: int, config: Config) -> Event:
     begin = max(event.begin, oldest)
     end = min(event.end, begin + longest)
     return replace(event, time=min(max(event.time, begin), end), begin=begin, end=end)
+
+
+def shortening(asked: Event, given: Event) -> list[Finding]:
+    """Says at which ends the span that an event was given is shorter than the one it asked for."""
+    ends = (
+        ("begins", "later", given.begin - asked.begin, given.begin),
+        ("ends", "earlier", asked.end - given.end, given.end),
+    )
+    return [
+        Finding(SHORT, f"the span {verb} {lack / SECOND:.3f} s {side} than {given.trigger!r} asked", None, time, time)
+        for verb, side, lack, time in ends
+        if lack > 0
+    ]
 
 
 def event_line(event: Event) -> str:

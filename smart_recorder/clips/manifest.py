@@ -6,9 +6,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from smart_recorder.clips.layout import CLIP_FILE
+from smart_recorder.clips.losses import TopicLoss, counted_finding
 from smart_recorder.clips.pauses import Pause
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
+from smart_recorder.core.findings import LOST, PAUSED, SHORT, Finding
 from smart_recorder.core.model import Event
 from smart_recorder.core.typed_json import load_json
 from smart_recorder.messages.video.lossy import Lossy
@@ -54,6 +56,7 @@ class Manifest:
     covered: Span | None = None
     complete: bool
     cut_short: bool = False
+    findings: list[Finding] | None = None  # None in a clip from before there were findings
     notes: list[str] = field(default_factory=list)
     pauses: list[Pause] = field(default_factory=list)
     priority: int
@@ -66,6 +69,23 @@ class Manifest:
     kept_exact: dict[str, str] = field(default_factory=dict)  # why images that were to be video are not
     files: list[str]
 
+    def all_findings(self) -> list[Finding]:
+        """Returns its findings, and makes them from the other keys where only those tell."""
+        findings = list(self.findings or ())
+        if self.findings is None:
+            for topic, report in self.topics.items():
+                if report.dropped or report.lost:
+                    findings.append(
+                        counted_finding(topic, [(self.begin, self.end, TopicLoss(report.dropped, report.lost))])
+                    )
+        texts = {finding.text for finding in findings}
+        findings += [
+            Finding(_kind_of(note), note, None, self.begin, self.end) for note in self.notes if note not in texts
+        ]
+        if not findings and not self.complete:
+            findings.append(Finding(LOST, "it is not complete, and does not say why", None, self.begin, self.end))
+        return findings
+
     def header_copies(self) -> Counter[tuple[str, int]]:
         """By topic and time. They come first among the topic's messages of that time."""
         copies = Counter[tuple[str, int]]()
@@ -73,6 +93,12 @@ class Manifest:
             for lead_in in lead_ins:
                 copies[topic, lead_in.begin] += lead_in.header_copies
         return +copies
+
+
+def _kind_of(note: str) -> str:
+    if note.startswith("paused "):
+        return PAUSED
+    return SHORT if note.startswith(("the first ", "cut short")) else LOST
 
 
 def exact_warning(topic: str, cause: str) -> str:

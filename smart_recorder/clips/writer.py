@@ -9,13 +9,14 @@ from operator import attrgetter
 from pathlib import Path
 
 from smart_recorder.clips.key_frames import VideoStart
-from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss
+from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss, findings_of, is_counted
 from smart_recorder.clips.manifest import KeptSpan, Manifest, Span, TopicReport, VideoLeadIn, write_manifest
 from smart_recorder.clips.pauses import pauses_in
 from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.clips.selection import Selection, retimed
 from smart_recorder.clips.sinks import keep_side_data, open_sink, with_events
 from smart_recorder.config.schema import Output
+from smart_recorder.core.findings import SHORT, VIDEO, Finding
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData
 from smart_recorder.core.spans import Spans
@@ -34,6 +35,8 @@ class Recording:
     end: int
     channels: Iterable[Channel]
     losses: Callable[[], Iterable[Loss]]  # asked last, since reading can find more
+    # What else is lacking in a clip that keeps each topic in the given spans. Its times are those of the clip.
+    findings: Callable[[ClipPlan, Callable[[str], Spans]], Iterable[Finding]] = lambda *_: ()
     offsets: tuple[int, int] = (0, 0)  # of steady time, at the clip's start and at its end
     side_data: SideData = field(default_factory=SideData)
     note_not_kept: Callable[[str], None] = lambda _: None
@@ -51,6 +54,28 @@ def _lead_ins(starts: Iterable[VideoStart]) -> list[VideoLeadIn]:
         VideoLeadIn(start.time - start.offset, max(start.time, start.span.begin) - start.offset, len(start.headers))
         for start in starts
         if start.time < start.span.begin or start.headers
+    ]
+
+
+def shortfall(plan: ClipPlan, begin: int, end: int) -> list[Finding]:
+    """Finds what a span lacks because it reaches beyond a recording from `begin` to `end`, in steady time."""
+    offset = plan.steady_events[0].offset
+    findings = []
+    if begin > plan.begin:
+        reached = min(begin, plan.end)
+        text = f"the first {(reached - plan.begin) / SECOND:.3f} s were not recorded, or are no longer held"
+        findings.append(Finding(SHORT, text, None, plan.begin - offset, reached - 1 - offset))
+    if end < plan.end:
+        text = f"cut short: the recording stopped {(plan.end - end) / SECOND:.3f} s before the span's end"
+        findings.append(Finding(SHORT, text, None, end + 1 - offset, plan.end - offset))
+    return findings
+
+
+def video_findings(starts: Iterable[VideoStart]) -> list[Finding]:
+    return [
+        Finding(VIDEO, note, start.span.topic, start.span.begin - start.offset, start.span.begin - start.offset)
+        for start in starts
+        for note in start.notes
     ]
 
 
@@ -123,10 +148,9 @@ class ClipWriter:
         kept = cache(self._kept)
         self._count_losses(losses, kept)
         video_starts = self._selection.video_starts(self._plan)
-        notes = self._notes(losses, kept, video_starts)
-        has_lost_messages = any(report.dropped or report.lost for report in self._topics.values())
-        self.is_complete = not notes and not has_lost_messages
-        write_manifest(self._folder, self._manifest(limits, losses, notes, video_starts))
+        findings = self._findings(losses, kept, video_starts)
+        self.is_complete = not findings
+        write_manifest(self._folder, self._manifest(limits, losses, findings, video_starts))
 
     @property
     def _video_topics(self) -> dict[str, str]:
@@ -156,14 +180,26 @@ class ClipWriter:
                 self._sink.add_channel(channel)
                 self._report(channel)
 
-    def _notes(self, losses: Iterable[Loss], kept: Callable[[str], Spans], video_starts: _VideoStarts) -> list[str]:
-        notes = self._shortfall()
-        notes += (note for loss in losses for note in loss.notes_for(kept))
-        notes += (note for starts in video_starts.values() for start in starts for note in start.notes)
-        return list(dict.fromkeys(notes))
+    def _findings(
+        self, losses: Iterable[Loss], kept: Callable[[str], Spans], video_starts: _VideoStarts
+    ) -> list[Finding]:
+        plan = self._plan
+        offset = plan.steady_events[0].offset
+        findings = shortfall(plan, self._recording.begin, self._recording.end)
+        findings += findings_of(losses, kept, plan.begin, plan.end, offset)
+        findings += video_findings(start for starts in video_starts.values() for start in starts)
+        causes = {(finding.kind, finding.text) for finding in findings}
+        findings += (f for f in self._recording.findings(plan, kept) if (f.kind, f.text) not in causes)
+        videos = self._video_topics
+        return list(dict.fromkeys(replace(f, topic=videos[f.topic]) if f.topic in videos else f for f in findings))
+
+    def _notes(self, findings: Iterable[Finding]) -> list[str]:
+        """Leaves out what the counts of `topics` say."""
+        counted = {topic for topic, report in self._topics.items() if report.dropped or report.lost}
+        return list(dict.fromkeys(f.text for f in findings if not (f.topic in counted and is_counted(f))))
 
     def _manifest(
-        self, limits: Mapping[str, Spans], losses: Iterable[Loss], notes: list[str], video_starts: _VideoStarts
+        self, limits: Mapping[str, Spans], losses: Iterable[Loss], findings: list[Finding], video_starts: _VideoStarts
     ) -> Manifest:
         plan = self._plan
         offset = plan.steady_events[0].offset
@@ -175,7 +211,8 @@ class ClipWriter:
             covered=self._covered,
             complete=self.is_complete,
             cut_short=self._recording.end < plan.end,
-            notes=notes,
+            findings=findings,
+            notes=self._notes(findings),
             pauses=pauses_in(losses, plan.begin, plan.end, offset),
             priority=plan.priority,
             events=self._events,
@@ -243,16 +280,3 @@ class ClipWriter:
                     report.lost += counts.lost
         for report in self._topics.values():
             report.received = report.kept + report.dropped
-
-    def _shortfall(self) -> list[str]:
-        """What the clip lacks because its span reaches beyond the recording."""
-        plan = self._plan
-        recording = self._recording
-        notes = []
-        if recording.begin > plan.begin:
-            seconds = (min(recording.begin, plan.end) - plan.begin) / SECOND
-            notes.append(f"the first {seconds:.3f} s were not recorded, or are no longer held")
-        if recording.end < plan.end:
-            seconds = (plan.end - recording.end) / SECOND
-            notes.append(f"cut short: the recording stopped {seconds:.3f} s before the span's end")
-        return notes

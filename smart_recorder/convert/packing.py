@@ -1,19 +1,24 @@
 """pack and unpack: the same messages in the other format."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
 
 from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.checks.carried import Carried
+from smart_recorder.checks.judge import Lacks
+from smart_recorder.clips.gaps import Timeline, is_sensor
 from smart_recorder.clips.old_secrets import without_old_secrets
 from smart_recorder.clips.selection import Cut, depends_on_earlier
 from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, output_for
 from smart_recorder.config.schema import Output
 from smart_recorder.core.draft import check_output, drafted
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.model import Message
+from smart_recorder.core.findings import VIDEO, Finding
+from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import PACKETS_TYPE
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.hyperframe.archive import ArchiveWriter
@@ -94,6 +99,29 @@ def _nothing_selected(
     return InputError(f"{problem}{damage}. Nothing was written")
 
 
+def _carried(
+    storage: Storage, channels: Sequence[Channel], span: tuple[int, int] | None, copied: Timeline, found: list[Finding]
+) -> Carried:
+    """Says what the copy lacks. Only what came before a span shows that a sensor had died by then."""
+    begin, end = span or (-FOREVER, FOREVER)
+    start = max(begin, storage.start) + SECOND
+    silent = [c for c in channels if span and is_sensor(c) and not (copied.times(c.topic) <= start).any()]
+    topics = {channel.topic for channel in channels}
+
+    def kept(topic: str) -> Spans:
+        return Spans([(begin, end)] if topic in topics else [])
+
+    lacks = Lacks(storage, copied)
+    findings = [*found, *lacks.known_within(kept, begin, end)]
+    if silent:
+        whole = open_source(storage.path)
+        timeline = Timeline()
+        for channel, time, _ in whole.sizes(selecting(silent), exact=False):
+            timeline.add(channel.topic, time)
+        findings += Lacks(whole, timeline).within(kept, begin, end)
+    return lacks.to_carry(findings)
+
+
 def _convert(
     storage: Storage,
     output: Path,
@@ -107,6 +135,8 @@ def _convert(
     storage.check_one_time_line()
     channels = storage.channels_matching(None if topics is None else tuple(topics))
     reach = by_time(storage, progress)
+    timeline = Timeline()
+    findings: list[Finding] = []
 
     def messages() -> Iterable[Message]:
         selected = storage.messages(selecting(channels, *(span or (-FOREVER, FOREVER))))
@@ -114,10 +144,12 @@ def _convert(
             cut = Cut(storage, channels, *span, lambda: video_losses(storage))
             for note in cut.notes:
                 storage.note_not_kept(note)
+                findings.append(Finding(VIDEO, note, None, span[0], span[0]))
             yield from cut.lead_in()
             selected = cut.with_headers(selected)
         for message in selected:
             reach(message.time)
+            timeline.add(message.channel.topic, message.time)
             yield message
 
     with drafted(output, storage.path) as draft:
@@ -128,6 +160,7 @@ def _convert(
         count = fill(sink, channels, kept)
         if not count and (span or topics is not None):
             raise _nothing_selected(storage, "message", span, topics)
+        _carried(storage, channels, span, timeline, findings).write(draft)
     if progress:
         progress(1.0)
     return count, storage

@@ -37,3 +37,12 @@ class Spans:
         """All other times."""
         after = [-FOREVER, *(end + 1 for end in self._ends)]
         return Spans(zip(after, [*(begin - 1 for begin in self._begins), FOREVER], strict=True))
+
+    def intersection(self, other: "Spans") -> "Spans":
+        return Spans([*self.gaps(), *other.gaps()]).gaps()
+
+    def without(self, other: "Spans") -> "Spans":
+        return Spans([*self.gaps(), *other]).gaps()
+
+
+ALWAYS = Spans([(-FOREVER, FOREVER)])

@@ -4,18 +4,21 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.bags.writer import BagWriter
+from smart_recorder.checks.carried import Carried
 from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.manifest import Manifest
 from smart_recorder.clips.sinks import fill, keep_side_data
 from smart_recorder.core import files
 from smart_recorder.core.draft import drafted
 from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.core.findings import LOST, Finding
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.desk.catalog.catalog import Catalog, Entry
 from smart_recorder.desk.parts import MissingError, Progress, SpoiledError, fetch_segments
@@ -38,7 +41,7 @@ def download_mcap(catalog: Catalog, entry: Entry, output: Path, progress: Progre
     """Like `download_bag`, but as one MCAP file."""
     stored = catalog.stored_files(entry)
     with drafted(output, catalog.clip_folder(entry), folder=False) as draft, _scratch(draft) as bag:
-        count = _write_clip(catalog, entry, stored, bag, _parts_folder(output, draft), progress)
+        count = _write_clip(catalog, entry, stored, bag, _parts_folder(output, draft), progress, as_one_file=True)
         first, *others = bag.glob("*.mcap")
         if others:
             raise InputError("the clock stepped back during this clip, so it does not fit one file; get it as a bag")
@@ -67,6 +70,8 @@ def _write_clip(
     bag: Path,
     parts: Path,
     progress: Progress | None,
+    *,
+    as_one_file: bool = False,
 ) -> int:
     try:
         manifest = catalog.manifest(entry)
@@ -93,12 +98,13 @@ def _write_clip(
                 raise
             if not damage:  # or it is known to hold less than the manifest says
                 write_manifest(segments, manifest)
-        count = copy_messages(folder or segments, BagWriter(bag, name))[0]
+        carried = Carried.of_clip(from_json(Manifest, _with_damage(manifest, damage))) if as_one_file else None
+        count = copy_messages(folder or segments, BagWriter(bag, name), carried)[0]
     write_manifest(bag, manifest, damage)
     return count
 
 
-def copy_messages(folder: Path, writer: BagWriter) -> tuple[int, Storage]:
+def copy_messages(folder: Path, writer: BagWriter, carried: Carried | None = None) -> tuple[int, Storage]:
     """Returns their number and their source. Raises DamageError if any are damaged, or fewer than clip.json says."""
 
     def check(source: Storage) -> None:
@@ -110,7 +116,7 @@ def copy_messages(folder: Path, writer: BagWriter) -> tuple[int, Storage]:
     except InputError as error:
         raise DamageError(f"it cannot be read: {error}") from None
     check(source)
-    keep_side_data(writer, source.side_data())
+    keep_side_data(writer, (carried or Carried()).added_to(source.side_data()))
     count = fill(writer, source.channels_matching(None), source.messages())
     check(source)
     return count, source
@@ -125,11 +131,21 @@ def _parse_manifest(content: bytes) -> dict[str, Any]:
     return values
 
 
-def write_manifest(folder: Path, content: bytes, damage: Sequence[str] = ()) -> None:
-    """Writes the robot's clip.json, with `files` naming those in this folder, and the `damage` among its notes."""
+def _with_damage(content: bytes, damage: Sequence[str]) -> dict[str, Any]:
     values = _parse_manifest(content)
     if damage:
-        values["complete"] = False
-        values["notes"] = [*values.get("notes", ()), *(f"damaged on the robot: {line}" for line in damage)]
+        notes = [f"damaged on the robot: {line}" for line in damage]
+        findings = [*from_json(Manifest, values).all_findings(), *(Finding(LOST, note) for note in notes)]
+        values |= {
+            "complete": False,
+            "findings": list(map(asdict, findings)),
+            "notes": [*values.get("notes", ()), *notes],
+        }
+    return values
+
+
+def write_manifest(folder: Path, content: bytes, damage: Sequence[str] = ()) -> None:
+    """Writes the robot's clip.json, with `files` naming those in this folder, and the `damage` among its findings."""
+    values = _with_damage(content, damage)
     values["files"] = sorted(path.name for path in folder.iterdir())
     files.replace_text(folder / CLIP_FILE, json.dumps(values, indent=2) + "\n")

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from smart_recorder.bags.cyber.side_data import without_origin
 from smart_recorder.bags.storage import Storage
+from smart_recorder.checks.carried import Carried
+from smart_recorder.checks.judge import Lacks, faults_of_files
 from smart_recorder.clips.key_frames import history_of
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC, Loss
 from smart_recorder.clips.manifest import Span
@@ -17,12 +19,13 @@ from smart_recorder.clips.sampling import Sampler, Ties, note_sampled, sample_ti
 from smart_recorder.clips.selection import Cutter, Selection, visit_lead_ins
 from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, open_sink, with_events
 from smart_recorder.clips.video import VideoConverter
-from smart_recorder.clips.writer import ClipWriter, Recording, clip_name
+from smart_recorder.clips.writer import ClipWriter, Recording, clip_name, shortfall, video_findings
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
+from smart_recorder.core.findings import Finding
 from smart_recorder.core.model import Channel, Event, Message
 from smart_recorder.core.side_data import SideData
-from smart_recorder.core.spans import Spans
+from smart_recorder.core.spans import ALWAYS, Spans
 from smart_recorder.core.units import FOREVER, SECOND, nanoseconds
 from smart_recorder.messages.video.lossy import lossy_topics
 from smart_recorder.offline.privacy import SourcePrivacy
@@ -42,6 +45,7 @@ class Layout(ABC):
         self.kept_exact: dict[str, str] = {}  # why images that were to be video are not; `write` fills it
         self._source, self._config, self._side_data = source, config, with_events(side_data, (), config.output)
         self._privacy = privacy or SourcePrivacy(source, None)
+        self._lacks = Lacks(source, scan.timeline, self._privacy.pauses)
         self._large = {name for name, topic in scan.topics.items() if topic.large}
         plans = plan_clips(map(SteadyEvent, scan.events), nanoseconds(config.max_clip_time))
         self._selection = Selection(plans, self._is_large)
@@ -84,6 +88,14 @@ class Layout(ABC):
 
     @abstractmethod
     def write(self, folder: Path, messages: Iterable[Message]) -> None: ...
+
+    @abstractmethod
+    def _findings(self) -> list[Finding]:
+        """Returns what the output lacks, other than what a clip.json says."""
+
+    def carried(self) -> Carried:
+        """Call it after `write`, which can find more damage."""
+        return Carried.of([*faults_of_files(self._source), *self._findings()], {})
 
     def _is_large(self, channel: Channel) -> bool:
         return channel.topic in self._large
@@ -138,6 +150,15 @@ class MergedBag(Layout):
     def _is_cut(self, channel: Channel) -> bool:
         return not self._channels[channel]
 
+    def _findings(self) -> list[Finding]:
+        selection = self._selection
+        kept = {c.topic: ALWAYS if is_continuous else selection.spans(c) for c, is_continuous in self._channels.items()}
+        findings = self._lacks.within(lambda topic: kept.get(topic, Spans()), -FOREVER, FOREVER)
+        for plan in selection.plans:
+            findings += shortfall(plan, *self._source.span)
+            findings += video_findings(itertools.chain.from_iterable(selection.video_starts(plan).values()))
+        return findings
+
     def keeps(self, channel: Channel, start: int, end: int) -> bool:
         if super().keeps(channel, start, end):
             return True
@@ -186,6 +207,16 @@ class ClipFolders(Layout):
             channel in self._channels and self._selection.reads(channel, start, end)
         )
 
+    def _findings(self) -> list[Finding]:
+        small = {channel.topic for channel, is_continuous in self._channels.items() if is_continuous}
+        between = Spans((plan.begin, plan.end) for plan in self._selection.plans).gaps()
+        findings = self._lacks.within(lambda topic: between if topic in small else Spans(), -FOREVER, FOREVER)
+        return [finding for finding in findings if between.touches(*finding.span) and small]
+
+    def _clip_findings(self, plan: ClipPlan, kept: Callable[[str], Spans]) -> list[Finding]:
+        records = self._config.topics.records
+        return self._lacks.within(lambda topic: kept(topic) if records(topic) else Spans(), plan.begin, plan.end)
+
     def write(self, folder: Path, messages: Iterable[Message]) -> None:
         source, output, clips = self._source, self._config.output, folder / CLIPS
         files.make_folder(clips)
@@ -202,6 +233,7 @@ class ClipFolders(Layout):
             end=source.end,
             channels=self._channels,
             losses=losses,
+            findings=self._clip_findings,
             side_data=self._side_data,
             note_not_kept=source.note_not_kept,
             absent_large_topics=held.keys(),

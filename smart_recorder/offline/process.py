@@ -140,6 +140,7 @@ def post_process(
         with drafted(output, source) as draft:
             cut.write(draft, without_old_secrets(kept_messages(), found.warnings.append))
             append_events(draft / EVENTS_FILE, cut.events)
+            cut.carried().write(draft)
             facts = made_from | {
                 "damage": storage.damage,
                 "pauses": list(map(asdict, pauses_in(map(Pause.as_loss, privacy.pauses), *storage.span))),

@@ -1,10 +1,11 @@
 """The first pass: what a source holds, and what happened in it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
 from smart_recorder.bags.storage import Storage
+from smart_recorder.clips.gaps import Timeline
 from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Event
 from smart_recorder.core.units import FOREVER
@@ -31,11 +32,13 @@ class Scan:
     topics: dict[str, TopicSummary]
     events: list[Event]
     warnings: list[str]
+    timeline: Timeline = field(default_factory=Timeline)
 
 
 def scan(source: Storage, config: Config, privacy: SourcePrivacy, progress: Callable[[int], None]) -> Scan:
     """`progress` is given the time reached."""
-    topics = _count_topics(source, config)
+    timeline = Timeline()
+    topics = _count_topics(source, config, timeline)
     held = held_spans(source, (name for name, topic in topics.items() if topic.large))
     fired = run_triggers(source, config, held, privacy, progress)
     warnings = list(config.warnings)
@@ -43,14 +46,17 @@ def scan(source: Storage, config: Config, privacy: SourcePrivacy, progress: Call
     if blind := ", ".join(fired.undecodable):
         warnings.append(f"no topic is cut, since events on {blind} cannot be seen (see --config)")
         topics = {name: replace(summary, large=False) for name, summary in topics.items()}
-    return Scan(topics, apply_budgets(events, config.triggers), list(dict.fromkeys([*fired.warnings, *warnings])))
+    return Scan(
+        topics, apply_budgets(events, config.triggers), list(dict.fromkeys([*fired.warnings, *warnings])), timeline
+    )
 
 
-def _count_topics(source: Storage, config: Config) -> dict[str, TopicSummary]:
+def _count_topics(source: Storage, config: Config, timeline: Timeline) -> dict[str, TopicSummary]:
     topics = {channel.topic: TopicSummary() for channel in sorted(source.counts, key=attrgetter("topic"))}
     firsts = {channel.topic: (FOREVER, 0, channel.type) for channel in source.counts}
     for channel, time, size in source.sizes(exact=False):
         summary = topics[channel.topic]
+        timeline.add(channel.topic, time)
         summary.messages += 1
         summary.bytes += size
         if time < firsts[channel.topic][0]:

@@ -27,7 +27,7 @@ from smart_recorder.report.topics import topic_rows
 from smart_recorder.report.views import ReportViews
 from smart_recorder.runs.layout import EVENTS_FILE
 from smart_recorder.sources import open_source
-from smart_recorder.sources.recorded import clip_manifests, config_for, decoded, recorded_events, recorded_triggers
+from smart_recorder.sources.recorded import config_for, decoded, recorded_events, recorded_triggers
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +65,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
     clips = plan_clips(map(SteadyEvent, events))
     pictured = set(sorted(events, key=lambda event: (bool(event.skipped), -event.priority))[:MAX_PICTURED])
     start, end = source.span
-    clip_notes = list(_clip_notes(source))
-    rows = topic_rows(source, clips if is_cut else [], config.namespace)
+    rows, judgement = topic_rows(source, clips if is_cut else [], config.namespace)
     views = ReportViews(source)
     for text in (not_shown := list(views.unshown())):
         log.warning("warning: %s", text)
@@ -88,17 +87,15 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
         "kept": sum(row.kept for row in rows),
         "stored": files.size_of(source.path),
         "is_estimate": not source.stored_bytes,
-        "notes": [*source.damage, *clip_notes][:MAX_LISTED],
+        "finding_count": len(judgement.findings),
+        "findings": judgement.findings[:MAX_LISTED],
+        "notes": judgement.notes[:MAX_LISTED],
         "lossy": [lossy.describe() for lossy in lossy_topics(source.counts).values()][:MAX_LISTED],
         "facts": list(_static_facts(info)) if info else [],
         "config": public_recorded_config(info.software.recorder_config) if info else "",
         "version": __version__,
         "box": (WIDTH, HEIGHT),
     }
-
-
-def _clip_notes(source: Storage) -> Iterator[str]:
-    return (f"{manifest.name}: {note}" for manifest in clip_manifests(source) for note in manifest.notes)
 
 
 def _static_facts(info: Any) -> Iterator[tuple[str, str]]:

@@ -1,17 +1,22 @@
 """For each topic: what was saved, and whether to trust it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from smart_recorder.bags.storage import Storage
+from smart_recorder.checks.judge import Judgement, judge
 from smart_recorder.checks.timing import TopicTimes
 from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.config.schema import Output, Topics
-from smart_recorder.core.topics import NAMESPACE, STATS_TOPIC
+from smart_recorder.core.findings import GAP
+from smart_recorder.core.model import Message
+from smart_recorder.core.spans import Spans
+from smart_recorder.core.topics import STATS_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.clocks import Clock, ClockTracker
 from smart_recorder.offline.estimate import stored_shares
@@ -32,26 +37,24 @@ class TopicRow:
     dropped: int | None = None
     lost: int | None = None
     rate: float | None = None
-    gaps: list[tuple[int, int]] = field(default_factory=list)
+    gaps: int = 0
     steps: list[float] = field(default_factory=list)
     clock: Clock | None = None
-    findings: list[str] = field(default_factory=list)
-
-    @property
-    def is_housekeeping(self) -> bool:
-        return f"{NAMESPACE}/" in self.name or self.name in ("/rosout", "/parameter_events", "/diagnostics")
 
 
-def topic_rows(source: Storage, clips: Sequence[ClipPlan], namespace: str = "") -> list[TopicRow]:
+def topic_rows(source: Storage, clips: Sequence[ClipPlan], namespace: str = "") -> tuple[list[TopicRow], Judgement]:
+    """The judge reads the same pass over the messages."""
     rows: dict[str, TopicRow] = {}
-    times: dict[str, TopicTimes] = {}
-    for message in source.messages():
-        if (name := message.channel.topic) not in rows:
-            rows[name] = TopicRow(name, Topics().is_large(name, message.channel.canonical_type, len(message.data)))
-            times[name] = TopicTimes()
-        rows[name].count += 1
-        rows[name].kept += len(message.data)
-        times[name].add(message)
+
+    def counted_messages() -> Iterator[Message]:
+        for message in source.messages():
+            if (name := message.channel.topic) not in rows:
+                rows[name] = TopicRow(name, Topics().is_large(name, message.channel.canonical_type, len(message.data)))
+            rows[name].count += 1
+            rows[name].kept += len(message.data)
+            yield message
+
+    judgement = judge(source, counted_messages())
     shares = (
         stored_shares(source, set(rows), Output(), [clip.begin for clip in clips[:4]])
         if not source.stored_bytes
@@ -59,30 +62,32 @@ def topic_rows(source: Storage, clips: Sequence[ClipPlan], namespace: str = "") 
     )
     for name, row in rows.items():
         row.stored = source.stored_bytes.get(name, row.kept * shares.get(name, 1))
-        _judge_times(row, times[name], clips)
+        row.gaps = sum(finding.kind == GAP and finding.topic == name for finding in judgement.findings)
+        _describe_times(row, judgement.times[name], clips)
     _add_counters(source, rows, namespace)
-    return sorted(rows.values(), key=lambda row: -(row.seen or row.kept))
+    return sorted(rows.values(), key=lambda row: -(row.seen or row.kept)), judgement
 
 
-def _judge_times(row: TopicRow, times: TopicTimes, clips: Sequence[ClipPlan]) -> None:
-    def clip_of(time: int) -> int | None:
-        return next((number for number, clip in enumerate(clips) if clip.begin <= time <= clip.end), None)
-
-    # A topic that is kept only around events is not missing between them.
-    is_cut = bool(clips) and all(clip_of(int(time)) is not None for time in times.times[1 :: 1 + row.count // 50])
-    row.gaps = [gap for gap in times.gaps() if not is_cut or clip_of(gap[0]) == clip_of(gap[1])]
+def _describe_times(row: TopicRow, times: TopicTimes, clips: Sequence[ClipPlan]) -> None:
     if row.count > 1 and (period := float(np.median(np.diff(times.times)))):
         row.rate = SECOND / period
     if len(stamps := times.stamps) > 1 and stamps.any():
-        steps = np.diff(stamps)[np.diff(times.stamped_times) < (2 * SECOND if is_cut else np.inf)]
+        steps = np.diff(stamps)[_in_one_stretch(times.stamped_times, clips)]
         row.steps = (np.percentile(steps, (1, 50, 99)) / 1e6).tolist() if len(steps) else []
         tracker = ClockTracker()
         for time, stamp in zip(times.stamped_times.tolist(), stamps.tolist(), strict=True):
             tracker.add(time, stamp)
         row.clock = tracker.take(final=True)[-1]
-    backwards = len(times.backward_stamps())
-    backwards_finding = f"stamps that go backwards: {backwards}" if backwards else ""
-    row.findings = list(filter(None, [times.clock_finding(), backwards_finding]))
+
+
+def _in_one_stretch(times: NDArray[np.int64], clips: Sequence[ClipPlan]) -> NDArray[np.bool_]:
+    """Says of each step whether it stays inside a clip or outside all, since the time between clips is no jitter."""
+    spans = Spans((clip.begin, clip.end) for clip in clips)
+    stretches = np.searchsorted([edge for begin, end in spans for edge in (begin, end + 1)], times, "right")
+    is_inside = stretches % 2 == 1
+    is_cut = is_inside.mean() > 0.5
+    result: NDArray[np.bool_] = (np.diff(stretches) == 0) & (is_inside[1:] | ~is_cut)
+    return result
 
 
 def _add_counters(source: Storage, rows: dict[str, TopicRow], namespace: str) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, get_args
 from smart_recorder.clips.plan import SteadyEvent
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
+from smart_recorder.core.findings import Finding
 from smart_recorder.core.model import Event, Position
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.triggers.ids import unscoped_id
@@ -52,6 +53,14 @@ class EventDetailed:
     value: float | None
     keep: tuple[str, ...] | None
     skipped: str | None
+
+
+@dataclass(frozen=True)
+class EventShortened:
+    """The event was given a shorter span than it asked for."""
+
+    shortened: str
+    findings: list[Finding]
 
 
 @dataclass(frozen=True)
@@ -125,6 +134,7 @@ Entry = (
     Begun
     | EventAdded
     | EventDetailed
+    | EventShortened
     | EventPublished
     | EventLocated
     | ClipDrafted
@@ -199,6 +209,7 @@ class Journal:
         self.pending_hooks: dict[str, int] = {}  # each clip's priority
         self.given_up: list[str] = []
         self.continuous: Progress | None = None
+        self.shortened: dict[str, list[Finding]] = {}  # by the id of an event
         self.evictions: list[tuple[int, int, str]] = []
         self.latched_lost: int | None = None
         self.damage: list[str] = []
@@ -280,6 +291,8 @@ class Journal:
                 self._amend(event_id, value=value, keep=keep, skipped=skipped)
                 if skipped:
                     del self.pending[event_id]
+            case EventShortened(event_id, findings):
+                self.shortened[event_id] = findings
             case EventLocated(event_id, position):
                 if self.unlocated.pop(event_id, None):
                     self._amend(event_id, position=position)

@@ -99,6 +99,7 @@ class Run:
         self.small_topics.reconfigure(config)
 
     def scan_events(self) -> None:
+        self.clips.streams.follow(self.segments)
         self.journal.repair()
         self.events.scan(self.segments, has_ended=self.has_ended)
 

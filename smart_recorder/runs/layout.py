@@ -6,4 +6,5 @@ EVENTS_FILE = "events.jsonl"
 RUN_FILE = "run.json"  # its place among the runs, and the clips for which on_clip has failed
 DELETED_FILE = "deleted.jsonl"  # the events whose clips retention deleted, in the form of events.jsonl
 UPLOADED_FILE = "uploaded.jsonl"  # what has a checked copy in a store
+FINDINGS_FILE = "findings.json"  # what a cut or a copy lacks, if it has no clip.json to say so
 RECEIPT_FILE = "post_process.json"

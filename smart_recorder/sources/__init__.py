@@ -14,6 +14,7 @@ from smart_recorder.hyperframe.segment.names import list_segments
 from smart_recorder.runs.walker import is_run, subfolders
 from smart_recorder.sources.completeness import clip_problems, run_problems
 from smart_recorder.sources.defined import with_definitions
+from smart_recorder.sources.live import excuse_open_end, open_file_of
 from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.sources.segments import Segments
 
@@ -63,14 +64,15 @@ def _open_container(path: Path, span: tuple[int, int] | None = None) -> Storage:
     if path.is_file():
         with path.open("rb") as file:
             is_segment = path.suffix == ".hyf" or file.read(4) == RECORD_MAGIC
-        return Segments(path, [path], span) if is_segment else open_bare(path)
+        return Segments(path, [path], span) if is_segment else _open_file(path)
     if not path.is_dir():
         raise InputError(f"{path} is neither a file nor a folder")
     if half_moved(path):
         raise InputError(f"{path} is only partly written; run the command that made it again")
     source: Storage
     if (path / metadata.FILE_NAME).exists() or storage_files(path):
-        source = open_folder(path)
+        open_file = open_file_of(path)  # asked first, since it may be finished a moment later
+        source = excuse_open_end(open_folder(path), open_file or open_file_of(path))
         source.damage += clip_problems(path, source)
         return source
     if segments := segment_files(path):
@@ -92,6 +94,11 @@ def _open_container(path: Path, span: tuple[int, int] | None = None) -> Storage:
         return _open_container(runs[0])
     hint = f"; pick one of its runs: {', '.join(run.name for run in runs[-_MAX_LISTED:])}" if runs else ""
     raise InputError(f"{path} is not a bag, a run, or a folder of Cyber records or hyperframe segments{hint}")
+
+
+def _open_file(path: Path) -> Storage:
+    is_open = open_file_of(path.parent) == path
+    return excuse_open_end(open_bare(path), path if is_open else None)
 
 
 def _open_ros1_bags(folder: Path, paths: list[Path]) -> Storage:

@@ -8,6 +8,7 @@ from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.core.errors import DamageError
 from smart_recorder.runs.layout import CONTINUOUS, EVENTS_FILE
+from smart_recorder.sources.live import is_being_recorded
 
 
 def clip_problems(folder: Path, source: Storage, *, is_partial: bool = False) -> list[str]:
@@ -32,6 +33,8 @@ def clip_problems(folder: Path, source: Storage, *, is_partial: bool = False) ->
 
 def run_problems(folder: Path, source: Storage) -> list[str]:
     """Retention deletes whole clips and whole continuous files, so their absence is no damage."""
+    if is_being_recorded(folder):
+        return []
     expected = [folder / EVENTS_FILE]
     if not source.damage and any((folder / CONTINUOUS).glob(f"{CONTINUOUS}_*.mcap")):
         expected.append(folder / CONTINUOUS / metadata.FILE_NAME)  # it is written when the first file is finished

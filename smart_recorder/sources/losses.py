@@ -20,19 +20,20 @@ from smart_recorder.sources.run_folder import RunFolder
 from smart_recorder.sources.segments import Segments
 
 
-def known_losses(source: Storage, held: Mapping[str, Spans]) -> list[Loss]:
-    """In the source's own times. `held` is what `held_spans` says of the topics that matter."""
+def known_losses(source: Storage, held: Mapping[str, Spans], *, with_cuts: bool = True) -> list[Loss]:
+    """Pauses, a spool's losses, and what an earlier cut left out, in the source's own times.
+
+    `held` is what `held_spans` says of the topics that matter.
+    """
     manifests = clip_manifests(source)
-    losses = [_incomplete_clip(manifest) for manifest in manifests if not manifest.complete]
-    losses += [pause.as_loss() for manifest in manifests for pause in manifest.pauses]
-    losses += _cuts(source, held)
-    if not isinstance(source, RunFolder):
+    losses = [pause.as_loss() for manifest in manifests for pause in manifest.pauses]
+    if with_cuts:
+        losses += _cuts(source, held)
+    if with_cuts and not isinstance(source, RunFolder):
         losses += [_before_span(manifest) for manifest in manifests if manifest.video_lead_ins]
     receipt = files.read_object(source.path / RECEIPT_FILE)
     with contextlib.suppress(DamageError):
         losses += map(Pause.as_loss, from_json(list[Pause], receipt.get("pauses", [])))
-    if receipt.get("damage"):
-        losses.append(Loss(-FOREVER, FOREVER, notes=["the source was itself cut from a damaged recording"]))
     if isinstance(source, Segments):
         losses += _of_spool(source)
     return losses
@@ -41,7 +42,10 @@ def known_losses(source: Storage, held: Mapping[str, Spans]) -> list[Loss]:
 def video_losses(source: Storage, large: Iterable[str] | None = None) -> list[Loss]:
     """Those that can lie between a key frame and a span. Video is kept for longer than large topics in general."""
     held = held_spans(source, (channel.topic for channel in source.counts) if large is None else large)
-    return known_losses(source, {topic: spans for topic, spans in held.items() if topic != ANY_LARGE_TOPIC})
+    losses = [_incomplete_clip(manifest) for manifest in clip_manifests(source) if not manifest.complete]
+    if files.read_object(source.path / RECEIPT_FILE).get("damage"):
+        losses.append(Loss(-FOREVER, FOREVER, notes=["the source was itself cut from a damaged recording"]))
+    return losses + known_losses(source, {topic: spans for topic, spans in held.items() if topic != ANY_LARGE_TOPIC})
 
 
 def _before_span(clip: Manifest) -> Loss:

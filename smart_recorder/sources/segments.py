@@ -69,6 +69,9 @@ class Segments(Storage):
     def check_remaining_crcs(self) -> None:
         self.side_data()
 
+    def has_crcs(self) -> bool:
+        return True
+
     def _load(self, reader: SegmentReader, frame: Frame, select: Select) -> list[Message]:
         known = len(reader.damage)
         messages = reader.read(frame, lambda channel: select(channel, frame.start, frame.end))

@@ -11,6 +11,7 @@ from smart_recorder.clips.layout import SAMPLED_FILE
 from smart_recorder.core import files, formatting
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.runs.contents import Item
+from smart_recorder.runs.layout import FINDINGS_FILE
 from smart_recorder.sources import open_source
 from smart_recorder.store.client import StoreError
 from smart_recorder.store.layout import PART_SIZE, StoredFile, part_key
@@ -62,6 +63,7 @@ class PackedClip:
         try:
             progress(0)
             count, source = pack(item.path, draft, "best", progress, hide_secrets=True)
+            (draft / FINDINGS_FILE).unlink(missing_ok=True)  # in a store, clip.json and the listing say it
             if source.damage and not count:
                 raise DamageError(source.damage[0])
             lines = dict.fromkeys(filter(None, [item.damage, *source.damage[:_MOST_DAMAGE]]))

@@ -180,16 +180,26 @@ class McapReader(Storage):
     def check_remaining_crcs(self) -> None:
         """Those of the attachments, and that of the whole data section, which few writers fill in."""
         self.side_data()
-        footer = max(0, self._size - FOOTER.size - len(MAGIC))
-        tail = self._read(footer, self._size).ljust(FOOTER.size, b"\0")
-        end = (FOOTER.unpack_from(tail)[2] or footer) - RECORD.size - 4
-        record = self._read(end, RECORD.size + 4) if 0 < end < self._size and tail.endswith(MAGIC) else b""
-        if record.startswith(RECORD.pack(Opcode.DATA_END, 4)) and (expected := int.from_bytes(record[-4:], "little")):
+        end, expected = self._data_crc()
+        if expected:
             crc = 0
             for position in range(0, end, _LOOSE_BYTES):
                 crc = zlib.crc32(self._read(position, min(_LOOSE_BYTES, end - position)), crc)
             if crc != expected:
                 self._report(f"byte 0 to {end}", "the data section fails its CRC")
+
+    def has_crcs(self) -> bool:
+        with suppress(*UNREADABLE):
+            return bool(self._data_crc()[1]) or all(span.is_chunk and self._head(span).crc for span in self._spans)
+        return False
+
+    def _data_crc(self) -> tuple[int, int]:
+        """Returns where the data section ends, and its CRC, which is 0 if it has none."""
+        footer = max(0, self._size - FOOTER.size - len(MAGIC))
+        tail = self._read(footer, self._size).ljust(FOOTER.size, b"\0")
+        end = (FOOTER.unpack_from(tail)[2] or footer) - RECORD.size - 4
+        record = self._read(end, RECORD.size + 4) if 0 < end < self._size and tail.endswith(MAGIC) else b""
+        return end, int.from_bytes(record[-4:], "little") if record.startswith(RECORD.pack(Opcode.DATA_END, 4)) else 0
 
     def _read(self, position: int, size: int) -> bytes:
         with self.path.open("rb", buffering=0) as file:

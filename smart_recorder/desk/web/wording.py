@@ -88,9 +88,7 @@ def encodable(value: object) -> object:
 
 
 def lacks(manifest: Manifest) -> Iterator[str]:
-    yield from manifest.notes
-    if not manifest.complete and not manifest.notes:
-        yield "It is not complete, and does not say why."
+    yield from dict.fromkeys(finding.text for finding in manifest.all_findings())
     if manifest.kept_spans:
         yield f"Kept for only a part of its span: {', '.join(manifest.kept_spans)}"
     if manifest.left_out:

@@ -23,6 +23,7 @@ from smart_recorder.restorer.clips.pressure import SpoolPressure
 from smart_recorder.restorer.clips.retries import MAX_LASTING, ClipFailure, is_too_big
 from smart_recorder.restorer.journal import ClipAnnounced, ClipDrafted, ClipGivenUp, Journal
 from smart_recorder.restorer.problems import Problems
+from smart_recorder.restorer.streams import StreamHistory
 from smart_recorder.runs.layout import CLIPS
 from smart_recorder.runs.walker import find_clips
 from smart_recorder.spool.folders import OutputFolder
@@ -61,6 +62,7 @@ class ClipQueue:
         self._run, self._output, self._spool, self._journal = run, output, spool, journal
         self._config, self._problems, self._known_gaps = config, problems, known_gaps
         self._folder, self._drafts = output.root / run / CLIPS, output.state / run / CLIPS
+        self.streams = StreamHistory(output.state / run / "streams.json")
         self._job: _Job | None = None
         self._warned: set[str] = set()  # the topics whose images were found to stay exact
         self._plans: tuple[frozenset[str], list[ClipPlan]] = frozenset(), []
@@ -178,6 +180,8 @@ class ClipQueue:
             output=self._config.output,
             pressure=SpoolPressure(self._spool, self._config.spool.max_size),
             known_gaps=lambda: [*self._known_gaps(plan), *failure.notes],
+            streams=self.streams,
+            shortened=[finding for event in plan.events for finding in journal.shortened.get(event.id, ())],
         )
         return _Job(name, plan, steps)
 

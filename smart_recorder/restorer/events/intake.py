@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from smart_recorder.clips.events import admit, events_in, read_events
+from smart_recorder.clips.events import admit, events_in, read_events, shortening
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import PRIORITY_UNCLEAN_SHUTDOWN, Event
@@ -17,7 +17,15 @@ from smart_recorder.core.topics import EVENT_TOPICS, STATIC_INFO_TOPIC, recorded
 from smart_recorder.core.units import FOREVER, nanoseconds
 from smart_recorder.restorer.events.budget_ledger import BudgetLedger, Moment
 from smart_recorder.restorer.events.facts import locate_events, recorded_vehicle
-from smart_recorder.restorer.journal import Begun, Entry, EventAdded, EventDetailed, EventPublished, Journal
+from smart_recorder.restorer.journal import (
+    Begun,
+    Entry,
+    EventAdded,
+    EventDetailed,
+    EventPublished,
+    EventShortened,
+    Journal,
+)
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.runs.layout import EVENTS_FILE
 from smart_recorder.spool.index import Position, Segment, Spool, frames_from
@@ -113,6 +121,7 @@ class RunEvents:
         journal = self._journal
         changes: dict[str, EventAdded | EventDetailed] = {}
         published: dict[tuple[str, bool], EventPublished] = {}
+        shortened: list[EventShortened] = []
         for arrival in _details_first(arrivals):
             key = arrival.event.id
             reset = self.before_reset
@@ -121,6 +130,8 @@ class RunEvents:
                 continue
             if key not in changes and (change := self._change_by(arrival)):
                 changes[key] = change
+                if isinstance(change, EventAdded) and (findings := shortening(arrival.event, change.event)):
+                    shortened.append(EventShortened(change.event.id, findings))
             message = key, arrival.has_details
             is_ours = key in changes or key in journal.ids
             if is_ours and arrival.sim_publish_time is not None and message not in journal.publish_times:
@@ -128,7 +139,7 @@ class RunEvents:
         entries: list[Entry] = [] if journal.begun else [Begun()]
         if changes:
             self._ledger.save()  # first, so that a crash cannot make a clip free
-        journal.add(*entries, *changes.values(), *published.values())
+        journal.add(*entries, *shortened, *changes.values(), *published.values())
         for event in (change.event for change in changes.values() if isinstance(change, EventAdded)):
             no_clip = f" (no clip: {event.skipped})" if event.skipped else ""
             log.info("event %r: %r%s", event.trigger, event.description, no_clip)
