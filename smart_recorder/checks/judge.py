@@ -13,7 +13,7 @@ from smart_recorder.checks.absences import Absences, find_absences
 from smart_recorder.checks.carried import Carried, carried_by
 from smart_recorder.checks.recorder_reports import counted_losses, reported_pauses
 from smart_recorder.checks.timing import TopicTimes
-from smart_recorder.clips.gaps import Streams, Timeline
+from smart_recorder.clips.gaps import Streams, Timeline, may_stream, unexplained
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC, findings_of
 from smart_recorder.clips.pauses import Pause, pauses_in
 from smart_recorder.core.findings import DAMAGED, GAP, MISSING, PAUSED, STAMPS, Finding
@@ -61,8 +61,8 @@ def judge(source: Storage, messages: Iterable[Message] | None = None) -> Judgeme
     source.check_remaining_crcs()
     judgement = judge_timeline(source, timeline)
     judgement.times = dict(sorted(times.items()))
-    for topic, topic_times in judgement.times.items():
-        judgement.findings += _doubts_about_stamps(topic, topic_times, source.start)
+    for topic in sorted({channel.topic for channel in source.counts if may_stream(channel)} & times.keys()):
+        judgement.findings += _doubts_about_stamps(topic, times[topic], source.start)
     return judgement
 
 
@@ -186,7 +186,7 @@ class Lacks:
         """When a silence would be news. A clip that has findings of its own was judged with more knowledge."""
         judged = [(clip.begin, clip.end) for clip in self._manifests if clip.findings is not None]
         known = [finding.span for finding in self._known if finding.topic == topic and finding.begin is not None]
-        return Spans([*judged, *known, *self._paused(topic)]).gaps()
+        return unexplained(topic, self._losses).without(Spans([*judged, *known, *self._paused(topic)]))
 
 
 def _repeats(finding: Finding, old: Finding) -> bool:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from smart_recorder.clips.losses import Loss
+from smart_recorder.clips.pauses import Pause
 from smart_recorder.core import formatting
 from smart_recorder.core.findings import GAP, Finding
 from smart_recorder.core.model import Channel
@@ -66,6 +68,18 @@ class Timeline:
 
     def times(self, topic: str) -> Times:
         return np.sort(np.array(self._times.get(topic, ()), np.int64))
+
+
+def unexplained(topic: str, losses: Sequence[Loss]) -> Spans:
+    """Returns the times in which no known loss accounts for a silence of this topic."""
+
+    def explains(loss: Loss) -> bool:
+        if loss.paused:
+            return Pause(loss.begin, loss.end, loss.paused, loss.reason).applies_to(topic)
+        has_note = any(topic in loss.about.get(note, [topic]) for note in loss.notes)
+        return has_note or topic in loss.topics or topic in loss.held_back
+
+    return Spans((loss.begin, loss.end) for loss in losses if explains(loss)).gaps()
 
 
 def _limit(period: float) -> float:

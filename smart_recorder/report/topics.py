@@ -37,7 +37,7 @@ class TopicRow:
     dropped: int | None = None
     lost: int | None = None
     rate: float | None = None
-    gaps: int = 0
+    gaps: list[tuple[int, int]] = field(default_factory=list)
     steps: list[float] = field(default_factory=list)
     clock: Clock | None = None
 
@@ -62,7 +62,7 @@ def topic_rows(source: Storage, clips: Sequence[ClipPlan], namespace: str = "") 
     )
     for name, row in rows.items():
         row.stored = source.stored_bytes.get(name, row.kept * shares.get(name, 1))
-        row.gaps = sum(finding.kind == GAP and finding.topic == name for finding in judgement.findings)
+        row.gaps = [finding.span for finding in judgement.findings if finding.kind == GAP and finding.topic == name]
         _describe_times(row, judgement.times[name], clips)
     _add_counters(source, rows, namespace)
     return sorted(rows.values(), key=lambda row: -(row.seen or row.kept)), judgement

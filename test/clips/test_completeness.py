@@ -42,7 +42,7 @@ def test_a_late_drain_is_no_stall_if_dds_went_on_receiving(tmp_path):
     bench = Bench(tmp_path)
     bench.advance(2)
     bench.elapsed += 2 * SECOND
-    backlog = [Message(SMALL, samples.at(tick / 10), b"%d" % tick, 0) for tick in span(2.1, 4)]
+    backlog = [Message(c, samples.at(tick / 10), b"%d" % tick, 0) for tick in span(2.1, 4) for c in (SMALL, LARGE)]
     bench.session.add(Intake(backlog), Reading(bench.now, 1000 * SECOND + bench.elapsed))
     bench.event(3, 0)
     bench.advance(1)
@@ -96,7 +96,7 @@ def test_a_cut_of_an_incomplete_clip_is_not_complete(tmp_path):
     (clip,) = independent.clips(post_process(braking_drive(tmp_path / "bag"), layout="clips").output)
     (clip / "clip.json").write_text(json.dumps(independent.clip_json(clip) | {"complete": False}))
     again = cut_again(clip, tmp_path, "triggers: [{type: hard_brake, backward_time: 2, forward_time: 2}]")
-    assert verdicts(again) == [(False, [f"the source's clip {clip.name} is not complete"])]
+    assert verdicts(again) == [(False, ["it is not complete, and does not say why"])]
 
 
 def pause_then_release(bench, seconds, **shortfalls):
@@ -145,4 +145,5 @@ def test_a_topic_that_has_stopped_holds_a_clip_up_for_a_few_seconds_only(tmp_pat
         bench.advance(0.1, restore=False)
     bench.event(1, 0.5)
     bench.advance(5.2)
-    assert verdicts(independent.clips(bench.root)) == [(True, [])]
+    note = "/gone has no message for 0.600 s from 2023-11-14 22:13:22 UTC"
+    assert verdicts(independent.clips(bench.root)) == [(False, [note])]

@@ -1,24 +1,22 @@
 """Writes one clip from the spool, a hyperframe at a time, so that the restorer can do other work in between."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from smart_recorder.clips.gaps import Streams, Timeline
+from smart_recorder.clips.gaps import Streams, Timeline, unexplained
 from smart_recorder.clips.latched import frames_with_state
 from smart_recorder.clips.losses import Loss, spool_losses
-from smart_recorder.clips.pauses import Pause
 from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.clips.selection import Cutter, Selection
 from smart_recorder.clips.writer import ClipWriter, Recording
 from smart_recorder.config.schema import Output
 from smart_recorder.core.findings import Finding
-from smart_recorder.core.model import Message
+from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.spans import Spans
 from smart_recorder.hyperframe.scanner import Frame
 from smart_recorder.hyperframe.segment.reader import ChannelFilter, SegmentReader
 from smart_recorder.restorer.clips.pressure import SpoolPressure
 from smart_recorder.restorer.spooled_video import spool_history
-from smart_recorder.restorer.streams import StreamHistory
 from smart_recorder.spool.index import Segment, Spool
 
 _NO_TIME = "the spool was nearly full, which left no time to encode some"
@@ -33,10 +31,13 @@ def write_clip(
     output: Output,
     pressure: SpoolPressure,
     known_gaps: Callable[[], list[str]],
-    streams: StreamHistory,
+    streamed: Mapping[Channel, Sequence[int]],
     shortened: Sequence[Finding],
 ) -> Generator[None, None, bool]:
-    """Returns whether the clip is complete. After a failure, the caller removes the draft."""
+    """Returns whether the clip is complete. After a failure, the caller removes the draft.
+
+    `streamed` has the times of each topic's last messages before the span.
+    """
     segments = spool.of_run(run)
     frames = frames_between(segments, plan.begin, plan.end)
     history = spool.with_latched_cache(run)
@@ -58,15 +59,16 @@ def write_clip(
         yield Loss(plan.begin, plan.end, notes=[*unread, *_damage_between(read, selection), *known_gaps()])
 
     timeline = Timeline()
-    earlier_times = streams.before(segments, plan.begin)
+    earlier_times = {channel.topic: times for channel, times in streamed.items()}
 
     def findings(_: ClipPlan, kept: Callable[[str], Spans]) -> list[Finding]:
         if not frames:
             return list(shortened)
         newest = next(segment.frames[-1] for segment in reversed(segments) if segment.frames)
-        found = Streams(channels, timeline, (recording.begin, newest.end + newest.offset), kept, earlier_times)
+        span = recording.begin, newest.end + newest.offset
+        found = Streams([*streamed, *channels], timeline, span, kept, earlier_times)
         known = [loss for loss in losses() if loss.touches(plan.begin, plan.end)]
-        return [*shortened, *found.gaps(lambda topic: _unexplained(topic, known), plan.steady_events[0].offset)]
+        return [*shortened, *found.gaps(lambda topic: unexplained(topic, known), plan.steady_events[0].offset)]
 
     first, last = (frames[0][1], frames[-1][1]) if frames else (None, None)
     recording = Recording(
@@ -76,6 +78,7 @@ def write_clip(
         channels=channels,
         losses=losses,
         findings=findings,
+        absent_large_topics={channel.topic for channel in streamed if channel.large},
     )
     writer = ClipWriter(draft, plan, selection, recording, output)
     cutter = Cutter(selection, lambda _: writer)
@@ -96,18 +99,6 @@ def write_clip(
         writer.abort()
         raise
     return writer.is_complete
-
-
-def _unexplained(topic: str, losses: Sequence[Loss]) -> Spans:
-    """Returns the times in which no known loss accounts for a silence of this topic."""
-
-    def explains(loss: Loss) -> bool:
-        if loss.paused:
-            return Pause(loss.begin, loss.end, loss.paused, loss.reason).applies_to(topic)
-        has_note = any(topic in loss.about.get(note, [topic]) for note in loss.notes)
-        return has_note or topic in loss.topics or topic in loss.held_back
-
-    return Spans((loss.begin, loss.end) for loss in losses if explains(loss)).gaps()
 
 
 def frames_between(segments: Sequence[Segment], begin: int, end: int) -> list[tuple[Segment, Frame]]:

@@ -171,6 +171,7 @@ class ClipQueue:
         self._remove_drafts()
         failure = self._failure_of(plan)
         failure.check_room(self._output)
+        streamed = self.streams.before(self._spool.of_run(self._run), plan.begin)
         steps = write_clip(
             self._drafts / name,
             plan,
@@ -180,7 +181,7 @@ class ClipQueue:
             output=self._config.output,
             pressure=SpoolPressure(self._spool, self._config.spool.max_size),
             known_gaps=lambda: [*self._known_gaps(plan), *failure.notes],
-            streams=self.streams,
+            streamed={c: times for c, times in streamed.items() if self._config.topics.records(c.topic)},
             shortened=[finding for event in plan.events for finding in journal.shortened.get(event.id, ())],
         )
         return _Job(name, plan, steps)
