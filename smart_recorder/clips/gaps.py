@@ -137,7 +137,7 @@ class _Stream(NamedTuple):
             edges = np.concatenate([np.array([begin]), times, np.array([end])])
             for number in np.flatnonzero(np.diff(edges) > limit).tolist():
                 since, until = int(edges[number]), int(edges[number + 1])
-                is_stopping = number == len(times) and recording_end - since <= limit + _STOPPING
+                is_stopping = 0 < number == len(times) and recording_end - since <= limit + _STOPPING
                 is_late = 0 < number < len(times) and _is_made_up(times, number, self.period)
                 if not is_stopping and not is_late:
                     found.append((since + 1, until - 1))

@@ -1,8 +1,8 @@
 """pack and unpack: the same messages in the other format."""
 
 import heapq
-from functools import partial
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
