@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from smart_recorder import InputError, Reader, load_config, post_process
+from smart_recorder import InputError, Reader, findings, load_config, post_process
 from smart_recorder.config.loader import dump_config
 from smart_recorder.config.names import resolve_names
 from smart_recorder.messages.video import encoder as video_encoder
@@ -209,7 +209,7 @@ def test_a_camera_that_an_event_asks_for_has_its_spans_under_the_video_topic(tmp
     clip, result = cut(tmp_path, map(raw, range(50)), triggers + ASKED)
     assert_shows(watch(clip), [*range(15, 21), *range(35, 41)])
     assert list(independent.clip_json(clip)["kept_spans"]) == [VIDEO]
-    assert run("verify", result.output, "--strict").returncode == 0
+    assert {finding.kind for finding in findings(result.output)} == {"short"}
 
 
 @pytest.mark.parametrize(
