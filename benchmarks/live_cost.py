@@ -1,4 +1,4 @@
-"""What recording the reference load (publish_load.py) costs and loses, for all our processes together."""
+"""What recording the loads of publish_load.py costs and loses, for all our processes together."""
 
 import argparse
 import contextlib
@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -25,7 +25,6 @@ from rosbags.rosbag2 import Reader
 from smart_recorder.runs.uploads import read_status
 
 PROFILE = HERE.parent / "config/fastdds_large_messages.xml"
-WARM_UP = 3
 QUIET = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
@@ -38,7 +37,9 @@ class Case(NamedTuple):
 
 COST_CASES = {
     "reference": Case([], has_profile=True),
-    "reference-defaults": Case([]),
+    "heavy": Case(["--load", "heavy"], has_profile=True),
+    "jpeg": Case(["--load", "jpeg"], has_profile=True),
+    "chatty": Case(["--load", "chatty"], has_profile=True),
     "small": Case(["--load", "chatty", "--small-topics", "50", "--small-rate", "10"]),
     "idle": Case(None),
 }
@@ -59,6 +60,15 @@ class Usage(NamedTuple):
     megabytes: float
 
 
+class Cost(NamedTuple):
+    """What one recorder took for one run, in all its processes."""
+
+    cpu: float
+    memory: float
+    written: float
+    lost: float
+
+
 @contextlib.contextmanager
 def load(seconds: float, *flags: object) -> Iterator[subprocess.Popen[str]]:
     command = sys.executable, HERE / "publish_load.py", "--seconds", seconds, *flags
@@ -71,7 +81,9 @@ def load(seconds: float, *flags: object) -> Iterator[subprocess.Popen[str]]:
         yield publisher
 
 
-def ours(folder: Path, config: str = "{}") -> list[object]:
+def ours(folder: Path, config: str = "") -> list[object]:
+    if not config:
+        return [*SMART_RECORDER, "record", "-o", folder / "out"]
     (folder / "config.yaml").write_text(config)
     return [*SMART_RECORDER, "record", "--config", folder / "config.yaml", "-o", folder / "out"]
 
@@ -118,39 +130,6 @@ def measure(pids: list[int], seconds: float) -> list[list[Usage]]:
     return [[Usage(processes.label(pid), cpu[pid], median(samples[pid])) for pid in family] for family in families]
 
 
-def run_case(case: Case, recorders: list[Callable[[Path], list[object]]], seconds: float) -> list[list[Usage]]:
-    use_profile(case.has_profile)
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        started = [stack.enter_context(running(*recorder(folder), **QUIET)) for recorder in recorders]
-        pids = [process.pid for process in started]
-        wait_until_quiet(pids)
-        if case.flags is not None:
-            stack.enter_context(load(WARM_UP + seconds + 1, *case.flags, "--subscribers", len(pids)))
-        time.sleep(WARM_UP)
-        if any(process.poll() is not None for process in started):
-            sys.exit("a recorder ended by itself")
-        return measure(pids, seconds)
-
-
-def cost(arguments: argparse.Namespace) -> None:
-    """Both recorders take the same messages at the same time, so other work on the machine slows both alike."""
-    print("| Case | CPU, % of a core | rosbag2 | Ratio | PSS, MB | rosbag2 | Ratio |\n|---|---|---|---|---|---|---|")
-    details = []
-    for name in arguments.case or COST_CASES:
-        groups = [[ours], [rosbag2]] if arguments.in_turn else [[ours, rosbag2]]
-        both = [family for group in groups for family in run_case(COST_CASES[name], group, arguments.seconds)]
-        cpu, peer_cpu = (sum(usage.cpu for usage in family) for family in both)
-        memory, peer_memory = (sum(usage.megabytes for usage in family) for family in both)
-        print(
-            f"| {name} | {cpu:.2f} | {peer_cpu:.2f} | {cpu / peer_cpu:.2f} "
-            f"| {memory:.0f} | {peer_memory:.0f} | {memory / peer_memory:.2f} |",
-            flush=True,
-        )
-        details += [f"| {name} | {usage.label} | {usage.cpu:.2f} | {usage.megabytes:.0f} |" for usage in both[0]]
-    print("\n| Case | Our process | CPU, % of a core | PSS, MB |\n|---|---|---|---|", *details, sep="\n")
-
-
 def sequences(bag: Path) -> dict[str, list[int]]:
     found = defaultdict(list)
     with Reader(bag) as reader:
@@ -167,6 +146,69 @@ def spooled(folder: Path) -> dict[str, int]:
 def bagged(folder: Path) -> dict[str, int]:
     with Reader(folder / "bag") as reader:
         return {name: topic.msgcount for name, topic in reader.topics.items()}
+
+
+RECORDERS = {"ours": (ours, spooled, "out/spool"), "rosbag2": (rosbag2, bagged, "bag")}
+
+
+def megabytes_in(folder: Path) -> float:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
+
+
+def run_case(case: Case, names: list[str], seconds: int) -> dict[str, tuple[Cost, list[Usage]]]:
+    """Records one load with the named recorders at once. It is measured from its first message, so fitting counts."""
+    use_profile(case.has_profile)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, sent = Path(scratch), {}
+        with contextlib.ExitStack() as stack:
+            started = [stack.enter_context(running(*RECORDERS[name][0](folder), **QUIET)) for name in names]
+            pids = [process.pid for process in started]
+            wait_until_quiet(pids)
+            if case.flags is None:
+                usages = measure(pids, seconds)
+            else:
+                publisher = stack.enter_context(load(seconds, *case.flags, "--subscribers", len(pids)))
+                usages = measure(pids, seconds)
+                sent = json.loads(publisher.communicate()[0])["sent"]
+            if any(process.poll() is not None for process in started):
+                sys.exit("a recorder ended by itself")
+        results = {}
+        for name, family in zip(names, usages, strict=True):
+            _, count, output = RECORDERS[name]
+            kept = count(folder) if sent else {}
+            total = Cost(
+                cpu=sum(usage.cpu for usage in family),
+                memory=sum(usage.megabytes for usage in family),
+                written=megabytes_in(folder / output),
+                lost=sum(number - kept.get(topic, 0) for topic, number in sent.items()),
+            )
+            results[name] = total, family
+    return results
+
+
+def cost(arguments: argparse.Namespace) -> None:
+    """Both recorders take the same messages at the same time, so other work on the machine slows both alike.
+
+    Each figure is the median of the runs. With no config, our spool keeps a load of up to 30 s whole.
+    """
+    print("| Load | CPU, % | rosbag2 | Ratio | PSS, MB | rosbag2 | Written, MB | rosbag2 | Lost | rosbag2 |")
+    print("|---" * 10 + "|")
+    groups = [[name] for name in RECORDERS] if arguments.in_turn else [list(RECORDERS)]
+    details = []
+    for name in arguments.case or COST_CASES:
+        costs = defaultdict(list)
+        for run, group in itertools.product(range(1, arguments.runs + 1), groups):
+            for recorder, (total, family) in run_case(COST_CASES[name], group, arguments.seconds).items():
+                costs[recorder].append(total)
+                parts = ", ".join(f"{usage.label} {usage.cpu:.1f}% {usage.megabytes:.0f} MB" for usage in family)
+                details.append(f"{name}, run {run}, {recorder}: wrote {total.written:.0f} MB, lost {total.lost}; {parts}")
+        own, peer = (Cost(*map(median, zip(*costs[recorder], strict=True))) for recorder in RECORDERS)
+        print(
+            f"| {name} | {own.cpu:.1f} | {peer.cpu:.1f} | {own.cpu / peer.cpu:.2f} | {own.memory:.0f} | {peer.memory:.0f} "
+            f"| {own.written:.0f} | {peer.written:.0f} | {own.lost:.0f} | {peer.lost:.0f} |",
+            flush=True,
+        )
+    print("", *details, sep="\n")
 
 
 def record_load(command: list[object], case: Case, seconds: int) -> tuple[dict[str, int], list[list[Usage]]]:
@@ -217,7 +259,7 @@ def upload(arguments: argparse.Namespace) -> None:
             sent, usages = record_load(ours(folder, config), LOSS_CASES["best-effort-profile"], arguments.seconds)
             listings = [path.read_text() for path in folder.glob("out/2*/clips/*/metadata.yaml")]
             clips = f"{len(listings)}, {sum('CompressedVideo' in text for text in listings)} with video"
-            stored = sum(path.stat().st_size for path in folder.glob("store/**/*") if path.is_file()) / 1e6
+            stored = megabytes_in(folder / "store")
             cpu = ", ".join(f"{usage.label} {usage.cpu:.0f}" for usage in usages[0])
             losses, uploaded = loss_cells(sent, spooled(folder)), read_status(folder / "out").uploaded_clips
             print(f"| {name} | {losses} | {clips} | {uploaded} | {stored:.1f} | {cpu} |", flush=True)
@@ -293,8 +335,9 @@ def main() -> None:
         parsers[run].set_defaults(run=run)
         if cases:
             parsers[run].add_argument("--case", action="append", choices=cases, help="only this one; can be repeated")
-    for run in cost, loss, upload:
-        parsers[run].add_argument("--seconds", type=int, default=20)
+    for run, seconds in (cost, 12), (loss, 20), (upload, 20):
+        parsers[run].add_argument("--seconds", type=int, default=seconds)
+    parsers[cost].add_argument("--runs", type=int, default=3)
     parsers[cost].add_argument("--in-turn", action="store_true", help="one recorder after the other, not both at once")
     parsers[loss].add_argument("--recorder", action="append", choices=["ours", "rosbag2"], help="only this one")
     parsers[upload].add_argument("--span", type=float, default=1, help="the seconds in each clip")
