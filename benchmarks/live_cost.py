@@ -201,11 +201,14 @@ def cost(arguments: argparse.Namespace) -> None:
             for recorder, (total, family) in run_case(COST_CASES[name], group, arguments.seconds).items():
                 costs[recorder].append(total)
                 parts = ", ".join(f"{usage.label} {usage.cpu:.1f}% {usage.megabytes:.0f} MB" for usage in family)
-                details.append(f"{name}, run {run}, {recorder}: wrote {total.written:.0f} MB, lost {total.lost}; {parts}")
+                details.append(
+                    f"{name}, run {run}, {recorder}: wrote {total.written:.0f} MB, lost {total.lost}; {parts}"
+                )
         own, peer = (Cost(*map(median, zip(*costs[recorder], strict=True))) for recorder in RECORDERS)
         print(
-            f"| {name} | {own.cpu:.1f} | {peer.cpu:.1f} | {own.cpu / peer.cpu:.2f} | {own.memory:.0f} | {peer.memory:.0f} "
-            f"| {own.written:.0f} | {peer.written:.0f} | {own.lost:.0f} | {peer.lost:.0f} |",
+            f"| {name} | {own.cpu:.1f} | {peer.cpu:.1f} | {own.cpu / peer.cpu:.2f} "
+            f"| {own.memory:.0f} | {peer.memory:.0f} | {own.written:.0f} | {peer.written:.0f} "
+            f"| {own.lost:.0f} | {peer.lost:.0f} |",
             flush=True,
         )
     print("", *details, sep="\n")

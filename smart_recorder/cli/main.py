@@ -15,6 +15,7 @@ from smart_recorder import __version__
 from smart_recorder.cli import apollo_flags
 from smart_recorder.cli.display import printable
 from smart_recorder.core.errors import DamageError, Error, InputError, is_out_of_memory
+from smart_recorder.core.memory import share_one_heap
 from smart_recorder.core.processes import import_numpy_without_threads
 from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.requirements import check_versions
@@ -114,6 +115,7 @@ def _run(words: list[str]) -> int:
         top.error(f"there is no verb '{verb}'")
     check_versions()
     if verb in _ROBOT_NODES:
+        share_one_heap()
         import_numpy_without_threads()
     module = importlib.import_module(f"smart_recorder.cli.{verb}")
     parser = _Parser(prog=f"smart_recorder {verb}", description=VERBS[verb], allow_abbrev=False)

@@ -97,7 +97,7 @@ class Topics:
 @dataclass(frozen=True)
 class Spool:
     dir: str | None = None
-    codec: CodecName = "fast"
+    codec: CodecName = "best"
     window: WindowLength = 0.2
     segment_size: Annotated[SizeWithUnit, Range(1000, 1024**3)] = Size(64 * MB)
     segment_time: Period = 10.0

@@ -2,7 +2,7 @@
 
 import secrets
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from smart_recorder.core.batch import Batch
@@ -44,16 +44,16 @@ class WindowCoder:
         self._bundler = Bundler()
 
     def encode(self, messages: Sequence[Message], codec: str) -> list[SubFrame]:
-        return self._encode(split_runs(Batch.of(messages)), codec)
+        return [self.encode_run(run, codec) for run in split_runs(Batch.of(messages))]
 
     def encode_compactly(self, messages: Sequence[Message]) -> list[SubFrame]:
         """With `best`, long runs and bundles. It is smaller, but slower, and damage to a sub-frame costs more."""
         batch = Batch.of(messages)
         runs = list(split_runs(batch, long=True))
-        return self._bundler(batch, runs, self._encode(runs, "best"))
+        return self._bundler(batch, runs, [self.encode_run(run, "best") for run in runs])
 
-    def _encode(self, runs: Iterable[Run], codec: str) -> list[SubFrame]:
-        return [encode_subframe(run, codec, self._encoder(run.channel.topic, codec)) for run in runs]
+    def encode_run(self, run: Run, codec: str) -> SubFrame:
+        return encode_subframe(run, codec, self._encoder(run.channel.topic, codec))
 
     def _encoder(self, topic: str, codec: str) -> Encode:
         if (topic, codec) not in self._encoders:

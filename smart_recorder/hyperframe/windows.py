@@ -16,6 +16,8 @@ _AUTO_SHORTEST, _AUTO_LONGEST = SECOND // 5, SECOND * 7 // 10
 _AUTO_FEWEST, _AUTO_MOST = 2, 5
 _AUTO_PERIOD = 0.05
 _LONGEST_PERIOD = SECOND // 5
+# DDS keeps as many buffers as have ever waited at once, so messages of this size are taken more often.
+_BULKY_MESSAGE, _BULKY_PERIOD = 2 << 20, SECOND // 10
 
 
 class Windower:
@@ -30,13 +32,14 @@ class Windower:
         self._lidar = ""
         self._lidar_seen = -FOREVER
         self._sweeps = 0
+        self._longest_period = _LONGEST_PERIOD
 
     @property
     def period(self) -> float:
         """How often `add` has to be called, in seconds, for the windows to have their length."""
         if self._length is None:
             return _AUTO_PERIOD
-        return self._length / math.ceil(self._length / _LONGEST_PERIOD) / SECOND
+        return self._length / math.ceil(self._length / self._longest_period) / SECOND
 
     def add(self, stretch: Window, now: int) -> Iterator[Window]:
         """Takes the next stretch of the time line, and gives the windows that it completes."""
@@ -45,6 +48,8 @@ class Windower:
         window = self._open(stretch, stretch.start, now)
         window.records += stretch.records
         batch = Batch.of(stretch.messages)
+        if batch and batch.rows["size"].max() >= _BULKY_MESSAGE:
+            self._longest_period = _BULKY_PERIOD
         sweeps = self._sweeps_in(batch, now)
         while batch:
             if room := self._room(batch, sweeps):

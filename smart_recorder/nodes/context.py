@@ -14,6 +14,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from smart_recorder.config.ros_arguments import RosArguments
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.memory import release_free_memory
 from smart_recorder.core.shutdown import defer_teardown
 from smart_recorder.core.topics import NAMESPACE
 from smart_recorder.nodes.transport import chosen_transport
@@ -52,6 +53,7 @@ def ros_node(name: str, ros_arguments: Sequence[str] = ()) -> Iterator[tuple[Nod
             raise InputError(f"ROS cannot start: {'it does not know the arguments ' * is_unknown}{error}") from None
         # A node's own rules come before those of the process.
         node = Node(name, cli_args=["--ros-args", *(word for rule in own_rules for word in ("-r", rule))])
+    release_free_memory()  # DDS takes megabytes to start that it does not keep
     _declare_read_only(node, parameters)
     if ros.remaps(name, node.get_name()):
         _remapped_nodes.append(node)

@@ -15,16 +15,16 @@ from smart_recorder.core.errors import describe
 from smart_recorder.core.model import Message
 from smart_recorder.hyperframe.clocks import SensorClocks
 from smart_recorder.hyperframe.layout import MAX_RAW
-from smart_recorder.hyperframe.packing import Window, WindowCoder
+from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.subframe import SubFrame
 from smart_recorder.recorder.counters import Counters
 from smart_recorder.recorder.overload import LARGE_SHARE, LatchedDrops, Priorities, Shares
+from smart_recorder.recorder.spool_coder import SpoolCoder
 from smart_recorder.spool.writer import SpoolWriter
 
 log = logging.getLogger(__name__)
 
 _OVERHEAD = 256  # the most that Python spends on a message, beside its bytes
-_MAX_CODING_LAG = 0.3
 _CODING_NICENESS = 5  # of that thread alone. DDS's threads must get a core at once, or shared memory overflows
 _SYNC_PERIOD = 0.2
 _RETRY_PERIOD = 0.25
@@ -58,6 +58,7 @@ class Packer:
         self._writing_since: float | None = None
         self._stopping = False
         self._priorities, self._latched_drops = Priorities(), LatchedDrops()
+        self._coder = SpoolCoder(settings.codec, is_disk_keeping_up=lambda: self._to_write.qsize() <= 1)
         self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._code_all, self._write_all)]
         for thread in self._threads:
             thread.start()
@@ -122,16 +123,9 @@ class Packer:
 
     def _code_all(self) -> None:
         os.nice(_CODING_NICENESS)
-        coder = WindowCoder()
-        warned = False
         clocks, clocks_due = SensorClocks(), time.monotonic() + _CLOCKS_PERIOD
         while job := self._to_code.get():
-            # Storing raw bytes saves CPU but costs disk, so it helps only while the disk keeps up.
-            hurried = time.monotonic() - job.submitted > _MAX_CODING_LAG and self._to_write.qsize() <= 1
-            if hurried and not warned and self._settings.codec != "none":
-                warned = True
-                log.warning("short of CPU: some windows are spooled without compression")
-            job.subframes = coder.encode(job.window.messages, "none" if hurried else self._settings.codec)
+            job.subframes = self._coder.encode(Batch.of(job.window.messages), job.submitted)
             clocks.add_batch(Batch.of(job.window.messages))
             if time.monotonic() >= clocks_due or (self._stopping and self._to_code.qsize() <= 1):
                 job.window.records += clocks.records(final=self._stopping)
@@ -141,6 +135,7 @@ class Packer:
             self._charge(cost - job.cost)
             job.cost = cost
             self._to_write.put(job)
+        self._coder.close()
         self._to_write.put(None)
 
     def _write_all(self) -> None:

@@ -13,6 +13,7 @@ from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.segment.writer import SegmentWriter, segment_name
 from smart_recorder.hyperframe.subframe import SubFrame
 from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.spool.page_cache import PageCache
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class SpoolWriter:
         self._run = ""
         self._last_time = 0
         self._is_marked = False
+        self._page_cache = PageCache()
         self.removals = 0  # how often files that may have held latched messages were found gone
 
     def write(self, run: str, window: Window, subframes: Sequence[SubFrame]) -> None:
@@ -65,6 +67,7 @@ class SpoolWriter:
         try:
             if self._segment:
                 self._segment.sync()
+                self._page_cache.note_synced(self._segment.path, self._segment.size)
         except OSError as error:
             self.removals += isinstance(error, FileNotFoundError)
             self._abort()
@@ -108,6 +111,7 @@ class SpoolWriter:
         segment, self._segment = self._segment, None
         if segment:
             segment.close()
+            self._page_cache.note_synced(segment.path, segment.size)
 
     def _abort(self) -> None:
         if self._segment:

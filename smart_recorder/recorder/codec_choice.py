@@ -1,0 +1,138 @@
+"""Chooses each topic's codec for the spool, by what each codec has lately saved and cost on that topic."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+# From the configured codec down. A codec is used if it leaves at most this share of what the next one down leaves.
+_LADDERS = {"best": ("best", "fast", "none"), "fast": ("fast", "none"), "zstd": ("zstd", "none"), "none": ("none",)}
+_WORTHWHILE = {"best": 0.9, "fast": 0.97, "zstd": 0.97}
+
+BEST_DEADLINE = 0.15  # the age of a window at which `best` is no longer waited for
+
+_BUSY_SHARE = 0.8  # of the time, for which the coding thread may be busy
+_BEST_SHARE_OF_MACHINE, _BEST_MOST_CORES = 0.2, 0.6  # `best` is used only while all coding fits in both
+_PLAN_PERIOD, _TRIAL_PERIOD, _FORGET_AFTER = 0.5, 30.0, 300.0
+_FIRST_TRIALS, _SAMPLES = 2, 4  # an encoder learns from its first message, so that one says little
+_FADING = 0.7  # what is left of the measured rates after each plan
+
+
+class Sample(NamedTuple):
+    """What one call of an encoder took and gave."""
+
+    raw: int
+    coded: int
+    cpu_seconds: float
+
+
+class _Record:
+    """How one codec has done on one topic."""
+
+    def __init__(self) -> None:
+        self.samples: deque[Sample] = deque(maxlen=_SAMPLES)
+        self.used_at = 0.0
+
+    def add(self, sample: Sample, now: float) -> None:
+        if now - self.used_at > _TRIAL_PERIOD:  # the topic may have changed since
+            self.samples.clear()
+        self.samples.append(sample)
+        self.used_at = now
+
+    @property
+    def is_known(self) -> bool:
+        return len(self.samples) >= _FIRST_TRIALS
+
+    @property
+    def share_left(self) -> float:
+        return sum(sample.coded for sample in self.samples) / sum(sample.raw for sample in self.samples)
+
+    @property
+    def seconds_a_byte(self) -> float:
+        """The least of the samples, which leaves out the rare ones in which the encoder was fitted."""
+        return min(sample.cpu_seconds / sample.raw for sample in self.samples)
+
+
+class _Topic:
+    def __init__(self, ladder: tuple[str, ...]) -> None:
+        self.codec = ladder[0]
+        self.records = {codec: _Record() for codec in ladder if codec != "none"}
+        self.recent_bytes = 0.0
+        self.seen_at = 0.0
+
+
+class _Upgrade(NamedTuple):
+    """A change of one topic to a stronger codec. `cores` is what that takes more, and `saving` is in bytes a second."""
+
+    topic: _Topic
+    codec: str
+    cores: float
+    saving: float
+
+
+class CodecChoice:
+    """It gives the CPU that there is to the topics on which it saves the most bytes."""
+
+    def __init__(self, codec: str, cores: int) -> None:
+        self.ladder = _LADDERS[codec]
+        self._best_limit = min(_BEST_SHARE_OF_MACHINE * cores, _BEST_MOST_CORES)
+        self._topics: dict[str, _Topic] = {}
+        self._planned_at: float | None = None
+        self._recent_seconds = self._cpu_seconds = self._busy_seconds = 0.0
+
+    def choose(self, name: str, size: int, now: float) -> str:
+        """Returns the codec for a topic's next `size` bytes. Now and then it is a trial of one that is not in use."""
+        topic = self._topics.get(name) or self._topics.setdefault(name, _Topic(self.ladder))
+        topic.recent_bytes += size
+        topic.seen_at = now
+        for codec, record in topic.records.items():
+            if not record.is_known or now - record.used_at > _TRIAL_PERIOD:
+                return codec
+        return topic.codec
+
+    def note(self, name: str, codec: str, sample: Sample, busy_seconds: float, now: float) -> None:
+        """Learns from a call of an encoder. It lasted `busy_seconds`, which includes any wait for a core."""
+        self._cpu_seconds += sample.cpu_seconds
+        self._busy_seconds += busy_seconds
+        if name in self._topics and (record := self._topics[name].records.get(codec)):
+            record.add(sample, now)
+
+    def plan(self, now: float) -> None:
+        """Chooses anew, if that is due. Call it before each window."""
+        if self._planned_at is None:
+            self._planned_at = now
+        if now - self._planned_at < _PLAN_PERIOD:
+            return
+        self._recent_seconds += now - self._planned_at
+        self._planned_at = now
+        self._topics = {name: topic for name, topic in self._topics.items() if now - topic.seen_at < _FORGET_AFTER}
+        self._share_out()
+        self._recent_seconds *= _FADING
+        self._cpu_seconds *= _FADING
+        self._busy_seconds *= _FADING
+        for topic in self._topics.values():
+            topic.recent_bytes *= _FADING
+
+    def _share_out(self) -> None:
+        available = _BUSY_SHARE * (self._cpu_seconds / self._busy_seconds if self._busy_seconds else 1.0)
+        spent = 0.0
+        for topic in self._topics.values():
+            topic.codec = "none"
+        for codec in reversed(self.ladder[:-1]):
+            limit = min(available, self._best_limit) if codec == "best" else available
+            for upgrade in sorted(self._upgrades(codec), key=lambda upgrade: upgrade.cores / upgrade.saving):
+                if spent + upgrade.cores <= limit:
+                    upgrade.topic.codec = codec
+                    spent += upgrade.cores
+
+    def _upgrades(self, codec: str) -> Iterator[_Upgrade]:
+        """Yields one for each topic on which `codec` saves enough over the codec that the topic has so far."""
+        for topic in self._topics.values():
+            record, current = topic.records[codec], topic.records.get(topic.codec)
+            if not record.is_known:
+                continue
+            if codec == "best" and min(sample.cpu_seconds for sample in record.samples) > BEST_DEADLINE:
+                continue
+            left, cost = (current.share_left, current.seconds_a_byte) if current else (1.0, 0.0)
+            rate = max(1.0, topic.recent_bytes / self._recent_seconds)
+            if record.share_left < _WORTHWHILE[codec] * left:
+                yield _Upgrade(topic, codec, rate * (record.seconds_a_byte - cost), rate * (left - record.share_left))
