@@ -3,7 +3,6 @@
 import json
 import zlib
 from collections.abc import Mapping
-from dataclasses import fields
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from smart_recorder.hyperframe.layout import RecordHeader, pack_header
 FOLLOWS = "follows"  # in a segment record: the stream id of the segment before this one
 
 _LONG_TEXT = 1 << 16  # as with many definitions, which repeat those of the types that they use
-_TEXT_KEYS = [field.name for field in fields(Channel) if field.type is str]
+_TEXT_KEYS = "topic", "type", "definition", "definition_encoding", "type_hash", "serialization"
 
 
 class RecordType(IntEnum):
