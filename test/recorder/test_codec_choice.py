@@ -52,7 +52,7 @@ def test_best_goes_first_to_the_topic_on_which_it_saves_most():
 def test_topics_step_down_while_the_cpu_is_short_and_up_again_afterwards():
     machine = Machine(cores=8)
     assert machine.run(8, slowdown=6, depth=DEPTH, lidar=LIDAR) == {"depth": "fast", "lidar": "fast"}
-    assert machine.run(8, slowdown=10, depth=DEPTH, lidar=LIDAR) == {"depth": "none", "lidar": "fast"}
+    assert machine.run(8, slowdown=10, depth=DEPTH, lidar=LIDAR) == {"depth": "fast", "lidar": "none"}
     assert machine.run(8, depth=DEPTH, lidar=LIDAR) == {"depth": "best", "lidar": "best"}
 
 

@@ -25,9 +25,9 @@ def sweep():
     return sensors.spinning()
 
 
-def codec_of(coder, data, age=0.0):
+def codec_of(coder, data):
     """Codes one message, and checks that it comes back."""
-    (subframe,) = coder.encode(Batch.of([Message(POINTS, 1, data, 1)]), time.monotonic() - age)
+    (subframe,) = coder.encode(Batch.of([Message(POINTS, 1, data, 1)]), time.monotonic())
     assert [message.data for message in decode_subframe(subframe.header, b"".join(subframe.body), POINTS)] == [data]
     return NAMES[subframe.header.codec]
 
@@ -61,11 +61,6 @@ def test_a_fit_that_takes_long_holds_up_no_window(monkeypatch, sweep):
     assert [codec_of(coder, sweep) for _ in range(3)] == ["fast"] * 3
     may_end.set()
     wait_for(lambda: codec_of(coder, sweep) == "best", "the fitted codec to be used")
-
-
-@pytest.mark.parametrize(("is_disk_keeping_up", "codec"), [(True, "none"), (False, "fast")])
-def test_a_late_window_is_stored_raw_unless_the_disk_is_behind_too(sweep, is_disk_keeping_up, codec):
-    assert codec_of(SpoolCoder("best", lambda: is_disk_keeping_up), sweep, age=0.4) == codec
 
 
 def test_a_fault_in_best_loses_nothing(monkeypatch, sweep):

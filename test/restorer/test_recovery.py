@@ -6,9 +6,10 @@ import pytest
 
 from smart_recorder.config.schema import Spool
 from smart_recorder.core.model import Message
-from smart_recorder.hyperframe.packing import Window, WindowCoder
-from smart_recorder.recorder import packer
+from smart_recorder.hyperframe.packing import Window
+from smart_recorder.recorder import packer, spool_coder
 from smart_recorder.recorder.counters import Counters
+from smart_recorder.recorder.spool_coder import SpoolCoder
 
 from support import independent, samples, wait_for
 from support.bench import SMALL, Bench, span, ticks
@@ -82,9 +83,10 @@ def test_short_of_disk_large_messages_go_before_small_ones_and_memory_is_bounded
 
 @pytest.mark.parametrize(("disk_keeps_up", "last_codec"), [(True, 0), (False, 2)])
 def test_short_of_cpu_it_compresses_less_unless_the_disk_is_behind_too(monkeypatch, disk_keeps_up, last_codec):
-    disk, encode, gate = SlowDisk(), WindowCoder.encode, threading.Semaphore(0)
-    monkeypatch.setattr(packer, "_MAX_CODING_LAG", -1)
-    monkeypatch.setattr(WindowCoder, "encode", lambda *arguments: gate.acquire() and encode(*arguments))
+    disk, encode, gate = SlowDisk(), SpoolCoder.encode, threading.Semaphore(0)
+    monkeypatch.setattr(spool_coder, "_DEADLINE", -1)
+    monkeypatch.setattr(spool_coder, "BEST_DEADLINE", -1)
+    monkeypatch.setattr(SpoolCoder, "encode", lambda *arguments: gate.acquire() and encode(*arguments))
     subject = packer.Packer(disk, Spool(), Counters())
     if disk_keeps_up:
         disk.ready.set()
