@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--codec", help="none, zstd, fast or best (the default)")
     parser.add_argument("--window", metavar="S", help="default: 0.2")
     parser.add_argument("--max-rate", metavar="SIZE", help="bytes a second, such as 500kB")
-    parser.add_argument("--prefix", help="to put before each topic that is received")
+    parser.add_argument("--prefix", help="to put before each topic that is received; default: /link")
     live.add_namespace_option(parser)
     live.add_launcher_option(parser)
 
@@ -39,5 +39,5 @@ def run(arguments: argparse.Namespace) -> int:
     config = replace(config, link=replace(config.link, **{key: getattr(given, key) for key in flags}))
     namespace = config.namespace if ros.namespace is None else ros.namespace
     words = [*arguments.ros_arguments, *namespace_arguments(namespace), *parameter_arguments({"config": source})]
-    settings = resolve_names(config, namespace, RosArguments(words).remaps(node)).link
-    return int(live.node_module(node).run(settings, words, should_stop))
+    config = resolve_names(config, namespace, RosArguments(words).remaps(node))
+    return int(live.node_module(node).run(config, words, should_stop))

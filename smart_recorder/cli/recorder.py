@@ -1,7 +1,7 @@
 import argparse
 
 from smart_recorder.cli import live
-from smart_recorder.recorder.pause_file import PauseFile
+from smart_recorder.recorder.pause_file import PauseFile, robot_key
 from smart_recorder.recorder.startup import prepare_output
 
 configure = live.add_node_options
@@ -13,6 +13,7 @@ def run(arguments: argparse.Namespace) -> int:
     output = prepare_output(settings.current, arguments.output)
     saved = settings.lead(output, arguments.config_source)
     pauses = PauseFile(output)
+    pauses.robot = robot_key(settings.current.namespace)
 
     def upkeep() -> None:
         pauses.save()

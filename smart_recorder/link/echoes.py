@@ -1,6 +1,6 @@
 """Keeps the sender from sending its own messages again.
 
-A receiver with no prefix republishes each message on its original topic, where the sender gets it back as an echo.
+A receiver that is remapped to a message's original topic publishes it where the sender gets it back as an echo.
 DDS does not say who published a message, so an echo is recognised by its content.
 """
 

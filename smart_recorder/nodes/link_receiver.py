@@ -13,7 +13,7 @@ from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 
-from smart_recorder.config.schema import Link
+from smart_recorder.config.schema import Config, Link
 from smart_recorder.core.model import BEST_EFFORT, VOLATILE
 from smart_recorder.core.topics import HYPERFRAMES_TOPIC, LINK_STATUS_TOPIC
 from smart_recorder.core.units import SECOND
@@ -28,6 +28,7 @@ from smart_recorder.nodes.subscriptions.receiver import receiver_of
 
 log = logging.getLogger(__name__)
 
+_DEFAULT_PREFIX = "/link"  # both ends share a ROS domain, so under its own name a command would reach the robot again
 _MATCHING_TIME = SECOND // 2  # for subscribers to find a new publisher, and for a sender to learn whose it is
 _SILENT = 60 * SECOND
 _DEPTH = 20_000
@@ -38,7 +39,7 @@ class _LinkReceiver:
     def __init__(self, node: Node, settings: Link, parts: NativeReceiver) -> None:
         self._parts = parts
         self._status = node.create_publisher(DiagnosticStatus, own_name(node, LINK_STATUS_TOPIC), 10)
-        self._publishers = Publishers(node, settings.prefix or "")
+        self._publishers = Publishers(node, settings.prefix or _DEFAULT_PREFIX)
         self._name = f"link_receiver {secrets.token_hex(4)}"
         self._receivers: dict[int, tuple[Receiver, int]] = {}
         self._missed: dict[int, int] = {}
@@ -99,13 +100,13 @@ class _LinkReceiver:
             publisher.publish(data)
 
 
-def run(settings: Link, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
+def run(config: Config, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
     with ros_node("link_receiver", ros_arguments) as (node, executor):
         # Best effort, because parity repairs a loss at once, and a repeat would take a round trip or more.
         qos = {"reliability": BEST_EFFORT, "durability": VOLATILE, "depth": _DEPTH}
         parts = receiver_of(node, own_name(node, HYPERFRAMES_TOPIC), Hyperframe, **qos)
         close_before_node(parts.close)
-        receiver = _LinkReceiver(node, settings, parts)
+        receiver = _LinkReceiver(node, config.link, parts)
         try:
             with spinning(executor):
                 poll(wait=receiver.wait, drain=receiver.drain, report=receiver.report, until=should_stop)

@@ -10,7 +10,7 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 
-from smart_recorder.config.schema import Link
+from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Message
 from smart_recorder.core.topics import HYPERFRAMES_TOPIC, LINK_STATUS_TOPIC, NAMESPACE
 from smart_recorder.hyperframe.windows import Windower
@@ -21,6 +21,7 @@ from smart_recorder.msg import Hyperframe
 from smart_recorder.nodes.context import own_name, ros_node
 from smart_recorder.nodes.subscriptions.discovery import Subscriptions
 from smart_recorder.nodes.subscriptions.polling import poll, spinning
+from smart_recorder.recorder.link_privacy import LinkPrivacy
 from smart_recorder.spool.timeline import WallTimeline, read_clocks
 
 log = logging.getLogger(__name__)
@@ -31,12 +32,14 @@ def _is_link_receiver(publisher: Any) -> bool:
 
 
 class _LinkSender:
-    def __init__(self, node: Node, settings: Link) -> None:
+    def __init__(self, node: Node, config: Config) -> None:
+        self._settings = settings = config.link
+        self._privacy = LinkPrivacy(config)
         self._publisher = node.create_publisher(Hyperframe, own_name(node, HYPERFRAMES_TOPIC), 200)
         self._sender = Sender(settings, self._publish)
-        own = [node.resolve_topic_name(own_name(node, name)) for name in (HYPERFRAMES_TOPIC, LINK_STATUS_TOPIC)]
+        self._own = [node.resolve_topic_name(own_name(node, name)) for name in (HYPERFRAMES_TOPIC, LINK_STATUS_TOPIC)]
         self.subscriptions = Subscriptions(
-            node, lambda t: t not in own and settings.carries(t), ignore=_is_link_receiver
+            node, lambda topic: self._carries(topic) or self._privacy.watches(topic), ignore=_is_link_receiver
         )
         self._echoes = Echoes()
         self._timeline, self.windower = WallTimeline(), Windower(settings.window)
@@ -53,7 +56,11 @@ class _LinkSender:
         self._subscribers = subscribers
         reading = read_clocks()
         by_topic: dict[str, list[Message]] = defaultdict(list)
-        for message in self.subscriptions.drain().messages:
+        watched = self._privacy.condition_topics
+        public = self._privacy.filter(self.subscriptions.drain(), reading, self.subscriptions.published_topics)
+        if self._privacy.condition_topics != watched:
+            self.subscriptions.reconsider()
+        for message in public.where(lambda channel: self._carries(channel.topic)):
             by_topic[message.channel.topic].append(message)
         fresh = [
             m for topic, batch in by_topic.items() for m in self._echoes.drop(batch, self.subscriptions.ignored(topic))
@@ -72,6 +79,9 @@ class _LinkSender:
             self._sender.submit(window)
         self._sender.close(2)
 
+    def _carries(self, topic: str) -> bool:
+        return topic not in self._own and self._settings.carries(topic)
+
     def _publish(self, part: Part) -> None:
         self._publisher.publish(Hyperframe(**part._asdict() | {"data": array.array("B", part.data)}))
 
@@ -83,9 +93,9 @@ class _LinkSender:
             )
 
 
-def run(settings: Link, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
+def run(config: Config, ros_arguments: Sequence[str], should_stop: Callable[[], bool]) -> int:
     with ros_node("link_sender", ros_arguments) as (node, executor):
-        sender = _LinkSender(node, settings)
+        sender = _LinkSender(node, config)
         with spinning(executor):
             wait, period = sender.subscriptions.wait, sender.windower.period
             poll(wait=wait, drain=sender.drain, report=sender.report, until=should_stop, period=lambda: period)

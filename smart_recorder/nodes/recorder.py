@@ -10,12 +10,20 @@ from dataclasses import replace
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from rclpy.node import Node
 from rclpy.utilities import get_rmw_implementation_identifier
+from std_msgs.msg import String
 
 from smart_recorder import msg
 from smart_recorder.config.public import public_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
-from smart_recorder.core.topics import CLOCK_TOPIC, PAUSES_TOPIC, STATIC_INFO_TOPIC, STATS_TOPIC
+from smart_recorder.core.topics import (
+    CLOCK_TOPIC,
+    PAUSE_RULES_TOPIC,
+    PAUSES_TOPIC,
+    STATIC_INFO_TOPIC,
+    STATS_TOPIC,
+    is_own,
+)
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_distro, ros_node, separate_executor, wants_sim_time
 from smart_recorder.nodes.services.pause import PauseServices
@@ -24,6 +32,8 @@ from smart_recorder.nodes.subscriptions.discovery import Subscriptions
 from smart_recorder.nodes.subscriptions.polling import Tasks, poll, spinning
 from smart_recorder.recorder import static_info
 from smart_recorder.recorder.arrivals import Intake, Shortfall
+from smart_recorder.recorder.link_privacy import rules_text
+from smart_recorder.recorder.neighbours import Neighbours
 from smart_recorder.recorder.node_config import NodeConfig
 from smart_recorder.recorder.pause_file import PauseFile
 from smart_recorder.recorder.privacy_condition import PrivacyCondition
@@ -44,6 +54,7 @@ class _Recorder:
         self, node: Node, control: Node, config: Config, output: OutputFolder, launch: str, pauses: PauseFile
     ) -> None:
         self._config = config
+        self._neighbours = Neighbours(time.monotonic_ns())
         self.subscriptions = Subscriptions(node, self._takes)
         self.captures = [Capture(entry) for entry in config.udp]
         self.session = Session(
@@ -56,6 +67,10 @@ class _Recorder:
         )
         self._drained, self._is_idle = time.time_ns(), False
         self._pauses = control.create_publisher(DiagnosticStatus, own_name(node, PAUSES_TOPIC), 10)
+        self._rules = control.create_publisher(String, own_name(node, PAUSE_RULES_TOPIC), conversions.latched())
+        self._rules_lock = threading.Lock()
+        self._published_rules = ""
+        self._publish_rules()
         self._stats = control.create_publisher(msg.RecorderStats, own_name(node, STATS_TOPIC), 10)
         self._static_info = node.create_publisher(
             msg.StaticInfo, own_name(node, STATIC_INFO_TOPIC), conversions.latched()
@@ -63,7 +78,7 @@ class _Recorder:
         self._facts = static_info.gather(config, ros_distro=ros_distro(), rmw=get_rmw_implementation_identifier())
         self._publish_static_info()
         self.tasks = Tasks()
-        PauseServices(control, config, self.session, lambda: self.tasks.submit(self.publish_stats))
+        PauseServices(control, config, self.session, self._announce_pauses)
 
     def period(self) -> float:
         return _IDLE_PERIOD if self._is_idle else self.session.period
@@ -75,6 +90,8 @@ class _Recorder:
     def drain(self) -> None:
         reading = read_clocks()
         intake = self.subscriptions.drain()
+        if self._neighbours.take_change(reading.steady) and self._config.namespace:
+            self.subscriptions.reconsider()
         for capture in self.captures:
             messages, missed = capture.take()
             lost = [Shortfall(capture.channel.topic, missed, self._drained, reading.wall)] if missed else []
@@ -99,6 +116,17 @@ class _Recorder:
 
         return self.tasks.submit(apply)
 
+    def _announce_pauses(self) -> None:
+        self._publish_rules()  # before the caller has its answer
+        self.tasks.submit(self.publish_stats)
+
+    def _publish_rules(self) -> None:
+        with self._rules_lock:
+            text = rules_text(self.session.pauses.state, self._config.privacy)
+            if text != self._published_rules:
+                self._published_rules = text
+                self._rules.publish(String(data=text))
+
     def _publish_static_info(self) -> None:
         now = self.session.now if self._config.use_sim_time else time.time_ns()
         self._static_info.publish(conversions.static_info(self._facts, now))
@@ -106,7 +134,11 @@ class _Recorder:
     def _takes(self, topic: str) -> bool:
         config = self._config
         is_watched = config.privacy is not None and topic == config.privacy.topic
-        return config.topics.records(topic) or is_watched or (config.use_sim_time and topic == CLOCK_TOPIC)
+        self._neighbours.see(topic, config)
+        if is_own(topic, PAUSE_RULES_TOPIC):
+            return False
+        is_recorded = config.topics.records(topic) and self._neighbours.allows(topic, config)
+        return is_recorded or is_watched or (config.use_sim_time and topic == CLOCK_TOPIC)
 
     def _graph(self) -> Graph:
         channels, privacy = self.subscriptions.channels, self._config.privacy
@@ -115,6 +147,7 @@ class _Recorder:
         return Graph(channels, list(self.subscriptions.warnings.values()))
 
     def publish_stats(self) -> None:
+        self._publish_rules()
         session = self.session
         pauses = [KeyValue(key=pause.reason, value=str(pause)) for pause in session.gate.in_force]
         self._pauses.publish(DiagnosticStatus(name="pauses", values=pauses))

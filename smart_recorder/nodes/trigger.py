@@ -84,7 +84,7 @@ class _TriggerHost:
     def drain(self, *, is_last: bool = False) -> None:
         reading = read_clocks()
         messages, lost, *_ = self.subscriptions.drain()
-        self._privacy.judge(Batch.of(messages), reading.steady)
+        self._privacy.judge(Batch.of(messages), reading.steady, self.subscriptions.has_publisher)
         if self._stalls.check(reading, messages):
             self._stalled_until = reading.steady + (CLOCK_CATCH_UP if self._timeline.clock == "sim" else 0)
         gaps = self._engine.topics if reading.steady <= self._stalled_until else {gap.topic for gap in lost}

@@ -4,7 +4,7 @@ It goes by each message's own time of arrival, so the length of a window does no
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any
@@ -12,14 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from smart_recorder.clips.latched import is_carried
-from smart_recorder.clips.pauses import LATCHED, LATE, LINK, REQUEST, UNHEARD, Pause
+from smart_recorder.clips.latched import LatchedStore, is_carried
+from smart_recorder.clips.pauses import CONDITION, LATCHED, LATE, LINK, REQUEST, UNHEARD, Pause
+from smart_recorder.config.schema import is_bulky
 from smart_recorder.core.batch import EMPTY, Batch
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.topics import HYPERFRAME_TYPE
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.recorder.arrivals import Intake, Shortfall
-from smart_recorder.recorder.pause_file import PauseFile
+from smart_recorder.recorder.pause_file import PauseMemory
 from smart_recorder.recorder.privacy_condition import PrivacyCondition
 from smart_recorder.spool.timeline import Reading
 
@@ -27,14 +28,22 @@ REDELIVERY_TIME = 5 * SECOND  # after a channel's first message, within which DD
 _MEMORY = 30 * SECOND  # for messages that DDS held back, or that waited for their definition
 
 
+def is_standing_state(channel: Channel) -> bool:
+    """Whether it is like a map or a calibration, which is published once and often before the privacy topic speaks."""
+    return is_carried(channel) and not is_bulky(channel.type)
+
+
 class Gate:
     """Any thread may pause, resume and ask what is `in_force`. Its pauses are in monotonic time."""
 
-    def __init__(self, file: PauseFile, condition: PrivacyCondition | None) -> None:
+    def __init__(self, file: PauseMemory, condition: PrivacyCondition | None) -> None:
         self._file, self.condition = file, condition
         self._lock = threading.RLock()
         self._requested = [replace(pause, begin=-FOREVER) for pause in file.state.requested]
         self._private = Pause(-FOREVER, FOREVER, condition.settings.topics, UNHEARD) if condition else None
+        self._unheard = self._private  # until what arrived in it has been judged
+        self._undecided = LatchedStore()
+        self._before_first_verdict: Pause | None = None  # in wall time
         self._links: dict[str, Pause] = {}
         self._ended: list[Pause] = []
         self._stale: dict[str, Message] = {}  # by latched topic, its newest message if that was kept out
@@ -72,9 +81,10 @@ class Gate:
             old, self.condition = self.condition, condition
             if condition:
                 heard = [old.newest] if old and old.newest else []
-                known = [m for m in (*latched, *self._stale.values(), *heard) if condition.watches(m.channel)]
+                held = *self._undecided.messages(), *self._stale.values()
+                known = [m for m in (*latched, *held, *heard) if condition.watches(m.channel)]
                 for message in known[-1:]:
-                    condition.hear(message)
+                    condition.hear(message, now.steady)
             self._note_condition(now.steady + 1, now)
 
     def forget(self, topic: str) -> None:
@@ -83,14 +93,22 @@ class Gate:
             self._stale.pop(topic, None)
             self._links.pop(topic, None)
 
-    def hear(self, taken: Batch, reading: Reading) -> None:
+    def hear(self, taken: Batch, reading: Reading, is_published: Callable[[str], bool] = bool) -> None:
         """Follows the privacy topic. Call it before `filter`, with every message that was received."""
-        if self.condition and (batch := taken.where(self.condition.watches)):
-            arrivals = self._steady(batch.rows["time"], reading).tolist()
-            for arrival, message in sorted(zip(arrivals, batch, strict=True), key=lambda pair: pair[0]):
-                self.condition.hear(message)
-                with self._lock:
-                    self._note_condition(arrival, reading)
+        if not (condition := self.condition):
+            return
+        batch = taken.where(condition.watches)
+        arrivals = self._steady(batch.rows["time"], reading).tolist()
+        if has_publisher := is_published(condition.settings.topic):
+            condition.note_publisher(is_published=True)
+        for arrival, message in sorted(zip(arrivals, batch, strict=True), key=lambda pair: pair[0]):
+            self._note_lapse(condition.lapse(arrival), reading)
+            condition.hear(message, arrival)
+            with self._lock:
+                self._note_condition(arrival, reading)
+        self._note_lapse(condition.lapse(reading.steady), reading)
+        condition.note_publisher(is_published=has_publisher)
+        self._note_lapse(reading.steady, reading)
 
     def filter(self, intake: Intake, reading: Reading) -> tuple[Intake, list[Pause]]:
         """Gives what may be recorded, and the pauses since the last call."""
@@ -98,6 +116,7 @@ class Gate:
             batch = Batch.of(intake.messages)
             if self._open or self._ended or self._waiting or self._file.state.past:
                 batch = self._wait_for_condition(batch, reading)
+                batch = self._wait_for_first_verdict(batch, reading)
                 self._pause_links(batch)
                 self._pause_late(intake.held_back, reading)
                 batch = self._without_paused(batch, reading)
@@ -121,6 +140,11 @@ class Gate:
     def _pauses_of(self, topic: str) -> list[Pause]:
         return [pause for pause in (*self._ended, *self._open) if pause.applies_to(topic)]
 
+    def _note_lapse(self, time: int | None, reading: Reading) -> None:
+        if time is not None:
+            with self._lock:
+                self._note_condition(time, reading)
+
     def _note_condition(self, time: int, reading: Reading) -> None:
         old, condition = self._private, self.condition
         new = (
@@ -131,11 +155,25 @@ class Gate:
         if old and new and (old.topics, old.reason) == (new.topics, new.reason):
             return
         self._private = new
+        state, offset = self._file.state, reading.steady - reading.wall
         if old:
             self._ended.append(ended := replace(old, end=max(time - 1, old.begin)))
-            offset = reading.steady - reading.wall
-            begin = -FOREVER if old.reason == UNHEARD else old.begin - offset
-            self._file.state = self._file.state.with_past(replace(ended, begin=begin, end=ended.end - offset))
+            if old.reason != UNHEARD:
+                state = state.with_past(replace(ended, begin=old.begin - offset, end=ended.end - offset))
+            else:
+                self._unheard = ended
+                self._before_first_verdict = replace(ended, end=ended.end - offset)
+                if new or state.private_since:  # the time before is private if the verdict on either side of it is
+                    state = state.with_past(
+                        replace(ended, begin=state.private_since or -FOREVER, end=ended.end - offset)
+                    )
+        if not new:
+            state = replace(state, private_since=None)
+        elif new.reason == CONDITION:
+            state = replace(state, private_since=state.private_since or time - offset)
+        elif new.reason == UNHEARD:
+            self._unheard = new
+        self._file.state = state
 
     def _steady(self, times: NDArray[Any], reading: Reading) -> NDArray[np.int64]:
         """If the wall clock has just stepped, each time belongs to the side that it is nearer to."""
@@ -155,6 +193,27 @@ class Gate:
             if is_early.any():
                 self._waiting, batch = Batch.of(iter(batch[is_early])), batch[~is_early]
         return Batch.join(waited, batch)
+
+    def _wait_for_first_verdict(self, batch: Batch, reading: Reading) -> Batch:
+        """Holds standing state until the privacy topic speaks, and then treats it as if it had just arrived."""
+        if not (unheard := self._unheard):
+            return batch
+
+        def can_wait(channel: Channel) -> bool:
+            is_requested = any(pause.applies_to(channel.topic) for pause in self._requested)
+            return is_standing_state(channel) and unheard.applies_to(channel.topic) and not is_requested
+
+        arrivals = self._steady(batch.rows["time"], reading)
+        waits = batch.mask(can_wait) & (unheard.begin <= arrivals) & (arrivals <= unheard.end)
+        for message in batch[waits]:
+            self._undecided.add(message)
+        if unheard.end == FOREVER:
+            return batch[~waits]
+        time = unheard.end + 1 + reading.wall - reading.steady
+        decided = [message._replace(time=time) for message in self._undecided.messages()]
+        self._unheard = None
+        self._undecided = LatchedStore()
+        return Batch.join(decided, batch[~waits])
 
     def _pause_links(self, batch: Batch) -> None:
         """A remapped link is recorded like any topic, and its sender repeats latched messages at any time."""
@@ -200,6 +259,8 @@ class Gate:
             self._first_seen[channel.topic] = channel, reading.steady
         if reading.steady - self._first_seen[channel.topic][1] <= REDELIVERY_TIME:
             is_paused = is_paused | [self._file.state.was_paused(channel.topic, time) for time in sent.tolist()]
+            if (unknown := self._before_first_verdict) and unknown.applies_to(channel.topic) and is_bulky(channel.type):
+                is_paused |= (sent > 0) & (sent <= unknown.end)
         if is_paused.any():
             self._file.state = self._file.state.with_withheld(channel.topic, sent[is_paused].tolist())
         if is_paused[-1] and is_carried(channel):

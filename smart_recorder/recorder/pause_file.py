@@ -29,6 +29,8 @@ class PauseState:
     past: tuple[Pause, ...] = ()
     # By latched topic, the publish times of its newest paused messages. Its publisher's clock may differ from ours.
     withheld: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    private_since: int | None = None  # while the privacy condition holds, so that a restart knows of it
+    robot: str = ""  # in the second copy, by which the link finds it
 
     def with_past(self, pause: Pause) -> "PauseState":
         """At the limit the two oldest are joined, which can only keep more out."""
@@ -55,14 +57,21 @@ class PauseState:
 _NOTHING = PauseState(())
 
 
-class PauseFile:
+@dataclass
+class PauseMemory:
+    """Holds the state for a gate that saves nothing."""
+
+    state: PauseState = _NOTHING
+
+
+class PauseFile(PauseMemory):
     """While a request is in force there is a second copy in ROS's home, which outlives the output folder."""
 
     def __init__(self, output: OutputFolder) -> None:
         self._path = output.state / "pauses.json"
-        home = os.path.expanduser(os.environ.get("ROS_HOME") or "~/.ros")  # noqa: PTH111 - Path raises with no home
+        self.robot = ""
         name = hashlib.sha256(bytes(output.root.resolve())).hexdigest()[:16]
-        self._copy = Path(home, "smart_recorder", f"pauses_{name}.json")
+        self._copy = _copies_folder() / f"pauses_{name}.json"
         self._lock = threading.Lock()
         self.state = _NOTHING
         self._versions: list[tuple[int, int] | None] = []
@@ -84,7 +93,7 @@ class PauseFile:
             try:
                 if state.requested:
                     with contextlib.suppress(OSError):  # a service may have no home
-                        _write(self._copy, replace(state, past=(), withheld={}))
+                        _write(self._copy, replace(state, past=(), withheld={}, robot=self.robot))
                 if state != _NOTHING or self._path.exists():
                     _write(self._path, state)
                 if not state.requested and os.path.exists(self._copy):  # noqa: PTH110 - Path raises with no access
@@ -93,6 +102,21 @@ class PauseFile:
             except OSError as error:
                 return f"cannot write {error.filename or self._path}: {error.strerror}"
         return ""
+
+
+def robot_key(namespace: str) -> str:
+    return f"domain {os.environ.get('ROS_DOMAIN_ID') or 0} {namespace or '/'}"
+
+
+def saved_requests(namespace: str) -> tuple[Pause, ...]:
+    """Returns the requests that this user's recorders have saved for the robot, whether or not they are running."""
+    states = map(_read, sorted(_copies_folder().glob("pauses_*.json")))
+    return tuple(pause for state in states if state.robot in ("", robot_key(namespace)) for pause in state.requested)
+
+
+def _copies_folder() -> Path:
+    home = os.path.expanduser(os.environ.get("ROS_HOME") or "~/.ros")  # noqa: PTH111 - Path raises with no home
+    return Path(home, "smart_recorder")
 
 
 def _version(path: Path) -> tuple[int, int] | None:

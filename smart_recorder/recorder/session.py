@@ -114,7 +114,7 @@ class Session:
         """`reading` is from before the messages were taken."""
         waiting_since = intake.waiting_since
         arrived = self._classified(Batch.of(intake.messages))
-        self.gate.hear(arrived, reading)
+        self.gate.hear(arrived, reading, self._is_published)
         intake, pauses = self.gate.filter(self._wanted(intake._replace(messages=arrived)), reading)
         taken = Batch.join(self._respool_latched(reading), intake.messages)
         self.counters.received(taken if self._records_clock else taken.where(lambda c: c.topic != CLOCK_TOPIC))

@@ -1,7 +1,7 @@
 """Tells a trigger node which of its messages the recorder keeps out, so that no event quotes them."""
 
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from operator import attrgetter
 
@@ -41,10 +41,12 @@ class TriggerPrivacy:
             self._condition = new = PrivacyCondition(settings) if settings else None
             known = [*latched, *([old.newest] if old and old.newest else [])]
             if new and (newest := next((m for m in reversed(known) if new.watches(m.channel)), None)):
-                new.hear(newest)
+                new.hear(newest, now)
             self._note_condition(now)
 
-    def judge(self, messages: Collection[Message] | Batch, steady: int) -> None:
+    def judge(
+        self, messages: Collection[Message] | Batch, steady: int, is_published: Callable[[str], bool] = bool
+    ) -> None:
         """Takes messages with their times of arrival. `is_paused` then knows them, whatever times they are given."""
         before, self._steady = self._file.state, steady
         self._ended = {pause: noticed for pause, noticed in self._ended.items() if steady - noticed < _MEMORY}
@@ -58,9 +60,14 @@ class TriggerPrivacy:
         requested = [replace(p, begin=-FOREVER) if p in before.requested else p for p in state.requested]
         if self._private:
             self._private = replace(self._private, begin=min([self._private.begin, *(m.time for m in messages)]))
+        if condition and condition.newest:
+            condition.note_publisher(is_published=is_published(condition.settings.topic))
+            self._note_condition(min((message.time for message in messages), default=condition.newest.time))
         for message in sorted(messages, key=attrgetter("time")):
+            if condition and (silent_since := condition.lapse(message.time)) is not None:
+                self._note_condition(silent_since)
             if condition and condition.watches(message.channel):
-                condition.hear(message)
+                condition.hear(message, message.time)
                 self._note_condition(message.time)
             if self._was_paused(message, [*requested, *filter(None, [self._private]), *self._ended]):
                 self._paused.add(_key(message))

@@ -42,7 +42,8 @@ def descriptions(output):
 
 
 def test_two_robots_in_one_domain_share_no_event(robot, tmp_path):
-    config, a, b = write_config(tmp_path, CONFIG), tmp_path / "a", tmp_path / "b"
+    config = write_config(tmp_path, CONFIG + "\ntopics: {small: [/a/*, /b/*]}")  # so that each records the other
+    a, b = tmp_path / "a", tmp_path / "b"
     (parameters := tmp_path / "params.yaml").write_text(f"/b/**:\n  ros__parameters: {{config: {config}}}")
     words = "-r", "__ns:=/b", "-p", f"output:={b}", "--params-file", parameters, "-r", "button:=/red", "-r", "/x:=/y"
     words += "-p", "spol_dir:=x"

@@ -73,9 +73,10 @@ def test_a_late_receiver_gets_the_latched_topics_and_each_topic_keeps_its_qos(ro
     assert [message.data for message in latched] == ["old"]
 
 
-@pytest.mark.parametrize("prefix", ["", "/far"])
+@pytest.mark.parametrize("prefix", ["", "/link"])
 def test_nothing_is_fed_back(robot, prefix):
-    ends = robot.start(*COMMAND, "link", "send"), robot.start(*COMMAND, "link", "receive", f"--prefix={prefix}")
+    remap = [] if prefix else ["--ros-args", "-r", "/link/count:=/count"]
+    ends = robot.start(*COMMAND, "link", "send"), robot.start(*COMMAND, "link", "receive", *remap)
     sent, _ = robot.count_up("/count", 0.05)
     arrived = robot.listen(String, f"{prefix}/count")
 
@@ -88,8 +89,22 @@ def test_nothing_is_fed_back(robot, prefix):
         end.stop()
     values = [message.data for message in arrived]
     assert max(map(values.count, values)) == (1 if prefix else 2)
-    assert not any(topic.startswith("/far/far") for topic, _ in robot.node.get_topic_names_and_types())
+    assert not any(topic.startswith("/link/link") for topic, _ in robot.node.get_topic_names_and_types())
     assert len(set(values)) <= len(sent)
+
+
+def test_the_link_obeys_the_recorders_pause(robot):
+    robot.record("triggers: []")
+    assert run("pause", "--topics", "/cam").returncode == 0
+    robot.start(*COMMAND, "link", "send", env={"ROS_HOME": str(robot.folder / "elsewhere")})
+    robot.start(*COMMAND, "link", "receive")
+    arrived = {topic: robot.listen(String, f"/link{topic}") for topic in ("/cam", "/odometer")}
+    for topic in arrived:
+        robot.count_up(topic, 0.05)
+    wait_for(lambda: len(arrived["/odometer"]) > 10, "the link")
+    assert not arrived["/cam"]
+    assert run("resume").returncode == 0
+    wait_for(lambda: arrived["/cam"], "the resumed topic")
 
 
 @needs_namespaces

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from smart_recorder import InputError, Reader, load_config, post_process
+from smart_recorder.core.batch import EMPTY
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.recorder.arrivals import Intake, Shortfall
 from smart_recorder.spool.timeline import Reading
@@ -191,18 +192,75 @@ def test_a_latched_message_from_a_pause_stays_out_when_dds_sends_it_again(tmp_pa
     assert (pauses(stale), pauses(current)) == ([(3.1, 4.1, ["/map"], "latched")], [])
 
 
-def test_a_restart_hears_the_latched_condition_again_but_trusts_nothing_from_in_between(tmp_path):
+def test_a_restart_in_the_zone_trusts_nothing_from_in_between(tmp_path):
     zone = samples.channel("/zone", "std_msgs/Bool", qos=(samples.LATCHED,))
     bench = Bench(tmp_path, PRIVACY)
-    bench.publish(zone, OUTSIDE, sent := bench.now)
+    bench.publish(zone, INSIDE, bench.now)
     bench.advance(1)
     bench.elapsed += SECOND
+    assert not bench.session.pauses.save()
     crash(bench)
-    bench.publish(zone, OUTSIDE, sent)
+    bench.publish(zone, OUTSIDE, bench.now)
     bench.advance(0.5)
     bench.publish(MAP, b"sent while nobody listened", samples.at(1.5))
     bench.advance(0.5)
-    assert (spooled_ticks(bench), spooled(bench, "/map")) == (span(0.1, 1) + span(2.1, 3), [])
+    assert (spooled_ticks(bench), spooled(bench, "/map")) == (span(2.1, 3), [])
+
+
+@pytest.mark.parametrize(("verdict", "kept"), [(OUTSIDE, [b"map"]), (INSIDE, [])])
+def test_a_map_from_before_the_first_verdict_goes_by_that_verdict(tmp_path, verdict, kept):
+    bench = Bench(tmp_path, PRIVACY)
+    bench.publish(MAP, b"map", samples.at(-60))
+    bench.advance(1)
+    assert not spooled(bench, "/map")
+    for data in (verdict, OUTSIDE):
+        bench.publish(ZONE, data)
+        bench.advance(1)
+    assert spooled(bench, "/map") == kept
+
+
+def test_a_map_that_was_never_private_outlives_a_restart(tmp_path):
+    bench = Bench(tmp_path, PRIVACY)
+    for launch in ("second", "third"):
+        bench.publish(MAP, b"map", samples.at(-60))
+        bench.advance(0.5)
+        bench.publish(ZONE, OUTSIDE)
+        bench.advance(0.5)
+        assert not bench.session.pauses.save()
+        crash(bench, launch)
+    assert spooled(bench, "/map") == [b"map", b"map"]
+
+
+def test_a_latched_picture_from_before_the_first_verdict_stays_out(tmp_path):
+    bench = Bench(tmp_path, PRIVACY)
+    bench.publish(ZONE, OUTSIDE)
+    bench.advance(0.5)
+    bench.publish(samples.channel("/image", "sensor_msgs/Image", qos=(samples.LATCHED,)), b"who", samples.at(-60))
+    bench.advance(0.5)
+    assert not spooled(bench, "/image")
+
+
+@pytest.mark.parametrize(("qos", "last"), [((), 5), ((samples.LATCHED,), 7)])
+def test_a_zone_that_streamed_and_fell_silent_is_private_unless_it_is_latched(tmp_path, qos, last):
+    bench, zone = Bench(tmp_path, PRIVACY), samples.channel("/zone", "std_msgs/Bool", qos=qos)
+    for _ in range(30):
+        bench.publish(zone, OUTSIDE, bench.now)
+        bench.advance(0.1)
+    bench.advance(4)
+    assert spooled_ticks(bench)[-1] in (10 * last - 1, 10 * last)
+    assert bench.session.warnings() == ([] if qos else ["privacy: /zone has fallen silent"])
+
+
+def test_a_verdict_ends_with_its_publisher(tmp_path):
+    bench = Bench(tmp_path, PRIVACY)
+    bench.publish(ZONE, OUTSIDE)
+    bench.advance(1)
+    bench.session.gate.hear(EMPTY, bench.reading, lambda _: False)
+    assert bench.session.warnings() == ["privacy: nobody publishes /zone any more"]
+    bench.advance(1)  # with a new publisher that has not spoken
+    bench.publish(ZONE, OUTSIDE)
+    bench.advance(1)
+    assert spooled_ticks(bench) == span(0.1, 1) + span(2.1, 3)
 
 
 def test_losses_in_a_pause_are_not_counted_and_late_messages_from_it_stay_out(tmp_path):
@@ -260,12 +318,11 @@ def test_post_process_keeps_out_what_the_recorder_would(tmp_path, layout):
     (bag,) = independent.clips(result.output) if layout == "clips" else [result.output]
     expected = span(0.5, 1.9) + span(3, 3.4) + span(4, 5)
     assert (ticks(bag, "/image"), ticks(bag, "/small")) == (expected, span(0.1, 5))
-    assert "/map" not in {message.channel.topic for message in Reader(result.output).messages()}
+    assert "/map" in {message.channel.topic for message in Reader(result.output).messages()}
     assert result.warnings == ["privacy: a message on /zone cannot be decoded"]
     facts = json.loads((bag / ("clip.json" if layout == "clips" else "post_process.json")).read_text())
     assert [(max(0, b), min(5, e), reason) for b, e, _, reason in pauses(facts)] == [
         (0, 0.5, "unheard"),
-        (0.5, 5, "latched"),
         (2, 3, "condition"),
         (3.5, 4, "fault"),
     ]
@@ -275,6 +332,17 @@ def test_post_process_keeps_out_what_the_recorder_would(tmp_path, layout):
     bench = Bench(tmp_path / "live", PRIVACY)
     bench.session.add(Intake(list(Reader(source).messages())), Reading(samples.at(5), 1005 * SECOND))
     assert spooled_ticks(bench, "/image") == expected
+
+
+def test_post_process_leaves_out_a_map_from_before_a_private_first_verdict(tmp_path):
+    source = zone_drive(tmp_path / "drive", {5: INSIDE, 20: OUTSIDE})
+    assert "/map" not in independent.payloads(post_process(source, config=write_config(tmp_path, PRIVACY)).output)
+
+
+def test_post_process_stops_where_a_streaming_zone_falls_silent(tmp_path):
+    source = zone_drive(tmp_path / "drive", dict.fromkeys(range(1, 23), OUTSIDE))
+    result = post_process(source, config=write_config(tmp_path, PRIVACY + "topics: {small: [/image]}"))
+    assert ticks(result.output, "/image") == span(0.1, 4.1)
 
 
 def test_post_process_keeps_none_of_the_topics_without_the_privacy_topic(tmp_path):
