@@ -5,7 +5,7 @@ topics:               # glob patterns; a name with no leading slash follows the 
   include: []         # if not empty, only these are recorded
   exclude: []
   small: []           # always kept
-  large: []           # kept around events; so are clouds, images, packets, and topics that start over 16 KiB
+  large: []           # kept around events; so are clouds, images, packets, and topics that stay over 16 KiB
 
 triggers:             # a list here replaces this one
   - {type: drive_event, topic: smart_recorder/drive_event, backward_time: 30, forward_time: 5}

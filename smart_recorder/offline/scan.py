@@ -8,6 +8,7 @@ from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.gaps import Timeline
 from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Event
+from smart_recorder.core.typical_size import TypicalSize
 from smart_recorder.core.units import FOREVER
 from smart_recorder.offline.feeding import run_triggers
 from smart_recorder.offline.privacy import SourcePrivacy
@@ -62,5 +63,7 @@ def _count_topics(source: Storage, config: Config, timeline: Timeline) -> dict[s
         if time < firsts[channel.topic][0]:
             firsts[channel.topic] = time, size, channel.type
     for topic, (_, size, type_name) in firsts.items():
-        topics[topic].large = config.topics.is_large(topic, type_name, size)
+        summary = topics[topic]
+        typical = TypicalSize(size, summary.bytes - size, max(0, summary.messages - 1))
+        summary.large = config.topics.is_large(topic, type_name, typical.value)
     return topics
