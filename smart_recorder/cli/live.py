@@ -3,10 +3,12 @@
 import argparse
 import atexit
 import contextlib
+import functools
 import importlib
 import importlib.util
 import os
 import signal
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -116,7 +118,18 @@ def require_ros() -> None:
             raise InputError(f"{_NEEDS_ROS} (No module named '{name}')")
 
 
+@functools.cache
+def _keep_stdout_for_results() -> None:
+    """Sends to stderr whatever a library writes to file descriptor 1. Zenoh logs there, which would spoil `--json`."""
+    if sys.stdout and sys.stderr:  # either is None if it was closed at the start
+        sys.stdout.flush()
+        sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
+        os.dup2(2, 1)
+
+
 def node_module(name: str) -> ModuleType:
+    if name.startswith("clients."):
+        _keep_stdout_for_results()
     try:
         return importlib.import_module(f"smart_recorder.nodes.{name}")
     except ImportError as error:
