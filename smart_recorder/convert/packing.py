@@ -23,6 +23,7 @@ from smart_recorder.core.topics import PACKETS_TYPE
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.hyperframe.archive import ArchiveWriter
 from smart_recorder.hyperframe.codecs import CODECS
+from smart_recorder.hyperframe.packing import Precoded
 from smart_recorder.sources import open_source
 from smart_recorder.sources.losses import video_losses
 from smart_recorder.sources.progress import Progress, by_time
@@ -31,13 +32,19 @@ from smart_recorder.udp.pcap import write_pcap
 
 
 def pack(
-    source: Path, output: Path, codec: str, progress: Progress | None = None, *, hide_secrets: bool = False
+    source: Path,
+    output: Path,
+    codec: str,
+    progress: Progress | None = None,
+    *,
+    hide_secrets: bool = False,
+    precoded: Precoded | None = None,
 ) -> tuple[int, Storage]:
     """Returns the number of messages, and the source with its `damage`."""
     if codec not in CODECS:
         raise InputError(f"the codec is '{codec}', but must be one of {', '.join(CODECS)}")
     check_output(output, source)
-    open_sink = partial(ArchiveWriter, codec=codec)
+    open_sink = partial(ArchiveWriter, codec=codec, precoded=precoded)
     return _convert(open_source(source), output, open_sink, progress, hide_secrets=hide_secrets)
 
 

@@ -10,7 +10,7 @@ from smart_recorder.core.side_data import SideData
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.bundling import BUNDLE_BYTES
 from smart_recorder.hyperframe.clocks import SensorClocks
-from smart_recorder.hyperframe.packing import MAX_WINDOW_BYTES, MAX_WINDOW_MESSAGES, Window, WindowCoder
+from smart_recorder.hyperframe.packing import MAX_WINDOW_BYTES, MAX_WINDOW_MESSAGES, Precoded, Window, WindowCoder
 from smart_recorder.hyperframe.records import FOLLOWS, Record, RecordType
 from smart_recorder.hyperframe.segment.side_data import SIDE_DATA, store_side_data
 from smart_recorder.hyperframe.segment.writer import SegmentWriter, segment_name
@@ -29,12 +29,14 @@ _MAX_FRAMES = 100_000  # which keeps the time index within a record's limit
 class ArchiveWriter:
     """It numbers the messages anew, in the order in which they are written."""
 
-    def __init__(self, folder: Path, *, codec: str = "best", segment_size: int = SEGMENT_SIZE) -> None:
+    def __init__(
+        self, folder: Path, *, codec: str = "best", segment_size: int = SEGMENT_SIZE, precoded: Precoded | None = None
+    ) -> None:
         files.make_folder(folder)
         self._folder, self._codec, self._segment_size = folder, codec, min(segment_size, _MAX_SEGMENT_SIZE)
         self._is_compact = codec == "best"
         self._window_bytes = min(BUNDLE_BYTES, segment_size) if self._is_compact else 0
-        self._coder, self._clocks = WindowCoder(), SensorClocks()
+        self._coder, self._clocks = WindowCoder(precoded), SensorClocks()
         self._segment: SegmentWriter | None = None
         self._last_stream: int | None = None
         self._window: Window | None = None

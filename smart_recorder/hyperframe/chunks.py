@@ -121,6 +121,9 @@ class Input:
         self._position = start + size
         return taken
 
+    def rest(self) -> memoryview:
+        return self.take(len(self._data) - self._position)
+
     def unpack(self, layout: str) -> tuple[Any, ...]:
         try:
             values = struct.unpack_from(layout, self._data, self._position)

@@ -2,7 +2,7 @@
 
 import secrets
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from smart_recorder.core.batch import Batch
@@ -19,6 +19,9 @@ from smart_recorder.hyperframe.subframe import SubFrame, encode_subframe
 # Whoever cuts windows closes one at these, which keeps a hyperframe inside the format's limits.
 MAX_WINDOW_BYTES = 64 << 20
 MAX_WINDOW_MESSAGES = layout.MAX_SUBFRAMES
+
+# Gives what `best` has made of a run's messages before, if that is at hand.
+Precoded = Callable[[Run], bytes | None]
 
 _MAX_ENCODERS = 1024
 
@@ -39,7 +42,8 @@ class Window:
 class WindowCoder:
     """Keeps an encoder for each topic, so that what a codec learns of a sensor is reused."""
 
-    def __init__(self) -> None:
+    def __init__(self, precoded: Precoded | None = None) -> None:
+        self._precoded = precoded
         self._encoders: dict[tuple[str, str], Encode] = {}
         self._bundler = Bundler()
 
@@ -53,6 +57,8 @@ class WindowCoder:
         return self._bundler(batch, runs, [self.encode_run(run, "best") for run in runs])
 
     def encode_run(self, run: Run, codec: str) -> SubFrame:
+        if codec == "best" and self._precoded and (coded := self._precoded(run)):
+            return encode_subframe(run, codec, lambda *_: [coded])
         return encode_subframe(run, codec, self._encoder(run.channel.topic, codec))
 
     def _encoder(self, topic: str, codec: str) -> Encode:

@@ -103,6 +103,14 @@ def check_subframe(header: SubFrameHeader, body: Buffer, channel: Channel, *, is
         raise DamageError("a sub-frame is not the one that the index lists")
 
 
+def coded_payloads(header: SubFrameHeader, body: bytes, channel: Channel) -> bytes:
+    """Returns what the codec made of the messages' bytes, which is all of a sound body after its table."""
+    check_subframe(header, body, channel, is_bundle=False)
+    coded = Input(body)
+    coded.chunk(_ROW_BYTES * header.messages)
+    return bytes(coded.rest())
+
+
 def expand_body(header: SubFrameHeader, coded: Input, channel: Channel) -> Expanded:
     planes = coded.chunk(_ROW_BYTES * header.messages).reshape(_ROW_BYTES, -1)
     return Expanded(channel, header, planes, bytes(BY_NUMBER[header.codec].decode(coded, header.raw_size)))

@@ -50,6 +50,7 @@ class PackedClip:
     def pack(self, item: Item, keep_free: int, on_progress: Callable[[], None]) -> None:
         from smart_recorder.clips.sampling import note_sampled  # late, so that an idle uploader stays small
         from smart_recorder.convert.packing import pack
+        from smart_recorder.spool.coded import CodedList
 
         def progress(_: float) -> None:
             if shutil.disk_usage(self._folder).free < keep_free:
@@ -62,7 +63,8 @@ class PackedClip:
         shutil.rmtree(draft, ignore_errors=True)
         try:
             progress(0)
-            count, source = pack(item.path, draft, "best", progress, hide_secrets=True)
+            coded = CodedList(item.folder.parent / UPLOAD_STATE.parent / item.folder.name, item.name).load()
+            count, source = pack(item.path, draft, "best", progress, hide_secrets=True, precoded=coded.find)
             (draft / FINDINGS_FILE).unlink(missing_ok=True)  # in a store, clip.json and the listing say it
             if source.damage and not count:
                 raise DamageError(source.damage[0])

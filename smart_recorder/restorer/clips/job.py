@@ -17,6 +17,7 @@ from smart_recorder.hyperframe.scanner import Frame
 from smart_recorder.hyperframe.segment.reader import ChannelFilter, SegmentReader
 from smart_recorder.restorer.clips.pressure import SpoolPressure
 from smart_recorder.restorer.spooled_video import spool_history
+from smart_recorder.spool.coded import CodedList
 from smart_recorder.spool.index import Segment, Spool
 
 _NO_TIME = "the spool was nearly full, which left no time to encode some"
@@ -33,10 +34,12 @@ def write_clip(
     known_gaps: Callable[[], list[str]],
     streamed: Mapping[Channel, Sequence[int]],
     shortened: Sequence[Finding],
+    coded: CodedList | None,
 ) -> Generator[None, None, bool]:
     """Returns whether the clip is complete. After a failure, the caller removes the draft.
 
     `streamed` has the times of each topic's last messages before the span.
+    `coded` is told where the spool holds the clip's messages.
     """
     segments = spool.of_run(run)
     frames = frames_between(segments, plan.begin, plan.end)
@@ -90,11 +93,16 @@ def write_clip(
         for segment, frame in read:
             if writer.video:
                 writer.video.suspended = _NO_TIME if pressure.threatens(read[0][0], segment) else ""
-            for message in _read(segment, frame, _selected(selection, frame), unread):
+            messages = _read(segment, frame, _selected(selection, frame), unread)
+            if coded:
+                coded.add(segment, frame, messages)
+            for message in messages:
                 timeline.add(message.channel.topic, message.time + frame.offset)
                 cutter.add(message, frame.offset)
             yield
         cutter.finish()
+        if coded:
+            coded.save()
     except BaseException:
         writer.abort()
         raise

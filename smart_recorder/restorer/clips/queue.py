@@ -26,6 +26,7 @@ from smart_recorder.restorer.problems import Problems
 from smart_recorder.restorer.streams import StreamHistory
 from smart_recorder.runs.layout import CLIPS
 from smart_recorder.runs.walker import find_clips
+from smart_recorder.spool.coded import CodedList
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Spool
 
@@ -183,6 +184,7 @@ class ClipQueue:
             known_gaps=lambda: [*self._known_gaps(plan), *failure.notes],
             streamed={c: times for c, times in streamed.items() if self._config.topics.records(c.topic)},
             shortened=[finding for event in plan.events for finding in journal.shortened.get(event.id, ())],
+            coded=CodedList(self._output.state / self._run, name) if self._config.upload.to else None,
         )
         return _Job(name, plan, steps)
 
