@@ -34,10 +34,12 @@ def fired(bag):
 
 
 def byte_messages(topic, type_name, field, values):
-    """One a second, of a type that has only this field of one byte."""
-    channel = Channel(topic, type_name, field, "ros2msg")
+    """One a second, of a type that has this field of one byte, and then an empty text."""
+    channel = Channel(topic, type_name, f"{field}\nstring text", "ros2msg")
+    text = bytes([0, 0, 0, 1, 0, 0, 0, 0])
     return [
-        Message(channel, samples.at(n), bytes([0, 1, 0, 0, value]), samples.at(n)) for n, value in enumerate(values)
+        Message(channel, samples.at(n), bytes([0, 1, 0, 0, value]) + text, samples.at(n))
+        for n, value in enumerate(values)
     ]
 
 
