@@ -12,7 +12,7 @@ from smart_recorder.checks.judge import Judgement, judge
 from smart_recorder.checks.timing import TopicTimes
 from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.plan import ClipPlan
-from smart_recorder.config.schema import Output, Topics
+from smart_recorder.config.schema import Output
 from smart_recorder.core.findings import GAP
 from smart_recorder.core.model import Message
 from smart_recorder.core.spans import Spans
@@ -29,7 +29,6 @@ class TopicRow:
     """`seen` is None where the recording does not say. `steps` are percentiles of the stamps' differences."""
 
     name: str
-    large: bool
     count: int = 0
     kept: int = 0
     seen: int | None = None
@@ -49,7 +48,7 @@ def topic_rows(source: Storage, clips: Sequence[ClipPlan], namespace: str = "") 
     def counted_messages() -> Iterator[Message]:
         for message in source.messages():
             if (name := message.channel.topic) not in rows:
-                rows[name] = TopicRow(name, Topics().is_large(name, message.channel.canonical_type, len(message.data)))
+                rows[name] = TopicRow(name)
             rows[name].count += 1
             rows[name].kept += len(message.data)
             yield message
@@ -106,6 +105,6 @@ def _add_counters(source: Storage, rows: dict[str, TopicRow], namespace: str) ->
             for t in stats.topics:
                 counters.setdefault(t.topic, Counter()).update(seen=t.received_bytes, dropped=t.dropped, lost=t.lost)
     for name, counts in counters.items():
-        row = rows.setdefault(name, TopicRow(name, large=True))
+        row = rows.setdefault(name, TopicRow(name))
         row.seen = max(counts["seen"], row.kept) if "seen" in counts else None
         row.dropped, row.lost = counts.get("dropped"), counts.get("lost")

@@ -65,6 +65,7 @@ class Restorer:
         self._upload = UploadWatch(output.root) if config.upload.to else None
         self._trigger_log = TriggerLog(config.trigger_log_file_path)
         self._runs: dict[str, Run] = {}
+        self._asked: dict[str, Event] = {}
         self._open_until: dict[str, float] = {}
         self._inbox = Inbox(self._is_redelivered)
         self._tasks = Tasks()
@@ -81,6 +82,10 @@ class Restorer:
         """Takes an event that came by a topic. The same one will usually come through the spool too."""
         self._inbox.put(event, on_durable, budget)
         self.wake.set()
+
+    def note_asked(self, event: Event) -> None:
+        """Takes the span that an event asked for, before it is sent with a shorter one. Its clip will say so."""
+        self._asked[event.id] = event
 
     def reconfigure(self, config: Config) -> None:
         """Any thread may hand over a reloaded config. It holds from the next step on."""
@@ -213,6 +218,7 @@ class Restorer:
             self._problems,
             self._is_redelivered,
         )
+        self._runs[name].events.asked = self._asked
 
     def _refresh(self, final: bool) -> None:
         files.make_folder(self._output.state)

@@ -7,11 +7,11 @@ import shutil
 import pytest
 from mcap.writer import Writer
 
-from smart_recorder import Reader, findings, post_process
+from smart_recorder import Event, Finding, Reader, findings, post_process
 
-from support import independent, run, samples
+from support import SECOND, independent, run, samples
 from support.bags import IMAGE, ODOM, write_bag
-from support.bench import Bench, write_config
+from support.bench import TICK, Bench, write_config
 
 TEXT = samples.channel("/text")
 CAMERA = samples.channel("/camera", "sensor_msgs/CompressedImage")
@@ -143,6 +143,34 @@ def test_a_span_that_was_shortened_is_a_finding(tmp_path):
     bench.advance(3)
     (clip,) = bench.stop()
     assert independent.clip_json(clip)["notes"] == ["the span ends 59.000 s earlier than 'test' asked"]
+
+
+def test_a_mark_that_was_limited_before_it_was_sent_is_a_finding(tmp_path):
+    bench = Bench(tmp_path)
+    bench.advance(2)
+    now = bench.now + TICK
+    bench.restorer.note_asked(Event("mine", "test", "", now, now - 500 * SECOND, now))
+    bench.event(1, 0, id="mine")
+    bench.advance(1)
+    (clip,) = bench.stop()
+    assert independent.clip_json(clip)["notes"] == ["the span begins 499.000 s later than 'test' asked"]
+
+
+def test_a_pause_between_clips_is_called_a_pause_and_no_gap(tmp_path):
+    pauses = samples.channel("/smart_recorder/pauses", "diagnostic_msgs/DiagnosticStatus")
+    value = samples.new("diagnostic_msgs/KeyValue", key="request", value="paused /im* on request")
+    messages = [samples.message(pauses, n, values=[value] if 5 <= n < 10 else []) for n in range(20)]
+    messages += [samples.message(IMAGE, time) for time in at_10_hz(lambda time: not 4.5 < time < 9.5)]
+    assert lacks(write_bag(tmp_path / "bag", sorted(messages, key=lambda m: m.time))) == {("paused", None)}
+
+
+def test_a_loss_between_clips_is_found_in_the_recorders_counters(tmp_path):
+    stats = samples.channel("/smart_recorder/recorder_stats", "smart_recorder/RecorderStats")
+    counts = [samples.new("smart_recorder/TopicStats", topic="/text", lost=3 if n > 6 else 0) for n in range(20)]
+    bag = write_bag(tmp_path / "bag", [samples.message(stats, n, topics=[topic]) for n, topic in enumerate(counts)])
+    assert findings(bag) == [
+        Finding("lost", "/text lacks messages: 3 lost on the way", "/text", samples.at(6), samples.at(7))
+    ]
 
 
 def test_a_run_is_not_damaged_while_it_is_recorded(tmp_path):

@@ -4,6 +4,7 @@ import math
 import secrets
 import threading
 import time
+from dataclasses import replace
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -21,6 +22,7 @@ from smart_recorder.restorer.restorer import Restorer
 from smart_recorder.srv import Mark
 
 DURABLE_WITHIN = 8.0
+_LONGEST_ASKED = 1e9  # seconds
 
 
 class MarkService:
@@ -55,9 +57,11 @@ class MarkService:
             response.message = "there is no /clock yet"
             return response
         span = now - nanoseconds(backward), now + nanoseconds(forward)
-        interval = conversions.interval(
-            Event(secrets.token_hex(8), "mark", request.label, now, *span, PRIORITY_CRITICAL)
-        )
+        event = Event(secrets.token_hex(8), "mark", request.label, now, *span, PRIORITY_CRITICAL)
+        if (backward, forward) != asked:
+            back, ahead = (nanoseconds(min(seconds, _LONGEST_ASKED)) for seconds in asked)
+            self._restorer.note_asked(replace(event, begin=now - back, end=now + ahead))
+        interval = conversions.interval(event)
         future, durable = Future(executor=self._node.executor), threading.Event()
         self._waiting.append((future, durable, time.monotonic() + DURABLE_WITHIN))
         self._restorer.submit(event_from_interval(interval), durable.set)

@@ -91,6 +91,7 @@ class RunEvents:
         is_redelivered: Callable[[Arrival], bool],
     ) -> None:
         self.refused: set[str] = set()
+        self.asked: dict[str, Event] = {}  # by id, the events that were shortened before they were sent
         self.before_reset: BeforeReset | None = None
         self.scanned: Position = (-1, 0)  # all events before this place are journaled
         self._path = folder / EVENTS_FILE
@@ -130,7 +131,8 @@ class RunEvents:
                 continue
             if key not in changes and (change := self._change_by(arrival)):
                 changes[key] = change
-                if isinstance(change, EventAdded) and (findings := shortening(arrival.event, change.event)):
+                asked = self.asked.get(key, arrival.event)
+                if isinstance(change, EventAdded) and (findings := shortening(asked, change.event)):
                     shortened.append(EventShortened(change.event.id, findings))
             message = key, arrival.has_details
             is_ours = key in changes or key in journal.ids
