@@ -39,7 +39,7 @@ def topic_costs(survey: Survey, config: Config) -> list[TopicCost]:
 
 
 def _topic_cost(name: str, topic: TopicSurvey, seconds: float, config: Config) -> TopicCost:
-    is_large = config.topics.is_large(name, topic.channel.type, topic.first_size)
+    is_large = config.topics.is_large(name, topic.channel.type, topic.typical_size)
     rate = topic.rate(seconds)
     window = Spool.window if config.spool.window == "auto" else config.spool.window
     spooled = rate * topic.mean_size * topic.stored_share(config.spool.codec, float(window))

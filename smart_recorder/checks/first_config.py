@@ -33,12 +33,12 @@ def first_config(survey: Survey, proposals: list[Proposal], namespace: str) -> s
 
 
 def _topic_lines(survey: Survey) -> Iterator[str]:
-    """A topic that said nothing is not listed as small, since its first message may yet prove it large."""
+    """A topic that said nothing is not listed as small, since its messages may yet prove it large."""
     small, large = [], []
     for name, topic in sorted(survey.topics.items()):
         if f"{NAMESPACE}/" in name or not ABSOLUTE_NAME.fullmatch(name):
             continue
-        if Topics().is_large(name, topic.channel.type, max(topic.first_size, round(topic.mean_size))):
+        if Topics().is_large(name, topic.channel.type, round(topic.mean_size) or topic.first_size):
             large.append(name)
         elif topic.first_size:
             small.append(name)

@@ -11,6 +11,7 @@ from smart_recorder.config.default_topics import ODOMETRY_TYPE
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.topics import absolute_topic
+from smart_recorder.core.typical_size import TypicalSize
 from smart_recorder.core.units import FOREVER, SECOND, nanoseconds
 from smart_recorder.hyperframe.packing import WindowCoder
 from smart_recorder.messages.definitions import MessageType
@@ -38,6 +39,11 @@ class TopicSurvey:
     @property
     def mean_size(self) -> float:
         return self.bytes / self.count if self.count else 0.0
+
+    @property
+    def typical_size(self) -> int:
+        """The size by which the topic gets its class."""
+        return TypicalSize(self.first_size, max(0, self.bytes - self.first_size), max(0, self.count - 1)).value
 
     @property
     def has_enough_samples(self) -> bool:
