@@ -75,7 +75,7 @@ def test_two_robots_in_one_domain_share_no_event(robot, tmp_path):
     assert (descriptions(a), descriptions(b)) == (["/a/button"], ["/red", "by hand"])
     (run_a,), (run_b,) = independent.runs(a), independent.runs(b)
     assert texts(run_b / "continuous", "/x") == ["/x"]
-    for run, expected in ((run_a, ["/a/button"]), (run_b, ["by hand"])):
+    for run, expected in ((run_a, ["/a/button"]), (run_b, ["/red", "by hand"])):
         events = post_process(run / "continuous", config=config, dry_run=True).events
         assert [event.description for event in events] == expected
     assert main(["report", str(run_b / "continuous"), "-o", str(tmp_path / "b.html")]) == 0
