@@ -79,6 +79,7 @@ class SpoolCoder:
             codec = self._quick_codec
         elif codec != "none" and now - submitted > _DEADLINE:
             codec = "none"
+            self._choice.note_late(now)
             if not self._has_warned:
                 self._has_warned = True
                 log.warning("short of CPU: some messages are spooled without compression")
