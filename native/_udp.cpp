@@ -29,13 +29,15 @@ bool call(Action action) {
 }
 
 PyObject* start(PyObject*, PyObject* arguments) {
-  int socket;
+  int socket, buffer;
   Py_ssize_t max_waiting;
-  if (!PyArg_ParseTuple(arguments, "in", &socket, &max_waiting)) return nullptr;
+  if (!PyArg_ParseTuple(arguments, "iin", &socket, &buffer, &max_waiting)) return nullptr;
   std::unique_ptr<UdpCapture> capture;
-  if (!call([&] { capture = std::make_unique<UdpCapture>(socket, max_waiting); })) return nullptr;
+  if (!call([&] { capture = std::make_unique<UdpCapture>(socket, buffer, max_waiting); })) return nullptr;
   PyObject* capsule = PyCapsule_New(capture.get(), kCapsule, [](PyObject* self) { delete capture_in(self); });
-  return capsule ? Py_BuildValue("Nl", capsule, capture.release()->thread_id()) : nullptr;
+  if (!capsule) return nullptr;
+  UdpCapture* started = capture.release();
+  return Py_BuildValue("NlL", capsule, started->thread_id(), static_cast<long long>(started->capacity()));
 }
 
 PyObject* stop(PyObject*, PyObject* capsule) {
@@ -72,7 +74,7 @@ PyObject* take(PyObject*, PyObject* arguments) {
 }
 
 PyMethodDef methods[] = {
-    {"start", start, METH_VARARGS, "start(descriptor, max_waiting_bytes) -> (capture, its thread's id)"},
+    {"start", start, METH_VARARGS, "start(descriptor, buffer, max_waiting_bytes) -> (capture, thread's id, capacity)"},
     {"stop", stop, METH_O, "stop(capture)"},
     {"take", take, METH_VARARGS, "take(capture, address, port) -> ([(last packet's time, message)], packets dropped)"},
     {nullptr, nullptr, 0, nullptr},

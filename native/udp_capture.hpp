@@ -1,8 +1,9 @@
-// A thread that drains one UDP socket into batches. It never needs the GIL, so a busy recorder cannot delay it.
+// A thread that drains one UDP port into batches. It never needs the GIL, so a busy recorder cannot delay it.
 #pragma once
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <ifaddrs.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -19,28 +20,33 @@
 #include <utility>
 
 #include "packets.hpp"
+#include "socket_pool.hpp"
 
-inline int checked(int result) {
-  if (result < 0) throw std::system_error(errno, std::generic_category());
-  return result;
+// The unicast addresses at which a socket receives. A pool on those leaves broadcasts to that socket alone.
+inline std::vector<in_addr> unicast_addresses(int socket) {
+  in_addr_t bound = address_of(socket).sin_addr.s_addr;
+  std::vector<in_addr> found;
+  ifaddrs* interfaces = nullptr;
+  if (getifaddrs(&interfaces) < 0) return found;
+  for (const ifaddrs* entry = interfaces; entry; entry = entry->ifa_next) {
+    if (!entry->ifa_addr || entry->ifa_addr->sa_family != AF_INET) continue;
+    in_addr address = reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr;
+    auto is_same = [&](in_addr other) { return other.s_addr == address.s_addr; };
+    if (std::any_of(found.begin(), found.end(), is_same)) continue;  // interfaces can share an address
+    if (bound == INADDR_ANY || bound == address.s_addr) found.push_back(address);
+  }
+  freeifaddrs(interfaces);
+  return found;
 }
-
-struct Descriptor {
-  const int number;
-
-  explicit Descriptor(int result) : number(checked(result)) {}
-  Descriptor(const Descriptor&) = delete;
-  ~Descriptor() { close(number); }
-};
 
 // The buffers of one recvmmsg call.
 class Slots {
  public:
   static constexpr int kCount = 64;
 
-  // How many datagrams were waiting, up to kCount. An error of a UDP socket passes, so it counts as none.
-  int receive(int socket) {
-    for (int n = 0; n < kCount; ++n) {
+  // How many datagrams were waiting, up to `most`. An error of a UDP socket passes, so it counts as none.
+  int receive(int socket, int most) {
+    for (int n = 0; n < most; ++n) {
       Slot& slot = slots_[n];
       slot.vector = {slot.payload, sizeof slot.payload};
       msghdr& header = headers_[n].msg_hdr;
@@ -51,19 +57,12 @@ class Slots {
       header.msg_control = slot.control;
       header.msg_controllen = sizeof slot.control;
     }
-    return std::max(0, recvmmsg(socket, headers_, kCount, MSG_DONTWAIT, nullptr));
+    return std::max(0, recvmmsg(socket, headers_, most, MSG_DONTWAIT, nullptr));
   }
 
   Datagram datagram(int n) const {
-    timespec time;
-    const cmsghdr* control = CMSG_FIRSTHDR(&headers_[n].msg_hdr);
-    if (control) {
-      std::memcpy(&time, CMSG_DATA(control), sizeof time);
-    } else {
-      clock_gettime(CLOCK_REALTIME, &time);
-    }
     const sockaddr_in& sender = slots_[n].sender;
-    return {time.tv_sec * kSecond + time.tv_nsec, ntohl(sender.sin_addr.s_addr), ntohs(sender.sin_port),
+    return {arrival_time(headers_[n].msg_hdr), ntohl(sender.sin_addr.s_addr), ntohs(sender.sin_port),
             headers_[n].msg_len};
   }
 
@@ -89,11 +88,10 @@ class UdpCapture {
   };
 
   // Batches are dropped while those that wait to be taken hold more than `max_waiting` bytes.
-  UdpCapture(int socket, size_t max_waiting) : socket_(fcntl(socket, F_DUPFD_CLOEXEC, 0)), max_waiting_(max_waiting) {
-    int on = 1;
-    socklen_t size = sizeof buffer_size_;
-    checked(setsockopt(socket, SOL_SOCKET, SO_TIMESTAMPNS, &on, sizeof on));
-    checked(getsockopt(socket, SOL_SOCKET, SO_RCVBUF, &buffer_size_, &size));
+  UdpCapture(int socket, int buffer, size_t max_waiting)
+      : socket_(fcntl(socket, F_DUPFD_CLOEXEC, 0)), pool_(socket_.number, buffer), max_waiting_(max_waiting) {
+    capacity_ = capacity_of_one_ = pool_.capacity();
+    for (in_addr address : unicast_addresses(socket)) capacity_ = pool_.widen(address);
     std::promise<long> started;
     std::future<long> id = started.get_future();
     thread_ = std::thread([this, started = std::move(started)]() mutable {
@@ -108,6 +106,9 @@ class UdpCapture {
 
   long thread_id() const { return thread_id_; }
 
+  // How many bytes, as the kernel counts them, can wait for one address.
+  int64_t capacity() const { return capacity_; }
+
   // What has arrived by now can still be taken afterwards.
   void stop() {
     std::call_once(stopped_, [this] {
@@ -118,6 +119,8 @@ class UdpCapture {
 
   Taken take() {
     std::lock_guard lock(mutex_);
+    uint32_t drops = pool_.drops();
+    waiting_.dropped += drops - std::exchange(kernel_drops_, drops);
     waiting_bytes_ = 0;
     return std::exchange(waiting_, {});
   }
@@ -142,28 +145,31 @@ class UdpCapture {
   static constexpr int kFillPerMillisecond = 250'000;  // bytes at gigabit speed, as the kernel counts them
 
   void run() {
-    int pause = std::clamp(buffer_size_ / kFillPerMillisecond, 1, 20);
-    pollfd events[] = {{stop_.number, POLLIN, 0}, {socket_.number, POLLIN, 0}};
+    int pause = std::clamp<int64_t>(capacity_of_one_ / kFillPerMillisecond, 1, 20);  // a broadcast has only one
+    pollfd events[] = {{stop_.number, POLLIN, 0}, {pool_.descriptor(), POLLIN, 0}};
+    bool is_drained = true;
     while (!events[0].revents) {
-      if (batch_.datagrams.empty()) poll(events, 2, -1);  // an idle sensor costs nothing
-      poll(events, 1, pause);                             // packets gather meanwhile, and wake nobody
-      drain();
+      if (is_drained && batch_.datagrams.empty()) poll(events, 2, -1);  // an idle sensor costs nothing
+      poll(events, 1, pause);                                           // packets gather meanwhile, and wake nobody
+      is_drained = drain();
       if (Clock::now() - opened_ >= kBatchPeriod) close_batch();
     }
     close_batch();
   }
 
-  // Reads no more than the socket can hold, so that a flood cannot put off a stop.
-  void drain() {
-    int count = Slots::kCount;
-    for (int64_t left = buffer_size_; left > 0 && count == Slots::kCount;) {
-      count = slots_.receive(socket_.number);
+  // Reads no more than the sockets can hold, so that a flood cannot put off a stop. Returns whether that was all.
+  bool drain() {
+    for (int64_t left = pool_.capacity(); left > 0;) {
+      std::optional<int> socket = pool_.next(0);
+      if (!socket) return true;
+      int count = slots_.receive(*socket, pool_.size() == 1 ? Slots::kCount : 1);
       for (int n = 0; n < count; ++n) {
         Datagram datagram = slots_.datagram(n);
         add(datagram, slots_.payload(n));
         left -= datagram.size + sizeof datagram;
       }
     }
+    return false;
   }
 
   void add(const Datagram& datagram, const char* payload) {
@@ -193,8 +199,9 @@ class UdpCapture {
   }
 
   Descriptor socket_, stop_{eventfd(0, EFD_CLOEXEC)};
+  SocketPool pool_;
   const size_t max_waiting_;
-  int buffer_size_ = 0;
+  int64_t capacity_ = 0, capacity_of_one_ = 0;
   long thread_id_ = 0;
   std::once_flag stopped_;
   std::thread thread_;
@@ -207,5 +214,6 @@ class UdpCapture {
   std::mutex mutex_;  // for the rest
   Taken waiting_;
   size_t waiting_bytes_ = 0;
+  uint32_t kernel_drops_ = 0;
   std::vector<Packets> spares_;
 };

@@ -2,8 +2,6 @@
 
 import logging
 import os
-import socket
-import struct
 
 import smart_recorder._udp as _udp
 from smart_recorder.config.schema import Udp
@@ -14,7 +12,6 @@ from smart_recorder.udp.sockets import open_socket, sysctl_line
 
 log = logging.getLogger(__name__)
 
-_SO_MEMINFO = 55
 _MAX_WAITING_BYTES = 64 << 20
 
 
@@ -22,11 +19,10 @@ class Capture:
     def __init__(self, entry: Udp) -> None:
         self.channel = with_definition(Channel(entry.topic_name, PACKETS_TYPE, qos=(Qos(reliability=BEST_EFFORT),)))
         self._entry, self._socket = entry, open_socket(entry)
-        self._kernel_drops = 0
-        self._native, self.thread_id = _udp.start(self._socket.fileno(), _MAX_WAITING_BYTES)
+        self._native, self.thread_id, capacity = _udp.start(self._socket.fileno(), entry.buffer, _MAX_WAITING_BYTES)
         if entry.cpus:
             os.sched_setaffinity(self.thread_id, entry.cpus)
-        granted = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2  # Linux doubles it for its own use
+        granted = capacity // 2  # Linux doubles it for its own use
         if granted < entry.buffer:
             log.warning(
                 "%s got a receive buffer of %d bytes, not %d; run: %s",
@@ -40,10 +36,8 @@ class Capture:
 
     def take(self) -> tuple[list[Message], int]:
         """The messages that are new since the last call, and the number of packets lost in that time."""
-        drops = struct.unpack("9I", self._socket.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, 36))[8]
-        lost, self._kernel_drops = (drops - self._kernel_drops) % 2**32, drops
         batches, dropped = _udp.take(self._native, self._entry.address, self._entry.port)
-        return [Message(self.channel, received, data, received) for received, data in batches], lost + dropped
+        return [Message(self.channel, received, data, received) for received, data in batches], dropped
 
     def stop(self) -> None:
         """Ends the capture. The packets that have already arrived can still be fetched with `take`."""

@@ -1,13 +1,10 @@
 """Opens the socket of a UDP port that is recorded."""
 
-import contextlib
 import ipaddress
 import socket
 
 from smart_recorder.config.schema import Udp
 from smart_recorder.core.errors import InputError
-
-_SO_RCVBUFFORCE = 33
 
 
 def sysctl_line(size: int) -> str:
@@ -17,9 +14,6 @@ def sysctl_line(size: int) -> str:
 def open_socket(entry: Udp) -> socket.socket:
     source = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     try:
-        source.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, entry.buffer)
-        with contextlib.suppress(PermissionError):  # with CAP_NET_ADMIN, the system's limit does not apply
-            source.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, entry.buffer)
         is_multicast = ipaddress.IPv4Address(entry.address).is_multicast
         # On a shared unicast port, one of the sockets would take the packets away from the other.
         source.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, is_multicast)

@@ -6,7 +6,9 @@ import sys
 import time
 from pathlib import Path
 
+import namespaces
 import pytest
+import stock_kernel
 
 pytest.importorskip("smart_recorder._udp")
 
@@ -51,28 +53,78 @@ def test_the_kernels_drops_are_counted():
     assert (len(found) + lost, lost > 0) == (3000, True)
 
 
-def test_a_small_buffer_is_reported_with_its_fix(monkeypatch, caplog):
-    monkeypatch.setattr(sockets, "_SO_RCVBUFFORCE", socket.SO_RCVBUF)  # as for a user without CAP_NET_ADMIN
-    capture.Capture(Udp(free_port(), "127.0.0.1", buffer=10**9)).stop()
-    assert "run: sudo sysctl -w net.core.rmem_max=1000000000" in caplog.text
-
-
-def test_multicast_is_joined():
-    import namespaces
-
+def on_a_stock_kernel(folder, code):
+    """Runs the code in a network namespace with loopback alone, where a socket holds about 200 packets."""
     if not namespaces.are_available():
-        pytest.skip("multicast is tested only inside a network namespace, which cannot be made here")
-    code = """
-import socket, subprocess, time
+        pytest.skip("needs a network namespace, which cannot be made here")
+    start = """
+import os, signal, socket, subprocess, sys
 from smart_recorder.config.schema import Udp
 from smart_recorder.udp.capture import Capture
+from smart_recorder.udp.packets import packets_in
 subprocess.run("ip link set lo up multicast on && ip route add 239.0.0.0/8 dev lo", shell=True, check=True)
-capture = Capture(Udp(2368, "239.1.2.3"))
-socket.socket(socket.AF_INET, socket.SOCK_DGRAM).sendto(b"to the group", ("239.1.2.3", 2368))
-capture.stop()
-assert capture.take()[0][0].data.endswith(b"to the group")
+sender = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, True)
+def taken(capture):
+    capture.stop()
+    messages, lost = capture.take()
+    return [packet.data for packet in packets_in(messages)], lost
 """
-    assert subprocess.run(["unshare", "--net", sys.executable, "-c", code], cwd="/").returncode == 0
+    command = "unshare", "--net", sys.executable, "-c", start + code
+    environment = os.environ | stock_kernel.environment(folder)
+    result = subprocess.run(command, cwd="/", env=environment, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 0, result.stderr
+    return result.stderr
+
+
+def test_a_burst_waits_in_order_for_a_capture_that_is_held_up(tmp_path):
+    code = """
+capture, payloads = Capture(Udp(2368)), [n.to_bytes(1200, "big") for n in range(5000)]
+if not (child := os.fork()):
+    os.kill(os.getppid(), signal.SIGSTOP)
+    for payload in payloads:
+        sender.sendto(payload, ("127.0.0.1", 2368))
+    os.kill(os.getppid(), signal.SIGCONT)
+    os._exit(0)
+os.waitpid(child, 0)
+assert taken(capture) == (payloads, 0)
+"""
+    assert "sysctl" not in on_a_stock_kernel(tmp_path, code)
+
+
+def test_a_broadcast_is_taken_once(tmp_path):
+    code = """
+capture = Capture(Udp(2368))
+sender.sendto(b"to all", ("127.255.255.255", 2368))
+assert taken(capture) == ([b"to all"], 0)
+"""
+    on_a_stock_kernel(tmp_path, code)
+
+
+def test_a_small_buffer_is_reported_with_its_fix(tmp_path):
+    said = on_a_stock_kernel(tmp_path, "Capture(Udp(2368, buffer=10**9))")
+    assert "run: sudo sysctl -w net.core.rmem_max=1000000000" in said
+
+
+def test_a_port_with_many_sockets_is_still_taken(tmp_path):
+    code = """
+from smart_recorder.core.errors import InputError
+first = Capture(Udp(2368))
+try:
+    Capture(Udp(2368))
+except InputError as error:
+    print(error, file=sys.stderr)
+"""
+    assert "Address already in use" in on_a_stock_kernel(tmp_path, code)
+
+
+def test_multicast_is_joined(tmp_path):
+    code = """
+capture = Capture(Udp(2368, "239.1.2.3"))
+sender.sendto(b"to the group", ("239.1.2.3", 2368))
+assert taken(capture) == ([b"to the group"], 0)
+"""
+    on_a_stock_kernel(tmp_path, code)
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "127.0.0.10", "127.0.10.10", "127.10.10.100"])
