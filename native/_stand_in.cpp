@@ -7,6 +7,7 @@
 
 #include <cstring>
 #include <string>
+#include <type_traits>
 
 // A ROS 2 may be built without either kind of type support, and then has no middleware that asks for it.
 #if __has_include(<rosidl_typesupport_fastrtps_cpp/message_type_support.h>)
@@ -31,6 +32,12 @@ struct Hash {
   uint8_t version, value[kHashSize];
 };
 #endif
+
+// From Lyrical on, a type support says whether its type has a uint8[].
+template <typename Data, typename = void>
+constexpr bool kKnowsBuffers = false;
+template <typename Data>
+constexpr bool kKnowsBuffers<Data, std::void_t<decltype(Data::has_buffer_fields)>> = true;
 
 // A type support, with the `Data` that it points to.
 template <typename Data>
@@ -89,6 +96,7 @@ class StandIn {
       copy.fill(*model, *static_cast<const Data*>(model->data), root_.hash);
       copy.data.message_namespace_ = name_space.c_str();
       copy.data.message_name_ = name_.c_str();
+      if constexpr (kKnowsBuffers<Data>) copy.data.has_buffer_fields = false;
     }
     return &copy.handle;
   }
@@ -137,7 +145,16 @@ PyObject* hash_of(PyObject*, PyObject* capsule) {
   return Py_BuildValue("By#", hash.version, hash.value, kHashSize);
 }
 
+PyObject* knows_buffers(PyObject*, PyObject*) {
+#ifdef HAS_FASTRTPS
+  return PyBool_FromLong(kKnowsBuffers<message_type_support_callbacks_t>);
+#else
+  Py_RETURN_FALSE;
+#endif
+}
+
 PyMethodDef methods[] = {
+    {"knows_buffers", knows_buffers, METH_NOARGS, nullptr},
     {"create", create, METH_VARARGS, nullptr},
     {"hash_of", hash_of, METH_O, nullptr},
     {nullptr, nullptr, 0, nullptr},

@@ -4,6 +4,7 @@ The middleware matches a subscription by its type's name, and Zenoh also by its 
 deserialized, so a stand-in will do: the type support of std_msgs/String under that name and hash.
 """
 
+import ctypes
 import os
 import re
 from collections.abc import Sequence
@@ -32,7 +33,7 @@ def resolve_type(type_name: str, type_hash: str, publisher_gid: Sequence[int]) -
     """Raises ImportError if the type is not installed, and no stand-in can take its place."""
     rmw = get_rmw_implementation_identifier()
     try:
-        installed = type_support(message_class(type_name))
+        installed = installed_support(type_name)
     except ImportError as error:
         if obstacle := _obstacle(rmw, type_name, publisher_gid):
             raise ImportError(f"{error}, and {obstacle}") from error
@@ -46,6 +47,20 @@ def resolve_type(type_name: str, type_hash: str, publisher_gid: Sequence[int]) -
     support = stand_in(type_name, type_hash) if needs_stand_in else installed
     why = f"the publisher's version of {type_name} is not installed"
     return ResolvedType(support, why_undefined=why, clashes_with_installed=rmw == _FAST_DDS)
+
+
+@cache
+def installed_support(type_name: str) -> Any:
+    """Returns the type support for raw subscriptions to an installed type, or raises ImportError.
+
+    From version 9.4.7, rmw_fastrtps_cpp sends a type with a uint8[] on a second channel to subscriptions that have
+    "buffer fields". A raw take never reads that channel, and its callback counts all unread messages as new each time.
+    So we subscribe with a copy that has none.
+    """
+    support = type_support(message_class(type_name))
+    if get_rmw_implementation_identifier() != _FAST_DDS or not _stand_in.knows_buffers():
+        return support
+    return _stand_in.create(support, *type_name.split("/"), *_stand_in.hash_of(support), True)
 
 
 @cache
@@ -76,7 +91,15 @@ def _obstacle(rmw: str, type_name: str, publisher_gid: Sequence[int]) -> str:
         return "DDS needs it because it has keys"
     if rmw == _CYCLONE and cyclone_shares_memory(os.environ.get("CYCLONEDDS_URI", "")):
         return "Cyclone needs it when shared memory is on"
+    if rmw == _CYCLONE and _cyclone_compares_fields():
+        return "Cyclone needs it from version 11 on"
     return ""
+
+
+def _cyclone_compares_fields() -> bool:
+    """Where Cyclone has dynamic types, ROS announces each type's fields, and a stand-in would match no publisher."""
+    library = re.search(r"/.*/libddsc\.so\S*$", Path("/proc/self/maps").read_text(errors="replace"), re.MULTILINE)
+    return library is not None and hasattr(ctypes.CDLL(library[0]), "dds_dynamic_type_create")
 
 
 def cyclone_shares_memory(uri: str) -> bool:
