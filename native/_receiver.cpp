@@ -104,6 +104,16 @@ PyObject* unsubscribe(PyObject*, PyObject* arguments) {
   return none_if(call(capsule, [&](Handle& receiver) { receiver->unsubscribe(number, key); }));
 }
 
+PyObject* expect_start(PyObject*, PyObject* arguments) {
+  PyObject* capsule;
+  long long number, earliest;
+  const char* gid;
+  Py_ssize_t size;
+  if (!PyArg_ParseTuple(arguments, "OLy#L", &capsule, &number, &gid, &size, &earliest)) return nullptr;
+  std::string_view publisher(gid, size);
+  return none_if(call(capsule, [&](Handle& receiver) { receiver->expect_start(number, publisher, earliest); }));
+}
+
 PyObject* set_heartbeat(PyObject*, PyObject* arguments) {
   PyObject* capsule;
   long long number;
@@ -144,6 +154,7 @@ PyMethodDef methods[] = {
     {"close", close_receiver, METH_O, nullptr},
     {"subscribe", subscribe, METH_VARARGS, nullptr},
     {"unsubscribe", unsubscribe, METH_VARARGS, nullptr},
+    {"expect_start", expect_start, METH_VARARGS, nullptr},
     {"set_heartbeat", set_heartbeat, METH_VARARGS, nullptr},
     {"wait", wait_for_work, METH_VARARGS, nullptr},
     {"take", take, METH_O, nullptr},

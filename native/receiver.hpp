@@ -11,6 +11,7 @@ class Topic {
  public:
   std::map<int, std::unique_ptr<Subscription>> subscriptions;
   Duplicates duplicates;
+  Publishers publishers;
 
   void take(int64_t number, Taken& taken) {
     int64_t now = wall_time(), uncounted = 0;
@@ -41,10 +42,13 @@ class Topic {
     Row& row = sample.row;
     row.channel = number;
     auto& gid = sample.info.publisher_gid.data;
-    Publisher& publisher = publishers_.find({reinterpret_cast<const char*>(gid), sizeof gid});
+    Publisher& publisher = publishers.find({reinterpret_cast<const char*>(gid), sizeof gid});
     if (uint64_t missing = publisher.count_missing(Subscription::sequence_of(sample.info))) {
       lost.count += missing;
       lost.begin = std::min(lost.begin, publisher.last_arrival);
+    }
+    if (auto start = publisher.missed_start(row.time, row.publish_time); start.count) {
+      taken.lost.push_back({number, start.count, start.begin, start.end});
     }
     if (int64_t wait = publisher.held_back(row.time, row.publish_time)) {
       ++held_back.count;
@@ -55,7 +59,6 @@ class Topic {
     taken.rows.push_back(row);
   }
 
-  Publishers publishers_;
   LossTally tally_;
   std::vector<Subscription::Sample> samples_;
   int64_t last_arrival_ = 0, last_take_ = wall_time();
@@ -94,6 +97,11 @@ class Receiver {
     if (topic == topics_.end()) return;
     topic->second.subscriptions.erase(key);
     if (topic->second.subscriptions.empty()) topics_.erase(topic);
+  }
+
+  void expect_start(int64_t number, std::string_view gid, int64_t earliest) {
+    auto topic = topics_.find(number);
+    if (topic != topics_.end()) topic->second.publishers.find(gid).expect_start(earliest);
   }
 
   void set_heartbeat(int64_t number, bool is_heartbeat) {

@@ -55,6 +55,29 @@ class Publisher {
     return missing;
   }
 
+  // Says that it appeared while we were listening, and so may have started at any time from `earliest` on.
+  void expect_start(int64_t earliest) { earliest_start_ = earliest; }
+
+  struct MissedStart {
+    int64_t count = 0, begin = 0, end = 0;
+  };
+
+  // What it sent before its first message reached us, once its rate shows that it had only just started. A publisher
+  // that was merely discovered late has too high a sequence number for that.
+  MissedStart missed_start(int64_t arrival, int64_t source_time) {
+    if (first_arrival_ == 0) {
+      first_arrival_ = arrival;
+      first_source_time_ = source_time;
+    }
+    if (!earliest_start_ || is_start_counted_ || first_ <= 1 || highest_ == first_) return {};
+    if (arrival - first_arrival_ > kLongestWait || source_time <= first_source_time_) return {};
+    double period = double(source_time - first_source_time_) / (highest_ - first_);
+    double age = period * (first_ - 1);
+    if (age > first_arrival_ - earliest_start_) return {};
+    is_start_counted_ = true;
+    return {int64_t(first_ - 1), first_arrival_ - int64_t(age), first_arrival_};
+  }
+
   // How long this message was held back, or 0. While DDS repairs a loss, it holds back all that follows.
   // Only changes of the delay count, so the publisher's clock need not agree with ours.
   int64_t held_back(int64_t arrival, int64_t source_time) {
@@ -79,6 +102,8 @@ class Publisher {
   static constexpr int64_t kJitter = kSecond / 4, kLongestWait = 30 * kSecond;
   uint64_t first_ = 0, highest_ = 0, accounted_ = 0;
   int64_t usual_delay_ = 0, late_since_ = 0;
+  int64_t earliest_start_ = 0, first_arrival_ = 0, first_source_time_ = 0;
+  bool is_start_counted_ = false;
 };
 
 // An overflow shows both as a gap in sequence numbers and as a surplus of arrivals, but not always in the same take.
@@ -99,7 +124,7 @@ class LossTally {
 class Publishers {
  public:
   Publisher& find(std::string_view gid) {
-    uint64_t key = std::hash<std::string_view>()(gid);
+    uint64_t key = std::hash<std::string_view>()(gid.substr(0, kGidSize));
     if (by_gid_.size() >= kMost && !by_gid_.count(key)) {  // publishers come and go
       auto is_older = [](const auto& a, const auto& b) { return a.second.last_arrival < b.second.last_arrival; };
       by_gid_.erase(std::min_element(by_gid_.begin(), by_gid_.end(), is_older));
@@ -108,6 +133,6 @@ class Publishers {
   }
 
  private:
-  static constexpr size_t kMost = 1024;
+  static constexpr size_t kMost = 1024, kGidSize = 16;  // Humble pads a GID to 24 bytes
   std::unordered_map<uint64_t, Publisher> by_gid_;
 };

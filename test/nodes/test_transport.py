@@ -1,31 +1,41 @@
 import contextlib
+import itertools
 import os
 import shutil
 import signal
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+import stock_kernel
 
 from smart_recorder import Error, Reader
 from smart_recorder.core import files
 
 pytest.importorskip("rclpy")
 
+from rclpy.serialization import deserialize_message
+from rclpy.utilities import get_rmw_implementation_identifier
+from std_msgs.msg import String
+
 from smart_recorder.nodes import transport
+from smart_recorder.nodes.subscriptions import topic
+from smart_recorder.nodes.subscriptions.discovery import Subscriptions
 
 from support import wait_for
 from support.robot import BEST_EFFORT, text
 
 CONFIG = files.shipped("config")
 VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
+needs_fast_dds = pytest.mark.skipif("fastrtps" not in get_rmw_implementation_identifier(), reason="needs Fast DDS")
 
 
 @pytest.fixture
 def environment(monkeypatch, tmp_path):
-    """Empty, on a machine whose socket buffers are large enough."""
+    """The environment is empty, and the middleware is a Fast DDS that can be given a pool of sockets."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(transport, "_LEAST_CAPACITY", 1)
+    monkeypatch.setattr(transport, "_pool_sockets", lambda: True)
     monkeypatch.setattr("os.environ", {})
     return os.environ
 
@@ -39,9 +49,9 @@ def profile_of(node_name):
     return chosen and Path(chosen).name
 
 
-def test_udp_is_chosen_only_if_the_socket_buffer_is_large(environment, monkeypatch):
+def test_udp_is_chosen_only_if_fast_dds_can_be_given_a_pool(environment, monkeypatch):
     assert profile_of("recorder") == "fastdds_receive_by_udp.xml"
-    monkeypatch.setattr(transport, "_LEAST_CAPACITY", 1 << 40)
+    monkeypatch.setattr(transport, "_pool_sockets", lambda: False)
     assert profile_of("recorder") is None
 
 
@@ -69,18 +79,48 @@ def test_no_profile_adds_a_network_transport_which_would_ignore_localhost_only()
     assert kinds == {"SHM"}
 
 
-@pytest.mark.skipif(not transport.udp_capacity(), reason="net.core.rmem_max is too low")
-def test_large_best_effort_messages_wait_for_a_recorder_that_is_held_up(robot):
-    recorder = robot.record()
+@needs_fast_dds
+def test_large_best_effort_messages_wait_for_a_recorder_that_is_held_up_on_a_stock_kernel(robot):
+    recorder = robot.record(env=stock_kernel.environment(robot.folder))
     publisher, pid = robot.publisher("/bulk", qos=BEST_EFFORT), recorder.nodes()["recorder"]
     stop = robot.in_background(lambda: publisher.publish(text("small")), 0.05)
     robot.wait_until_written("/bulk", 1)  # only now is it certain that both ends have matched
     stop()
     os.kill(pid, signal.SIGSTOP)
-    for letter in "ab":
+    for letter in "abcdefgh":
         publisher.publish(text(letter * 2_000_000))
     os.kill(pid, signal.SIGCONT)
-    wait_for(lambda: large_messages(robot) == 2, "both large messages")
+    wait_for(lambda: large_messages(robot) == 8, "all large messages")
+
+
+@needs_fast_dds
+@pytest.mark.parametrize(
+    ("first_discovery", "earlier", "is_counted"),
+    [(0, 3, True), (1000, 3, False), (0, 20_000, False)],
+    ids=["a new publisher", "one that was found at our start", "one that has sent too much to be new"],
+)
+def test_what_only_a_new_publisher_sent_before_we_matched_is_lost(
+    robot, monkeypatch, first_discovery, earlier, is_counted
+):
+    monkeypatch.setattr(topic, "_FIRST_DISCOVERY", first_discovery)
+    subscriptions, taken, lost = Subscriptions(robot.node, lambda name: name == "/new"), [], []
+    time.sleep(0.5)  # long enough for a few messages at the rate below, but not for thousands
+    publisher, numbers = robot.publisher("/new", qos=BEST_EFFORT, subscribers=0), itertools.count()
+    for _ in range(earlier):
+        publisher.publish(String(data=str(next(numbers))))
+
+    def publish_and_take():
+        publisher.publish(String(data=str(next(numbers))))
+        subscriptions.wait(0.01)
+        intake = subscriptions.drain()
+        taken.extend(int(deserialize_message(bytes(message.data), String).data) for message in intake.messages)
+        lost.extend(shortfall.messages for shortfall in intake.lost)
+        return len(taken) >= 10
+
+    with contextlib.closing(subscriptions._receiver):
+        wait_for(publish_and_take, "ten messages")
+    assert taken[0] >= earlier
+    assert sum(lost) == (taken[0] if is_counted else 0)
 
 
 def large_messages(robot):

@@ -23,6 +23,8 @@ _DISCOVERY_PERIOD = 0.05  # the least time between two looks at a graph that kee
 _RECHECK_PERIOD = 1.0  # catches a publisher that was replaced between two counts
 _UNWANTED = -1  # in place of a count of publishers
 _KEEP_AFTER_PUBLISHERS = 10.0  # a subscription outlives its publishers, to catch the first message after a restart
+# A node sends these while it is made, so every command that someone runs would count as a loss.
+_SENT_BY_EVERY_NODE = "/parameter_events", "/rosout"
 
 
 class Subscriptions:
@@ -39,6 +41,7 @@ class Subscriptions:
         self._receiver = Receiver(node)
         close_before_node(self._receiver.close)
         self._discovered, self._recheck_at, self._has_graph_changed = 0.0, math.inf, True
+        self._listening_since = time.monotonic()
         self._warned: set[str] = set()
         self._heartbeats: set[str] = set()
 
@@ -78,6 +81,7 @@ class Subscriptions:
                     self._close(topic)
             elif self._counts.get(topic) == _UNWANTED:
                 del self._counts[topic]
+                self._listening_since = time.monotonic()
         self._has_graph_changed = True
         self._discover(time.monotonic())
 
@@ -195,6 +199,8 @@ class Subscriptions:
         except RuntimeError as error:  # DDS refuses a second type for a topic that this process uses itself
             self._close(topic)
             return f"{topic} is left out: cannot subscribe to it as {taken}: {str(error).split(',')[0]}"
+        if topic not in _SENT_BY_EVERY_NODE and NAMESPACE + "/" not in topic:
+            subscription.note_arrivals(publishers, time.monotonic() - self._listening_since)
         self._missing.follow(subscription, publishers)
         if len(types) > 1:
             return f"{topic} has the types {' and '.join(types)}; only {taken} is taken"

@@ -1,6 +1,7 @@
 """Raw subscriptions that are drained in batches by the native loop in native/, with no GIL held."""
 
 import struct
+import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +52,11 @@ class Receiver:
 
     def unsubscribe(self, topic: str, *, reliability: int, durability: int) -> None:
         _receiver.unsubscribe(self._native, self._numbers[topic], _key(reliability, durability))
+
+    def expect_start(self, topic: str, publisher_gid: bytes, within: float) -> None:
+        """Counts what a publisher sent before we matched as lost, if it started `within` the last seconds."""
+        earliest = time.time_ns() - nanoseconds(within)
+        _receiver.expect_start(self._native, self._numbers[topic], publisher_gid, earliest)
 
     def set_heartbeat(self, topic: str, is_heartbeat: bool) -> None:
         """A heartbeat does not end a wait for any message. This holds for the topic's present subscriptions."""

@@ -12,6 +12,8 @@ from smart_recorder.nodes.subscriptions.stand_in import resolve_type
 
 _DEPTH, _BULKY_DEPTH = 2000, 40
 _OVERLAP = 3.0  # a subscription that no publisher needs stays this long, until its successor has matched
+_FIRST_DISCOVERY = 0.5  # publishers that are found this soon were probably there before us
+_LONGEST_DISCOVERY = 10.0
 
 
 class _QosClass(NamedTuple):
@@ -57,6 +59,7 @@ class TopicSubscription:
         self.unpublished_since: float | None = None
         # For each subscription, since when no publisher has needed it.
         self._unneeded_since: dict[_QosClass, float | None] = {}
+        self._known_gids: set[bytes] = set()
         receiver.set_channel(self.channel)
 
     @property
@@ -88,6 +91,14 @@ class TopicSubscription:
             since = self._unneeded_since[qos] = self._unneeded_since[qos] or now
             if now - since > _OVERLAP:
                 self._unsubscribe(qos)
+
+    def note_arrivals(self, publishers: list[Any], listened_for: float) -> None:
+        """Has the first messages of new publishers counted as lost, if they were sent before we matched."""
+        gids = {bytes(publisher.endpoint_gid) for publisher in publishers}
+        if listened_for > _FIRST_DISCOVERY:
+            for gid in gids - self._known_gids:
+                self._receiver.expect_start(self.channel.topic, gid, min(listened_for, _LONGEST_DISCOVERY))
+        self._known_gids = gids
 
     def close(self) -> None:
         for qos in list(self._unneeded_since):
