@@ -22,10 +22,11 @@ from smart_recorder.core import files
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.triggers.base import inputs_of
 from smart_recorder.triggers.silence import glob_covers
-from smart_recorder.udp.sockets import sysctl_line
+from smart_recorder.udp.sockets import least_rmem_max, sysctl_line
 
 _DDS_BUFFER, _BACKLOG, _COALESCING = 8 << 20, 5000, 100
 _BIG_MESSAGE = 512 << 10  # Fast DDS's default shared memory
+_STOCK_RMEM_MAX = 212992
 _UDP_HEADROOM = 2  # the next large message can come before the last one is read
 _OLD_PROFILE_VARIABLE, _WITH_FAST_DDS_2 = "FASTRTPS_DEFAULT_PROFILES_FILE", ("humble", "iron", "jazzy")
 _SIOCETHTOOL, _GET_COALESCING = 0x8946, 0x0E
@@ -52,10 +53,11 @@ class Observation(NamedTuple):
     udp_capacity: int = 0
 
 
-def check_network(config: Config, largest_message: int, root: Path = Path("/")) -> Iterator[Finding]:
-    """DDS needs these too, but only for large messages."""
-    is_busy = bool(config.udp) or largest_message > _BIG_MESSAGE
-    buffer = max([entry.buffer for entry in config.udp], default=_DDS_BUFFER if is_busy else 0)
+def check_network(config: Config, largest_message: int, udp_capacity: int, root: Path = Path("/")) -> Iterator[Finding]:
+    """The kernel's limits matter only for what our pools of sockets cannot hold."""
+    overflows_dds = largest_message > max(_BIG_MESSAGE, udp_capacity // _UDP_HEADROOM)
+    buffer = max([_DDS_BUFFER if overflows_dds else 0, *map(least_rmem_max, config.udp)])
+    is_busy = buffer > _STOCK_RMEM_MAX
     settings = [
         ("socket buffers", "rmem_max", buffer, sysctl_line(buffer)),
         ("backlog", "netdev_max_backlog", _BACKLOG * is_busy, f"sudo sysctl -w net.core.netdev_max_backlog={_BACKLOG}"),

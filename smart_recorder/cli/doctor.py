@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
     costs = topic_costs(seen.survey, config)
     print_costs(costs, config, output)
     findings = [
-        *doctor.check_network(config, seen.largest_message),
+        *doctor.check_network(config, seen.largest_message, seen.udp_capacity),
         *doctor.check_graph(config, seen),
         *doctor.check_disk(config, output, sum(cost.spooled for cost in costs)),
         *check_store(config.upload.to, output.root),

@@ -47,7 +47,10 @@ class _TriggerHost:
         self._timeline = SimTimeline() if use_sim_time else WallTimeline()
         self._epoch, self._stalls, self._stalled_until = 0, StallDetector(), -1
         clock = CLOCK_TOPIC if use_sim_time else None
-        self.subscriptions = Subscriptions(node, lambda topic: topic == clock or self._takes(topic))
+        # What was missed before a topic's first message is no gap, and must not empty a trigger's window.
+        self.subscriptions = Subscriptions(
+            node, lambda topic: topic == clock or self._takes(topic), counts_missed_starts=False
+        )
         self._intervals = node.create_publisher(msg.Interval, own_name(node, INTERVALS_TOPIC), conversions.latched(100))
         self._details = node.create_publisher(
             msg.EventDetails, own_name(node, EVENT_DETAILS_TOPIC), conversions.latched(100)

@@ -1,14 +1,24 @@
 """Opens the socket of a UDP port that is recorded."""
 
 import ipaddress
+import math
 import socket
 
 from smart_recorder.config.schema import Udp
 from smart_recorder.core.errors import InputError
 
+_MOST_SOCKETS = 127  # for one address, as in native/socket_pool.hpp
+
 
 def sysctl_line(size: int) -> str:
     return f"sudo sysctl -w net.core.rmem_max={size}"
+
+
+def least_rmem_max(entry: Udp) -> int:
+    """Returns the limit under which the port gets its whole buffer. Only unicast can be spread over many sockets."""
+    address = ipaddress.IPv4Address(entry.address)
+    is_shared = address.is_multicast or address.packed[-1] == 255
+    return entry.buffer if is_shared else math.ceil(entry.buffer / _MOST_SOCKETS)
 
 
 def open_socket(entry: Udp) -> socket.socket:

@@ -10,11 +10,15 @@ def test_low_kernel_limits_get_their_sysctl_lines_only_where_they_matter(tmp_pat
     (core := tmp_path / "proc/sys/net/core").mkdir(parents=True)
     (core / "rmem_max").write_text("212992\n")
     (core / "netdev_max_backlog").write_text("1000\n")
-    assert [finding.fix for finding in doctor.check_network(Config(udp=(Udp(2368),)), 0, tmp_path)] == [
-        "sudo sysctl -w net.core.rmem_max=16777216",
-        "sudo sysctl -w net.core.netdev_max_backlog=5000",
-    ]
-    assert [finding.fix for finding in doctor.check_network(Config(), 100, tmp_path)] == ["", ""]
+
+    def fixes(*ports, largest_message=0, udp_capacity=0):
+        findings = doctor.check_network(Config(udp=ports), largest_message, udp_capacity, tmp_path)
+        return [finding.fix.removeprefix("sudo sysctl -w net.core.") for finding in findings if finding.fix]
+
+    assert fixes(Udp(2368, "239.1.2.3")) == ["rmem_max=16777216", "netdev_max_backlog=5000"]
+    assert fixes(largest_message=10**7) == ["rmem_max=8388608", "netdev_max_backlog=5000"]
+    assert fixes(largest_message=100) == []
+    assert fixes(Udp(2368), largest_message=10**7, udp_capacity=50 << 20) == []
 
 
 def test_long_coalescing_and_a_missing_type_get_fixes():

@@ -28,10 +28,21 @@ _SENT_BY_EVERY_NODE = "/parameter_events", "/rosout"
 
 
 class Subscriptions:
-    def __init__(self, node: Node, wanted: Callable[[str], bool], ignore: Callable[[Any], bool] | None = None) -> None:
-        """A topic is left out if `ignore` holds for the endpoint info of each of its publishers."""
+    def __init__(
+        self,
+        node: Node,
+        wanted: Callable[[str], bool],
+        ignore: Callable[[Any], bool] | None = None,
+        *,
+        counts_missed_starts: bool = True,
+    ) -> None:
+        """A topic is left out if `ignore` holds for the endpoint info of each of its publishers.
+
+        With `counts_missed_starts`, what a new publisher sent before we matched is reported as lost, a little later.
+        """
         node = without_remaps(node)
         self._ignore = ignore
+        self._counts_missed_starts = counts_missed_starts
         self._ignored: dict[str, int] = {}
         self._problems: dict[str, str] = {}
         self._missing = MissingDefinitions(node)
@@ -199,8 +210,9 @@ class Subscriptions:
         except RuntimeError as error:  # DDS refuses a second type for a topic that this process uses itself
             self._close(topic)
             return f"{topic} is left out: cannot subscribe to it as {taken}: {str(error).split(',')[0]}"
-        if topic not in _SENT_BY_EVERY_NODE and NAMESPACE + "/" not in topic:
-            subscription.note_arrivals(publishers, time.monotonic() - self._listening_since)
+        is_bookkeeping = topic in _SENT_BY_EVERY_NODE or f"{NAMESPACE}/" in topic
+        if self._counts_missed_starts and not is_bookkeeping:
+            subscription.note_new_publishers(publishers, time.monotonic() - self._listening_since)
         self._missing.follow(subscription, publishers)
         if len(types) > 1:
             return f"{topic} has the types {' and '.join(types)}; only {taken} is taken"

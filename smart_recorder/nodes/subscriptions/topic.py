@@ -92,7 +92,7 @@ class TopicSubscription:
             if now - since > _OVERLAP:
                 self._unsubscribe(qos)
 
-    def note_arrivals(self, publishers: list[Any], listened_for: float) -> None:
+    def note_new_publishers(self, publishers: list[Any], listened_for: float) -> None:
         """Has the first messages of new publishers counted as lost, if they were sent before we matched."""
         gids = {bytes(publisher.endpoint_gid) for publisher in publishers}
         if listened_for > _FIRST_DISCOVERY:
