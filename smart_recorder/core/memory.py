@@ -1,9 +1,13 @@
-"""Keeps a long-lived process small. Both functions do nothing without glibc."""
+"""Keeps a long-lived process small. It does nothing without glibc."""
 
 import ctypes
+import mmap
+from pathlib import Path
 
 _LIBC = ctypes.CDLL(None)
 _M_ARENA_MAX = -8
+_SETTLING, _LONGEST_WATCH = 0.5, 30.0
+_PEAK = 8 << 20  # bytes above the usual
 
 
 def share_one_heap() -> None:
@@ -16,3 +20,30 @@ def release_free_memory() -> None:
     """Gives freed memory back to the system. Using it again costs page faults, so call it only after a peak."""
     if hasattr(_LIBC, "malloc_trim"):
         _LIBC.malloc_trim(0)
+
+
+def _private_bytes() -> int:
+    _, resident, shared, *_ = Path("/proc/self/statm").read_text().split()
+    return (int(resident) - int(shared)) * mmap.PAGESIZE
+
+
+class PeakReleaser:
+    """Releases memory after a peak, and leaves alone what a steady load uses again and again."""
+
+    def __init__(self) -> None:
+        self._released_at = 0.0
+        self._usual: int | None = None  # what the process had grown back to soon after the last release
+
+    def check(self, now: float, *, is_peak: bool) -> None:
+        """Call it often. With `is_peak`, what the process holds now is known not to be usual."""
+        age = now - self._released_at
+        if is_peak:
+            self._usual = 0
+        elif age < _SETTLING:
+            return
+        elif self._usual is None:
+            self._usual = _private_bytes()
+        elif age > _LONGEST_WATCH or _private_bytes() > self._usual + _PEAK:
+            release_free_memory()
+            self._released_at = now
+            self._usual = None

@@ -1,6 +1,5 @@
 """Chooses each topic's codec for the spool, by what each codec has lately saved and cost on that topic."""
 
-import math
 from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,7 +13,6 @@ BEST_DEADLINE = 0.15  # the age of a window at which `best` is no longer waited 
 _BUSY_SHARE = 0.8  # of the time, for which the coding thread may be busy
 _BEST_SHARE_OF_MACHINE, _BEST_MOST_CORES = 0.2, 0.6  # `best` is used only while all coding fits in both
 _PLAN_PERIOD, _TRIAL_PERIOD, _FORGET_AFTER = 0.5, 30.0, 300.0
-_LATENESS_MEMORY = 2.0
 _FIRST_TRIALS, _SAMPLES = 2, 4  # an encoder learns from its first message, so that one says little
 _FADING = 0.7  # what is left of the measured rates after each plan
 
@@ -80,7 +78,6 @@ class CodecChoice:
         self._topics: dict[str, _Topic] = {}
         self._planned_at: float | None = None
         self._has_learnt = False  # a trial has ended since the last plan
-        self._late_at = -math.inf
         self._recent_seconds = self._cpu_seconds = self._busy_seconds = 0.0
 
     def choose(self, name: str, size: int, now: float) -> str:
@@ -101,10 +98,6 @@ class CodecChoice:
             record.add(sample, now)
             self._has_learnt |= len(record.samples) == _FIRST_TRIALS
 
-    def note_late(self, now: float) -> None:
-        """Learns that a window has missed its deadline. Only then is CPU worth saving at the cost of raw bytes."""
-        self._late_at = now
-
     def plan(self, now: float) -> None:
         """Chooses anew, if that is due. Call it before each window."""
         if self._planned_at is None:
@@ -115,24 +108,23 @@ class CodecChoice:
         self._planned_at = now
         self._has_learnt = False
         self._topics = {name: topic for name, topic in self._topics.items() if now - topic.seen_at < _FORGET_AFTER}
-        self._share_out(is_late=now - self._late_at < _LATENESS_MEMORY)
+        self._share_out()
         self._recent_seconds *= _FADING
         self._cpu_seconds *= _FADING
         self._busy_seconds *= _FADING
         for topic in self._topics.values():
             topic.recent_bytes *= _FADING
 
-    def _share_out(self, *, is_late: bool) -> None:
+    def _share_out(self) -> None:
+        """Only `best` is rationed. Raw bytes cost much CPU and disk too, so they are left for windows that are late."""
         available = _BUSY_SHARE * (self._cpu_seconds / self._busy_seconds if self._busy_seconds else 1.0)
-        best_limit = min(available, self._best_limit)
-        quick_limit = available if is_late else math.inf
+        limit = min(available, self._best_limit)
         spent = 0.0
         for topic in self._topics.values():
             topic.codec = "none"
         for codec in reversed(self.ladder[:-1]):
-            limit = best_limit if codec == "best" else quick_limit
             for upgrade in sorted(self._upgrades(codec), key=lambda upgrade: upgrade.cores / upgrade.saving):
-                if spent + upgrade.cores <= limit:
+                if codec != "best" or spent + upgrade.cores <= limit:
                     upgrade.topic.codec = codec
                     spent += upgrade.cores
 

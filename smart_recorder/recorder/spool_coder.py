@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
 from smart_recorder.core.batch import Batch
-from smart_recorder.core.memory import release_free_memory
+from smart_recorder.core.memory import PeakReleaser
 from smart_recorder.hyperframe.packing import WindowCoder
 from smart_recorder.hyperframe.runs import Run, split_runs
 from smart_recorder.hyperframe.subframe import SubFrame
@@ -18,7 +18,6 @@ log = logging.getLogger(__name__)
 
 _DEADLINE = 0.3  # the age of a window at which nothing more of it is compressed
 _SMALL_RUN = 8 << 10  # bytes; below this, `best` saves little beside the sub-frame's header
-_RELEASE_DELAY = 0.5
 
 
 class _Coded(NamedTuple):
@@ -47,7 +46,7 @@ class SpoolCoder:
         self._best_thread = ThreadPoolExecutor(1)
         self._late: tuple[str, Future[_Coded]] | None = None  # the topic on which that thread is still at work
         self._failed_topics: set[str] = set()
-        self._release_at: float | None = None
+        self._releaser = PeakReleaser()
         self._has_warned = False
 
     def encode(self, batch: Batch, submitted: float) -> list[SubFrame]:
@@ -57,11 +56,7 @@ class SpoolCoder:
             self._collect(*self._late)
             self._late = None
         self._choice.plan(now)
-        if self._late or now - submitted > BEST_DEADLINE:
-            self._release_at = now + _RELEASE_DELAY
-        elif self._release_at is not None and now > self._release_at:
-            self._release_at = None
-            release_free_memory()  # which a fit or a backlog took
+        self._releaser.check(now, is_peak=bool(self._late) or now - submitted > BEST_DEADLINE)
         return [self._encode(run, submitted) for run in split_runs(batch)]
 
     def close(self) -> None:
@@ -79,7 +74,6 @@ class SpoolCoder:
             codec = self._quick_codec
         elif codec != "none" and now - submitted > _DEADLINE:
             codec = "none"
-            self._choice.note_late(now)
             if not self._has_warned:
                 self._has_warned = True
                 log.warning("short of CPU: some messages are spooled without compression")

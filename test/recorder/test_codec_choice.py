@@ -16,13 +16,11 @@ class Machine:
     def __init__(self, codec="best", cores=2):
         self.choice, self.now = CodecChoice(codec, cores), 100.0
 
-    def run(self, seconds, slowdown=1, is_late=False, **topics):
+    def run(self, seconds, slowdown=1, **topics):
         """Returns the codec that each topic mostly had in the last two seconds."""
         chosen = {name: [] for name in topics}
         for _ in range(10 * seconds):
             self.now += 0.1
-            if is_late:
-                self.choice.note_late(self.now)
             self.choice.plan(self.now)
             for name, codecs in topics.items():
                 chosen[name].append(codec := self.choice.choose(name, SIZE, self.now))
@@ -54,7 +52,6 @@ def test_best_goes_first_to_the_topic_on_which_it_saves_most():
 def test_topics_step_down_while_the_cpu_is_short_and_up_again_afterwards():
     machine = Machine(cores=8)
     assert machine.run(8, slowdown=10, depth=DEPTH, lidar=LIDAR) == {"depth": "fast", "lidar": "fast"}
-    assert machine.run(8, slowdown=10, is_late=True, depth=DEPTH, lidar=LIDAR) == {"depth": "fast", "lidar": "none"}
     assert machine.run(8, depth=DEPTH, lidar=LIDAR) == {"depth": "best", "lidar": "best"}
 
 
