@@ -14,7 +14,7 @@ from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.findings import SHORT, Finding
-from smart_recorder.core.model import Event, Message
+from smart_recorder.core.model import Event, Message, split_trigger
 from smart_recorder.core.side_data import Metadata, SideData
 from smart_recorder.core.topics import EVENT_DETAILS_TOPIC, is_own
 from smart_recorder.core.typed_json import load_json
@@ -38,15 +38,17 @@ class Sent(NamedTuple):
 
 def event_from_interval(interval: Any) -> Event:
     """From an Interval message, as rclpy or rosbags gives it."""
+    campaign, trigger = split_trigger(interval.trigger[:_MAX_NAME] or "external")
     return with_id(
         Event(
             id=_bounded_id(interval.id),
-            trigger=interval.trigger[:_MAX_NAME] or "external",
+            trigger=trigger,
             description=interval.description[:_MAX_DESCRIPTION],
             time=stamp_time(interval.time),
             begin=stamp_time(interval.begin),
             end=stamp_time(interval.end),
             priority=int(interval.priority),
+            campaign=campaign,
         )
     )
 

@@ -36,7 +36,7 @@ def load_config(source: str | Path | None = None) -> Config:
 
 
 def parse_config(content: bytes, name: str, *, is_typed: bool = False) -> Config:
-    try:
+    with reading_yaml(name):
         root = yaml_syntax.compose(content, name)
         if is_typed:
             yaml_syntax.check_as_typed(content, name)
@@ -45,6 +45,13 @@ def parse_config(content: bytes, name: str, *, is_typed: bool = False) -> Config
         _give_dumped_sizes_a_unit(root)
         _check_privacy_is_whole(root)
         return options.fill(Config, root, "the config")
+
+
+@contextlib.contextmanager
+def reading_yaml(name: str) -> Iterator[None]:
+    """Turns what goes wrong with the config of this name into an InputError that says how to mend it."""
+    try:
+        yield
     except options.UnknownKeyError as error:
         raise InputError(f"{error}{_where_it_belongs(error.key)}") from None
     except yaml.MarkedYAMLError as error:
@@ -126,10 +133,14 @@ def config_values(config: Config) -> dict[str, Any]:
     values: dict[str, Any] = options.plain(config)
     if not config.privacy:
         del values["privacy"]
+    if config.upload.orders == Config().upload.orders:
+        del values["upload"]["orders"]
     if not config.upload.to:
         del values["upload"]
     if not config.namespace:
         del values["namespace"]
+    if not config.computer:
+        del values["computer"]
     if not config.output.video:
         del values["output"]["video"]
     if not config.topics.include:

@@ -1,5 +1,6 @@
 """The part of a config that may go into bags and reports. Only keys that are known to hold no secret are kept."""
 
+import hashlib
 import re
 from pathlib import PurePath
 from typing import Any
@@ -39,6 +40,12 @@ _PUBLIC_KEYS = {
 def public_config(config: Config) -> str:
     """As YAML."""
     return _public_yaml(config_values(config))
+
+
+def config_digest(config: Config) -> str:
+    """Returns a short name for the settings. Robots share it if only their names and secrets differ."""
+    values = {key: value for key, value in config_values(config).items() if key not in ("static_info", "computer")}
+    return hashlib.sha256(_public_yaml(values).encode()).hexdigest()[:8]
 
 
 def public_recorded_config(text: str) -> str:

@@ -1,10 +1,11 @@
 """Every config key, with its default. docs/reference/config.md explains them."""
 
 import ipaddress
+import socket
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import yaml
 
@@ -34,6 +35,7 @@ from smart_recorder.triggers.expression.syntax import parse
 from smart_recorder.triggers.spec import TriggerSpec
 
 CodecName = Literal["none", "zstd", "fast", "best"]
+OrderKind = Literal["clip", "span", "campaign"]
 WindowLength = Annotated[float, Range(0.01, 5)] | Literal["auto"]
 
 MB, GB = 10**6, 10**9
@@ -197,6 +199,7 @@ class Upload:
     continuous: bool = True
     max_rate: Rate | None = None
     max_per_day: DailySize | None = None
+    orders: tuple[OrderKind, ...] = get_args(OrderKind)
 
 
 def _read_upload(node: yaml.Node, what: str) -> Upload:
@@ -284,6 +287,7 @@ class Config:
     on_clip: Command = ()
     stop_timeout: Seconds = 8.0
     namespace: str = ""
+    computer: str = ""
     remaps: tuple[tuple[str, str], ...] = field(default=(), metadata=NOT_A_KEY)  # those that have been applied
     # Once the triggers have been fitted to a recording: what they were before, and what could not be fitted.
     stated_triggers: tuple[TriggerSpec, ...] = field(default=(), metadata=NOT_A_KEY)
@@ -292,6 +296,10 @@ class Config:
     def __post_init__(self) -> None:
         object.__setattr__(self, "namespace", robot_namespace(self.namespace))
         budgets_of(self.triggers)  # refuses those that contradict each other
+
+    @property
+    def computer_name(self) -> str:
+        return self.computer or socket.gethostname()
 
     @property
     def keeps_small_topics(self) -> bool:

@@ -17,6 +17,8 @@ AUTOMATIC = 1
 PRIORITY_UNCLEAN_SHUTDOWN = 50
 PRIORITY_CRITICAL = 100
 
+CAMPAIGN_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
+
 
 class Qos(NamedTuple):
     """What one publisher offers."""
@@ -132,3 +134,15 @@ class Event:
     run: str = field(default="", repr=False)
     clip: str | None = field(default=None, repr=False)  # the name of its folder in the run's clips/
     position: Position | None = field(default=None, repr=False)
+    campaign: str | None = field(default=None, repr=False)  # the one whose trigger gave it
+
+
+def campaign_trigger(campaign: str | None, trigger: str) -> str:
+    """Returns the name under which a trigger runs and is charged. No message has a field for its campaign."""
+    return f"campaign:{campaign}:{trigger}" if campaign else trigger
+
+
+def split_trigger(name: str) -> tuple[str | None, str]:
+    """Undoes `campaign_trigger`."""
+    match = re.fullmatch(f"campaign:({CAMPAIGN_NAME}):(.+)", name)
+    return (match[1], match[2]) if match else (None, name)

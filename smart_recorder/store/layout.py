@@ -12,6 +12,7 @@ from smart_recorder.runs.uploads import UploadStatus
 
 ROOT = "v1"
 HEARTBEATS, LOGS = f"{ROOT}/robots", f"{ROOT}/log"
+REQUESTS, ORDERS = f"{ROOT}/requests", f"{ROOT}/orders"  # only desks write below these
 PART_SIZE = 4_000_000  # the most that a break makes us send again
 MANIFEST = "clip.json"
 
@@ -68,6 +69,14 @@ def request_prefix(robot: str) -> str:
 def request_key(robot: str, clip: str) -> str:
     """The object is empty."""
     return _key("requests", robot, clip)
+
+
+def orders_prefix(robot: str) -> str:
+    return _key("orders", robot)
+
+
+def order_key(robot: str, kind: str, order: str) -> str:
+    return _key("orders", robot, kind, order)
 
 
 @dataclass(frozen=True)
@@ -129,13 +138,24 @@ class ContinuousStored:
     damage: tuple[str, ...] = ()
 
 
-Record = EventListed | ClipListed | ClipStored | ClipLost | ContinuousStored
+@dataclass(frozen=True)
+class Answer:
+    """What became of the order with this id. `events` are the ids of those that it made, which the log has by then."""
+
+    order: str
+    outcome: str
+    message: str = ""
+    events: tuple[str, ...] = ()
+
+
+Record = EventListed | ClipListed | ClipStored | ClipLost | ContinuousStored | Answer
 _RECORDS: dict[str, type[Record]] = {
     "event": EventListed,
     "clip": ClipListed,
     "stored": ClipStored,
     "lost": ClipLost,
     "continuous": ContinuousStored,
+    "answer": Answer,
 }
 _TYPE_NAMES = {kind: name for name, kind in _RECORDS.items()}
 
@@ -153,6 +173,11 @@ class Heartbeat:
     upload: UploadStatus = field(default_factory=UploadStatus)
     token: str = ""  # by which a robot knows its own heartbeat
     log_files: int = 0  # the number of the last file of its log, by which a desk sees that the end is gone
+    orders: tuple[str, ...] | None = None  # the kinds that it obeys; older releases know only requests for clips
+    config: str = ""  # a digest, which robots with the same settings share
+    campaigns: tuple[str, ...] = ()  # the names of those that it runs
+    computer: str = ""
+    history: float | None = None  # how many seconds back its history reaches
 
 
 def log_file(records: Iterable[Record]) -> bytes:

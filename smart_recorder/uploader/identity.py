@@ -5,12 +5,14 @@ import json
 import os
 import secrets
 import socket
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
+from smart_recorder.core.units import nanoseconds
 from smart_recorder.runs.contents import digest, plain
 from smart_recorder.runs.layout import UPLOADED_FILE
 from smart_recorder.runs.uploads import read_uploaded
@@ -37,6 +39,8 @@ class Identity:
         """`used_before` has the names in the runs' notes, newest first, in case the state folder was removed."""
         self._path = folder / "robot.json"
         self._vehicle = vehicle
+        self._sent_at: int | None = None  # the steady time of the last heartbeat
+        self._store_offset: int | None = None  # from steady time to the store's
         machine = socket.gethostname()
         with contextlib.suppress(OSError):
             machine = Path("/etc/machine-id").read_text(errors="replace") or machine
@@ -71,6 +75,15 @@ class Identity:
         self._save([*(self._tokens or ()), token][-_TOKENS_KEPT:])
         content = json.dumps(asdict(fitted(replace(heartbeat, token=token))))
         store.put(layout.heartbeat_key(self.robot), content.encode())
+        self._sent_at = time.monotonic_ns()
+        self._store_offset = None
+
+    def store_time(self, store: Store) -> int:
+        """Returns the time by the store's clock, as the date of the last heartbeat shows it, or else by our own."""
+        if self._sent_at is not None and self._store_offset is None:
+            with contextlib.suppress(FileNotFoundError):
+                self._store_offset = nanoseconds(store.head(layout.heartbeat_key(self.robot)).modified) - self._sent_at
+        return time.time_ns() if self._store_offset is None else time.monotonic_ns() + self._store_offset
 
     def _save(self, tokens: list[str]) -> None:
         files.replace_text(self._path, json.dumps({"robot": self.robot, "tokens": tokens}))

@@ -12,6 +12,7 @@ from smart_recorder.clips.manifest import Manifest
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.typed_json import from_json
+from smart_recorder.core.units import nanoseconds
 from smart_recorder.runs.contents import digest
 from smart_recorder.store import layout, limits
 from smart_recorder.store.client import Store, StoreError
@@ -47,6 +48,7 @@ class RobotLog:
         self.continuous: set[tuple[str, str]] = set()  # by run and name
         self.fingerprints: set[str] = set()  # of the records of events and continuous files
         self.event_clips: dict[tuple[str, str], str] = {}  # by the name of the clip's run and the event's id
+        self.answers: dict[str, layout.Answer] = {}  # by the order's id
         self._without_manifest: set[str] = set()
         self._without_parts: set[str] = set()
         self._copy = folder / f"{robot}.jsonl"
@@ -130,7 +132,7 @@ class RobotLog:
         self._without_parts = {key for key, has_parts in clips.items() if not has_parts}
         self.continuous = {name for name, has_parts in continuous.items() if has_parts}
 
-    def find_spoiled(self, uplink: Uplink, requests: Mapping[str, float]) -> None:
+    def find_spoiled(self, uplink: Uplink, requests: Mapping[str, int]) -> None:
         """Reads back each clip that was asked for after it was stored, since no listing shows changed bytes."""
         if not (asked := set(filter(self.has_clip, requests))):
             return
@@ -148,7 +150,7 @@ class RobotLog:
             return hashlib.sha256(uplink.read_back(key, sizes.get(key, 0)) or b"").hexdigest() == part
 
         for key, (log_key, stored_files) in stored.items():
-            if requests[key] < stored_at.get(log_key, 0):
+            if requests[key] < nanoseconds(stored_at.get(log_key, 0)):
                 continue
             if not all(is_sound(part) for file in stored_files for part in file.parts):
                 self._without_parts.add(key)
@@ -201,6 +203,8 @@ class RobotLog:
                 case ContinuousStored():
                     self.fingerprints.add(fingerprint(record))
                     self.continuous.add((record.run, record.name))
+                case layout.Answer():
+                    self.answers[record.order] = record
                 case EventListed():
                     self.fingerprints.add(fingerprint(record))
                     if record.clip in self.listed:

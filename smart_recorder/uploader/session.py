@@ -22,6 +22,7 @@ from smart_recorder.store.layout import ClipListed, ClipLost, ClipStored, Contin
 from smart_recorder.uploader.backlog import Backlog
 from smart_recorder.uploader.comparison import Comparison, Pending
 from smart_recorder.uploader.listings import Listings
+from smart_recorder.uploader.orders import Orders
 from smart_recorder.uploader.packed_clip import PackedClip, is_damaged, packed_clips
 from smart_recorder.uploader.robot_log import RECORDS_A_FILE, fingerprint
 from smart_recorder.uploader.state import newest_runs
@@ -50,7 +51,7 @@ class UploadSession:
         self._location = location
         self._still_damaged: set[str] = set()
         self.vehicle = vehicle_of_runs(newest_runs(root, runs), config)
-        self.view = StoreView(root, runs, location, self.vehicle)
+        self.view = StoreView(root, runs, location, self.vehicle, config.upload.orders)
         self._begin()
 
     def _begin(self) -> None:
@@ -58,6 +59,7 @@ class UploadSession:
         self._log = self.view.log
         self._listings = Listings(self._config)
         self.backlog = Backlog(self._root, self._config, self._log)
+        self.orders = Orders(self._root, self._config, self.vehicle, self._log)
         self._read_runs_anew()
 
     def _read_runs_anew(self) -> None:
@@ -104,8 +106,12 @@ class UploadSession:
             elif self._log.last != last:
                 self._changed_runs.update(self.backlog.runs)
 
-    def read_requests(self, store: Store) -> None:
-        if self.view.read_requests(store):
+    def read_orders(self, store: Store) -> None:
+        if self.view.read_orders(store):
+            self.is_stale = True
+
+    def carry_out_orders(self, store: Store) -> None:
+        if self.orders.carry_out(store, self.view.orders, lambda: self.view.identity.store_time(store)):
             self.is_stale = True
 
     def audit_if_due(self, uplink: Uplink) -> None:
@@ -127,6 +133,7 @@ class UploadSession:
                 self.backlog.runs.pop(folder, None)
             self._changed_runs.discard(folder)
         self.backlog.plan(self.view.requests)
+        self.backlog.records += self.orders.untold
         self.is_stale = False
 
     def _compare(self, folder: Path) -> Pending:

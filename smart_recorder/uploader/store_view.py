@@ -10,7 +10,7 @@ from smart_recorder.core import files
 from smart_recorder.core.backoff import Backoff
 from smart_recorder.core.errors import DamageError
 from smart_recorder.runs.uploads import doubt_uploaded
-from smart_recorder.store import layout
+from smart_recorder.store import layout, orders
 from smart_recorder.store.client import Store, StoreError
 from smart_recorder.uploader.backlog import is_on_robot
 from smart_recorder.uploader.identity import Identity, noted_names
@@ -25,14 +25,19 @@ _AUDIT_PERIOD = 24 * 3600.0
 
 
 class StoreView:
-    def __init__(self, root: Path, runs: Sequence[Path] | None, location: str, vehicle: str) -> None:
+    def __init__(
+        self, root: Path, runs: Sequence[Path] | None, location: str, vehicle: str, kinds: Sequence[str]
+    ) -> None:
+        """`kinds` are those of the orders that the robot obeys."""
+        self._kinds = kinds
         self._root = root
         self._runs = runs
         self._location = location
         self.state = store_state(root, location)
         files.make_folder(self.state)
         self.identity = Identity(self.state, root, vehicle, noted_names(newest_runs(root, runs), location))
-        self.requests: dict[str, float] = {}  # when each clip was asked for, by the store's clock
+        self.orders: list[orders.Placed] = []
+        self.requests: dict[str, int] = {}  # when each clip was asked for, by the store's clock
         self._store: Store | None = None
         self._is_gone = False
         self._open_log()
@@ -60,11 +65,12 @@ class StoreView:
         """Opens the store, and makes sure of the robot's name and its log there."""
         self.check_folder()
         store = Store(to, to_upload=True)
-        self.read_requests(store)  # first, since only a listing tells a missing bucket from a missing key
+        self.read_orders(store)  # first, since only a listing tells a missing bucket from a missing key
         if not self.identity.is_ours(store) or self.log.is_erased_from(store):
             self.identity.renew()
             log.warning("the store was emptied or a clone uses this robot's name, so it is now %s", self.identity.robot)
             self._open_log()
+            self.read_orders(store)
         self.log.catch_up(store)
         if not self.log.ends_in(store):
             self._call_for_audit()
@@ -93,11 +99,12 @@ class StoreView:
         self.check_folder()
         return self.identity.is_ours(store) and self.log.ends_in(store)
 
-    def read_requests(self, store: Store) -> bool:
-        """Returns whether any is new. A request is only ever compared with the keys of our own clips."""
+    def read_orders(self, store: Store) -> bool:
+        """Returns whether a request for a clip is new. One is only ever compared with the keys of our own clips."""
         robot = self.log.robot
-        prefix = layout.request_prefix(robot)
-        requests = {listed.key.removeprefix(f"{prefix}/"): listed.modified for listed in store.objects(prefix)}
+        self.orders = orders.list_orders(store, robot)
+        takes_requests = orders.CLIP in self._kinds
+        requests = {placed.id: placed.made for placed in self.orders if placed.kind == orders.CLIP and takes_requests}
         new = {key for key, _ in requests.items() - self.requests.items()}
         self.requests = requests
         if new & self.log.stored:  # a desk could not get it

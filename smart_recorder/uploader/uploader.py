@@ -12,13 +12,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from smart_recorder import __version__
+from smart_recorder.config.public import config_digest
+from smart_recorder.config.saved import load_saved_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
 from smart_recorder.core.backoff import Backoff
 from smart_recorder.core.errors import Error, InputError
 from smart_recorder.core.redaction import without_url_credentials
+from smart_recorder.runs.campaigns import running_campaigns
 from smart_recorder.runs.health import Health, read_health
 from smart_recorder.runs.uploads import UPLOAD_STATUS_FILE, UploadStatus, read_status
+from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.store.client import Store, StoreError, StoreGoneError
 from smart_recorder.store.layout import Heartbeat
 from smart_recorder.uploader.session import UploadSession
@@ -30,6 +34,7 @@ log = logging.getLogger(__name__)
 # In seconds.
 _LOOK_PERIOD = 2.0
 _REQUEST_PERIOD = 15.0
+_ORDER_PERIOD = 0.25  # between two looks at an order that is under way
 _HEARTBEAT_PERIOD, _QUICKEST_HEARTBEAT = 60.0, 5.0
 _FIRST_RETRY, _LAST_RETRY = 0.5, 60.0
 _STOP_CHECK = 0.5
@@ -73,6 +78,7 @@ class Uploader:
         self._steps = 0
         self._last_success: int | None = None
         self._last_look = self._last_requests = self._last_heartbeat = -float("inf")
+        self._orders_due = -float("inf")
         self._heartbeat_summary: tuple[object, ...] = ()
         self._heartbeat_error = ""
         self._spent_day = ""
@@ -92,14 +98,21 @@ class Uploader:
         """A line for each clip or file of which only a part could be sent."""
         return self._session.damage if self._session else []
 
+    @property
+    def _awaits_orders(self) -> bool:
+        return bool(self._is_connected and self._session and self._session.orders.are_under_way)
+
     def run_once(self) -> bool:
         """Returns whether all is sent. Otherwise `problems` says why not."""
         self._last_heartbeat = time.monotonic() - REWRITE_PERIOD  # a short upload needs only the one at its end
         while True:
             self._turn(is_last=True)
-            if self._is_connected or self._retries.failures >= _ATTEMPTS:
+            if self._awaits_orders:
+                self._sleep(_ORDER_PERIOD)
+            elif self._is_connected or self._retries.failures >= _ATTEMPTS:
                 return not self.problems
-            self._sleep(self._retries.retry_at - time.monotonic())
+            else:
+                self._sleep(self._retries.retry_at - time.monotonic())
 
     def run_until_stopped(self) -> None:
         with contextlib.suppress(_StoppedError):
@@ -116,7 +129,7 @@ class Uploader:
                     self._report()
                     self._sleep(self._retries.retry_at - time.monotonic())
                 to_retry = _LOOK_PERIOD if self._is_connected else self._retries.retry_at - time.monotonic()
-                self._sleep(min(to_retry, _LOOK_PERIOD))
+                self._sleep(min(to_retry, _ORDER_PERIOD if self._awaits_orders else _LOOK_PERIOD))
 
     def send_last_heartbeat(self) -> None:
         """Tells the store how the recording ended. The caller must bound the time that this takes."""
@@ -170,10 +183,10 @@ class Uploader:
                 self._spent_day = today()
                 self._untold_when_spent = session.untold
             self._report()
-        if is_last:
+        if is_last and not self._awaits_orders:
             self._error = ""
             self._send_heartbeat(session, uplink.store)
-            session.read_requests(uplink.store)
+            session.read_orders(uplink.store)
         self._error = ""
         self._retries.reset()
         self._report()
@@ -189,7 +202,7 @@ class Uploader:
                 store, self._config.upload, self._root / UPLOAD_STATE / "sent.json", self._sleep
             )
             self._is_connected = True
-            self._last_requests = time.monotonic()
+            self._last_requests = self._orders_due = time.monotonic()
         return self._uplink
 
     def _upkeep(self) -> None:
@@ -209,11 +222,14 @@ class Uploader:
             return
         try:
             if now - self._last_requests >= (_REQUEST_PERIOD if "://" in self._to else _LOOK_PERIOD):
-                self._last_requests = now
-                session.read_requests(uplink.store)
+                self._last_requests = self._orders_due = now
+                session.read_orders(uplink.store)
             has_changed = self._heartbeat_summary != self._summary(read_health(self._root))
             if now - self._last_heartbeat >= (_QUICKEST_HEARTBEAT if has_changed else _HEARTBEAT_PERIOD):
                 self._send_heartbeat(session, uplink.store)
+            if self._sees_all and now >= self._orders_due:  # after the heartbeat, which shows the store's clock
+                session.carry_out_orders(uplink.store)
+                self._orders_due = now + (_ORDER_PERIOD if session.orders.are_under_way else _REQUEST_PERIOD)
         except StoreError as error:
             if not session.is_packing:  # or a poor link would keep a large clip from ever being packed
                 raise
@@ -230,7 +246,11 @@ class Uploader:
     def _summary(self, health: Health) -> tuple[object, ...]:
         """Returns the facts whose change is worth an early heartbeat."""
         causes = re.sub(r"[\d.]+", "", health.message)  # its figures change all the time
-        return health.state, causes, not self.status.backlog_bytes, self.status.lost_clips, self.status.error
+        upload = not self.status.backlog_bytes, self.status.lost_clips, self.status.error
+        return health.state, causes, upload, self._campaigns()
+
+    def _campaigns(self) -> tuple[str, ...]:
+        return tuple(campaign.name for campaign in running_campaigns(self._root))
 
     def _send_heartbeat(self, session: UploadSession, store: Store) -> None:
         if "://" in self._to:
@@ -243,11 +263,22 @@ class Uploader:
             self._last_success = time.time_ns()
         self._report()
         health = read_health(self._root)
-        facts = __version__, health.state, without_url_credentials(health.message), health.free_disk, self.status
+        heartbeat = Heartbeat(
+            vehicle=session.vehicle,
+            time=time.time_ns(),
+            version=__version__,
+            state=health.state,
+            message=without_url_credentials(health.message),
+            free_disk=health.free_disk,
+            upload=self.status,
+            log_files=session.view.log.last,
+            orders=self._config.upload.orders,
+            config=config_digest(self._config_in_force()),
+            campaigns=self._campaigns(),
+            computer=self._config.computer_name,
+        )
         try:
-            session.view.identity.send_heartbeat(
-                store, Heartbeat(session.vehicle, time.time_ns(), *facts, log_files=session.view.log.last)
-            )
+            session.view.identity.send_heartbeat(store, heartbeat)
             self._heartbeat_error = ""
         except StoreError as error:  # some stores let a robot create objects, and not replace them
             if str(error) != self._heartbeat_error:
@@ -255,6 +286,13 @@ class Uploader:
             self._heartbeat_error = str(error)
         self._last_heartbeat = time.monotonic()
         self._heartbeat_summary = self._summary(health)
+
+    def _config_in_force(self) -> Config:
+        """Returns the recorder's config, which a reload may have changed since our start."""
+        try:
+            return load_saved_config(OutputFolder(self._root, self._config).saved_config)
+        except InputError:
+            return self._config
 
     def _fail(self, error: Exception) -> None:
         self._note_progress()

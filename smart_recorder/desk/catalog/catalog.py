@@ -5,6 +5,7 @@ import glob
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from operator import itemgetter
@@ -21,15 +22,17 @@ from smart_recorder.desk.catalog.index import (
     CacheError,
     Index,
     StaleError,
+    add_order,
     progress,
+    remove_order,
     set_missing,
-    set_requested,
     storable,
 )
 from smart_recorder.desk.catalog.model import (
     Entry,
     Filter,
     Histogram,
+    OrderStatus,
     StoredRun,
     UnavailableError,
     UnknownEventError,
@@ -37,7 +40,7 @@ from smart_recorder.desk.catalog.model import (
 )
 from smart_recorder.desk.catalog.query import Conditions, select
 from smart_recorder.runs.walker import find_runs
-from smart_recorder.store import layout
+from smart_recorder.store import layout, orders
 from smart_recorder.store.client import Store, StoreError, folder_of
 from smart_recorder.store.environment import endpoint
 from smart_recorder.store.limits import MAX_MANIFEST, MAX_PREVIEW
@@ -203,8 +206,8 @@ class Catalog:
         widths = (seconds * SECOND for seconds in (*_BIN_SECONDS, *(_BIN_SECONDS[-1] << n for n in range(1, 20))))
         width = next(width for width in widths if last // width - first // width < max(bins, 2))
         start, counts = first // width, [0] * (last // width - first // width + 1)
-        for time in times:
-            counts[time // width - start] += 1
+        for moment in times:
+            counts[moment // width - start] += 1
         return Histogram(start * width, width, counts)
 
     def event(self, name: str) -> Entry:
@@ -270,8 +273,26 @@ class Catalog:
             raise UnavailableError(explain(entry))
         if entry.state != "stored":
             ((key,),) = self._all("SELECT clip_key FROM events WHERE ref = ?", entry.ref)
-            self.store.put(layout.request_key(entry.origin, key), b"")
-            self._remember(lambda db: set_requested(db, entry.origin, key))
+            self.place(entry.origin, orders.ClipRequest(key))
+
+    def place(self, robot: str, order: orders.Order) -> OrderStatus:
+        """Writes an order for a robot, or for the FLEET. desk/orders.py first asks whether the robot would take it."""
+        placed = orders.place(self.store, robot, order, time.time_ns())
+        self._remember(lambda db: add_order(db, placed, orders.content_of(order)))
+        return OrderStatus(placed, order, {})
+
+    def withdraw(self, placed: orders.Placed) -> None:
+        """What the robot has already done stays done."""
+        self.store.delete(placed.key)
+        self._remember(lambda db: remove_order(db, placed))
+
+    def placed_orders(self, robot: str | None = None) -> list[OrderStatus]:
+        """Returns those for one robot, those for the FLEET, or else all. The oldest comes first."""
+        answers: dict[str, dict[str, layout.Answer]] = {}
+        for order_id, origin, record in self._all("SELECT a.id, origin, record FROM answers a JOIN orders USING (id)"):
+            answers.setdefault(order_id, {})[origin] = load_json(layout.Answer, record)
+        rows = self._all("SELECT * FROM orders WHERE robot = coalesce(?, robot) ORDER BY made", robot)
+        return [_order_status(orders.Placed(*row[:4]), row[4], answers.get(row[2], {})) for row in rows]
 
     def note_missing(self, entry: Entry) -> None:
         """Notes that a download has found some of its clip gone."""
@@ -327,6 +348,14 @@ def explain(entry: Entry) -> str:
     if entry.state == "requested":
         return f"{clip} has been requested, but {event.vehicle or entry.robot} has not sent it yet"
     return f"{clip} has not been uploaded; it is still on {event.vehicle or entry.robot}"
+
+
+def _order_status(placed: orders.Placed, content: bytes, answers: dict[str, layout.Answer]) -> OrderStatus:
+    own = {robot: answer for robot, answer in answers.items() if placed.robot in (robot, orders.FLEET)}
+    try:
+        return OrderStatus(placed, orders.parse(placed, content), own)
+    except InputError:
+        return OrderStatus(placed, None, own)
 
 
 def _entry(row: Any) -> Entry:

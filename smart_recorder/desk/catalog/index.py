@@ -16,17 +16,18 @@ from typing import Any
 
 from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Event, Position
-from smart_recorder.store.layout import ClipListed, ClipLost, ClipStored, EventListed, Heartbeat, Record
+from smart_recorder.store.layout import Answer, ClipListed, ClipLost, ClipStored, EventListed, Heartbeat, Record
 from smart_recorder.store.limits import check_value
+from smart_recorder.store.orders import CLIP, Placed
 from smart_recorder.triggers.ids import digest
 
-VERSION = 5
+VERSION = 6
 EVENT_COLUMNS = {
     **{field.name: f'e."{field.name}"' for field in fields(Event) if field.name != "position"},
     **{f"position.{field.name}": f'e."position.{field.name}"' for field in fields(Position)},
 }
 _MAX_PROBLEMS = 20
-_OWNED = "origins", "log_files", "events", "records", "clips", "continuous", "problems", "spoiled"
+_OWNED = "origins", "log_files", "events", "records", "clips", "continuous", "problems", "spoiled", "answers"
 _SCHEMA = f"""
 CREATE TABLE origins (origin TEXT PRIMARY KEY, progress TEXT);
 CREATE TABLE log_files (origin, key, stamp, PRIMARY KEY (origin, key)) WITHOUT ROWID;
@@ -50,17 +51,18 @@ CREATE TABLE continuous (origin, run, name, stored, PRIMARY KEY (origin, run, na
 CREATE TABLE spoiled (origin, key, stamp, PRIMARY KEY (origin, key));
 CREATE TABLE problems (origin, text, PRIMARY KEY (origin, text));
 CREATE TABLE heartbeats (robot TEXT PRIMARY KEY, stamp, contact, record, problem);
-CREATE TABLE requests (origin, key, PRIMARY KEY (origin, key));
+CREATE TABLE orders (robot, kind, id, made, content, PRIMARY KEY (robot, kind, id));
+CREATE TABLE answers (id, origin, record, PRIMARY KEY (id, origin));
 CREATE TABLE previews (clip, name, content, PRIMARY KEY (clip, name));
 CREATE TABLE generation AS SELECT random() AS number;
 PRAGMA user_version = {VERSION};
 """
 _OTHER_RUN = """SELECT new.run FROM events e, clips old, clips new WHERE e.ref = ? AND new.key = ?
     AND old.key = e.clip_key AND old.origin = e.origin AND new.origin = e.origin AND old.run != new.run"""
-_STATE = """SELECT coalesce(
+_STATE = f"""SELECT coalesce(
     (SELECT CASE WHEN is_stored AND NOT is_missing THEN 'stored' WHEN is_lost AND NOT is_stored THEN 'lost' END
         FROM clips WHERE origin = :origin AND key = :key),
-    (SELECT 'requested' FROM requests WHERE origin = :origin AND key = :key),
+    (SELECT 'requested' FROM orders WHERE robot = :origin AND kind = '{CLIP}' AND id = :key),
     (SELECT 'missing' FROM clips WHERE origin = :origin AND key = :key AND is_missing),
     'on_robot')"""
 
@@ -204,6 +206,9 @@ def add_record(db: sqlite3.Connection, origin: str, robot: str, record: Record) 
             _update_state(db, *names)
         elif db.execute("SELECT is_missing FROM clips WHERE origin = ? AND key = ?", names).fetchone()[0]:
             set_progress(db, origin, None)  # its manifest has come again, so the next refresh checks the rest
+    elif isinstance(record, Answer):
+        answer = _bounded_fields(record)
+        db.execute("INSERT OR IGNORE INTO answers VALUES (?, ?, ?)", (answer["order"], origin, json.dumps(answer)))
     else:
         row = origin, _bounded("run", record.run), _bounded("name", record.name), text
         db.execute("REPLACE INTO continuous VALUES (?, ?, ?, ?)", row)
@@ -223,12 +228,16 @@ def _add_event(db: sqlite3.Connection, origin: str, robot: str, listed: EventLis
     db.execute("REPLACE INTO records VALUES (?, ?, ?)", (number, origin, json.dumps(event)))
 
 
-def set_requested(db: sqlite3.Connection, origin: str, key: str, *, is_requested: bool = True) -> None:
-    change = (
-        "REPLACE INTO requests VALUES (?, ?)" if is_requested else "DELETE FROM requests WHERE origin = ? AND key = ?"
-    )
-    db.execute(change, (origin, key))
-    _update_state(db, origin, key)
+def add_order(db: sqlite3.Connection, placed: Placed, content: bytes) -> None:
+    db.execute("REPLACE INTO orders VALUES (?, ?, ?, ?, ?)", (*placed, content))
+    if placed.kind == CLIP:
+        _update_state(db, placed.robot, placed.id)
+
+
+def remove_order(db: sqlite3.Connection, placed: Placed) -> None:
+    db.execute("DELETE FROM orders WHERE robot = ? AND kind = ? AND id = ?", placed[:3])
+    if placed.kind == CLIP:
+        _update_state(db, placed.robot, placed.id)
 
 
 def set_missing(db: sqlite3.Connection, origin: str, key: str, *, is_missing: bool = True) -> None:

@@ -14,7 +14,7 @@ from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.typed_json import load_json
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.desk.catalog import index
-from smart_recorder.store import layout, limits
+from smart_recorder.store import layout, limits, orders
 from smart_recorder.store.client import Listed, Store
 
 _THREADS = 16
@@ -50,7 +50,7 @@ def refresh(db: sqlite3.Connection, store: Store, trust: float) -> list[str]:
         index.forget(db, index.progress(db).keys() - set(robots))
         for start in range(0, len(robots), _THREADS):
             _read_robots(db, store, pool, robots[start : start + _THREADS], trust)
-    _read_requests(db, store)
+        _read_orders(db, store, pool)
     return problems + _cut_logs(db) + _vanished_logs(db, store, robots)
 
 
@@ -230,8 +230,18 @@ def _read_heartbeats(db: sqlite3.Connection, store: Store, pool: Executor) -> No
     db.executemany("REPLACE INTO heartbeats VALUES (?, ?, ?, ?, ?)", list(pool.map(row, changed)))
 
 
-def _read_requests(db: sqlite3.Connection, store: Store) -> None:
-    steps = (tuple(file.key.split("/")[2:]) for file in store.objects(f"{layout.ROOT}/requests"))
-    requests = {names for names in steps if len(names) == 2 and all(map(layout.is_plain, names))}
-    for robot, key in requests ^ set(db.execute("SELECT origin, key FROM requests")):
-        index.set_requested(db, robot, key, is_requested=(robot, key) in requests)
+def _read_orders(db: sqlite3.Connection, store: Store, pool: Executor) -> None:
+    listed = set(orders.list_orders(store))
+    known = {orders.Placed(*row) for row in db.execute("SELECT robot, kind, id, made FROM orders")}
+    for placed in known - listed:
+        index.remove_order(db, placed)
+
+    def content_of(placed: orders.Placed) -> bytes:
+        try:
+            return orders.read_content(store, placed)
+        except (FileNotFoundError, InputError):  # it is listed as one that cannot be read
+            return b""
+
+    new = list(listed - known)
+    for placed, content in zip(new, pool.map(content_of, new), strict=True):
+        index.add_order(db, placed, content)

@@ -5,7 +5,8 @@ from typing import Literal
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event
-from smart_recorder.store.layout import ClipListed, ClipStored, ContinuousStored, Heartbeat
+from smart_recorder.store.layout import Answer, ClipListed, ClipStored, ContinuousStored, Heartbeat
+from smart_recorder.store.orders import Order, Placed
 
 ClipState = Literal["stored", "missing", "on_robot", "requested", "lost", "none"]
 
@@ -64,6 +65,15 @@ class Vehicle:
     clips: int
     stored_clips: int
     lost_clips: int
+
+
+@dataclass(frozen=True)
+class OrderStatus:
+    """`order` is None if it cannot be read. `answers` are by robot, and a clip's state answers a request for it."""
+
+    placed: Placed
+    order: Order | None
+    answers: dict[str, Answer]
 
 
 @dataclass(frozen=True)

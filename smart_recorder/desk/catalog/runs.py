@@ -50,7 +50,7 @@ def refresh(db: sqlite3.Connection, root: Path) -> list[str]:
                 index.commit(db)
                 committed = time.monotonic()
     index.forget(db, known)
-    for table in ("heartbeats", "requests"):
+    for table in ("heartbeats", "orders"):
         db.execute(f"DELETE FROM {table}")
     return problems
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError, describe
-from smart_recorder.core.model import Event
+from smart_recorder.core.model import Event, campaign_trigger
 from smart_recorder.core.typed_json import load_json
 from smart_recorder.core.units import SECOND
 from smart_recorder.restorer.problems import Problems
@@ -68,13 +68,14 @@ class BudgetLedger:
             return skip_reason(event, budget, (), 0)
         self.advance(moment)
         state = self._state
-        own = [spent for spent in state.spent if spent.trigger == event.trigger]
+        trigger = campaign_trigger(event.campaign, event.trigger)
+        own = [spent for spent in state.spent if spent.trigger == trigger]
         if any(spent.event == key for spent in own):
             return None
         now = state.clock - (state.steady - moment.steady)
         if reason := skip_reason(event, budget, sorted(spent.at for spent in own), now):
             return reason
-        state.spent = [*state.spent, self._dated(_Spent(event.trigger, key, now, moment.boot), moment)]
+        state.spent = [*state.spent, self._dated(_Spent(trigger, key, now, moment.boot), moment)]
         return None
 
     def advance(self, moment: Moment) -> None:
