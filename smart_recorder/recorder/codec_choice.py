@@ -13,6 +13,7 @@ BEST_DEADLINE = 0.15  # the age of a window at which `best` is no longer waited 
 _BUSY_SHARE = 0.8  # of the time, for which the coding thread may be busy
 _BEST_SHARE_OF_MACHINE, _BEST_MOST_CORES = 0.2, 0.6  # `best` is used only while all coding fits in both
 _PLAN_PERIOD, _TRIAL_PERIOD, _FORGET_AFTER = 0.5, 30.0, 300.0
+_FIRST_RETRIAL = 1.0  # of `best`, whose first samples are often slowed by its own fit; the wait then doubles
 _FIRST_TRIALS, _SAMPLES = 2, 4  # an encoder learns from its first message, so that one says little
 _FADING = 0.7  # what is left of the measured rates after each plan
 
@@ -28,13 +29,16 @@ class Sample(NamedTuple):
 class _Record:
     """How one codec has done on one topic."""
 
-    def __init__(self) -> None:
+    def __init__(self, trial_period: float) -> None:
+        self.trial_period = trial_period
         self.samples: deque[Sample] = deque(maxlen=_SAMPLES)
         self.used_at = 0.0
 
     def add(self, sample: Sample, now: float) -> None:
         if now - self.used_at > _TRIAL_PERIOD:  # the topic may have changed since
             self.samples.clear()
+        if self.samples and now - self.used_at > self.trial_period:
+            self.trial_period = min(2 * self.trial_period, _TRIAL_PERIOD)
         self.samples.append(sample)
         self.used_at = now
 
@@ -55,7 +59,9 @@ class _Record:
 class _Topic:
     def __init__(self, ladder: tuple[str, ...]) -> None:
         self.codec = ladder[0]
-        self.records = {codec: _Record() for codec in ladder if codec != "none"}
+        self.records = {
+            codec: _Record(_FIRST_RETRIAL if codec == "best" else _TRIAL_PERIOD) for codec in ladder if codec != "none"
+        }
         self.recent_bytes = 0.0
         self.seen_at = 0.0
 
@@ -86,7 +92,7 @@ class CodecChoice:
         topic.recent_bytes += size
         topic.seen_at = now
         for codec, record in topic.records.items():
-            if not record.is_known or now - record.used_at > _TRIAL_PERIOD:
+            if not record.is_known or now - record.used_at > record.trial_period:
                 return codec
         return topic.codec
 

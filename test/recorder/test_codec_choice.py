@@ -55,6 +55,12 @@ def test_topics_step_down_while_the_cpu_is_short_and_up_again_afterwards():
     assert machine.run(8, depth=DEPTH, lidar=LIDAR) == {"depth": "best", "lidar": "best"}
 
 
+def test_a_slow_start_of_best_does_not_count_against_it_for_long():
+    machine = Machine()
+    assert machine.run(1, lidar=LIDAR | {"best": (0.05, 2)}) == {"lidar": "fast"}
+    assert machine.run(4, lidar=LIDAR) == {"lidar": "best"}
+
+
 def test_a_topic_that_falls_silent_leaves_its_share_to_the_others():
     machine = Machine()
     machine.run(5, depth=DEPTH, lidar=LIDAR)
@@ -68,7 +74,7 @@ def test_best_is_not_used_where_it_would_always_come_too_late():
         codec = choice.choose("map", SIZE, second)
         sample = Sample(SIZE, SIZE // 20, 0.2) if codec == "best" else Sample(SIZE, SIZE // 5, 0.1)
         choice.note("map", codec, sample, sample.cpu_seconds, second)
-    assert codec == "fast"
+    assert choice.choose("map", SIZE, second) == "fast"
 
 
 def test_the_configured_codec_is_the_strongest_that_is_used():
