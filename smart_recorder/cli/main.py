@@ -42,6 +42,7 @@ VERB_GROUPS = {
         "link": "send topics to another machine as hyperframes, or receive them",
     },
     "find and look at events": {
+        "vehicles": "list a store's vehicles, with the state and the last contact of each computer",
         "events": "search the events of a store, or of a folder of runs",
         "get": "download an event's clip as a bag, or request it from the robot",
         "info": "list a recording's topics, counts, rates and ratios",

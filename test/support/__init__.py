@@ -28,6 +28,7 @@ _FILE_VERBS = {
     "serve",
     "unpack",
     "upload",
+    "vehicles",
     "verify",
 }
 
