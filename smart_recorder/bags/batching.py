@@ -1,10 +1,14 @@
 """Stored messages as batches, for work that needs no Python object for each."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
 
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Message
+from smart_recorder.core.units import FOREVER
 
 BATCH_BYTES = 1 << 20
 MESSAGE_OVERHEAD = 100  # so that a batch of empty messages ends too
@@ -21,6 +25,61 @@ def batched(messages: Iterable[Message]) -> Iterator[Batch]:
         yield Batch.of(pending)
 
 
-def follow_one_another(spans: Sequence[tuple[int, int]]) -> bool:
-    """Whether reading parts with these first and last times in turn gives their messages in time order."""
-    return all(before[1] <= after[0] for before, after in pairwise(spans))
+# Batches in time order that nobody has read yet, and a time that none of their messages precedes.
+Unread = tuple[int, Callable[[], Iterable[Batch]]]
+
+
+@dataclass
+class _Stream:
+    """`batch` is what is left of the one at hand, and `reached` the latest time up to each of its messages."""
+
+    rest: Iterator[Batch]
+    batch: Batch
+    reached: NDArray[np.int64]
+
+    @classmethod
+    def open(cls, batches: Iterator[Batch]) -> "_Stream | None":
+        batch = next(filter(None, batches), None)
+        return cls(batches, batch, np.maximum.accumulate(batch.times)) if batch else None
+
+    def take(self, time: int, *, inclusive: bool) -> Batch:
+        count = int(self.reached.searchsorted(time, "right" if inclusive else "left"))
+        taken, self.batch, self.reached = self.batch[:count], self.batch[count:], self.reached[count:]
+        return taken
+
+
+def merged(parts: Iterable[Unread]) -> Iterator[Batch]:
+    """Opens each part only when its time has come, so that memory holds just those that overlap.
+
+    Where times are equal, the earlier part comes first.
+    """
+    waiting = sorted(((min(start, FOREVER), rank, load) for rank, (start, load) in enumerate(parts)), reverse=True)
+    streams: dict[int, _Stream] = {}
+    while waiting or streams:
+        if waiting and all(waiting[-1][0] <= int(stream.reached[0]) for stream in streams.values()):
+            _, rank, load = waiting.pop()
+            if opened := _Stream.open(iter(load())):
+                streams[rank] = opened
+            continue
+        limits = [(int(stream.reached[-1]), rank) for rank, stream in streams.items()]
+        time, last_rank = min([*limits, (waiting[-1][0], -1)] if waiting else limits)
+        ranks = sorted(streams)
+        yield Batch.join(*(streams[rank].take(time, inclusive=rank <= last_rank) for rank in ranks)).in_time_order()
+        for rank in ranks:
+            if not streams[rank].batch and (opened := _Stream.open(streams.pop(rank).rest)):
+                streams[rank] = opened
+
+
+def whole_moments(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The same messages, with all those of one time in one batch."""
+    held: list[Batch] = []
+    for batch in batches:
+        last = int(batch.times.searchsorted(batch.times[-1]))
+        if held and (last or held[0].times[0] != batch.times[0]):
+            yield Batch.join(*held, batch[:last])
+            held = []
+        elif last:
+            yield batch[:last]
+        held.append(batch[last:])
+    if held:
+        yield Batch.join(*held)

@@ -8,12 +8,14 @@ from typing import BinaryIO
 
 import zstandard
 
+from smart_recorder.bags.batching import batched
 from smart_recorder.bags.sqlite.pages import page_layout
 from smart_recorder.bags.sqlite.reader import is_database
 from smart_recorder.bags.storage import Select, Storage, Wrapper, everything
 from smart_recorder.core import files
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError, raise_if_out_of_memory
-from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.model import Message
 
 MAGIC = b"\x28\xb5\x2f\xfd"
 
@@ -106,10 +108,13 @@ class CompressedMessages(Wrapper):
     def __init__(self, inner: Storage) -> None:
         super().__init__(inner.path, inner)
 
-    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        return Storage.sizes(self, select)
+    def index(self, select: Select = everything, *, exact: bool = True) -> Iterator[Batch]:
+        return self.batches(select)
 
-    def messages(self, select: Select = everything) -> Iterator[Message]:
+    def batches(self, select: Select = everything) -> Iterator[Batch]:
+        return batched(self._expanded(select))
+
+    def _expanded(self, select: Select) -> Iterator[Message]:
         decompressor = zstandard.ZstdDecompressor()
         for message in self._inner.messages(select):
             try:

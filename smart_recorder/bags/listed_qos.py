@@ -6,8 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from smart_recorder.bags.qos import parse_qos
+from smart_recorder.bags.selecting import as_stored
 from smart_recorder.bags.storage import Select, Storage, Wrapper, everything
-from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.batch import Batch
+from smart_recorder.core.model import Channel
 
 
 def with_listed_qos(storage: Storage, topics: list[dict[str, Any]]) -> Storage:
@@ -31,11 +33,11 @@ class _ListedQos(Wrapper):
         for channel, count in inner.counts.items():
             self.counts[self._channels[channel]] += count
 
-    def messages(self, select: Select = everything) -> Iterator[Message]:
-        channels = self._channels
-        for message in self._inner.messages(lambda channel, start, end: select(channels[channel], start, end)):
-            yield message._replace(channel=channels[message.channel])
+    def batches(self, select: Select = everything) -> Iterator[Batch]:
+        completed = self._channels.__getitem__
+        return (batch.with_channels(completed) for batch in self._inner.batches(as_stored(select, completed)))
 
-    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        sizes = self._inner.sizes(lambda channel, start, end: select(self._channels[channel], start, end), exact=exact)
-        return ((self._channels[channel], time, size) for channel, time, size in sizes)
+    def index(self, select: Select = everything, *, exact: bool = True) -> Iterator[Batch]:
+        completed = self._channels.__getitem__
+        batches = self._inner.index(as_stored(select, completed), exact=exact)
+        return (batch.with_channels(completed) for batch in batches)

@@ -9,17 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from smart_recorder.bags import compressed, metadata
-from smart_recorder.bags.batching import follow_one_another
 from smart_recorder.bags.formats import open_storage
 from smart_recorder.bags.listed_qos import with_listed_qos
 from smart_recorder.bags.mcap.reader import McapReader
 from smart_recorder.bags.plugin.writer import DRAFT_SUFFIX
-from smart_recorder.bags.storage import Joined, Storage, open_each
-from smart_recorder.core.batch import Batch
+from smart_recorder.bags.storage import Joined, Storage, open_each, selecting
 from smart_recorder.core.errors import DamageError, InputError
-from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.model import Message
 from smart_recorder.core.side_data import SideData, join_side_data
-from smart_recorder.core.units import FOREVER
 
 _PATTERNS = "*.mcap", "*.db3", "*.mcap.zstd", "*.db3.zstd", f"*{DRAFT_SUFFIX}/*.db3"
 _CDR_STARTS = b"\0\1\0", b"\0\7\0"
@@ -50,18 +47,11 @@ def open_bare(path: Path, storage: str = "", topics: list[dict[str, Any]] | None
 
 
 def _first_cdr_messages(storage: Storage) -> Iterator[Message]:
-    if isinstance(storage, McapReader):  # whose `messages` makes an object of all that its first chunk holds
-        batches = storage.batches([channel for channel in storage.counts if channel.serialization == "cdr"])
-        return (message for batch in batches for message in batch[:_PROBED_MESSAGES])
-    return storage.messages(lambda channel, *_: channel.serialization == "cdr")
+    batches = storage.batches(selecting(channel for channel in storage.counts if channel.serialization == "cdr"))
+    return (message for batch in batches for message in batch[:_PROBED_MESSAGES])
 
 
 class _Bag(Joined):
-    def batches(self, channels: Sequence[Channel], start: int = -FOREVER, end: int = FOREVER) -> Iterator[Batch]:
-        if not follow_one_another([part.span for part in self.parts if part.counts.total()]):
-            return super().batches(channels, start, end)
-        return (batch for part in self.parts for batch in part.batches(channels, start, end))
-
     def side_data(self) -> SideData:
         return join_side_data([metadata.load_side_data(self.path), super().side_data()], self.note_not_kept)
 

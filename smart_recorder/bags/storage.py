@@ -1,33 +1,22 @@
 """What every reader of recorded messages offers."""
 
-import heapq
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
-from smart_recorder.bags.batching import batched
-from smart_recorder.core import batch
+from smart_recorder.bags.batching import merged
+from smart_recorder.bags.selecting import Select, everything, selected, selecting
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData, join_side_data
 from smart_recorder.core.topics import matches
 from smart_recorder.core.units import FOREVER
 
-# Asks whether a channel is wanted anywhere from one time to another, so that a reader can skip what is not.
-Select = Callable[[Channel, int, int], bool]
-# Messages in time order that nobody has read yet, and a time that none of them precedes.
-Batch = tuple[int, Callable[[], Iterable[Message]]]
-
-
-def everything(channel: Channel, start: int, end: int) -> bool:
-    return True
-
-
-def selecting(channels: Iterable[Channel], start: int = -FOREVER, end: int = FOREVER) -> Select:
-    wanted = set(channels)
-    return lambda channel, first, last: first <= end and start <= last and channel in wanted
+__all__ = ["Joined", "Select", "Storage", "Wrapper", "everything", "open_each", "selecting"]
 
 
 class Storage(ABC):
@@ -61,20 +50,24 @@ class Storage(ABC):
         return [channel for channel in self.counts if patterns is None or matches(channel.topic, patterns)]
 
     @abstractmethod
+    def batches(self, select: Select = everything) -> Iterator[Batch]:
+        """In time order, and as stored where times are equal. No batch is empty."""
+
     def messages(self, select: Select = everything) -> Iterator[Message]:
-        """In time order, and as stored where times are equal."""
+        """Those of the batches, one by one."""
+        return chain.from_iterable(self.batches(select))
 
-    def batches(self, channels: Sequence[Channel], start: int = -FOREVER, end: int = FOREVER) -> Iterator[batch.Batch]:
-        """The same messages in the same order, many at a time. No batch is empty."""
-        return batched(self.messages(selecting(channels, start, end)))
-
-    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        """The channel, time and size of every message; from an index where there is one.
+    def index(self, select: Select = everything, *, exact: bool = True) -> Iterator[Batch]:
+        """The channel, time and size of every message, in any order. From an index, the batches have no bytes.
 
         Unless `exact`, a size may include a definition that is stored behind the message, which spares reading it.
         What `select` does not want is left out only where that saves work.
         """
-        return ((message.channel, message.time, len(message.data)) for message in self.messages(select))
+        return self.batches(select)
+
+    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+        """The wanted part of the index, message by message."""
+        return chain.from_iterable(selected(batch, select).sizes() for batch in self.index(select, exact=exact))
 
     def side_data(self) -> SideData:
         """What lies beside the messages. Attachments can be read for as long as this object lives."""
@@ -112,7 +105,7 @@ class Storage(ABC):
 
 
 class Wrapper(Storage):
-    """Forwards everything to another storage. A subclass that changes messages overrides `sizes` as well."""
+    """Forwards everything to another storage. A subclass that changes messages overrides `index` as well."""
 
     def __init__(self, path: Path, inner: Storage) -> None:
         super().__init__(path)
@@ -120,11 +113,11 @@ class Wrapper(Storage):
         self.counts, self.start, self.end, self.stored_bytes = inner.counts, inner.start, inner.end, inner.stored_bytes
         self.damage, self.not_kept = inner.damage, inner.not_kept
 
-    def messages(self, select: Select = everything) -> Iterator[Message]:
-        yield from self._inner.messages(select)  # as a generator, it keeps a wrapper's temporary files alive
+    def batches(self, select: Select = everything) -> Iterator[Batch]:
+        yield from self._inner.batches(select)  # as a generator, it keeps a wrapper's temporary files alive
 
-    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        yield from self._inner.sizes(select, exact=exact)
+    def index(self, select: Select = everything, *, exact: bool = True) -> Iterator[Batch]:
+        yield from self._inner.index(select, exact=exact)
 
     def side_data(self) -> SideData:
         return self._inner.side_data()
@@ -145,25 +138,6 @@ class Wrapper(Storage):
     def share_not_kept(self, not_kept: list[str]) -> None:
         super().share_not_kept(not_kept)
         self._inner.share_not_kept(not_kept)
-
-
-def merge_batches(batches: Iterable[Batch]) -> Iterator[Message]:
-    """Opens each batch only when its time has come, so that memory holds just those that overlap."""
-    waiting = sorted(((start, rank, load) for rank, (start, load) in enumerate(batches)), reverse=True)
-    heap: list[tuple[int, int, Message, Iterator[Message]]] = []
-    while waiting or heap:
-        if waiting and (not heap or waiting[-1][0] <= heap[0][0]):
-            _, rank, load = waiting.pop()
-            rest = iter(load())
-        else:
-            _, rank, first, rest = heapq.heappop(heap)
-            yield first
-        limit = min(waiting[-1][0] if waiting else FOREVER, heap[0][0] if heap else FOREVER)
-        for message in rest:
-            if message.time >= limit:
-                heapq.heappush(heap, (message.time, rank, message, rest))
-                break
-            yield message
 
 
 class Joined(Storage):
@@ -194,8 +168,8 @@ class Joined(Storage):
         for part in self.parts:
             part.share_damage(damage)
 
-    def messages(self, select: Select = everything) -> Iterator[Message]:
-        return merge_batches((part.start, partial(part.messages, select)) for part in self.parts)
+    def batches(self, select: Select = everything) -> Iterator[Batch]:
+        return merged((part.start, partial(part.batches, select)) for part in self.parts)
 
     def check_remaining_crcs(self) -> None:
         for part in self.parts:
@@ -204,8 +178,8 @@ class Joined(Storage):
     def has_crcs(self) -> bool:
         return all(part.has_crcs() for part in self.parts)
 
-    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        return (size for part in self.parts for size in part.sizes(select, exact=exact))
+    def index(self, select: Select = everything, *, exact: bool = True) -> Iterator[Batch]:
+        return (batch for part in self.parts for batch in part.index(select, exact=exact))
 
 
 def open_each(paths: Iterable[Path], open_file: Callable[[Path], Storage]) -> tuple[dict[Path, Storage], list[str]]:

@@ -16,6 +16,8 @@ from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData
 from smart_recorder.core.units import FOREVER
 
+_FEW_MESSAGES = 16  # below this, numpy costs more than it saves
+
 
 def _same_layout(one: Channel, other: Channel) -> bool:
     """Whether the messages of one may be stored under the definition of the other."""
@@ -89,6 +91,15 @@ class BagWriter:
             self._first_time = message.time
         self._last_time = message.time
         self._open().write(self._stored.get(message.channel) or self.add_channel(message.channel), message)
+
+    def write_batch(self, batch: Batch) -> None:
+        """Does what `write` does for each message."""
+        while len(batch) >= _FEW_MESSAGES and self._storage == "mcap":
+            if not (count := self.append(batch)):
+                self.write(batch[0])
+            batch = batch[max(count, 1) :]
+        for message in batch:
+            self.write(message)
 
     def append(self, batch: Batch) -> int:
         """Adds some of a batch's first messages to the file at hand, all at once, and returns how many.

@@ -3,8 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from smart_recorder.bags.storage import Storage
-from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.batch import Batch
+from smart_recorder.core.model import Channel
 from smart_recorder.messages.definitions import why_undecodable
 
 _MAX_SIZES = 64
@@ -15,13 +18,18 @@ def undecodable_topics(source: Storage) -> dict[str, str]:
     return {c.topic: cause for c, count in source.counts.items() if count and (cause := why_undecodable(c))}
 
 
-def trying_to_decode(messages: Iterable[Message], causes: dict[str, str]) -> Iterator[Message]:
-    """Passes the messages on. Decodes the first of each size, and adds the topics on which that fails to `causes`."""
+def trying_to_decode(batches: Iterable[Batch], causes: dict[str, str]) -> Iterator[Batch]:
+    """Passes the batches on. Decodes the first message of each size, and adds the topics that fail to `causes`."""
     tried: defaultdict[Channel, set[int]] = defaultdict(set)
-    for message in messages:
-        channel, data = message.channel, message.data
-        if len(data) not in (sizes := tried[channel]) and len(sizes) < _MAX_SIZES:
-            sizes.add(len(data))
-            if channel.topic not in causes and (cause := why_undecodable(channel, data)):
-                causes[channel.topic] = cause
-        yield message
+    for batch in batches:
+        _, firsts = np.unique(batch.rows["channel"] << 40 | batch.rows["size"], return_index=True)
+        firsts.sort()
+        for position, (number, size) in zip(
+            firsts.tolist(), batch.rows[firsts][["channel", "size"]].tolist(), strict=True
+        ):
+            channel = batch.channels[number]
+            if size not in (sizes := tried[channel]) and len(sizes) < _MAX_SIZES:
+                sizes.add(size)
+                if channel.topic not in causes and (cause := why_undecodable(channel, batch[position].data)):
+                    causes[channel.topic] = cause
+        yield batch

@@ -1,10 +1,13 @@
-"""What a recording holds, from its indexes."""
+"""What a recording holds, from its indexes where those will do."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.gaps import Timeline
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.units import FOREVER, SECOND
+from smart_recorder.sources.stamps import Stamps, channels_without_clock
 
 
 @dataclass
@@ -27,15 +30,27 @@ class TopicInfo:
         return self.bytes / self.stored_bytes if self.stored_bytes else None
 
 
-def take_inventory(source: Storage, timeline: Timeline) -> dict[str, TopicInfo]:
-    """Fills the timeline on the way."""
+def take_inventory(source: Storage, timeline: Timeline, stamps: Stamps) -> dict[str, TopicInfo]:
+    """Fills the timeline on the way, and the stamps of the topics whose clocks are not stored."""
     topics = {channel.topic: TopicInfo(channel.type) for channel in sorted(source.counts, key=lambda c: c.topic)}
-    for channel, time, size in source.sizes():
-        info = topics[channel.topic]
-        timeline.add(channel.topic, time)
-        info.count += 1
-        info.bytes += size
-        info.first, info.last = min(info.first, time), max(info.last, time)
+    for batch in _read_once(source, stamps):
+        timeline.add_batch(batch)
+        for channel, count, size in batch.totals():
+            topics[channel.topic].count += count
+            topics[channel.topic].bytes += size
+    for topic, info in topics.items():
+        if info.count:
+            info.first, info.last = timeline.times(topic)[[0, -1]].tolist()
     for topic, size in source.stored_bytes.items():
         topics[topic].stored_bytes = size
     return topics
+
+
+def _read_once(source: Storage, stamps: Stamps) -> Iterator[Batch]:
+    """A bag's chunks mix the topics, so reading the stamped ones is reading all."""
+    if not channels_without_clock(source):
+        yield from source.index()
+        return
+    for batch in source.batches():
+        stamps.add(batch)
+        yield batch

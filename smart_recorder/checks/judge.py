@@ -1,7 +1,7 @@
 """The one judge of a recording. It is complete, or sound, only if there is no finding."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +12,12 @@ from smart_recorder.bags.storage import Storage
 from smart_recorder.checks.absences import Absences, find_absences
 from smart_recorder.checks.carried import Carried, carried_by
 from smart_recorder.checks.recorder_reports import counted_losses, reported_pauses
-from smart_recorder.checks.timing import TopicTimes
+from smart_recorder.checks.timing import CollectedTimes, TopicTimes
 from smart_recorder.clips.gaps import Streams, Timeline, may_stream, unexplained
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC, findings_of
 from smart_recorder.clips.pauses import Pause, pauses_in
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.findings import DAMAGED, GAP, MISSING, PAUSED, STAMPS, Finding
-from smart_recorder.core.model import Message
 from smart_recorder.core.spans import ALWAYS, Spans
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.runs.layout import CONTINUOUS, EVENTS_FILE
@@ -38,7 +38,7 @@ class Judgement:
 
     findings: list[Finding]
     notes: list[str]
-    times: dict[str, TopicTimes] = field(default_factory=dict)
+    times: Mapping[str, TopicTimes] = field(default_factory=dict)
 
 
 def findings(path: str | os.PathLike[str], *, definitions: Definitions = None) -> list[Finding]:
@@ -48,20 +48,13 @@ def findings(path: str | os.PathLike[str], *, definitions: Definitions = None) -
     return judge(source).findings
 
 
-def judge(source: Storage, messages: Iterable[Message] | None = None) -> Judgement:
+def judge(source: Storage, batches: Iterable[Batch] | None = None) -> Judgement:
     """Reads all of the source. A caller that wants to see the messages too passes them in."""
-    times: dict[str, TopicTimes] = {}
-    timeline = Timeline()
-    for message in source.messages() if messages is None else messages:
-        topic = message.channel.topic
-        if topic not in times:
-            times[topic] = TopicTimes()
-        times[topic].add(message)
-        timeline.add(topic, message.time)
+    times = CollectedTimes(source.batches() if batches is None else batches)
     source.check_remaining_crcs()
-    judgement = judge_timeline(source, timeline)
-    judgement.times = dict(sorted(times.items()))
-    for topic in sorted({channel.topic for channel in source.counts if may_stream(channel)} & times.keys()):
+    judgement = judge_timeline(source, times.timeline)
+    judgement.times = times
+    for topic in sorted({channel.topic for channel in source.counts if may_stream(channel)} & set(times)):
         judgement.findings += _doubts_about_stamps(topic, times[topic], source.start)
     return judgement
 

@@ -1,10 +1,9 @@
 """Compares what two recorders took from the same topics. They start, stop and stamp at different times."""
 
-import hashlib
 import itertools
-from array import array
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,9 @@ from smart_recorder.checks.channels import description_difference, lossy_differe
 from smart_recorder.checks.verdict import Verdict
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC
 from smart_recorder.config.schema import Topics
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.formatting import counted
+from smart_recorder.core.ledger import Ledger
 from smart_recorder.core.model import Channel
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import matches
@@ -37,6 +38,7 @@ _RECORDERS_TOPICS = (
     "/events/rosbag2_messages_lost",
     "/parameter_events",
 )
+_MAX_SHIFTS = 50_000  # the median of so many is that of all
 _LOG_TOPIC = "/rosout"
 _NOTHING = Series(*(np.zeros(0, np.int64) for _ in Series._fields))
 
@@ -44,17 +46,21 @@ _NOTHING = Series(*(np.zeros(0, np.int64) for _ in Series._fields))
 class _Recording(NamedTuple):
     """One bag, or a topic that a bag holds only in part. A run folder has several bags."""
 
-    series: dict[str, Series]
+    series: dict[str, Callable[[], Series]]  # only one topic need be in memory
     start: int
     end: int
     is_continuous: bool
     apart: frozenset[str] = frozenset()  # the topics that are left out, or are recordings of their own
     only: str = ""
     is_sampled: bool = False
+    shift: int = 0  # which is added to the times of the series
+
+    def of(self, topic: str) -> Series:
+        series = self.series[topic]() if topic in self.series else _NOTHING
+        return series._replace(times=series.times + self.shift)
 
     def shifted(self, shift: int) -> "_Recording":
-        series = {name: old._replace(times=old.times + shift) for name, old in self.series.items()}
-        return self._replace(series=series, start=self.start + shift, end=self.end + shift)
+        return self._replace(shift=shift, start=self.start + shift, end=self.end + shift)
 
     def speaks_for(self, topic: str) -> bool:
         return topic == self.only if self.only else topic not in self.apart
@@ -63,16 +69,16 @@ class _Recording(NamedTuple):
         """Into the topics that it holds throughout, each span of each other topic, and that topic's samples."""
         yield self._replace(series={t: s for t, s in self.series.items() if t not in held}, apart=frozenset(held))
         for topic, spans in held.items():
-            series = self.series.get(topic, _NOTHING)
-            is_sample = np.ones(len(series.times), np.bool_)
             for begin, end in spans:
-                is_inside = (begin <= series.times) & (series.times <= end)
-                is_sample &= ~is_inside
-                part = {topic: Series(*(column[is_inside] for column in series))}
-                yield _Recording(part, max(begin, self.start), min(end, self.end), False, only=topic)
-            if is_sample.any():
-                part = {topic: Series(*(column[is_sample] for column in series))}
-                yield _Recording(part, self.start, self.end, False, only=topic, is_sampled=True)
+                part = partial(self._part, topic, Spans([(begin, end)]))
+                yield _Recording({topic: part}, max(begin, self.start), min(end, self.end), False, only=topic)
+            if len((samples := partial(self._part, topic, spans.gaps()))().times):
+                yield _Recording({topic: samples}, self.start, self.end, False, only=topic, is_sampled=True)
+
+    def _part(self, topic: str, spans: Spans) -> Series:
+        series = self.of(topic)
+        is_inside = spans.holds(series.times)
+        return Series(*(column[is_inside] for column in series))
 
     def must_have(self, times: NDArray[np.int64]) -> NDArray[np.bool_]:
         return (self.start + _FINDING <= times) & (times <= self.end - _LEAVING) & (not self.is_sampled)
@@ -91,7 +97,7 @@ class _Side:
             self.recordings += self._digest(bag).split({} if ANY_LARGE_TOPIC in held else held)
         self.totals: Counter[str] = Counter()
         for recording in self.recordings:
-            self.totals.update({topic: len(series.times) for topic, series in recording.series.items()})
+            self.totals.update({topic: len(recording.of(topic).times) for topic in recording.series})
         for continuous in (recording for recording in self.recordings if recording.is_continuous):
             self.large |= self.totals.keys() - continuous.series.keys()  # whatever the config called large
         self._paired: dict[tuple[int, str], NDArray[np.bool_]] = {}
@@ -106,26 +112,48 @@ class _Side:
         return +counts
 
     def _digest(self, source: Storage) -> _Recording:
-        rows: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        ledger, seen = Ledger(len(Series._fields)), set[str]()
         clip = next((manifest for manifest in clip_manifests(source) if manifest.video_lead_ins), None)
         copies = clip.header_copies() if clip else Counter()
-        for channel, time, data, *_ in source.messages():
-            if copies and copies[channel.topic, time] > 0:  # its original may be from before the other recording
-                copies[channel.topic, time] -= 1
-                continue
-            if channel.topic not in rows and Topics().is_large(channel.topic, channel.type, len(data)):
-                self.large.add(channel.topic)
-            if channel.topic == "/diagnostics" and b"smart_recorder" not in data:
-                self.foreign_diagnostics = True
-            digest = hashlib.sha256(data)
-            digest.update(bytes(-len(data) % 4))  # DDS may or may not have added this padding
-            if channel.serialization != "cdr":
-                digest.update(b"%d" % len(data))
-            rows[channel.topic].extend((time, int.from_bytes(digest.digest()[:8], "little", signed=True), len(data)))
-        series = {topic: Series(*np.frombuffer(row, np.int64).reshape(-1, 3).T) for topic, row in rows.items()}
+        for read in source.batches():
+            batch = read[_is_original(read, copies)] if +copies else read
+            for topic, members in batch.by_topic():
+                if topic not in seen:
+                    seen.add(topic)
+                    first = batch[int(members[0])]
+                    if Topics().is_large(topic, first.channel.type, len(first.data)):
+                        self.large.add(topic)
+                if topic == "/diagnostics" and any(b"smart_recorder" not in data for data in batch[members].payloads()):
+                    self.foreign_diagnostics = True
+            ledger.add(batch, batch.times, _digests(batch), batch.rows["size"])
+
+        def load(topic: str) -> Series:
+            return Series(*ledger.columns(topic))
+
+        series: dict[str, Callable[[], Series]] = {topic: partial(load, topic) for topic in seen}
         start, end = source.span
         start = max(start, clip.begin) if clip else start  # only video reaches further back
         return _Recording(series, start, end, source.path.name == CONTINUOUS)
+
+
+def _is_original(batch: Batch, copies: Counter[tuple[str, int]]) -> NDArray[np.bool_]:
+    """Counts off the copies of codec headers, whose originals may be from before the other recording."""
+    is_original = np.ones(len(batch), np.bool_)
+    for position, (channel, time, _) in enumerate(batch.sizes()):
+        if copies[channel.topic, time] > 0:
+            copies[channel.topic, time] -= 1
+            is_original[position] = False
+    return is_original
+
+
+def _digests(batch: Batch) -> NDArray[np.int64]:
+    """They hold only within this process, whose hash of bytes is SipHash."""
+    sizes = batch.rows["size"]
+    padded_sizes = (sizes + -sizes % 4).tolist()  # DDS may or may not have added this padding
+    padded = map(bytes.ljust, batch.payloads(), padded_sizes, itertools.repeat(b"\0"))
+    is_exact = batch.mask(lambda channel: channel.serialization != "cdr")
+    digests: NDArray[np.int64] = np.fromiter(map(hash, padded), np.int64, len(batch)) ^ (sizes * is_exact)
+    return digests
 
 
 def compare_payloads(a: Storage, b: Storage) -> Verdict:
@@ -137,8 +165,10 @@ def compare_payloads(a: Storage, b: Storage) -> Verdict:
 
 def _clock_shift(a: _Recording, b: _Recording) -> int:
     """What to add to B's times to get A's."""
-    shifts = [alignment.unique_shifts(a.series[topic], b.series[topic]) for topic in a.series.keys() & b.series.keys()]
-    every = np.sort(np.concatenate([_NOTHING.times, *shifts]))
+    topics, shifts = a.series.keys() & b.series.keys(), [_NOTHING.times]
+    step = 1 + sum(len(a.of(topic).times) for topic in topics) // _MAX_SHIFTS
+    shifts += (np.sort(alignment.unique_shifts(a.of(topic), b.of(topic)))[::step].copy() for topic in topics)
+    every = np.sort(np.concatenate(shifts))
     return int(every[len(every) // 2]) if len(every) > 2 else 0
 
 
@@ -204,7 +234,7 @@ class _Comparison:
 
     def _compare_topic(self, topic: str, a: _Recording, b: _Recording) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Notes what differs and what cannot be told, and returns which messages of each have a partner."""
-        left, right = a.series.get(topic, _NOTHING), b.series.get(topic, _NOTHING)
+        left, right = a.of(topic), b.of(topic)
         required = b.must_have(left.times), a.must_have(right.times)
         if alignment.differ_in_trailing_zeros(left, right):
             self._differ(topic, int(left.times[0]), "payloads differ in their trailing zeros, and not by padding")

@@ -1,47 +1,29 @@
 """Whether a topic's stamps can be trusted."""
 
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from smart_recorder.clips.gaps import Timeline
 from smart_recorder.clips.latched import is_carried
-from smart_recorder.core.model import Message
+from smart_recorder.core.batch import Batch
+from smart_recorder.core.model import Channel
 from smart_recorder.core.units import SECOND
-from smart_recorder.hyperframe.cdr import sensor_time
+from smart_recorder.sources.stamps import Stamps
 
 _SAME_CLOCK = 2 * SECOND
 _TAI_OFFSET, _GPS_OFFSET, _GPS_EPOCH = 37, 18, 315_964_800
 _YEAR = 365 * 86400
 
 
-class TopicTimes:
+class TopicTimes(NamedTuple):
     """`stamps` is empty for a type that has none."""
 
-    def __init__(self) -> None:
-        self._times, self._stamps, self._stamped_times = array("q"), array("q"), array("q")
-
-    def add(self, message: Message) -> None:
-        self._times.append(message.time)
-        if message.time == self._times[0] and is_carried(message.channel):
-            return  # latched state was stamped long before it was recorded, or copied into a clip
-        if (stamp := sensor_time(message.channel, message.data)) is not None:
-            self._stamps.append(stamp)
-            self._stamped_times.append(message.time)
-
-    @property
-    def times(self) -> NDArray[np.int64]:
-        return np.frombuffer(self._times, np.int64)
-
-    @property
-    def stamps(self) -> NDArray[np.int64]:
-        return np.frombuffer(self._stamps, np.int64)
-
-    @property
-    def stamped_times(self) -> NDArray[np.int64]:
-        return np.frombuffer(self._stamped_times, np.int64)
+    times: NDArray[np.int64]
+    stamped_times: NDArray[np.int64]
+    stamps: NDArray[np.int64]
 
     def backward_stamps(self) -> list[int]:
         """The times of the messages whose stamp is before that of the one before."""
@@ -82,8 +64,29 @@ def _guess_clock(lead: float, stamp: float) -> str:
     )
 
 
-def collect_times(messages: Iterable[Message]) -> dict[str, TopicTimes]:
-    topics: dict[str, TopicTimes] = defaultdict(TopicTimes)
-    for message in messages:
-        topics[message.channel.topic].add(message)
-    return dict(sorted(topics.items()))
+class CollectedTimes(Mapping[str, TopicTimes]):
+    """The times of each topic that has messages, in the order of their names. Only one need be in memory."""
+
+    def __init__(self, batches: Iterable[Batch] = ()) -> None:
+        self.timeline = Timeline()
+        self._stamps = Stamps()
+        self._is_carried: dict[str, bool] = {}
+        known: set[Channel] = set()
+        for batch in batches:
+            self.timeline.add_batch(batch)
+            self._stamps.add(batch)
+            for channel in {channel for channel, _, _ in batch.totals()} - known:
+                known.add(channel)
+                self._is_carried[channel.topic] = self._is_carried.get(channel.topic) or is_carried(channel)
+
+    def __getitem__(self, topic: str) -> TopicTimes:
+        times, stamped = self.timeline.times(topic), self._stamps.of(topic)
+        if self._is_carried[topic]:  # latched state was stamped long before it was recorded, or copied into a clip
+            stamped = stamped[:, stamped[0] != times[0]]
+        return TopicTimes(times, stamped[0], stamped[1])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._is_carried))
+
+    def __len__(self) -> int:
+        return len(self._is_carried)

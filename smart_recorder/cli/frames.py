@@ -5,7 +5,7 @@ from smart_recorder.cli import display
 from smart_recorder.core import formatting
 from smart_recorder.core.draft import drafted
 from smart_recorder.labelling.assembly import Assembler
-from smart_recorder.labelling.export import write_frame
+from smart_recorder.labelling.export import write_frames
 from smart_recorder.sources import open_source
 
 
@@ -17,12 +17,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    count = 0
     with drafted(arguments.output, arguments.source) as draft:
         source = open_source(arguments.source)
         assembler = Assembler(source, arguments.lidar, arguments.position)
-        for frame in assembler.frames():
-            write_frame(draft, frame, assembler.warn)
-            count += 1
+        count = write_frames(draft, assembler.frames(), assembler.warn)
     print(f"Wrote {formatting.counted(count, 'frame')} to {display.printable(arguments.output)}")
     return display.report_damage(source.damage)

@@ -15,7 +15,8 @@ from smart_recorder.core.findings import DAMAGED
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.clocks import Clock
 from smart_recorder.messages.video.lossy import Lossy, lossy_topics
-from smart_recorder.sources import open_source, sensor_clocks
+from smart_recorder.sources import open_source
+from smart_recorder.sources.stamps import Stamps, sensor_clocks
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     source = open_source(arguments.source)
     timeline = Timeline()
-    inventory = take_inventory(source, timeline)
+    stamps = Stamps()
+    inventory = take_inventory(source, timeline, stamps)
     start, end = source.span
     stored = files.size_of(source.path)
     raw = sum(topic.bytes for topic in inventory.values())
@@ -52,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
         "undecodable": undecodable_topics(source),
         "damage": source.damage,
     }
-    clocks = sensor_clocks(source)
+    clocks = sensor_clocks(source, stamps)
     for name, topic in facts["topics"].items():
         topic["clock"] = _describe_clock(clocks[name][-1]) if name in clocks else None
     judgement = judge_timeline(source, timeline)

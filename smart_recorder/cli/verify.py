@@ -62,7 +62,7 @@ def _compare(a: Storage, b: Storage, *, payloads: bool) -> int:
 
 def _check(source: Storage, *, strict: bool) -> int:
     undecodable: dict[str, str] = {}
-    judgement = judge(source, trying_to_decode(source.messages(), undecodable))
+    judgement = judge(source, trying_to_decode(source.batches(), undecodable))
     findings = judgement.findings
     for topic, times in judgement.times.items():
         own = [finding for finding in findings if finding.topic == topic]

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from smart_recorder.clips.losses import Loss
 from smart_recorder.clips.pauses import Pause
 from smart_recorder.core import formatting
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.findings import GAP, Finding
+from smart_recorder.core.ledger import Ledger
 from smart_recorder.core.model import Channel
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import HYPERFRAME_TYPE, NAMESPACE, PACKETS_TYPE, matches
@@ -61,13 +63,18 @@ class Timeline:
     """When each topic's messages came. They may be added in any order."""
 
     def __init__(self) -> None:
-        self._times: dict[str, array[int]] = defaultdict(partial(array, "q"))
+        self._singles: dict[str, array[int]] = defaultdict(partial(array, "q"))
+        self._ledger = Ledger(1)
 
     def add(self, topic: str, time: int) -> None:
-        self._times[topic].append(time)
+        self._singles[topic].append(time)
+
+    def add_batch(self, batch: Batch) -> None:
+        self._ledger.add(batch, batch.times)
 
     def times(self, topic: str) -> Times:
-        return np.sort(np.array(self._times.get(topic, ()), np.int64))
+        singles = np.array(self._singles.get(topic, ()), np.int64)
+        return np.sort(np.concatenate([singles, *self._ledger.columns(topic)]), kind="stable")
 
 
 def unexplained(topic: str, losses: Sequence[Loss]) -> Spans:
@@ -121,19 +128,18 @@ def _is_made_up(times: Times, after: int, period: float) -> bool:
 class _Stream(NamedTuple):
     topic: str
     is_sensor: bool
-    times: Times
     spans: Sequence[tuple[int, int]]
     period: float
-    first: int  # the time of its first message, which may be from before `times`
+    first: int  # the time of its first message, which may be from before the timeline
 
-    def silences(self, robot_start: int, recording_end: int) -> Spans:
+    def silences(self, all_times: Times, robot_start: int, recording_end: int) -> Spans:
         """Only a sensor is missed before its first message, and only long after the other streams began."""
         limit = _limit(self.period)
         is_overdue = self.is_sensor and self.first > robot_start + _STARTING + limit
         found = []
         for span_begin, end in self.spans:
             begin = max(span_begin, robot_start if is_overdue else self.first)
-            times = _within(self.times, begin, end)
+            times = _within(all_times, begin, end)
             edges = np.concatenate([np.array([begin]), times, np.array([end])])
             for number in np.flatnonzero(np.diff(edges) > limit).tolist():
                 since, until = int(edges[number]), int(edges[number + 1])
@@ -166,7 +172,7 @@ def _as_stream(channel: Channel, times: Times, spans: Sequence[tuple[int, int]],
         period = _period(series, is_sensor=sensor, observed=spans[-1][1] - int(earlier[0]))
     if period is None:
         return None
-    return _Stream(channel.topic, sensor, times, spans, period, int(earlier[0] if len(earlier) else times[0]))
+    return _Stream(channel.topic, sensor, spans, period, int(earlier[0] if len(earlier) else times[0]))
 
 
 class Streams:
@@ -191,7 +197,9 @@ class Streams:
             if stream := _as_stream(channel, timeline.times(topic), spans, before):
                 streams.append(stream)
         robot_start = min((stream.first for stream in streams), default=0)
-        self._silences = [(stream, stream.silences(robot_start, span[1])) for stream in streams]
+        self._silences = [
+            (stream, stream.silences(timeline.times(stream.topic), robot_start, span[1])) for stream in streams
+        ]
 
     def gaps(self, spans: Callable[[str], Spans], offset: int = 0) -> list[Finding]:
         """Returns those within each topic's `spans`, with `offset` taken from their times."""

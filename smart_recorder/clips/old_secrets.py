@@ -10,6 +10,7 @@ from rosbags.typesys.store import Typestore
 
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.config.public import public_file, without_recorded_secrets
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
@@ -18,17 +19,20 @@ from smart_recorder.messages.definitions import MessageType, with_definition
 _TYPE = "smart_recorder/msg/StaticInfo"
 
 
-def without_old_secrets(messages: Iterable[Message], warn: Callable[[str], None]) -> Iterator[Message]:
+def without_old_secrets(batches: Iterable[Batch], warn: Callable[[str], None]) -> Iterator[Batch]:
     """Only a static info that holds a secret is changed, and each such topic gets one warning."""
     warned: set[str] = set()
-    for message in messages:
+
+    def public(message: Message) -> Message:
         if message.channel.type != _TYPE or (data := _public_data(message.data)) is None:
-            yield message
-            continue
+            return message
         if (topic := message.channel.topic) not in warned:
             warned.add(topic)
             warn(f"the parts of the recorder's config in {topic} that may be secret are hidden in the output")
-        yield message._replace(data=data)
+        return message._replace(data=data)
+
+    for batch in batches:
+        yield Batch.of(map(public, batch)) if batch.where(lambda channel: channel.type == _TYPE) else batch
 
 
 def has_old_secrets(source: Storage) -> bool:

@@ -3,16 +3,20 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from operator import attrgetter, itemgetter
 from typing import Protocol
 
+from smart_recorder.bags.batching import batched
+from smart_recorder.bags.selecting import During, selected
 from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.key_frames import History, TopicSpan, VideoStart, find_starts, history_of, holds_video
 from smart_recorder.clips.latched import LatchedStore, is_carried
 from smart_recorder.clips.losses import Loss
 from smart_recorder.clips.plan import ClipPlan, SteadyEvent
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
-from smart_recorder.core.spans import Spans
+from smart_recorder.core.spans import ALWAYS, Spans
 from smart_recorder.core.topics import covers
 from smart_recorder.core.units import FOREVER
 from smart_recorder.messages.video.packets import may_be_video
@@ -29,6 +33,8 @@ class Clip(Protocol):
 
     def write(self, message: Message) -> None:
         """Video that reaches back to its key frame comes before `start`."""
+
+    def write_batch(self, batch: Batch) -> None: ...
 
     def finish(self) -> None: ...
 
@@ -112,6 +118,11 @@ class Selection:
         """Whether such a message can be part of a lead-in."""
         return start < self._of(channel)[1] and is_carried(channel)
 
+    def read_spans(self, channel: Channel) -> Spans:
+        """When a Cutter has to see the messages of this channel."""
+        spans, last_begin = self._of(channel)
+        return Spans([*spans, (-FOREVER, last_begin - 1)]) if is_carried(channel) else spans
+
     def reads(self, channel: Channel, start: int, end: int) -> bool:
         """Whether a Cutter has to see such a message."""
         return self.keeps(channel, start, end) or self.leads_in(channel, start, end)
@@ -152,6 +163,7 @@ class _OpenClip:
         self.plan, self.clip, self._selection = plan, clip, selection
         self._limits: dict[Channel, Spans | None] = {}
         self._keeps_all = plan.keeps_all
+        self._kept = During(lambda channel: ALWAYS if (limits := self._limits_of(channel)) is None else limits)
         begins = () if plan.keeps_all else {steady.begin for steady in plan.steady_events} - {plan.begin}
         self.later_begins = deque(sorted(begins))
         self.has_started = False
@@ -174,6 +186,14 @@ class _OpenClip:
                 self.clip.write(admitted)
         elif is_in_span:
             self.clip.write(message)
+
+    def write_batch(self, batch: Batch) -> None:
+        """Its times are steady times."""
+        if self._gates:
+            for message in batch:
+                self.write(message, message.time)
+        elif self.has_started and (kept := batch if self._keeps_all else selected(batch, self._kept)):
+            self.clip.write_batch(kept)
 
     def _limits_of(self, channel: Channel) -> Spans | None:
         if channel not in self._limits:
@@ -201,6 +221,19 @@ class Cutter:
             opened.write(message, time)
         if self._next_begin <= FOREVER and is_carried(message.channel):
             self._latched.add(message)
+
+    def add_batch(self, batch: Batch) -> None:
+        """Does what `add` does for each message, where its time is steady time."""
+        self._offset = 0
+        while batch:
+            if (time := int(batch.times[0])) >= self._next_change:
+                self._advance(time)
+            count = max(1, int(batch.times.searchsorted(min(self._next_change - 1, FOREVER), "right")))
+            part, batch = batch[:count], batch[count:]
+            for opened in self._open:
+                opened.write_batch(part)
+            for message in part.where(is_carried) if self._next_begin <= FOREVER else ():
+                self._latched.add(message)
 
     def finish(self) -> None:
         self._advance(FOREVER + 1)
@@ -245,6 +278,9 @@ class _LeadInOnly:
     def write(self, message: Message) -> None:
         pass
 
+    def write_batch(self, batch: Batch) -> None:
+        pass
+
     def finish(self) -> None:
         pass
 
@@ -286,6 +322,9 @@ class Cut:
         others = (channel for channel in self._channels if channel not in video)
         visit_lead_ins(self._source, others, Selection([ClipPlan(self._start, self._start, [])]), latched.extend)
         yield from retimed(latched, self._start)
+
+    def batches_with_headers(self, batches: Iterable[Batch]) -> Iterable[Batch]:
+        return batched(self.with_headers(chain.from_iterable(batches))) if self._gates else batches
 
     def with_headers(self, messages: Iterable[Message]) -> Iterator[Message]:
         for message in messages:

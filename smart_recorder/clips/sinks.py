@@ -9,6 +9,7 @@ from smart_recorder.bags.cyber.writer import CyberWriter
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.clips.events import with_event_records
 from smart_recorder.config.schema import Output
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Event, Message
 from smart_recorder.core.side_data import SideData
 from smart_recorder.core.units import nanoseconds
@@ -53,15 +54,19 @@ def with_events(side_data: SideData, events: Sequence[Event], output: Output) ->
     return with_event_records(side_data, events[:_MAX_EVENT_RECORDS] if has_records else ())
 
 
-def fill(sink: Sink, channels: Iterable[Channel], messages: Iterable[Message]) -> int:
+def fill(sink: Sink, channels: Iterable[Channel], parts: Iterable[Batch | Message]) -> int:
     """Writes a whole recording, and returns the number of messages."""
     count = 0
     try:
         for channel in channels:
             sink.add_channel(channel)
-        for message in messages:
-            sink.write(message)
-            count += 1
+        for part in parts:
+            if isinstance(part, Batch):
+                sink.write_batch(part)
+                count += len(part)
+            else:
+                sink.write(part)
+                count += 1
         sink.close()
     finally:
         sink.abort()

@@ -16,6 +16,7 @@ from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.clips.selection import Selection, retimed
 from smart_recorder.clips.sinks import keep_side_data, open_sink, with_events
 from smart_recorder.config.schema import Output
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.findings import SHORT, VIDEO, Finding
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData
@@ -121,6 +122,19 @@ class ClipWriter:
             self._write_side_data()
         self._convert(message, self._store)
 
+    def write_batch(self, batch: Batch) -> None:
+        if self.video:
+            for message in batch:
+                self.write(message)
+            return
+        self._write_side_data()
+        self._sink.write_batch(batch)
+        times, sizes = batch.times, batch.rows["size"]
+        for _, members in batch.by_topic():
+            first, last = members[0], members[-1]
+            channel = batch.channels[batch.rows["channel"][first]]
+            self._count(channel, len(members), int(sizes[members].sum()), int(times[first]), int(times[last]))
+
     def _convert(self, message: Message, store: Callable[[Message], None]) -> None:
         if self.video:
             self.video.add(message, store)
@@ -129,12 +143,15 @@ class ClipWriter:
 
     def _store(self, message: Message) -> None:
         self._sink.write(message)
-        report = self._report(message.channel)
-        report.kept += 1
-        report.bytes += len(message.data)
-        report.last = message.time
+        self._count(message.channel, 1, len(message.data), message.time, message.time)
+
+    def _count(self, channel: Channel, messages: int, size: int, first: int, last: int) -> None:
+        report = self._report(channel)
+        report.kept += messages
+        report.bytes += size
+        report.last = last
         if report.first is None:
-            report.first = message.time
+            report.first = first
 
     def finish(self) -> None:
         """Closes the bag, finds out what it lacks, and writes the manifest."""

@@ -2,10 +2,13 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
+from smart_recorder.bags.batching import batched
+from smart_recorder.bags.selecting import selected
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.checks.carried import Carried
 from smart_recorder.checks.judge import Lacks
@@ -14,11 +17,13 @@ from smart_recorder.clips.old_secrets import without_old_secrets
 from smart_recorder.clips.selection import Cut, depends_on_earlier
 from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, output_for
 from smart_recorder.config.schema import Output
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.draft import check_output, drafted
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.findings import VIDEO, Finding
-from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.model import Channel
 from smart_recorder.core.spans import Spans
+from smart_recorder.core.threads import ahead
 from smart_recorder.core.topics import PACKETS_TYPE
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.hyperframe.archive import ArchiveWriter
@@ -39,12 +44,13 @@ def pack(
     *,
     hide_secrets: bool = False,
     precoded: Precoded | None = None,
+    threads: int = 1,
 ) -> tuple[int, Storage]:
     """Returns the number of messages, and the source with its `damage`."""
     if codec not in CODECS:
         raise InputError(f"the codec is '{codec}', but must be one of {', '.join(CODECS)}")
     check_output(output, source)
-    open_sink = partial(ArchiveWriter, codec=codec, precoded=precoded)
+    open_sink = partial(ArchiveWriter, codec=codec, precoded=precoded, threads=threads)
     return _convert(open_source(source), output, open_sink, progress, hide_secrets=hide_secrets)
 
 
@@ -123,8 +129,8 @@ def _carried(
     if silent:
         whole = open_source(storage.path)
         timeline = Timeline()
-        for channel, time, _ in whole.sizes(selecting(silent), exact=False):
-            timeline.add(channel.topic, time)
+        for listed in whole.index(select := selecting(silent), exact=False):
+            timeline.add_batch(selected(listed, select))
         findings += Lacks(whole, timeline).within(kept, begin, end)
     return lacks.to_carry(findings)
 
@@ -145,25 +151,29 @@ def _convert(
     timeline = Timeline()
     findings: list[Finding] = []
 
-    def messages() -> Iterable[Message]:
-        selected = storage.messages(selecting(channels, *(span or (-FOREVER, FOREVER))))
+    def batches() -> Iterator[Batch]:
+        chosen: Iterable[Batch] = storage.batches(selecting(channels, *(span or (-FOREVER, FOREVER))))
         if span and storage.start < span[0] <= storage.end:
             cut = Cut(storage, channels, *span, lambda: video_losses(storage))
             for note in cut.notes:
                 storage.note_not_kept(note)
                 findings.append(Finding(VIDEO, note, None, span[0], span[0]))
-            yield from cut.lead_in()
-            selected = cut.with_headers(selected)
-        for message in selected:
-            reach(message.time)
-            timeline.add(message.channel.topic, message.time)
-            yield message
+            yield from batched(cut.lead_in())
+            chosen = cut.batches_with_headers(chosen)
+        for batch in chosen:
+            timeline.add_batch(batch)
+            yield batch
 
-    with drafted(output, storage.path) as draft:
+    def reported(read: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in read:
+            reach(int(batch.times[-1]))
+            yield batch
+
+    with drafted(output, storage.path) as draft, closing(ahead(batches())) as read:
         sink = open_sink(draft)
         for line in keep_side_data(sink, storage.side_data()):
             storage.note_not_kept(line)
-        kept = without_old_secrets(messages(), storage.note_not_kept) if hide_secrets else messages()
+        kept = without_old_secrets(reported(read), storage.note_not_kept) if hide_secrets else reported(read)
         count = fill(sink, channels, kept)
         if not count and (span or topics is not None):
             raise _nothing_selected(storage, "message", span, topics)

@@ -1,7 +1,10 @@
 """Sets of times."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
 
 from smart_recorder.core.units import FOREVER
 
@@ -32,6 +35,17 @@ class Spans:
     def covers(self, begin: int, end: int) -> bool:
         number = bisect_left(self._ends, end)
         return number < len(self._ends) and self._begins[number] <= begin
+
+    def holds(self, times: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """For each of the times, whether it lies in a span."""
+        inside = np.zeros(len(times), bool)
+        if len(times):
+            first, last = int(times.min()), int(times.max())
+            near = slice(bisect_left(self._ends, first), bisect_right(self._begins, last))
+            begins = np.array([max(begin, first) for begin in self._begins[near]], np.int64)
+            ends = np.array([min(end, last) for end in self._ends[near]], np.int64)
+            inside = begins.searchsorted(times, "right") > ends.searchsorted(times)
+        return inside
 
     def gaps(self) -> "Spans":
         """All other times."""

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +19,7 @@ from smart_recorder.core import files
 from smart_recorder.core.draft import drafted
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.findings import LOST, Finding
+from smart_recorder.core.threads import ahead
 from smart_recorder.core.typed_json import from_json
 from smart_recorder.desk.catalog.catalog import Catalog, Entry
 from smart_recorder.desk.parts import MissingError, Progress, SpoiledError, fetch_segments
@@ -117,7 +118,8 @@ def copy_messages(folder: Path, writer: BagWriter, carried: Carried | None = Non
         raise DamageError(f"it cannot be read: {error}") from None
     check(source)
     keep_side_data(writer, (carried or Carried()).added_to(source.side_data()))
-    count = fill(writer, source.channels_matching(None), source.messages())
+    with closing(ahead(source.batches())) as batches:
+        count = fill(writer, source.channels_matching(None), batches)
     check(source)
     return count, source
 

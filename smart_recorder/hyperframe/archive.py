@@ -1,10 +1,17 @@
 """Writes messages into a folder of segments."""
 
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from smart_recorder.core import files
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData
 from smart_recorder.core.units import SECOND
@@ -21,6 +28,7 @@ SEGMENT_SIZE = 64 * 10**6
 
 # A window has at least this length and, with `best`, `BUNDLE_BYTES`: slow topics need long runs.
 _WINDOW = SECOND
+_SINGLES, _SINGLE_BYTES = 4096, 1 << 20
 _REPEAT_AFTER = 50  # until then, the time index has the only second copy of the definitions
 _MAX_SEGMENT_SIZE = 1 << 30
 _MAX_FRAMES = 100_000  # which keeps the time index within a record's limit
@@ -30,17 +38,29 @@ class ArchiveWriter:
     """It numbers the messages anew, in the order in which they are written."""
 
     def __init__(
-        self, folder: Path, *, codec: str = "best", segment_size: int = SEGMENT_SIZE, precoded: Precoded | None = None
+        self,
+        folder: Path,
+        *,
+        codec: str = "best",
+        segment_size: int = SEGMENT_SIZE,
+        precoded: Precoded | None = None,
+        threads: int = 1,
     ) -> None:
+        """With several `threads`, they code the windows in turn, and each learns the sensors for itself."""
         files.make_folder(folder)
         self._folder, self._codec, self._segment_size = folder, codec, min(segment_size, _MAX_SEGMENT_SIZE)
         self._is_compact = codec == "best"
         self._window_bytes = min(BUNDLE_BYTES, segment_size) if self._is_compact else 0
-        self._coder, self._clocks = WindowCoder(precoded), SensorClocks()
+        self._idle_coders = deque(WindowCoder(precoded) for _ in range(threads))
+        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
+        self._coding: deque[tuple[Window, WindowCoder, Future[list[Piece]]]] = deque()
+        self._clocks = SensorClocks()
         self._segment: SegmentWriter | None = None
         self._last_stream: int | None = None
         self._window: Window | None = None
-        self._messages: list[Message] = []
+        self._parts: list[Batch] = []  # of the open window
+        self._singles: list[Message] = []  # those that `write` has yet to hand on
+        self._count = self._single_bytes = 0
         self._channels: list[Channel] = []
         self._sequence = self._order = self._bytes = self._frames = 0
         self._side_data: dict[str, object] = {}
@@ -56,27 +76,63 @@ class ArchiveWriter:
         self._channels.append(channel)
 
     def write(self, message: Message) -> None:
-        window, time = self._window, message.time
+        self._singles.append(message)
+        self._single_bytes += len(message.data)
+        if self._single_bytes >= _SINGLE_BYTES or len(self._singles) >= _SINGLES:
+            self._write_singles()
+
+    def write_batch(self, batch: Batch) -> None:
+        self._write_singles()
+        while batch:
+            window = self._window_for(int(batch.times[0]))
+            count = max(1, self._room(window, batch))
+            part, batch = batch[:count], batch[count:]
+            self._parts.append(part.with_orders(self._order + np.arange(count)).compacted())
+            window.end = int(part.times[-1])
+            self._order += count
+            self._count += count
+            self._bytes += part.size
+
+    def _write_singles(self) -> None:
+        if singles := self._singles:
+            self._singles, self._single_bytes = [], 0
+            self.write_batch(Batch.of(singles))
+
+    def _window_for(self, time: int) -> Window:
+        """Closes the open one if a message of this time cannot join it."""
+        window = self._window
         if window is None:
             window = Window(time, time)
         elif time < window.end:
             self._flush(window)
             step = Record(RecordType.CLOCK_STEP, {"epoch": window.epoch + 1, "step": time - window.end})
             window = Window(time, time, window.epoch + 1, window.offset + window.end - time, records=[step])
-        elif (
-            (time - window.start >= _WINDOW and self._bytes >= self._window_bytes)
-            or self._bytes >= MAX_WINDOW_BYTES
-            or len(self._messages) >= MAX_WINDOW_MESSAGES
-        ):
+        elif self._is_full(time - window.start, self._bytes, self._count):
             self._flush(window)
             window = Window(time, time, window.epoch, window.offset)
-        window.end = time
-        self._messages.append(message._replace(order=self._order))
-        self._window, self._order, self._bytes = window, self._order + 1, self._bytes + len(message.data)
+        self._window = window
+        return window
+
+    def _room(self, window: Window, batch: Batch) -> int:
+        """How many of the batch's first messages the window takes."""
+        times, sizes = batch.times, batch.rows["size"]
+        bytes_before, count_before = self._bytes + np.cumsum(sizes) - sizes, self._count + np.arange(len(batch))
+        closes = self._is_full(times - window.start, bytes_before, count_before)
+        closes |= times < np.append(window.end, times[:-1])
+        return int(closes.argmax()) if closes.any() else len(batch)
+
+    def _is_full(self, age: Any, size: Any, count: Any) -> Any:
+        """It takes numbers, or arrays of them."""
+        is_ripe = (age >= _WINDOW) & (size >= self._window_bytes)
+        return is_ripe | (size >= MAX_WINDOW_BYTES) | (count >= MAX_WINDOW_MESSAGES)
 
     def close(self) -> None:
+        self._write_singles()
         if self._window:
             self._flush(self._window)
+        while self._coding:
+            self._write_oldest()
+        self._stop_threads()
         segment = self._segment or self._open(0)
         segment.define(self._channels)
         for record in (*self._clocks.records(final=True), Record(RecordType.END, {})):
@@ -85,17 +141,37 @@ class ArchiveWriter:
         self._segment = self._window = None
 
     def abort(self) -> None:
+        self._stop_threads()
         if self._segment:
             self._segment.abort()
 
+    def _stop_threads(self) -> None:
+        if self._pool:
+            self._pool.shutdown()
+
     def _flush(self, window: Window) -> None:
-        for piece in code_in_pieces(self._messages, self._encode):
+        batch = Batch.join(*self._parts)
+        self._parts, self._bytes, self._count = [], 0, 0
+        if not self._pool:
+            self._write_pieces(window, code_in_pieces(batch, partial(self._encode, self._idle_coders[0])))
+            return
+        if not self._idle_coders:
+            self._write_oldest()
+        coder = self._idle_coders.popleft()
+        self._coding.append((window, coder, self._pool.submit(code_in_pieces, batch, partial(self._encode, coder))))
+
+    def _encode(self, coder: WindowCoder, messages: Sequence[Message]) -> list[SubFrame]:
+        return coder.encode_compactly(messages) if self._is_compact else coder.encode(messages, self._codec)
+
+    def _write_oldest(self) -> None:
+        window, coder, pieces = self._coding.popleft()
+        self._write_pieces(window, pieces.result())
+        self._idle_coders.append(coder)
+
+    def _write_pieces(self, window: Window, pieces: Sequence[Piece]) -> None:
+        for piece in pieces:
             self._write_piece(replace(window, start=piece.messages[0].time, end=piece.messages[-1].time), piece)
             window.records = []
-        self._messages, self._bytes = [], 0
-
-    def _encode(self, messages: Sequence[Message]) -> list[SubFrame]:
-        return self._coder.encode_compactly(messages) if self._is_compact else self._coder.encode(messages, self._codec)
 
     def _write_piece(self, window: Window, piece: Piece) -> None:
         if self._segment and (self._segment.size >= self._segment_size or self._frames >= _MAX_FRAMES):
@@ -107,7 +183,7 @@ class ArchiveWriter:
         if self._sequence == 1:  # definitions compress far better in one record
             window.channels = self._channels
         segment.write_window(window, piece.subframes)
-        self._clocks.add(piece.messages)
+        self._clocks.add_batch(Batch.of(piece.messages))
         self._frames += 1
 
     def _open(self, start: int) -> SegmentWriter:

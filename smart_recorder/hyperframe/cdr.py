@@ -28,6 +28,7 @@ _KINDS = {
     "sensor_msgs/msg/Image": Kind.IMAGE,
     PACKETS_TYPE: Kind.PACKET,
 }
+STAMP_END = 12  # in a message that starts with one
 _MAX_FIELDS = 256
 
 
@@ -95,7 +96,7 @@ def sensor_time(channel: Channel, data: bytes) -> int | None:
 
 def leading_time(data: bytes) -> int | None:
     """Reads the time that a message starts with."""
-    if len(data) < 12:
+    if len(data) < STAMP_END:
         return None
     seconds, fraction = struct.unpack_from("<iI" if data[1] & 1 else ">iI", data, 4)
     return int(seconds * SECOND + fraction)
@@ -103,12 +104,8 @@ def leading_time(data: bytes) -> int | None:
 
 def leading_times(batch: Batch) -> NDArray[np.int64]:
     """`leading_time` of each message, and 0 for one that is too short."""
-    rows, heads = batch.rows, np.zeros((len(batch), 12), np.uint8)
-    by_block = np.flatnonzero(rows["size"] >= 12)
-    by_block = by_block[np.argsort(rows["block"][by_block], kind="stable")]
-    blocks, firsts = np.unique(rows["block"][by_block], return_index=True)
-    for block, members in zip(blocks.tolist(), np.split(by_block, firsts[1:]), strict=False):
-        heads[members] = np.frombuffer(batch.blocks[block], np.uint8)[rows["offset"][members, None] + np.arange(12)]
+    is_long, heads = batch.rows["size"] >= STAMP_END, np.zeros((len(batch), STAMP_END), np.uint8)
+    heads[is_long] = batch[is_long].leading_bytes(STAMP_END)
     words = np.where(heads[:, 1:2] & 1, heads.view("<u4"), heads.view(">u4")).astype(np.uint32)
     times: NDArray[np.int64] = words[:, 1].astype(np.int32).astype(np.int64) * SECOND + words[:, 2]
     return times

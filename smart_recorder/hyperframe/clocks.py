@@ -10,10 +10,11 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Message
-from smart_recorder.core.units import SECOND
+from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.hyperframe.cdr import leading_times, sensor_time
 from smart_recorder.hyperframe.records import Record, RecordType
 
@@ -87,10 +88,23 @@ class ClockTracker:
         self._suspects: list[_Bin] = []
         self._since = self._opened = self._age = 0
         self._samples: list[tuple[int, int, int, int]] = []
-        self._guide: tuple[Clock, float] | None = None
+        self._guide: tuple[Clock, float] | None = None  # an estimate, and how far off it a bin may be
+        self._is_guide_old = False
 
     def add(self, time: int, stamp: int) -> None:
         self.add_group(time, stamp, 0, 1)
+
+    def add_series(self, times: NDArray[np.int64], stamps: NDArray[np.int64]) -> None:
+        """Like `add` for each in turn, but with one step for each second. The times must not fall."""
+        delays, start = times - stamps, 0
+        while start < len(times):
+            self.add(int(times[start]), int(stamps[start]))  # which may open a bin
+            end = max(start + 1, int(times.searchsorted(min(self._opened + SECOND - 1, FOREVER), "right")))
+            if len(rest := delays[start + 1 : end]):
+                quickest = start + 1 + int(rest.argmin())
+                excess = int((rest - delays[quickest]).sum(dtype=float))
+                self._samples.append((int(delays[quickest]), int(stamps[quickest]), excess, len(rest)))
+            start = end
 
     def add_group(self, time: int, stamp: int, excess: int, count: int) -> None:
         """Several messages, by the one that came quickest and by how much longer the others took in all."""
@@ -127,10 +141,13 @@ class ClockTracker:
         self._bins.append(new)
         self._suspects, self._age = [], self._age + 1
         if len(self._bins) < 4 * _MIN_BINS or self._age % _MIN_BINS == 0:
-            self._guide = None
+            self._is_guide_old = True
 
     def _is_off(self, new: _Bin) -> bool:
-        if self._guide is None:
+        if self._guide and abs(new.stamp + new.delay - self._guide[0].correct(new.stamp)) <= _MIN_STEP // 5:
+            return False  # so near that a newer estimate would say the same
+        if self._guide is None or self._is_guide_old:
+            self._is_guide_old = False
             clock = _fit(self._bins, self._since)
             spread = statistics.median(item.stamp + item.delay - clock.correct(item.stamp) for item in self._bins)
             self._guide = clock, max(_MIN_STEP if len(self._bins) >= 2 * _MIN_BINS else _EARLY_STEP, 6 * spread)

@@ -2,11 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from smart_recorder.labelling.pictures import write_picture
+from smart_recorder.core.threads import THREADS
+from smart_recorder.labelling.pictures import picture_files
 from smart_recorder.labelling.records import CameraImage, Frame
 from smart_recorder.sources.poses import Pose
 
@@ -24,14 +27,41 @@ DATA binary
 """
 
 
-def write_frame(folder: Path, frame: Frame, warn: Callable[[str], None]) -> None:
+_FRAMES_AHEAD = 4
+
+_Picture = Future[dict[str, bytes]]
+
+
+def write_frames(folder: Path, frames: Iterable[Frame], warn: Callable[[str], None]) -> int:
+    """Returns their number. Each picture is encoded once, in another thread, however many frames have it."""
+    latest: dict[str, tuple[Any, _Picture]] = {}
+    waiting: deque[tuple[Frame, list[_Picture]]] = deque()
+    count = 0
+    with ThreadPoolExecutor(THREADS) as pool:
+
+        def picture(image: CameraImage) -> _Picture:
+            if image.channel not in latest or latest[image.channel][0] is not image.message:
+                latest[image.channel] = image.message, pool.submit(picture_files, image.message)
+            return latest[image.channel][1]
+
+        for frame in frames:
+            count += 1
+            waiting.append((frame, list(map(picture, frame.images or ()))))
+            if len(waiting) > _FRAMES_AHEAD:
+                _write_frame(folder, *waiting.popleft(), warn)
+        for frame, pictures in waiting:
+            _write_frame(folder, frame, pictures, warn)
+    return count
+
+
+def _write_frame(folder: Path, frame: Frame, pictures: Sequence[_Picture], warn: Callable[[str], None]) -> None:
     stem = f"{frame.sequence:06d}"
     (folder / f"{stem}.pcd").write_bytes(_PCD_HEADER.format(count=len(frame.points)).encode() + frame.points.tobytes())
     images = [
         {
             **{key: value for key, value in vars(image).items() if key != "message"},
             "pose": _pose(image.pose),
-            "file": _write_image(folder, f"{stem}_{number}", image, warn),
+            "file": _write_image(folder, f"{stem}_{number}", image, pictures[number], warn),
         }
         for number, image in enumerate(frame.images or ())
     ]
@@ -51,9 +81,15 @@ def _pose(pose: Pose | None) -> dict[str, Any] | None:
     return pose._asdict() | {"heading": pose.heading} if pose else None
 
 
-def _write_image(folder: Path, stem: str, image: CameraImage, warn: Callable[[str], None]) -> str | None:
+def _write_image(
+    folder: Path, stem: str, image: CameraImage, picture: _Picture, warn: Callable[[str], None]
+) -> str | None:
     try:
-        return write_picture(folder, stem + re.sub(r"[^A-Za-z0-9]", "_", image.channel)[:100], image.message)
+        files = picture.result()
     except ValueError as error:
         warn(f"some or all images of {image.channel} have no picture file: {error}")
         return None
+    stem += re.sub(r"[^A-Za-z0-9]", "_", image.channel)[:100]
+    for suffix, content in files.items():
+        (folder / f"{stem}.{suffix}").write_bytes(content)
+    return f"{stem}.{next(iter(files))}"

@@ -1,8 +1,8 @@
-"""Writes an image message as a picture file, without losing any of its values."""
+"""Encodes an image message as a picture file, without losing any of its values."""
 
+import io
 import struct
 import zlib
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,41 +11,47 @@ from PIL import Image
 
 from smart_recorder.messages.images import PNG_MAGIC, file_format, preview, to_pixels
 
-_PNG_COLOUR_TYPES = {3: 2, 4: 6}  # by the number of channels
+_PNG_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}  # by the number of channels
+_SUBTRACT_LEFT = 1  # PNG's filter of that name
 
 
 def _png(pixels: NDArray[Any]) -> bytes:
-    """Pillow cannot write 16-bit colour."""
+    """Pillow cannot write 16-bit colour, and takes several times as long for the rest."""
     height, width, channels = pixels.shape
-    rows = np.ascontiguousarray(pixels, ">u2").reshape(height, -1).view(np.uint8)
+    rows = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">")).reshape(height, -1).view(np.uint8)
+    step, filtered = channels * pixels.itemsize, np.empty((height, 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0], filtered[:, 1:] = _SUBTRACT_LEFT, rows
+    filtered[:, 1 + step :] -= rows[:, :-step]
+    deflate = zlib.compressobj(1, strategy=zlib.Z_RLE)
     chunks = (
-        b"IHDR" + struct.pack(">IIBB3x", width, height, 16, _PNG_COLOUR_TYPES[channels]),
-        b"IDAT" + zlib.compress(np.pad(rows, ((0, 0), (1, 0))).tobytes(), 1),  # each row starts with filter 0
+        b"IHDR" + struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, _PNG_COLOUR_TYPES[channels]),
+        b"IDAT" + deflate.compress(filtered.data) + deflate.flush(),
         b"IEND",
     )
     return PNG_MAGIC + b"".join(struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
 
 
-def write_picture(folder: Path, stem: str, image: Any) -> str:
-    """Returns the file's name, or raises ValueError. Values that no picture format holds go into `stem.npy` too."""
+def _saved(picture: Image.Image, kind: str) -> bytes:
+    picture.save(file := io.BytesIO(), kind)
+    return file.getvalue()
+
+
+def _npy(values: NDArray[Any]) -> bytes:
+    np.save(file := io.BytesIO(), values)
+    return file.getvalue()
+
+
+def picture_files(image: Any) -> dict[str, bytes]:
+    """By suffix, the picture first. Values that no picture format holds go into `npy` too. Raises ValueError."""
     if kind := file_format(image):  # it came compressed, and is not compressed again
-        (path := folder / f"{stem}.{kind}").write_bytes(image.data.tobytes())
-        return path.name
-    pixels, path = to_pixels(image), folder / f"{stem}.png"
+        return {kind: image.data.tobytes()}
+    pixels = to_pixels(image)
     channels = pixels.shape[2]
-    if pixels.dtype == np.uint16 and channels in (3, 4):
-        path.write_bytes(_png(pixels))
-    elif pixels.dtype in (np.uint8, np.uint16) and channels in (1, 3, 4):
-        Image.fromarray(pixels[..., 0] if channels == 1 else pixels).save(path, compress_level=1)
-    elif channels == 1 and (np.can_cast(pixels.dtype, np.int32) or pixels.dtype.kind == "f"):
+    if pixels.dtype in (np.uint8, np.uint16) and channels in _PNG_COLOUR_TYPES:
+        return {"png": _png(pixels)}
+    if channels == 1 and (np.can_cast(pixels.dtype, np.int32) or pixels.dtype.kind == "f"):
         plane = pixels[..., 0]
         with np.errstate(over="ignore", invalid="ignore"):
-            Image.fromarray(plane.astype("f4" if plane.dtype.kind == "f" else "i4")).save(
-                path := path.with_suffix(".tiff")
-            )
-        if pixels.dtype == np.float64:
-            np.save(path.with_suffix(".npy"), plane)
-    else:
-        preview(pixels).save(path, compress_level=1)
-        np.save(path.with_suffix(".npy"), pixels)
-    return path.name
+            tiff = _saved(Image.fromarray(plane.astype("f4" if plane.dtype.kind == "f" else "i4")), "tiff")
+        return {"tiff": tiff, "npy": _npy(plane)} if pixels.dtype == np.float64 else {"tiff": tiff}
+    return {"png": _saved(preview(pixels), "png"), "npy": _npy(pixels)}

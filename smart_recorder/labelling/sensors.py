@@ -21,6 +21,8 @@ _MAX_STAMP_DIFFERENCE = SECOND // 2
 class Series:
     """Finds a topic's messages by stamp. It keeps only their times in memory, and reads a message on demand."""
 
+    _last: tuple[int, Any] = -1, None  # a sensor that is slower than the lidar is asked for a message again
+
     def __init__(self, source: Storage, topic: str, types: tuple[str, ...], warn: Callable[[str], None]) -> None:
         self.topic, self._source, self._types, self._warn = topic, source, types, warn
         rows = sorted((stamp_of(content, time), time) for time, content in self._read())
@@ -39,7 +41,9 @@ class Series:
         if not near:
             return None
         number = min(near, key=lambda n: abs(int(self.stamps[n]) - stamp))
-        return int(self.stamps[number]), self.at(number)
+        if self._last[0] != number:
+            self._last = number, self.at(number)
+        return int(self.stamps[number]), self._last[1]
 
 
 class VideoSeries(Series):

@@ -39,6 +39,7 @@ class Conversion:
         used: dict[str, tuple[str, str]] = {}
         self.md5sum = original.gendefhash(name, used)[1]
         self.name = name
+        self.ros1_fields: dict[str, Any] = dict(types)
         self.drops_seq = _HEADER in (name, *used)
         self.unlike_ros2 = []
         for key in (name, *used):

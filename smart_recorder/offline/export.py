@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from smart_recorder.bags.storage import Storage
+from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.draft import drafted
 from smart_recorder.core.errors import InputError
@@ -47,7 +47,7 @@ def export(
             group = tables[first : first + MAX_OPEN_FILES]
             chosen = [channel for table in group for channel in channels[table.topic]]
             reach = by_time(source, progress, first / len(tables), (first + len(group)) / len(tables))
-            batches = _reaching(source.batches(chosen, *(span or (-FOREVER, FOREVER))), reach)
+            batches = _reaching(source.batches(selecting(chosen, *(span or (-FOREVER, FOREVER)))), reach)
             for topic, rows in write_tables({draft / names[table.topic]: table for table in group}, batches).items():
                 result.files[topic] = names[topic], rows
     result.left_out.extend(problem for table in tables for problem in table.problems())

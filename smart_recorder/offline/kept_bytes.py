@@ -1,20 +1,21 @@
 """How many bytes the clips of some events would hold, as far as a source shows that. Indexes spare reading them."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from smart_recorder.bags.selecting import NEVER, During, selected
 from smart_recorder.bags.storage import Select, Storage
 from smart_recorder.clips.losses import ANY_LARGE_TOPIC
 from smart_recorder.clips.plan import SteadyEvent, plan_clips
 from smart_recorder.clips.sampling import Sampler
 from smart_recorder.clips.selection import Selection
 from smart_recorder.config.schema import Config
+from smart_recorder.core.ledger import Ledger
 from smart_recorder.core.model import Channel, Event
-from smart_recorder.core.spans import Spans
+from smart_recorder.core.spans import ALWAYS, Spans
 from smart_recorder.core.topics import covers
 from smart_recorder.core.typical_size import TypicalSize
 from smart_recorder.core.units import FOREVER
@@ -77,20 +78,21 @@ class Sizes:
         selection, sampler = self._selection(events), Sampler(config, self._is_large)
         self._sampled = {topic for topic, channel in self._channels.items() if sampler.seconds(channel)}
 
-        def select(channel: Channel, start: int, end: int) -> bool:
-            return channel.topic in self._sampled or (channel.topic in large and selection.keeps(channel, start, end))
+        def needed(channel: Channel) -> Spans:
+            if channel.topic in self._sampled:
+                return ALWAYS
+            return selection.spans(channel) if channel.topic in large else NEVER
 
-        # By topic: the times, and the bytes before each of them and after the last.
-        self._series = {
-            topic: (rows[:, 0], np.append(0, np.cumsum(rows[:, 1])))
-            for topic, rows in (_rows(source, select, privacy) if selection.plans or self._sampled else ())
-        }
+        bags = _bags(source) if selection.plans or self._sampled else ()
+        self._ledgers = [_times_and_sizes(bag, During(needed), privacy) for bag in bags]
 
     def of_clips(self, events: Sequence[Event]) -> KeptBytes:
         """A message counts once, however many of the events keep it."""
         selection, total, large = self._selection(events), 0, 0
-        for topic, (times, sums) in self._series.items():
-            if spans := list(selection.spans(self._channels[topic])):
+        for topic, channel in self._channels.items():
+            if spans := list(selection.spans(channel)):
+                times, sizes = self._series(topic)
+                sums = np.append(0, np.cumsum(sizes))
                 begins, ends = np.array(spans).T
                 size = int((sums[times.searchsorted(ends, "right")] - sums[times.searchsorted(begins)]).sum())
                 total, large = total + size, large + size * self._large[topic]
@@ -102,11 +104,17 @@ class Sizes:
         if self._config.topics.sample and (ANY_LARGE_TOPIC in self._held or self._sampled & self._held.keys()):
             return None
         sampler, total = Sampler(self._config, self._is_large), 0
-        for topic in self._sampled & self._series.keys():
-            times, sums = self._series[topic]
-            rows = zip(times.tolist(), np.diff(sums).tolist(), strict=True)
+        for topic in self._sampled:
+            rows = self._series(topic).T.tolist()
             total += sum(size for time, size in rows if sampler.takes(self._channels[topic], time))
         return total
+
+    def _series(self, topic: str) -> NDArray[np.int64]:
+        """Its times in order, and its sizes. What several bags hold at one time is taken from the first."""
+        known = np.zeros((2, 0), np.int64)
+        for found in (ledger.columns(topic) for ledger in self._ledgers):
+            known = np.concatenate([known, found[:, ~np.isin(found[0], known[0])]], axis=1)
+        return known[:, np.argsort(known[0], kind="stable")]
 
     def _is_large(self, channel: Channel) -> bool:
         return self._large.get(channel.topic, False)
@@ -133,16 +141,9 @@ def _of_topics(topics: set[str]) -> Select:
     return lambda channel, *_: channel.topic in topics
 
 
-def _rows(source: Storage, select: Select, privacy: SourcePrivacy) -> Iterator[tuple[str, NDArray[np.int64]]]:
-    """For each topic, its times and sizes in order. What several bags hold at one time is taken from the first."""
-    found: dict[str, NDArray[np.int64]] = {}
-    for bag in _bags(source):
-        flat: dict[str, list[int]] = defaultdict(list)
-        for channel, time, size in bag.sizes(select, exact=False):
-            if select(channel, time, time) and not privacy.keeps_out(channel, time):
-                flat[channel.topic] += time, size
-        for topic, values in flat.items():
-            rows = np.array(values, np.int64).reshape(-1, 2)
-            known = found.get(topic, rows[:0])
-            found[topic] = np.concatenate([known, rows[~np.isin(rows[:, 0], known[:, 0])]])
-    return ((topic, rows[np.argsort(rows[:, 0], kind="stable")]) for topic, rows in found.items())
+def _times_and_sizes(bag: Storage, select: Select, privacy: SourcePrivacy) -> Ledger:
+    ledger = Ledger(2)
+    for listed in bag.index(select, exact=False):
+        batch = privacy.public_part(selected(listed, select))
+        ledger.add(batch, batch.times, batch.rows["size"])
+    return ledger

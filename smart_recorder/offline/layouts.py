@@ -2,12 +2,17 @@
 
 import itertools
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from smart_recorder.bags.cyber.side_data import without_origin
+from smart_recorder.bags.selecting import NEVER, During, wanted_mask
 from smart_recorder.bags.storage import Storage
 from smart_recorder.checks.carried import Carried
 from smart_recorder.checks.judge import Lacks, faults_of_files
@@ -22,6 +27,7 @@ from smart_recorder.clips.video import VideoConverter
 from smart_recorder.clips.writer import ClipWriter, Recording, clip_name, shortfall, video_findings
 from smart_recorder.config.schema import Config
 from smart_recorder.core import files
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.findings import Finding
 from smart_recorder.core.model import Channel, Event, Message
 from smart_recorder.core.side_data import SideData
@@ -34,9 +40,11 @@ from smart_recorder.runs.layout import CLIPS, CONTINUOUS
 from smart_recorder.sources.coverage import held_spans
 from smart_recorder.sources.losses import known_losses, video_losses
 
+Sieve = Callable[[Batch], NDArray[np.bool_]]
+
 
 class Layout(ABC):
-    """Small topics throughout, samples, and what the selection gives each clip. The methods' times may be a stretch."""
+    """Small topics throughout, samples, and what the selection gives each clip."""
 
     def __init__(
         self, source: Storage, scan: Scan, config: Config, side_data: SideData, privacy: SourcePrivacy | None = None
@@ -67,27 +75,27 @@ class Layout(ABC):
         self._sample_times = sample_times(source, self._channels, sampler, self._privacy.keeps_out)
         self._samples = {topic: _moments(time for time, _ in places) for topic, places in self._sample_times.items()}
         self._sampled = {c.topic: sampler.seconds(c) for c in self._channels if self._sample_times.get(c.topic)}
-
-    def keeps(self, channel: Channel, start: int, end: int) -> bool:
-        """Whether the output holds such a message at its own time, other than as a sample."""
-        is_continuous = self._channels.get(channel)
-        return is_continuous is not None and (is_continuous or self._selection.keeps(channel, start, end))
+        self.reads = During(self._read_spans)  # the messages that `write` has to be given
 
     def is_in_clip(self, channel: Channel, time: int) -> bool:
         return self._selection.keeps(channel, time, time)
 
-    def reads(self, channel: Channel, start: int, end: int) -> bool:
-        """Whether `write` has to be given such a message."""
-        samples = self._samples.get(channel.topic)
-        return self.keeps(channel, start, end) or (samples is not None and samples.touches(start, end))
+    def sieve(self) -> Sieve:
+        """Says of the messages of each batch in turn whether the output holds them."""
+        is_sample, keeps = self._sample_sieve(), During(self._kept_spans)
+        return lambda batch: is_sample(batch) | wanted_mask(batch, keeps)
 
-    def sieve(self) -> Callable[[Channel, int], bool]:
-        """Says of each message in turn whether the output holds it."""
-        is_sample = self._sample_sieve()
-        return lambda channel, time: is_sample(channel, time) or self.keeps(channel, time, time)
+    def _kept_spans(self, channel: Channel) -> Spans:
+        """When the output holds its messages at their own times, other than as samples."""
+        if channel not in self._channels:
+            return NEVER
+        return ALWAYS if self._channels[channel] else self._selection.spans(channel)
+
+    def _read_spans(self, channel: Channel) -> Spans:
+        return Spans([*self._kept_spans(channel), *self._samples.get(channel.topic, ())])
 
     @abstractmethod
-    def write(self, folder: Path, messages: Iterable[Message]) -> None: ...
+    def write(self, folder: Path, batches: Iterable[Batch]) -> None: ...
 
     @abstractmethod
     def _findings(self) -> list[Finding]:
@@ -103,24 +111,30 @@ class Layout(ABC):
     def _is_cut(self, channel: Channel) -> bool:
         return True
 
-    def _sample_sieve(self) -> Callable[[Channel, int], bool]:
+    def _sample_sieve(self) -> Sieve:
         places, ties = {topic: set(found) for topic, found in self._sample_times.items()}, Ties()
-        return lambda channel, time: (
-            channel.topic in places and ties.place(channel.topic, time) in places[channel.topic]
-        )
+        may_be_sample = During(lambda channel: self._samples.get(channel.topic, NEVER))
+
+        def is_sample(batch: Batch) -> NDArray[np.bool_]:
+            mask = wanted_mask(batch, may_be_sample) if places else np.zeros(len(batch), bool)
+            doubtful = ((batch.channels[n].topic, time) for n, time in batch.rows[mask][["channel", "time"]].tolist())
+            mask[mask] = [ties.place(topic, time) in places[topic] for topic, time in doubtful]
+            return mask
+
+        return is_sample
 
     def _note_video(self, video: VideoConverter) -> None:
         self.kept_exact = video.kept_exact | self.kept_exact
         self.lossy |= lossy_topics(video.converted.values())
 
     def _fill(
-        self, sink: Sink, channels: Iterable[Channel], messages: Iterable[Message], events: Sequence[Event] = ()
+        self, sink: Sink, channels: Iterable[Channel], parts: Iterable[Batch | Message], events: Sequence[Event] = ()
     ) -> None:
         with ExitStack() as cleanup:
             cleanup.callback(sink.abort)
             for line in keep_side_data(sink, with_events(self._side_data, events, self._config.output)):
                 self._source.note_not_kept(line)
-            fill(sink, channels, messages)
+            fill(sink, channels, parts)
 
 
 class MergedBag(Layout):
@@ -159,25 +173,23 @@ class MergedBag(Layout):
             findings += video_findings(itertools.chain.from_iterable(selection.video_starts(plan).values()))
         return findings
 
-    def keeps(self, channel: Channel, start: int, end: int) -> bool:
-        if super().keeps(channel, start, end):
-            return True
-        return channel.topic in self._lead_in_times and self._lead_in_times[channel.topic].touches(start, end)
+    def _kept_spans(self, channel: Channel) -> Spans:
+        return Spans([*super()._kept_spans(channel), *self._lead_in_times.get(channel.topic, ())])
 
-    def write(self, folder: Path, messages: Iterable[Message]) -> None:
+    def write(self, folder: Path, batches: Iterable[Batch]) -> None:
         if self._sampled:
             holds = self.sieve()
-            messages = (message for message in messages if holds(message.channel, message.time))
+            batches = (batch[holds(batch)] for batch in batches)
         output = self._config.output
         sink = open_sink(folder, folder.name, output)
         if not output.video:
-            self._fill(sink, self._channels, messages, self.events)
+            self._fill(sink, self._channels, batches, self.events)
             note_sampled(folder, self._sampled)
             return
         video = VideoConverter(output, self._channels)
 
         def converted() -> Iterator[Message]:
-            yield from video.convert(messages)
+            yield from video.convert(itertools.chain.from_iterable(batches))
             for channel in self._channels:  # only now is it known which cameras are silent, and which were replaced
                 if video.applies_to(channel) and channel.topic not in video.converted:
                     sink.add_channel(channel)
@@ -202,10 +214,9 @@ class ClipFolders(Layout):
             self._clip_names |= {event.id: name for event in plan.events}
         self.events = [replace(event, clip=self._clip_names.get(event.id)) for event in scan.events]
 
-    def reads(self, channel: Channel, start: int, end: int) -> bool:
-        return super().reads(channel, start, end) or (
-            channel in self._channels and self._selection.reads(channel, start, end)
-        )
+    def _read_spans(self, channel: Channel) -> Spans:
+        for_clips = self._selection.read_spans(channel) if channel in self._channels else ()
+        return Spans([*super()._read_spans(channel), *for_clips])
 
     def _findings(self) -> list[Finding]:
         small = {channel.topic for channel, is_continuous in self._channels.items() if is_continuous}
@@ -217,7 +228,7 @@ class ClipFolders(Layout):
         records = self._config.topics.records
         return self._lacks.within(lambda topic: kept(topic) if records(topic) else Spans(), plan.begin, plan.end)
 
-    def write(self, folder: Path, messages: Iterable[Message]) -> None:
+    def write(self, folder: Path, batches: Iterable[Batch]) -> None:
         source, output, clips = self._source, self._config.output, folder / CLIPS
         files.make_folder(clips)
         held = held_spans(source, self._large)
@@ -252,11 +263,10 @@ class ClipFolders(Layout):
 
             cutter, is_sample = Cutter(self._selection, open_clip), self._sample_sieve()
 
-            def small_messages() -> Iterator[Message]:
-                for message in messages:
-                    cutter.add(message)
-                    if self._channels[message.channel] or is_sample(message.channel, message.time):
-                        yield message
+            def small_messages() -> Iterator[Batch]:
+                for batch in batches:
+                    cutter.add_batch(batch)
+                    yield batch[batch.mask(self._channels.get) | is_sample(batch)]
                 cutter.finish()
 
             if self._config.keeps_small_topics or self._sampled:
@@ -264,7 +274,7 @@ class ClipFolders(Layout):
                 self._fill(open_plain(folder / CONTINUOUS, CONTINUOUS, output), small, small_messages())
                 note_sampled(folder / CONTINUOUS, self._sampled)
             else:
-                list(small_messages())
+                deque(small_messages(), maxlen=0)
                 for name in () if self._selection.plans else without_origin(self._side_data).names():
                     source.note_not_kept(f"{name} is not kept, since there is no clip and no continuous bag")
         for video in converters:

@@ -8,6 +8,7 @@ from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.latched import LatchedStore, is_carried
 from smart_recorder.clips.pauses import FAULT, LATCHED, LINK, UNHEARD, Pause
 from smart_recorder.config.schema import Privacy
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.topics import HYPERFRAME_TYPE
 from smart_recorder.core.units import FOREVER
@@ -47,6 +48,15 @@ class SourcePrivacy:
 
     def public(self, messages: Iterable[Message]) -> Iterable[Message]:
         return (m for m in messages if not self.keeps_out(m.channel, m.time)) if self.pauses else messages
+
+    def public_part(self, batch: Batch) -> Batch:
+        """The batch need not have the messages' bytes."""
+        if not self.pauses:
+            return batch
+        is_out = batch.mask(lambda channel: channel.topic in self._governed or channel.topic in self._links)
+        doubtful = batch.rows[is_out][["channel", "time"]].tolist()
+        is_out[is_out] = [self.keeps_out(batch.channels[number], time) for number, time in doubtful]
+        return batch[~is_out]
 
     def _pause_at(self, time: int) -> Pause | None:
         pause = self._private[bisect_right(self._begins, time) - 1]

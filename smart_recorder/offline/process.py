@@ -20,9 +20,10 @@ from smart_recorder.config.public import public_triggers
 from smart_recorder.config.schema import SMALL_TOPICS_WARNING, Config
 from smart_recorder.config.unmatched import unmatched_patterns
 from smart_recorder.core import files
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.draft import check_output, drafted
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.model import Event, Message
+from smart_recorder.core.model import Event
 from smart_recorder.offline.estimate import expected_size
 from smart_recorder.offline.event_facts import described
 from smart_recorder.offline.layouts import LAYOUTS
@@ -115,30 +116,32 @@ def post_process(
     found.warnings += cut.warnings
     holds = cut.sieve()
 
-    def keep(topic: str, size: int) -> None:
-        found.topics[topic].kept_messages += 1
-        found.topics[topic].kept_bytes += size
+    def count_kept(batch: Batch) -> Batch:
+        kept = batch[holds(batch)]
+        for channel, count, size in kept.totals():
+            found.topics[channel.topic].kept_messages += count
+            found.topics[channel.topic].kept_bytes += size
+        return kept
 
-    def kept_messages() -> Iterator[Message]:
+    def public_batches() -> Iterator[Batch]:
         reach = by_time(storage, progress, _FIRST_PASS, 1)
-        for message in privacy.public(storage.messages(cut.reads)):
-            if holds(message.channel, message.time):
-                keep(message.channel.topic, len(message.data))
-            reach(message.time)
-            yield message
+        for batch in filter(None, map(privacy.public_part, storage.batches(cut.reads))):
+            count_kept(batch)
+            reach(int(batch.times[-1]))
+            yield batch
 
     if dry_run:
         video = VideoEstimate(storage, config.output)
-        for channel, time, size in storage.sizes(exact=False):
-            if holds(channel, time) and not privacy.keeps_out(channel, time):
-                keep(channel.topic, size)
-                if config.output.video and (layout == "merged" or cut.is_in_clip(channel, time)):
+        for listed in storage.index(exact=False):
+            kept = count_kept(privacy.public_part(listed))
+            for channel, time, size in kept.sizes() if config.output.video else ():
+                if layout == "merged" or cut.is_in_clip(channel, time):
                     video.add(channel, time, size)
         size = expected_size(storage, found.topics, config.output, video.sizes())
         cut.kept_exact = video.kept_exact
     else:
         with drafted(output, source) as draft:
-            cut.write(draft, without_old_secrets(kept_messages(), found.warnings.append))
+            cut.write(draft, without_old_secrets(public_batches(), found.warnings.append))
             append_events(draft / EVENTS_FILE, cut.events)
             cut.carried().write(draft)
             facts = made_from | {

@@ -4,9 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
+import numpy as np
+
 from smart_recorder.bags.storage import Storage
 from smart_recorder.clips.gaps import Timeline
 from smart_recorder.config.schema import Config
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Event
 from smart_recorder.core.typical_size import TypicalSize
 from smart_recorder.core.units import FOREVER
@@ -55,13 +58,14 @@ def scan(source: Storage, config: Config, privacy: SourcePrivacy, progress: Call
 def _count_topics(source: Storage, config: Config, timeline: Timeline) -> dict[str, TopicSummary]:
     topics = {channel.topic: TopicSummary() for channel in sorted(source.counts, key=attrgetter("topic"))}
     firsts = {channel.topic: (FOREVER, 0, channel.type) for channel in source.counts}
-    for channel, time, size in source.sizes(exact=False):
-        summary = topics[channel.topic]
-        timeline.add(channel.topic, time)
-        summary.messages += 1
-        summary.bytes += size
-        if time < firsts[channel.topic][0]:
-            firsts[channel.topic] = time, size, channel.type
+    for batch in map(Batch.in_time_order, source.index(exact=False)):
+        timeline.add_batch(batch)
+        first_rows = batch.rows[np.unique(batch.rows["channel"], return_index=True)[1]][["time", "size"]].tolist()
+        for (channel, count, size), (time, first_size) in zip(batch.totals(), first_rows, strict=True):
+            topics[channel.topic].messages += count
+            topics[channel.topic].bytes += size
+            if time < firsts[channel.topic][0]:
+                firsts[channel.topic] = time, first_size, channel.type
     for topic, (_, size, type_name) in firsts.items():
         summary = topics[topic]
         typical = TypicalSize(size, summary.bytes - size, max(0, summary.messages - 1))

@@ -13,15 +13,16 @@ from smart_recorder.checks.timing import TopicTimes
 from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.config.schema import Output
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.findings import GAP
-from smart_recorder.core.model import Message
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import STATS_TOPIC
 from smart_recorder.core.units import SECOND
-from smart_recorder.hyperframe.clocks import Clock, ClockTracker
+from smart_recorder.hyperframe.clocks import Clock
 from smart_recorder.offline.estimate import stored_shares
 from smart_recorder.runs.layout import RECEIPT_FILE
 from smart_recorder.sources.recorded import clip_manifests, decoded, side_file
+from smart_recorder.sources.stamps import estimate_clocks
 
 
 @dataclass
@@ -45,15 +46,15 @@ def topic_rows(source: Storage, clips: Sequence[ClipPlan], namespace: str = "") 
     """The judge reads the same pass over the messages."""
     rows: dict[str, TopicRow] = {}
 
-    def counted_messages() -> Iterator[Message]:
-        for message in source.messages():
-            if (name := message.channel.topic) not in rows:
-                rows[name] = TopicRow(name)
-            rows[name].count += 1
-            rows[name].kept += len(message.data)
-            yield message
+    def counted_batches() -> Iterator[Batch]:
+        for batch in source.batches():
+            for channel, count, size in batch.totals():
+                row = rows.setdefault(channel.topic, TopicRow(channel.topic))
+                row.count += count
+                row.kept += size
+            yield batch
 
-    judgement = judge(source, counted_messages())
+    judgement = judge(source, counted_batches())
     shares = (
         stored_shares(source, set(rows), Output(), [clip.begin for clip in clips[:4]])
         if not source.stored_bytes
@@ -73,10 +74,7 @@ def _describe_times(row: TopicRow, times: TopicTimes, clips: Sequence[ClipPlan])
     if len(stamps := times.stamps) > 1 and stamps.any():
         steps = np.diff(stamps)[_in_one_stretch(times.stamped_times, clips)]
         row.steps = (np.percentile(steps, (1, 50, 99)) / 1e6).tolist() if len(steps) else []
-        tracker = ClockTracker()
-        for time, stamp in zip(times.stamped_times.tolist(), stamps.tolist(), strict=True):
-            tracker.add(time, stamp)
-        row.clock = tracker.take(final=True)[-1]
+        row.clock = estimate_clocks(times.stamped_times, stamps)[-1]
 
 
 def _in_one_stretch(times: NDArray[np.int64], clips: Sequence[ClipPlan]) -> NDArray[np.bool_]:

@@ -5,10 +5,9 @@ from pathlib import Path
 from smart_recorder.bags import metadata
 from smart_recorder.bags.cyber.folder import open_records, record_files
 from smart_recorder.bags.reader import open_bare, open_folder, storage_files
-from smart_recorder.bags.storage import Joined, Storage, open_each, selecting
+from smart_recorder.bags.storage import Joined, Storage, open_each
 from smart_recorder.core.draft import half_moved
 from smart_recorder.core.errors import InputError
-from smart_recorder.hyperframe.clocks import Clock, SensorClocks, stored_clocks
 from smart_recorder.hyperframe.layout import RECORD_MAGIC
 from smart_recorder.hyperframe.segment.names import list_segments
 from smart_recorder.runs.walker import is_run, subfolders
@@ -29,16 +28,6 @@ def unread_segments(folder: Path) -> list[str]:
     """A line for each .hyf file that is passed over because the files beside it have proper names."""
     unread = set(folder.glob("[!.]*.hyf")).difference(segment_files(folder))
     return [f"{path}: it was not read, since its name is not that of a segment" for path in sorted(unread)]
-
-
-def sensor_clocks(source: Storage) -> dict[str, list[Clock]]:
-    """Those stored with the hyperframes. For a topic that has none, they are estimated from its messages."""
-    stored = (
-        stored_clocks(r for reader in source.readers for r in reader.records) if isinstance(source, Segments) else {}
-    )
-    clocks = SensorClocks()
-    clocks.add(source.messages(selecting(c for c in source.counts if c.stamped and c.topic not in stored)))
-    return stored | clocks.take(final=True)
 
 
 def first_time(path: Path) -> int:

@@ -3,10 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
+
+from smart_recorder.bags.selecting import as_stored
 from smart_recorder.bags.storage import Select, Storage, Wrapper, everything
-from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.batch import Batch, groups
+from smart_recorder.core.model import Channel
 from smart_recorder.messages.candidates import Search
-from smart_recorder.sources.routes import Route, find_routes
+from smart_recorder.sources.routes import Convert, Route, find_routes
 from smart_recorder.sources.search_path import definition_folders
 from smart_recorder.sources.segments import Segments
 
@@ -38,22 +42,37 @@ class Defined(Wrapper):
         self._changes_sizes = any(c.serialization != route.channel.serialization for c, route in routes.items())
         self.counts = _routed_counts(inner, routes)
 
-    def messages(self, select: Select = everything) -> Iterator[Message]:
-        for original, time, data, publish_time, order in self._inner.messages(self._stored(select)):
-            channel, convert = self._route(original)
-            if (converted := convert(data) if convert else data) is None:
-                self._report(f"time {time}", f"a message on {channel.topic} does not fit its definition")
-            else:
-                yield Message(channel, time, converted, publish_time, order)
+    def batches(self, select: Select = everything) -> Iterator[Batch]:
+        for batch in self._inner.batches(as_stored(select, self._as_read)):
+            if converted := self._converted(batch):
+                yield converted.with_channels(self._as_read)
 
-    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+    def index(self, select: Select = everything, *, exact: bool = True) -> Iterator[Batch]:
         if self._changes_sizes:
-            return Storage.sizes(self, select)
-        sizes = self._inner.sizes(self._stored(select), exact=exact)
-        return ((self._route(channel).channel, time, size) for channel, time, size in sizes)
+            return self.batches(select)
+        batches = self._inner.index(as_stored(select, self._as_read), exact=exact)
+        return (batch.with_channels(self._as_read) for batch in batches)
 
-    def _stored(self, select: Select) -> Select:
-        return lambda channel, start, end: select(self._route(channel).channel, start, end)
+    def _converted(self, batch: Batch) -> Batch:
+        """Without the messages that do not fit their definition, which are reported."""
+        conversions = [self._route(channel).convert for channel in batch.channels]
+        firsts: dict[Convert | None, int] = {}
+        kinds = np.array([firsts.setdefault(conversion, number) for number, conversion in enumerate(conversions)])
+        rows, blocks, fits = batch.rows.copy(), list(batch.blocks), np.ones(len(batch), bool)
+        for kind, members in groups(kinds[rows["channel"]]):
+            if convert := conversions[kind]:
+                converted = convert(batch[members])
+                fits[members] = converted.rows["block"] >= 0
+                if converted.blocks is not batch.blocks:
+                    rows["block"][members] = converted.rows["block"] + len(blocks)
+                    rows["offset"][members], rows["size"][members] = converted.rows["offset"], converted.rows["size"]
+                    blocks += converted.blocks
+        for channel, time, *_ in batch[~fits]:
+            self._report(f"time {time}", f"a message on {self._as_read(channel).topic} does not fit its definition")
+        return Batch(batch.channels, blocks, rows)[fits]
+
+    def _as_read(self, channel: Channel) -> Channel:
+        return self._route(channel).channel
 
     def _route(self, channel: Channel) -> Route:
         return self._routes.get(channel) or Route(channel)

@@ -20,9 +20,10 @@ from smart_recorder.hyperframe.clocks import Clock, corrected_time
 from smart_recorder.messages.clouds import CLOUD_TYPE, cloud_points
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.messages.sensor_types import ros_type
-from smart_recorder.sources import open_source, sensor_clocks
+from smart_recorder.sources import open_source
 from smart_recorder.sources.search_path import Definitions, using_definitions
 from smart_recorder.sources.sensors import sensor_content
+from smart_recorder.sources.stamps import sensor_clocks
 
 
 class Times(NamedTuple):
@@ -68,7 +69,7 @@ class Reader:
 
         channels = self._channels_of(topic)
         builder = TopicTable(self._source, channels)
-        table = builder.table(self._source.batches(channels, *_span(start, end)))
+        table = builder.table(self._source.batches(selecting(channels, *_span(start, end))))
         if self._strict and (problems := self.damage + builder.problems()):
             raise DamageError("; ".join(problems))  # not kept in `damage`, which would fail the other topics too
         self.damage.extend(line for line in builder.problems() if line not in self.damage)

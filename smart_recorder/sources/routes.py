@@ -6,11 +6,17 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
 
+import numpy as np
+
+from smart_recorder.bags.selecting import During
 from smart_recorder.bags.storage import Storage, selecting
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel
+from smart_recorder.core.spans import Spans
 from smart_recorder.messages.candidates import Search
 from smart_recorder.messages.definitions import MessageType, why_undecodable
+from smart_recorder.messages.ros1_batches import batch_conversion
 from smart_recorder.messages.ros1_conversion import Conversion, conversion_for, ros2_name
 
 _MAX_SIZES = 1 << 16
@@ -20,11 +26,14 @@ _MAX_PASSED_OVER = 1000
 _PADDING = 3  # CDR may round a message's size up to a multiple of 4
 
 
+Convert = Callable[[Batch], Batch]
+
+
 class Route(NamedTuple):
-    """`convert` gives a message's bytes as they are on `channel`, or None if they do not fit it."""
+    """`convert` gives messages with their bytes as they are on `channel`. One that does not fit it has the block -1."""
 
     channel: Channel
-    convert: Callable[[bytes], bytes | None] | None = None
+    convert: Convert | None = None
 
 
 def find_routes(source: Storage, search: Search) -> dict[Channel, Route]:
@@ -103,7 +112,7 @@ def _converted(source: Storage, channel: Channel, conversion: Conversion) -> Rou
         type_hash="",
         serialization="cdr",
     )
-    return Route(converted, conversion.convert)
+    return Route(converted, batch_conversion(conversion).convert)
 
 
 def _stored_conversions(source: Storage, channels: list[Channel]) -> dict[Channel, Conversion]:
@@ -136,21 +145,19 @@ def _samples(source: Storage, channels: Iterable[Channel]) -> defaultdict[Channe
     firsts: dict[Channel, dict[int, int]] = {channel: {} for channel in channels if source.counts[channel]}
     if not firsts:
         return samples
-    for channel, time, size in source.sizes(exact=False):
-        if (sizes := firsts.get(channel)) is not None and len(sizes) < _MAX_SIZES:
-            sizes.setdefault(size, time)
+    for batch in source.index(selecting(firsts), exact=False):
+        for channel, members in batch.by_channel():
+            if (sizes := firsts.get(channel)) is not None and len(sizes) < _MAX_SIZES:
+                first_of_size = members[np.sort(np.unique(batch.rows["size"][members], return_index=True)[1])]
+                for size, time in batch.rows[first_of_size][["size", "time"]].tolist():
+                    if len(sizes) < _MAX_SIZES:
+                        sizes.setdefault(size, time)
     times: dict[Channel, list[int]] = {}
     for channel, sizes in firsts.items():
         count = max(2, min(_MAX_SAMPLES, _MAX_SAMPLE_BYTES // max(1, *sizes, 1)))
         ordered = sorted(sizes.values())
         times[channel] = [*ordered[:: len(ordered) // count + 1], *ordered[-1:]]
-    exact = {channel: set(wanted) for channel, wanted in times.items()}
-
-    def select(channel: Channel, start: int, end: int) -> bool:
-        if start == end:
-            return start in exact.get(channel, ())
-        return any(start <= time <= end for time in times.get(channel, ()))
-
+    select = During(lambda channel: Spans((time, time) for time in times.get(channel, ())))
     for channel, _, data, *_ in source.messages(select):
         if firsts[channel].pop(len(data), None) is not None or not samples[channel]:
             samples[channel] += [data] if len(samples[channel]) <= _MAX_SAMPLES else []
@@ -181,15 +188,22 @@ def _guess_cdr(channel: Channel, candidates: Iterable[str], samples: list[bytes]
     return with_spare_bytes
 
 
-def _checker(layout: MessageType, sizes: set[int]) -> Callable[[bytes], bytes | None]:
+def _checker(layout: MessageType, sizes: set[int]) -> Convert:
     """Decodes only the first message of each size."""
 
-    def check(data: bytes) -> bytes | None:
+    def fits(data: bytes) -> bool:
         if len(data) not in sizes:
             if not layout.fits(data):
-                return None
+                return False
             if len(sizes) < _MAX_SIZES:
                 sizes.add(len(data))
-        return data
+        return True
+
+    def check(batch: Batch) -> Batch:
+        if sizes.issuperset(batch.rows["size"].tolist()):
+            return batch
+        rows = batch.rows.copy()
+        rows["block"][[not fits(data) for data in batch.payloads()]] = -1
+        return Batch(batch.channels, batch.blocks, rows)
 
     return check

@@ -3,19 +3,25 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
-from smart_recorder.bags.storage import Joined, Select, Storage, everything, merge_batches
+import numpy as np
+
+from smart_recorder.bags.batching import merged, whole_moments
+from smart_recorder.bags.selecting import NEVER, During, selecting, wanted_mask
+from smart_recorder.bags.storage import Joined, Select, Storage, everything
 from smart_recorder.clips.latched import LatchedStore
 from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.manifest import KeptSpan, Manifest, read_manifest
 from smart_recorder.clips.sampling import sampled_topics
 from smart_recorder.clips.video_stream import VideoStream
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import Error, raise_if_out_of_memory
-from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.units import FOREVER
 from smart_recorder.runs.layout import CONTINUOUS
 from smart_recorder.runs.walker import find_clips
+from smart_recorder.sources.repeats import without_repeats
 from smart_recorder.sources.video_overlaps import superseded_video
 
 _Copy = tuple[int, str, int, int]  # the number of its bag, its topic, its time, and its number among such copies
@@ -48,28 +54,14 @@ class RunFolder(Joined):
         self.continuous_topics = {c.topic for part in parts if part.path.name == CONTINUOUS for c in part.counts}
         self.continuous_topics.difference_update(sampled_topics(path / CONTINUOUS))
 
-    def messages(self, select: Select = everything) -> Iterator[Message]:
+    def batches(self, select: Select = everything) -> Iterator[Batch]:
         """Equal messages at one time count as often as the bag that has the most of them."""
         self._find_needed_copies({c.topic for c in self.counts if select(c, -FOREVER, FOREVER)})
-        time, first = None, 0
-        moment: list[Message] = []
-        for message in merge_batches((part.start, partial(self._own, n, select)) for n, part in enumerate(self.parts)):
-            if message.time != time:
-                time, first, moment, given = message.time, message.order, [], None
-            if message.order == first:  # the common case, which needs no look at the bytes
-                moment.append(message)
-                yield message
-                continue
-            if given is None:
-                given, seen = Counter((m.channel.topic, m.data) for m in moment), Counter[object]()
-            key = message.channel.topic, message.data
-            seen[message.order, key] += 1
-            if seen[message.order, key] > given[key]:
-                given[key] += 1
-                yield message
+        batches = merged((part.start, partial(self._own, n, select)) for n, part in enumerate(self.parts))
+        yield from map(without_repeats, whole_moments(batches))
 
-    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        return Storage.sizes(self, select)
+    def index(self, select: Select = everything, *, exact: bool = True) -> Iterator[Batch]:
+        return self.batches(select)
 
     def _read_manifest(self, clip: Path) -> list[str]:
         """Returns the damage. The clip's messages can be read all the same."""
@@ -81,27 +73,29 @@ class RunFolder(Joined):
             return [str(error)]
         return [f"{clip / CLIP_FILE} is missing"]
 
-    def _own(self, number: int, select: Select) -> Iterator[Message]:
+    def _own(self, number: int, select: Select) -> Iterator[Batch]:
         """With the bag's number as their `order`."""
-        superseded = self._superseded.get(self.parts[number].path)
-        for (channel, time, data, publish_time, _), copy in self._with_copies(number, select):
-            if superseded and channel.topic in superseded and superseded[channel.topic].touches(time, time):
-                continue
-            if copy is None or copy in self._needed_copies:
-                yield Message(channel, time, data, publish_time, number)
+        superseded = self._superseded.get(self.parts[number].path) or {}
+        is_superseded = During(lambda channel: superseded.get(channel.topic, NEVER))
+        for batch, copies in self._with_copies(number, select):
+            is_own = ~wanted_mask(batch, is_superseded) if superseded else np.ones(len(batch), bool)
+            is_own[[position for position, copy in copies.items() if copy not in self._needed_copies]] = False
+            yield batch[is_own].with_orders(number)
 
-    def _with_copies(self, number: int, select: Select) -> Iterator[tuple[Message, _Copy | None]]:
-        """A bag's messages, and for a copy which one it is."""
+    def _with_copies(self, number: int, select: Select) -> Iterator[tuple[Batch, dict[int, _Copy]]]:
+        """A bag's batches, each with the positions of its copies, and which ones they are."""
         part = self.parts[number]
         manifest = self.manifests.get(part.path)
-        left = _copies_in(manifest, part.start) if manifest else Counter()
-        times = {time for _, time in left}
-        for message in part.messages(select):
-            if message.time in times and left[key := (message.channel.topic, message.time)] > 0:
-                left[key] -= 1
-                yield message, (number, *key, left[key])
-            else:
-                yield message, None
+        left = +_copies_in(manifest, part.start) if manifest else Counter()
+        times = list({time for _, time in left})
+        for batch in part.batches(select):
+            copies = {}
+            for position in np.flatnonzero(np.isin(batch.times, times)).tolist() if times else ():
+                key = batch.channels[batch.rows["channel"][position]].topic, int(batch.times[position])
+                if left[key] > 0:
+                    left[key] -= 1
+                    copies[position] = number, *key, left[key]
+            yield batch, copies
 
     def _find_needed_copies(self, topics: set[str]) -> None:
         """A large map is in no other place, and neither is a small one once retention has taken its file."""
@@ -112,17 +106,21 @@ class RunFolder(Joined):
         if not (topics := (topics & (copied | video)) - self._searched_topics):
             return
         self._searched_topics |= topics
-        state, copies = LatchedStore(), {}
+        state = LatchedStore()
+        copies: list[_Copy | None] = [None]
         streams: dict[str, VideoStream] = defaultdict(VideoStream)
 
-        def load(number: int) -> Iterator[Message]:
-            for message, copy in self._with_copies(number, lambda channel, *_: channel.topic in topics):
-                if copy:
-                    copies[id(message)] = copy
-                yield message
+        def load(number: int) -> Iterator[Batch]:
+            """A message's `order` is its place in `copies`."""
+            for batch, found in self._with_copies(number, selecting(c for c in self.counts if c.topic in topics)):
+                places = np.zeros(len(batch), int)
+                places[list(found)] = len(copies) + np.arange(len(found))
+                copies.extend(found.values())
+                yield batch.with_orders(places)
 
-        for message in merge_batches((part.start, partial(load, n)) for n, part in enumerate(self.parts)):
-            copy = copies.pop(id(message), None)
+        batches = merged((part.start, partial(load, n)) for n, part in enumerate(self.parts))
+        for marked in chain.from_iterable(batches):
+            message, copy = marked._replace(order=0), copies[marked.order]
             stream = streams[message.channel.topic] if message.channel.topic in video else None
             if copy and (stream.holds(message) if stream else state.holds(message)):
                 continue

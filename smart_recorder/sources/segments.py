@@ -3,12 +3,13 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 
-from smart_recorder.bags.storage import Select, Storage, everything, merge_batches
+from smart_recorder.bags.batching import merged
+from smart_recorder.bags.selecting import selected
+from smart_recorder.bags.storage import Select, Storage, everything
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData
 from smart_recorder.hyperframe import continuity
 from smart_recorder.hyperframe.scanner import Frame
@@ -48,15 +49,15 @@ class Segments(Storage):
             if start < end:
                 raise InputError(f"{self.path} holds runs whose times overlap ({', '.join(spans)}); use a run's folder")
 
-    def messages(self, select: Select = everything) -> Iterator[Message]:
-        return merge_batches(
+    def batches(self, select: Select = everything) -> Iterator[Batch]:
+        return merged(
             (frame.start, partial(self._load, reader, frame, select))
             for reader in self.readers
             for frame in reader.frames
         )
 
-    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        return (size for reader in self.readers for size in reader.sizes(select))
+    def index(self, select: Select = everything, *, exact: bool = True) -> Iterator[Batch]:
+        return (batch for reader in self.readers for batch in reader.index(select))
 
     def side_data(self) -> SideData:
         """Every segment of an archive repeats it, so any one that is sound will do."""
@@ -72,11 +73,11 @@ class Segments(Storage):
     def has_crcs(self) -> bool:
         return True
 
-    def _load(self, reader: SegmentReader, frame: Frame, select: Select) -> list[Message]:
+    def _load(self, reader: SegmentReader, frame: Frame, select: Select) -> list[Batch]:
         known = len(reader.damage)
-        messages = reader.read(frame, lambda channel: select(channel, frame.start, frame.end))
+        batch = reader.read_batch([frame], lambda channel: select(channel, frame.start, frame.end))
         self._note_damage(reader, known)
-        return sorted((m for m in messages if select(m.channel, m.time, m.time)), key=attrgetter("time"))
+        return [selected(batch, select).in_time_order()]
 
     def _note_damage(self, reader: SegmentReader, known: int) -> None:
         self.damage += [f"{reader.path}: {damage}" for damage in reader.damage[known:]]

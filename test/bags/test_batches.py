@@ -1,14 +1,21 @@
-"""A storage's batches must hold just what its messages do, whole or damaged."""
+"""Batches give what the same work on single messages would."""
 
 import random
-import shutil
+from collections import Counter
+from functools import partial
+from operator import attrgetter
 
 import pytest
+from rosbags.highlevel import AnyReader
 
+from smart_recorder.bags.batching import merged, whole_moments
+from smart_recorder.bags.selecting import During, selected
 from smart_recorder.bags.storage import selecting
-from smart_recorder.core.errors import InputError
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Message
+from smart_recorder.core.spans import Spans
 from smart_recorder.sources import open_source
+from smart_recorder.sources.repeats import without_repeats
 
 from support.bags import IMAGE, ODOM, write_bag
 from support.samples import at
@@ -23,37 +30,73 @@ def write(path, storage, shuffle):
     return write_bag(path, messages, storage)
 
 
-def assert_same(path, *span):
-    one, other = open_source(path), open_source(path)
-    for channels in list(one.counts), list(one.counts)[:1]:
-        batches = list(one.batches(channels, *span))
-        assert all(batches)
-        assert [m for batch in batches for m in batch] == list(other.messages(selecting(channels, *span)))
-    assert sorted(one.damage) == sorted(other.damage)
+def fields(messages):
+    return [(message.channel.topic, message.time, message.data) for message in messages]
 
 
 @pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
 @pytest.mark.parametrize("shuffle", [False, True])
-def test_a_sound_bag(tmp_path, storage, shuffle):
+def test_a_sound_bag_holds_what_rosbags_reads(tmp_path, storage, shuffle):
     bag = write(tmp_path / "bag", storage, shuffle)
-    assert_same(bag)
-    assert_same(bag, at(100), at(200))
-    file = next(path for path in bag.iterdir() if path.suffix != ".yaml")
-    shutil.copy(file, file.with_stem("bag_1"))  # whose times overlap those of the first
-    (bag / "metadata.yaml").unlink()
-    assert_same(bag)
+    with AnyReader([bag]) as reader:
+        stored = sorted((connection.topic, time, bytes(data)) for connection, time, data in reader.messages())
+    source = open_source(bag)
+    odometry = [channel for channel in source.counts if channel.topic == ODOM.topic]
+    batches = list(source.batches(selecting(odometry, at(100), at(200))))
+    assert all(batches)
+    assert sorted(fields(source.messages())) == stored
+    assert sorted(fields(Batch.join(*batches))) == [
+        m for m in stored if m[0] == ODOM.topic and at(100) <= m[1] <= at(200)
+    ]
 
 
 @pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
-def test_a_damaged_bag(tmp_path, storage):
+def test_a_damaged_bag_says_so_if_it_gives_fewer_messages(tmp_path, storage):
     file = next(path for path in write(tmp_path / "bag", storage, False).iterdir() if path.suffix != ".yaml")
-    sound, rng, compared = file.read_bytes(), random.Random(1), 0
+    sound, rng, losses = file.read_bytes(), random.Random(1), 0
     for _ in range(4):
-        place = rng.randrange(len(sound) - 9000)
+        place = rng.randrange(9000, len(sound) - 9000)
         file.write_bytes(sound[:place] + rng.choice([bytes, rng.randbytes])(9000) + sound[place + 9000 :])
-        try:
-            assert_same(file)
-            compared += 1
-        except InputError:
-            continue
-    assert compared > 2
+        source = open_source(file)
+        if sum(map(len, source.batches())) < 450:
+            losses += 1
+            assert source.damage
+    assert losses
+
+
+def random_bags(seed):
+    """With many equal times and payloads. A message's `order` is the number of its bag."""
+    rng = random.Random(seed)
+    bags = []
+    for number in range(4):
+        times = sorted(rng.randrange(8) + 3 * number * rng.randrange(2) for _ in range(rng.randrange(1, 40)))
+        bags.append([Message(rng.choice([ODOM, IMAGE]), t, rng.choice([b"a", b"b", b""]), t, number) for t in times])
+    return bags
+
+
+def in_threes(messages):
+    return [Batch.of(messages[start : start + 3]) for start in range(0, len(messages), 3)]
+
+
+def merge(bags):
+    return list(merged((bag[0].time, partial(in_threes, bag)) for bag in bags))
+
+
+def test_merging_is_a_stable_sort_by_time():
+    for bags in map(random_bags, range(20)):
+        assert all(batches := merge(bags))
+        assert list(Batch.join(*batches)) == sorted((m for bag in bags for m in bag), key=attrgetter("time"))
+
+
+def test_equal_messages_count_as_often_as_the_bag_with_the_most_has_them():
+    for bags in map(random_bags, range(20)):
+        most = Counter()
+        for bag in bags:
+            most |= Counter(fields(bag))
+        assert Counter(fields(Batch.join(*map(without_repeats, whole_moments(merge(bags)))))) == most
+
+
+def test_a_selection_by_spans_includes_their_ends():
+    batch = Batch.of(Message(channel, time, b"", time) for time in range(10) for channel in (ODOM, IMAGE))
+    select = During(lambda channel: Spans([(2, 3), (7, 7)] if channel == ODOM else [(9, 2**63 - 1)]))
+    assert [(m.channel, m.time) for m in selected(batch, select)] == [(ODOM, 2), (ODOM, 3), (ODOM, 7), (IMAGE, 9)]

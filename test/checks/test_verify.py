@@ -5,8 +5,9 @@ import pytest
 from smart_recorder.bags.writer import BagWriter
 from smart_recorder.checks.compare import compare_messages, first_difference
 from smart_recorder.checks.payloads import compare_payloads
-from smart_recorder.checks.timing import collect_times
+from smart_recorder.checks.timing import CollectedTimes
 from smart_recorder.clips.sinks import fill
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.model import Message
 from smart_recorder.sources import open_source
 
@@ -35,7 +36,7 @@ def stamped(stamp, ticks=range(50)):
     ],
 )
 def test_stamps_in_the_wrong_unit_or_clock_are_noticed(stamp, doubt):
-    found = collect_times(stamped(stamp))["/odom"].clock_finding()
+    found = CollectedTimes([Batch.of(stamped(stamp))])["/odom"].clock_finding()
     assert doubt in found if doubt else not found
 
 
@@ -182,4 +183,4 @@ def test_topics_without_messages_and_definitions_are_compared(tmp_path, channels
 def test_only_the_first_stamp_of_a_latched_topic_may_be_old(seconds, is_doubted):
     channel = samples.channel("/map", "nav_msgs/OccupancyGrid", qos=(samples.LATCHED,))
     messages = [samples.message(channel, s, header__stamp=samples.stamp(samples.at(s - 60))) for s in seconds]
-    assert bool(collect_times(messages)["/map"].clock_finding()) == is_doubted
+    assert bool(CollectedTimes([Batch.of(messages)])["/map"].clock_finding()) == is_doubted

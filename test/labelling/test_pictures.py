@@ -82,7 +82,9 @@ def read_values(path, shape):
         values = np.load(path.with_suffix(".npy"))
     elif path.suffix == ".png" and data[24] == 16 and shape[2] > 1:  # Pillow gives only the high bytes
         rows = np.frombuffer(zlib.decompress(data[data.index(b"IDAT") + 4 : -16]), "u1").reshape(shape[0], -1)
-        high, values = values, rows[:, 1:].copy().view(">u2")
+        assert (rows[:, 0] == 1).all()  # the filter that subtracts the pixel to the left
+        differences = rows[:, 1:].reshape(*shape[:2], -1)
+        high, values = values, np.cumsum(differences, axis=1, dtype="u1").view(">u2")
         assert (high == values.reshape(shape) >> 8).all()
     return values.reshape(shape)
 

@@ -92,14 +92,15 @@ def test_samples_are_counted_as_post_process_keeps_them(tmp_path):
 
 
 def test_a_runs_clips_are_not_read_for_a_trigger_on_a_small_topic(tmp_path, bag, config, monkeypatch):
-    source, topics, load = post_process(bag, config=config, layout="clips").output, set(), McapReader._load
+    source, topics, load = post_process(bag, config=config, layout="clips").output, set(), McapReader.batches
 
     def spy(*arguments):
-        messages = load(*arguments)
-        topics.update(message.channel.topic for message in messages)
-        return messages
+        for batch in load(*arguments):
+            topics.update(message.channel.topic for message in batch)
+            yield batch
 
-    monkeypatch.setattr(McapReader, "_load", spy)
+    monkeypatch.setattr("smart_recorder.bags.reader._PROBED_MESSAGES", 0)  # opening a bag looks at its first chunk
+    monkeypatch.setattr(McapReader, "batches", spy)
     assert backtest(source, "--config", config)["firings"] == 4
     assert topics == {"/odom"}
 

@@ -16,15 +16,15 @@ class Given(Storage):
     def __init__(self, messages):
         self._messages = messages
 
-    def messages(self, select=everything):
-        return iter(self._messages)
+    def batches(self, select=everything):
+        return batched(self._messages)
 
 
 def rows(channel, *payloads):
     """Without their times, and with what was reported."""
     source = Given([Message(channel, time, data, 0) for time, data in enumerate(payloads)])
     builder = TopicTable(source, [channel])
-    table = builder.table(batched(source.messages()))
+    table = builder.table(source.batches())
     table.validate(full=True)
     return table.select(table.column_names[2:]).to_pylist(), builder.problems()
 

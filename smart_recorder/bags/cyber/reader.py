@@ -8,12 +8,14 @@ from functools import partial
 from operator import itemgetter
 from pathlib import Path
 
+from smart_recorder.bags.batching import batched, merged
 from smart_recorder.bags.cyber.chunks import expand
 from smart_recorder.bags.cyber.scanner import Chunk, Scanner
 from smart_recorder.bags.cyber.side_data import ORIGIN, side_data_of
-from smart_recorder.bags.storage import Select, Storage, everything, merge_batches
+from smart_recorder.bags.storage import Select, Storage, everything
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import DamageError, InputError
-from smart_recorder.core.model import Channel, Message
+from smart_recorder.core.model import Message
 from smart_recorder.core.side_data import SideData
 
 
@@ -36,14 +38,15 @@ class CyberReader(Storage):
             self._cover(start, end)
             self.counts.update({self._channels[n]: count for n, count in Counter(chunk.rows[::4]).items()})
 
-    def messages(self, select: Select = everything) -> Iterator[Message]:
-        return merge_batches((start, partial(self._load, c, start, end, select)) for start, end, c in self._chunks)
+    def batches(self, select: Select = everything) -> Iterator[Batch]:
+        return merged((start, partial(batched, self._load(c, start, end, select))) for start, end, c in self._chunks)
 
     def side_data(self) -> SideData:
         return self._side_data
 
-    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
-        return ((self._channels[n], time, size) for *_, chunk in self._chunks for n, time, _, size in _rows(chunk))
+    def index(self, select: Select = everything, *, exact: bool = True) -> Iterator[Batch]:
+        for *_, chunk in self._chunks:
+            yield Batch.listing([(self._channels[number], time, size) for number, time, _, size in _rows(chunk)])
 
     def _load(self, chunk: Chunk, start: int, end: int, select: Select) -> Iterator[Message]:
         channels = self._channels

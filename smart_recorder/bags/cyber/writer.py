@@ -8,6 +8,7 @@ from smart_recorder.bags.cyber.descriptors import tree_of
 from smart_recorder.bags.cyber.layout import FIRST_SECTION, INDEX_CACHES, SECTION, Header, Section, field, fields
 from smart_recorder.bags.cyber.side_data import header_info
 from smart_recorder.core import files
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData
@@ -40,6 +41,10 @@ class CyberWriter:
         if channel.serialization != "protobuf":
             raise InputError(f"{channel.topic} is {channel.serialization}, but a Cyber record holds only protobuf")
         self._channels.setdefault(channel.topic, channel)
+
+    def write_batch(self, batch: Batch) -> None:
+        for message in batch:
+            self.write(message)
 
     def write(self, message: Message) -> None:
         channel = message.channel

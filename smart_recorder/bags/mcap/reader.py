@@ -1,10 +1,9 @@
 """Reads one MCAP file. The library's readers cannot go on after damage, or skip messages within a chunk."""
 
 import os
-import struct
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,8 +13,8 @@ from pathlib import Path
 from mcap import records
 from mcap.opcode import Opcode
 
-from smart_recorder.bags.batching import follow_one_another
-from smart_recorder.bags.mcap.batches import batch_in
+from smart_recorder.bags.batching import merged
+from smart_recorder.bags.mcap.batches import batch_in, indexed_batch
 from smart_recorder.bags.mcap.records import (
     CHUNK_HEAD_SIZE,
     FOOTER,
@@ -28,20 +27,22 @@ from smart_recorder.bags.mcap.records import (
     chunk_start,
     expand_chunk,
     split,
-    split_without,
     stream,
 )
 from smart_recorder.bags.mcap.scanner import GAP, Place, Scanner
 from smart_recorder.bags.mcap.side_data import add_attachment, add_metadata
+from smart_recorder.bags.numbering import Numbering
 from smart_recorder.bags.qos import parse_qos
 from smart_recorder.bags.ros1.reader import LATCHED
-from smart_recorder.bags.storage import Select, Storage, everything, merge_batches, selecting
-from smart_recorder.core.batch import Batch
+from smart_recorder.bags.selecting import selected
+from smart_recorder.bags.storage import Select, Storage, everything
+from smart_recorder.core.batch import EMPTY, Batch
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import SideData
 from smart_recorder.core.units import FOREVER
 
 _MESSAGE_OVERHEAD = RECORD.size + MESSAGE.size
+_READ_COST = 4096  # a read of its own takes as long as this many bytes more
 _LOOSE_BYTES = 1 << 20
 _LOOSE_RECORDS = Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE
 _ROS2_KEYS = "offered_qos_profiles", "topic_type_hash"
@@ -103,66 +104,38 @@ class McapReader(Storage):
             self._scan()
         for span in self._spans:
             self._cover(span.start, span.end)
+        self._numbering = Numbering(self._channels)
 
-    def messages(self, select: Select = everything) -> Iterator[Message]:
-        return merge_batches(
-            (span.start, partial(self._load, span, select))
-            for span in self._spans
-            if any(select(self._channels[number], span.start, span.end) for number in span.channels)
-        )
+    def batches(self, select: Select = everything) -> Iterator[Batch]:
+        def load(span: _Span) -> list[Batch]:
+            batch = selected(self._batch(span, select, set()), select)
+            if batch.rows["order"].any():
+                self.note_not_kept("the sequence numbers of MCAP messages are left out")
+                batch = batch.with_orders(0)
+            return [batch.in_time_order()]
 
-    def batches(self, channels: Sequence[Channel], start: int = -FOREVER, end: int = FOREVER) -> Iterator[Batch]:
-        select, wanted = selecting(channels, start, end), set(channels)
-        spans = [s for s in self._spans if any(select(self._channels[n], s.start, s.end) for n in s.channels)]
-        if not follow_one_another([(span.start, span.end) for span in spans]):
-            yield from super().batches(channels, start, end)
-            return
-        for span in spans:
-            try:
-                batch = batch_in(self._plain_records(span), self._channels)
-            except UNREADABLE:
-                batch = Batch.of(self._load(span, select))
-            times = batch.rows["time"]
-            if batch := batch[batch.mask(wanted.__contains__) & (start <= times) & (times <= end)]:
-                yield batch
+        return merged((span.start, partial(load, span)) for span in self._spans if self._is_wanted(span, select))
 
-    def _plain_records(self, span: _Span) -> bytes:
-        """Raises ValueError for what `_load` reads better: damage, and large messages that it can skip on disk."""
-        if not span.is_chunk:
-            return self._read(span.position, span.size)
-        head = self._head(span)
-        if span.ends_in_doubt or span.records_size not in (0, head.raw_size):
-            raise ValueError("the chunk may be damaged")
-        if not head.compression and not head.crc and 0 < span.index_size < head.raw_size // 256:
-            raise ValueError("its messages are large")
-        return expand_chunk(head, self._stored(span, head))
-
-    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+    def index(self, select: Select = everything, *, exact: bool = True) -> Iterator[Batch]:
         """An index cannot tell a message from a definition behind it, so it serves only where none can stand.
 
         libmcap defines a channel once, just before its first message. We define it once, at any point before that.
         """
         is_libmcap, is_ours = self._library.startswith("libmcap"), self._library.startswith("smart_recorder")
-        undefined, unseen = set(self._channels), set(self._channels)
+        defined: set[int] = set()
+        unseen = set(self._channels)
         for span in self._spans:
-            if not any(select(self._channels[number], span.start, span.end) for number in span.channels):
-                unseen -= span.channels
-                continue
-            if exact:
-                may_define = bool(span.channels & undefined) if is_libmcap else bool(undefined) or not is_ours
-            else:  # a topic's first size decides its class
+            if not exact:  # a topic's first size decides its class
                 may_define = bool(span.channels & unseen)
                 unseen -= span.channels
-            if not may_define and (located := self._locate(span)):
-                yield from ((channel, time, size) for _, channel, time, size in located)
-                continue
-            for opcode, body in self._sound_records(span):
-                if opcode == Opcode.CHANNEL:
-                    undefined.discard(int.from_bytes(body[:2], "little"))
-                elif opcode == Opcode.MESSAGE:
-                    number, _, time, _ = MESSAGE.unpack_from(body)
-                    if channel := self._channels.get(number):
-                        yield channel, time, len(body) - MESSAGE.size
+            elif is_libmcap:
+                may_define = not span.channels <= defined
+            else:
+                may_define = not is_ours or not self._channels.keys() <= defined
+            if self._is_wanted(span, select):
+                listed = EMPTY if may_define else self._listed(span)
+                if batch := listed or self._batch(span, everything, defined):
+                    yield batch
 
     def side_data(self) -> SideData:
         if self._side_data is None:
@@ -255,6 +228,7 @@ class McapReader(Storage):
             raise ValueError("it fails its CRC")
         definitions, spans = _Definitions(), []
         counts: dict[int, int] = {}
+        shared: dict[frozenset[int], set[int]] = {}  # or memory would grow with chunks times channels
         for opcode, body in split(summary):
             definitions.add(opcode, body)
             if opcode == Opcode.STATISTICS:
@@ -263,7 +237,7 @@ class McapReader(Storage):
                 index = records.ChunkIndex.read(stream(body))
                 where = index.chunk_start_offset, index.chunk_length, True
                 times = index.message_start_time, index.message_end_time
-                channels = set(index.message_index_offsets)
+                channels = shared.setdefault(frozenset(index.message_index_offsets), set(index.message_index_offsets))
                 spans.append(_Span(*where, *times, channels, index.message_index_length, index.uncompressed_size))
         used = set(counts).union(definitions.channels, *(span.channels for span in spans))
         if not counts or not spans or not all(map(definitions.has, used)):
@@ -394,27 +368,44 @@ class McapReader(Storage):
     def _head(self, span: _Span) -> ChunkHead:
         return chunk_head(self._read(span.position, CHUNK_HEAD_SIZE))
 
-    def _load(self, span: _Span, select: Select) -> list[Message]:
-        messages, is_numbered = [], False
-        for opcode, body in self._sound_records(span, select):
+    def _is_wanted(self, span: _Span, select: Select) -> bool:
+        return any(select(self._channels[number], span.start, span.end) for number in span.channels)
+
+    def _batch(self, span: _Span, select: Select, defined: set[int]) -> Batch:
+        """As `batch_in` gives it. It may leave out what `select` does not want."""
+        if not span.ends_in_doubt:
+            with suppress(*UNREADABLE):
+                return self._sound_batch(span, select, defined)
+        return Batch.of(self._salvaged_messages(span))
+
+    def _sound_batch(self, span: _Span, select: Select, defined: set[int]) -> Batch:
+        if not span.is_chunk:
+            return batch_in(self._read(span.position, span.size), self._numbering, EMPTY, defined)
+        head, listed = self._checked_head(span), self._listed(span)
+        if listed and not head.compression and not head.crc:  # nothing to check, so read only what is wanted
+            wanted = selected(listed, select)
+            if wanted.size + _READ_COST * len(wanted) < head.raw_size - _READ_COST:
+                return batch_in(self._pick(span.position + head.offset, wanted), self._numbering, EMPTY, defined)
+        return batch_in(expand_chunk(head, self._stored(span, head)), self._numbering, listed, defined)
+
+    def _salvaged_messages(self, span: _Span) -> Iterator[Message]:
+        """With their sequence numbers as their `order`."""
+        for opcode, body in self._sound_records(span):
             if opcode == Opcode.MESSAGE:
                 number, sequence, time, publish_time = MESSAGE.unpack_from(body)
                 if (channel := self._channels.get(number)) is None:
                     self._report(f"channel {number}", "it has messages but no definition")
-                elif select(channel, time, time):
+                elif time > FOREVER:
+                    self._report(f"byte {span.position}", f"a message on {channel.topic} has an impossible time")
+                else:
                     signed = publish_time - (publish_time >> 63 << 64)
-                    messages.append(Message(channel, time, bytes(body[MESSAGE.size :]), signed))
-                    is_numbered = is_numbered or sequence != 0
-        if is_numbered:
-            self.note_not_kept("the sequence numbers of MCAP messages are left out")
-        messages.sort(key=attrgetter("time"))
-        return messages
+                    yield Message(channel, time, bytes(body[MESSAGE.size :]), signed, sequence)
 
-    def _sound_records(self, span: _Span, select: Select | None = None) -> list[tuple[int, memoryview]]:
-        """It may leave out what `select` does not want. Without a CRC, the last record before damage is dropped."""
+    def _sound_records(self, span: _Span) -> list[tuple[int, memoryview]]:
+        """Without a CRC, the last record before damage is dropped."""
         found = []
         try:
-            for opcode, body in self._records(span, select):
+            for opcode, body in self._records(span):
                 if opcode == Opcode.MESSAGE and len(body) < MESSAGE.size:
                     raise ValueError("a message is shorter than its header")
                 found.append((opcode, body))
@@ -424,49 +415,37 @@ class McapReader(Storage):
         is_in_doubt = span.ends_in_doubt and not self._head(span).crc
         return found[:-1] if is_in_doubt else found
 
-    def _records(self, span: _Span, select: Select | None) -> Iterator[tuple[int, memoryview]]:
+    def _records(self, span: _Span) -> Iterator[tuple[int, memoryview]]:
         if not span.is_chunk:
             return split(self._read(span.position, span.size))
+        head = self._checked_head(span)
+        return split(expand_chunk(head, self._stored(span, head)))
+
+    def _checked_head(self, span: _Span) -> ChunkHead:
         head = self._head(span)
         if span.records_size not in (0, head.raw_size):
             raise ValueError("the chunk and its index disagree")
         if not head.compression and head.raw_size > span.size:
             raise ValueError("a chunk claims more bytes than it has")
-        if select and not head.compression and not head.crc and (located := self._locate(span)):
-            wanted = [(offset, size) for offset, channel, time, size in located if select(channel, time, time)]
-            if sum(size + 4096 for _, size in wanted) < head.raw_size:  # nothing to check, so read what is wanted
-                return self._pick(span.position + head.offset, wanted)
-        content = expand_chunk(head, self._stored(span, head))
-        if select and not span.ends_in_doubt:
-            unwanted = {n for n in span.channels if not select(self._channels[n], span.start, span.end)}
-            with suppress(*UNREADABLE):  # the slow way saves what comes before the damage
-                return iter(split_without(content, unwanted))
-        return split(content)
+        return head
 
     def _stored(self, span: _Span, head: ChunkHead) -> bytes:
         return self._read(span.position + head.offset, min(head.stored_size, span.size - head.offset))
 
-    def _pick(self, position: int, wanted: list[tuple[int, int]]) -> Iterator[tuple[int, memoryview]]:
+    def _pick(self, position: int, wanted: Batch) -> bytes:
+        """Reads the records of these messages, from the uncompressed chunk whose records start at `position`."""
         with self.path.open("rb", buffering=0) as file:
-            for offset, size in wanted:
-                yield from split(os.pread(file.fileno(), size + _MESSAGE_OVERHEAD, position + offset))
-
-    def _locate(self, span: _Span) -> list[tuple[int, Channel, int, int]]:
-        """Offset, channel, time and size of a chunk's messages, from its indexes. Empty if those cannot be used.
-
-        A size is the distance to the next message, so it includes any definition that stands between the two.
-        """
-        try:
-            places = sorted(
-                (offset, int.from_bytes(body[:2], "little"), time)
-                for _, body in split(self._read(span.position + span.size, span.index_size))
-                for time, offset in struct.iter_unpack("<QQ", body[6:])
+            return b"".join(
+                os.pread(file.fileno(), size + _MESSAGE_OVERHEAD, position + offset - _MESSAGE_OVERHEAD)
+                for offset, size in wanted.rows[["offset", "size"]].tolist()
             )
-            ends = [*(offset for offset, _, _ in places[1:]), span.records_size]
-            located = [
-                (offset, self._channels[number], time, end - offset - _MESSAGE_OVERHEAD)
-                for (offset, number, time), end in zip(places, ends, strict=False)
-            ]
+
+    def _listed(self, span: _Span) -> Batch:
+        """What a chunk's message indexes list. Empty if those cannot be used."""
+        try:
+            indexes = self._read(span.position + span.size, span.index_size)
+            listed = indexed_batch(indexes, span.records_size, self._numbering) if indexes else EMPTY
         except UNREADABLE:
-            return []
-        return located if all(size >= 0 and span.start <= time <= span.end for _, _, time, size in located) else []
+            return EMPTY
+        is_in_span = listed and span.start <= int(listed.times.min()) and int(listed.times.max()) <= span.end
+        return listed if is_in_span else EMPTY

@@ -3,22 +3,27 @@
 import io
 import struct
 import zlib
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 import lz4.frame
+import numpy as np
 import zstandard
 from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
-from mcap.opcode import Opcode
 
 from smart_recorder.core.errors import raise_if_out_of_memory
 
 MAGIC = b"\x89MCAP0\r\n"
 RECORD = struct.Struct("<BQ")  # opcode, length
-_RECORD_AND_CHANNEL = struct.Struct("<BQH")
 MESSAGE = struct.Struct("<HIQQ")  # channel, sequence, log time, publish time
+MESSAGE_HEAD = np.dtype(  # the two above, as a row
+    {
+        "names": ["opcode", "length", "channel", "sequence", "time", "publish_time"],
+        "formats": ["u1", "<i8", "<u2", "<u4", "<i8", "<i8"],
+    }
+)
 FOOTER = struct.Struct("<BQQQI")
 CHUNK_HEAD_SIZE = 80  # enough for a chunk's record header and fields
 UNREADABLE = (ValueError, KeyError, struct.error, McapError, zstandard.ZstdError, RuntimeError, OverflowError)
@@ -95,22 +100,6 @@ def split(data: bytes) -> Iterator[tuple[int, memoryview]]:
         if not opcode or position > len(data):
             raise ValueError("a record runs past its chunk" if opcode else "a record has no type")
         yield opcode, view[position - size : position]
-
-
-def split_without(data: bytes, channels: Container[int]) -> list[tuple[int, memoryview]]:
-    """What `split` gives, less the messages of these channels, at a fraction of the cost for each of those."""
-    found, position, end, view = [], 0, len(data), memoryview(data)
-    unpack, message, shortest = _RECORD_AND_CHANNEL.unpack_from, int(Opcode.MESSAGE), MESSAGE.size
-    while position < end:
-        opcode, size, channel = unpack(data, position)
-        position += 9 + size
-        if opcode != message or channel not in channels or size < shortest:
-            if not opcode:
-                raise ValueError("a record has no type")
-            found.append((opcode, view[position - size : position]))
-    if position > end:
-        raise ValueError("a record runs past its chunk")
-    return found
 
 
 def stream(body: bytes | memoryview) -> ReadDataStream:

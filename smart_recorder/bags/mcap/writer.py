@@ -15,11 +15,11 @@ import numpy as np
 import zstandard
 from mcap.opcode import Opcode
 
-from smart_recorder.bags.mcap.records import MAGIC, RECORD
+from smart_recorder.bags.mcap.records import MAGIC, MESSAGE_HEAD, RECORD
 from smart_recorder.bags.metadata import FileInfo, topic_entry
 from smart_recorder.bags.qos import format_qos
 from smart_recorder.core import files
-from smart_recorder.core.batch import Batch
+from smart_recorder.core.batch import Batch, groups
 from smart_recorder.core.model import Channel, Message
 from smart_recorder.core.side_data import Attachment, Metadata
 from smart_recorder.core.units import FOREVER
@@ -27,13 +27,8 @@ from smart_recorder.core.units import FOREVER
 _CHUNK_SIZE = 1 << 20
 _ZSTD_LEVEL = 1
 _MESSAGE = struct.Struct("<BQHIQQ")  # opcode, length, channel, sequence, log time, publish time
-_MESSAGE_ROW = np.dtype(
-    {
-        "names": ["opcode", "length", "channel", "sequence", "time", "publish_time"],
-        "formats": ["u1", "<u8", "<u2", "<u4", "<u8", "<u8"],
-    }
-)
 _MESSAGE_INDEX = struct.Struct("<BQHI")  # opcode, length, channel, size of the entries
+_INDEX_ENTRY = struct.Struct("<QQ")  # log time, offset
 _MESSAGE_FIELDS_SIZE = _MESSAGE.size - RECORD.size
 _FOOTER_FIELDS_SIZE = 20
 
@@ -90,7 +85,7 @@ class McapWriter:
         self._max_chunk_size = min(_CHUNK_SIZE, max_size // 4)
         self._chunk: list[bytes] = []
         self._chunk_size = 0
-        self._indexes: dict[int, list[int]] = defaultdict(list)  # by channel: time, offset, time, offset ...
+        self._indexes: dict[int, bytearray] = defaultdict(bytearray)  # by channel: time, offset, time, offset ...
 
     def add_channel(self, channel: Channel) -> None:
         profile = _profile(channel)
@@ -130,7 +125,7 @@ class McapWriter:
         number, size = self._ids[channel], len(message.data)
         time, publish_time = max(0, message.time), message.publish_time % 2**64  # MCAP's times are unsigned
         header = _MESSAGE.pack(Opcode.MESSAGE, _MESSAGE_FIELDS_SIZE + size, number, 0, time, publish_time)
-        self._indexes[number] += time, self._chunk_size
+        self._indexes[number] += _INDEX_ENTRY.pack(time, self._chunk_size)
         self._chunk += header, message.data
         self._chunk_size += _MESSAGE.size + size
         if self._chunk_size > self._max_chunk_size:
@@ -146,22 +141,18 @@ class McapWriter:
         ids[list(channels)] = [self._ids[channel] for channel in channels.values()]
         numbers, times = ids[rows["channel"]], np.maximum(rows["time"], 0)
 
-        headers = np.zeros(count, _MESSAGE_ROW)
+        headers = np.zeros(count, MESSAGE_HEAD)
         headers["opcode"], headers["length"] = int(Opcode.MESSAGE), rows["size"] + _MESSAGE_FIELDS_SIZE
         headers["channel"], headers["time"], headers["publish_time"] = numbers, times, rows["publish_time"]
-        places = rows["block"].tolist(), rows["offset"].tolist(), (rows["offset"] + rows["size"]).tolist()
-        parts, blocks = [b""] * (2 * count), batch.blocks
+        parts = [b""] * (2 * count)
         parts[::2] = headers.view(f"V{_MESSAGE.size}").tolist()
-        parts[1::2] = [blocks[block][start:end] for block, start, end in zip(*places, strict=True)]
+        parts[1::2] = batch[:count].payloads()
         self._chunk += parts
         self._chunk_size = int(ends[count - 1])
 
-        entries = np.stack((times, offsets), axis=1)[np.argsort(numbers, kind="stable")].ravel().tolist()
-        start = 0
-        for number, messages in enumerate(np.bincount(numbers).tolist()):
-            if messages:
-                self._indexes[number] += entries[start : start + 2 * messages]
-                start += 2 * messages
+        entries = np.stack((times, offsets), axis=1).astype("<u8").view(f"V{_INDEX_ENTRY.size}").ravel()
+        for number, members in groups(numbers):
+            self._indexes[number] += entries[members].tobytes()
         if self._chunk_size > self._max_chunk_size:
             self._write_chunk()
         return count
@@ -217,9 +208,9 @@ class McapWriter:
         if not self._indexes:
             return
         records, indexes = b"".join(self._chunk), self._indexes
-        self._chunk, self._chunk_size, self._indexes = [], 0, defaultdict(list)
-        times = list(itertools.chain.from_iterable(index[::2] for index in indexes.values()))
-        start, end = min(times), max(times)
+        self._chunk, self._chunk_size, self._indexes = [], 0, defaultdict(bytearray)
+        times = np.frombuffer(b"".join(indexes.values()), "<u8")[::2]
+        start, end = int(times.min()), int(times.max())
         self._start, self._end = min(self._start, start), max(self._end, end)
 
         compressed = self._compressor.compress(records)
@@ -229,12 +220,11 @@ class McapWriter:
         self._file.writelines((RECORD.pack(Opcode.CHUNK, len(fields) + len(compressed)), fields, compressed))
 
         indexes_position, positions, index_records = self._file.tell(), {}, bytearray()
-        for number, index in sorted(indexes.items()):
+        for number, entries in sorted(indexes.items()):
             positions[number] = indexes_position + len(index_records)
-            entries = struct.pack(f"<{len(index)}Q", *index)
             length = _MESSAGE_INDEX.size - RECORD.size + len(entries)
             index_records += _MESSAGE_INDEX.pack(Opcode.MESSAGE_INDEX, length, number, len(entries)) + entries
-            self._counts[number] += len(index) // 2
+            self._counts[number] += len(entries) // _INDEX_ENTRY.size
         self._file.write(index_records)
         self.size = indexes_position + len(index_records)
         chunk_index = _record(

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from smart_recorder.bags.batching import batched
 from smart_recorder.bags.plugin.writer import load_rosbag2
 from smart_recorder.bags.qos import parse_qos
 from smart_recorder.bags.storage import Select, Storage, everything
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
 
@@ -41,7 +43,10 @@ class PluginReader(Storage):
             self.counts[message.channel] += 1
             self._cover(message.time, message.time)
 
-    def messages(self, select: Select = everything) -> Iterator[Message]:
+    def batches(self, select: Select = everything) -> Iterator[Batch]:
+        return batched(self._messages(select))
+
+    def _messages(self, select: Select) -> Iterator[Message]:
         reader, time = self._open(), 0
         try:
             while reader.has_next():

@@ -5,15 +5,23 @@ import itertools
 import struct
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from typing import IO
 
+import numpy as np
+from numpy.typing import NDArray
+
+from smart_recorder.bags.batching import merged
+from smart_recorder.bags.numbering import Numbering
 from smart_recorder.bags.ros1 import records
+from smart_recorder.bags.ros1.batches import ENTRY, batch_in, times_of
 from smart_recorder.bags.ros1.records import Record
-from smart_recorder.bags.storage import Select, Storage, everything, merge_batches
+from smart_recorder.bags.selecting import selected
+from smart_recorder.bags.storage import Select, Storage, everything
+from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import TRANSIENT_LOCAL, Channel, Message, Qos
 from smart_recorder.core.units import FOREVER, SECOND
@@ -35,10 +43,11 @@ class _Span:
     start: int = FOREVER
     end: int = 0
     counts: Counter[int] = field(default_factory=Counter)  # by connection
+    is_indexed: bool = False
 
-    def add(self, connection: int, times: list[int]) -> None:
-        self.counts[connection] += len(times)
-        self.start, self.end = min(self.start, *times), max(self.end, *times)
+    def add(self, connection: int, time: int) -> None:
+        self.counts[connection] += 1
+        self.start, self.end = min(self.start, time), max(self.end, time)
 
 
 def _time(record: Record) -> int:
@@ -68,9 +77,10 @@ class Ros1Reader(Storage):
                 if not self._channels:
                     raise InputError(f"{path} is a ROS 1 bag that is cut off or damaged before its first topic")
         self._count()
+        self._numbering = Numbering(self._channels)
 
-    def messages(self, select: Select = everything) -> Iterator[Message]:
-        return merge_batches(
+    def batches(self, select: Select = everything) -> Iterator[Batch]:
+        return merged(
             (span.start, partial(self._load, span, select))
             for span in self._spans
             if any(select(self._channels[n], span.start, span.end) for n in span.counts if n in self._channels)
@@ -138,8 +148,8 @@ class Ros1Reader(Storage):
         if not all(records.record_at(file, place, index) for place in places[:-1]):
             return False
         for position, limit in itertools.pairwise(places):
-            span = _indexed_span(file, position, limit)
-            listed = chunks[position]
+            entries, listed = _index_entries(file, position, limit), chunks[position]
+            span = None if entries is None else _indexed_span(position, limit, entries)
             if span and not len(listed) % 8 and span.counts == Counter(dict(struct.iter_unpack("<II", listed))):
                 self._spans += [span] if span.counts else []
             else:
@@ -156,7 +166,7 @@ class Ros1Reader(Storage):
                 span = _Span(outer.position, limit)
             for stream, record in self._contents(file, outer):
                 if record.op == records.MESSAGE:
-                    span.add(record.number(b"conn"), [_time(record)])
+                    span.add(record.number(b"conn"), _time(record))
                 elif record.op == records.CONNECTION and not self._define(stream, record):
                     self._note(outer.position, "a connection is unreadable")
         self._spans += [span] if span.counts else []
@@ -177,7 +187,33 @@ class Ros1Reader(Storage):
             for record in records.walk(stream, 0, len(data), lambda _, cause: self._note(outer.position, cause)):
                 yield stream, record
 
-    def _load(self, span: _Span, select: Select) -> list[Message]:
+    def _load(self, span: _Span, select: Select) -> list[Batch]:
+        if span.is_indexed:
+            with suppress(ValueError):
+                return [selected(self._sound_batch(span), select).in_time_order()]
+        return [Batch.of(self._record_by_record(span, select)).in_time_order()]
+
+    def _sound_batch(self, span: _Span) -> Batch:
+        """Raises ValueError if anything is unusual, and then the reader of single records says what."""
+        with self.path.open("rb") as file:
+            chunk = records.record_at(file, span.position, span.limit)
+            entries = _index_entries(file, span.position, span.limit)
+            if not chunk or entries is None or not len(entries):
+                raise ValueError("the file has changed")
+            content = chunk.data(file) if chunk.is_plain_chunk else records.expand(file, chunk)
+        if len(content) != chunk.number(b"size"):
+            raise ValueError("the chunk is not as long as it says")
+        batch, gaps = batch_in(content, entries, self._numbering)
+        stream = io.BytesIO(content)
+        for position, limit in gaps:
+            while position < limit:
+                record = records.record_at(stream, position, limit)
+                if not record or record.op != records.CONNECTION or record.end > limit:
+                    raise ValueError("more than connections stands between the messages")
+                position = record.end
+        return batch
+
+    def _record_by_record(self, span: _Span, select: Select) -> list[Message]:
         messages, found = [], Counter[int]()
         with self.path.open("rb") as file:
             for outer in records.walk(file, span.position, span.limit, self._note):
@@ -189,21 +225,26 @@ class Ros1Reader(Storage):
         if found != span.counts:
             lost = (span.counts - found).total()
             self._note(span.position, f"{lost} of the {span.counts.total()} messages of a chunk are lost")
-        messages.sort(key=attrgetter("time"))
         return messages
 
 
-def _indexed_span(file: IO[bytes], position: int, limit: int) -> _Span | None:
-    """A chunk, as the index records behind it describe it."""
-    span, record = _Span(position, limit), records.record_at(file, position, limit)
-    if not record or record.op != records.CHUNK:
+def _index_entries(file: IO[bytes], position: int, limit: int) -> NDArray[np.void] | None:
+    """Those of the index records behind a chunk. None if they are damaged."""
+    record = records.record_at(file, position, limit)
+    if not record or record.op != records.CHUNK or record.end > limit:
         return None
-    while record.end != limit:
-        record = records.record_at(file, record.end, limit)
-        if not record or record.op != records.INDEX or record.end > limit:
-            return None
-        if record.end - record.start != 12 * record.number(b"count"):
-            return None
-        if times := [seconds * SECOND + rest for seconds, rest, _ in struct.iter_unpack("<III", record.data(file))]:
-            span.add(record.number(b"conn"), times)
-    return span
+    file.seek(record.end)
+    found = records.index_records(file.read(limit - record.end))
+    if found is None:
+        return None
+    connections = np.repeat(np.array([number for number, _ in found], "<u4"), [len(data) // 12 for _, data in found])
+    listed = np.frombuffer(b"".join(data for _, data in found), "<u4").reshape(-1, 3)
+    entries: NDArray[np.void] = np.column_stack((connections, listed)).view(ENTRY).ravel()
+    return entries
+
+
+def _indexed_span(position: int, limit: int, entries: NDArray[np.void]) -> _Span:
+    times = times_of(entries)
+    numbers, counts = np.unique(entries["connection"], return_counts=True)
+    by_connection = Counter(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
+    return _Span(position, limit, int(times.min(initial=FOREVER)), int(times.max(initial=0)), by_connection, True)

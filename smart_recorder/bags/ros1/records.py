@@ -1,6 +1,7 @@
 """The records of a ROS 1 bag, format 2.0, and how to find the next one after damage."""
 
 import bz2
+import io
 import re
 import struct
 from collections.abc import Callable, Iterator
@@ -30,6 +31,11 @@ _USUAL_MESSAGE = re.compile(
     re.DOTALL,
 )
 _USUAL_SIZE = 46
+# An index record's header with its four fields in any order, and the length of its data.
+_USUAL_INDEX = re.compile(
+    rb"/\0\0\0(?:\x04\0\0\0op=(\x04)|\x08\0\0\0ver=....|\t\0\0\0conn=(....)|\n\0\0\0count=(....)){4}(....)", re.DOTALL
+)
+_USUAL_INDEX_SIZE = 55
 _MAX_HEADER = 4096
 _MAX_BEFORE_OP = 128  # writers order a header's fields as they like
 _BLOCK = 1 << 16
@@ -90,6 +96,26 @@ def record_at(file: IO[bytes], position: int, limit: int) -> Record | None:
         if name not in fields or (length and len(fields[name]) != length):
             return None
     return Record(op[0], fields, position, start, start + int.from_bytes(head[size:], "little"))
+
+
+def index_records(data: bytes) -> list[tuple[int, bytes]] | None:
+    """The connection and the entries of each. None unless `data` holds only sound index records."""
+    found, position = [], 0
+    while position < len(data):
+        usual = _USUAL_INDEX.match(data, position)
+        if usual and usual.end() == position + _USUAL_INDEX_SIZE and all(usual.groups()):
+            connection, count, size = struct.unpack("<III", usual[2] + usual[3] + usual[4])
+            start = usual.end()
+        elif (record := record_at(io.BytesIO(data), position, len(data))) and record.op == INDEX:
+            connection, count, size = record.number(b"conn"), record.number(b"count"), record.end - record.start
+            start = record.start
+        else:
+            return None
+        position = start + size
+        if size != 12 * count or position > len(data):
+            return None
+        found.append((connection, data[start:position]))
+    return found
 
 
 def _find_record(file: IO[bytes], position: int, limit: int) -> Record | None:

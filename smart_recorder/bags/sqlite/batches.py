@@ -15,6 +15,18 @@ SELECT i.timestamp, m.topic_id, CASE WHEN +m.timestamp = +i.timestamp AND typeof
 FROM messages i CROSS JOIN messages m ON m.id = i.id
 WHERE +i.timestamp BETWEEN ? AND ? AND +m.topic_id IN ({}) ORDER BY i.timestamp, i.id
 """
+_INDEX_QUERY = """
+SELECT topic_id, timestamp, ifnull(length(data), 0) FROM messages
+WHERE +topic_id IN ({}) AND typeof(timestamp) = 'integer'
+"""
+_INDEX_ROWS = 8192
+
+
+def index_of(database: sqlite3.Connection, channels: Mapping[int, Channel]) -> Iterator[Batch]:
+    """The messages without their bytes. `channels` are by topic id."""
+    cursor = database.execute(_INDEX_QUERY.format(", ".join(f"{topic:d}" for topic in channels)))
+    while found := cursor.fetchmany(_INDEX_ROWS):
+        yield Batch.listing([(channels[topic], time, size) for topic, time, size in found])
 
 
 def batches_in(database: sqlite3.Connection, channels: Mapping[int, Channel], start: int, end: int) -> Iterator[Batch]:

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
@@ -14,9 +14,10 @@ from pathlib import Path
 from smart_recorder.bags import metadata
 from smart_recorder.bags.batching import batched
 from smart_recorder.bags.qos import parse_qos
-from smart_recorder.bags.sqlite.batches import batches_in
+from smart_recorder.bags.selecting import During
+from smart_recorder.bags.sqlite.batches import batches_in, index_of
 from smart_recorder.bags.sqlite.pages import Pages, Row, page_layout
-from smart_recorder.bags.storage import Select, Storage, everything, selecting
+from smart_recorder.bags.storage import Select, Storage, everything
 from smart_recorder.core.batch import Batch
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
@@ -50,7 +51,7 @@ class SqliteReader(Storage):
             except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
                 self._salvage(error)
 
-    def messages(self, select: Select = everything) -> Iterator[Message]:
+    def _row_by_row(self, select: Select) -> Iterator[Message]:
         wanted = {number for number, channel in self._channels.items() if select(channel, self.start, self.end)}
         if not wanted:
             return
@@ -69,26 +70,31 @@ class SqliteReader(Storage):
                     else:
                         yield Message(self._channels[number], time, data, time)
 
-    def batches(self, channels: Sequence[Channel], start: int = -FOREVER, end: int = FOREVER) -> Iterator[Batch]:
-        select, given = selecting(channels, start, end), 0
+    def batches(self, select: Select = everything) -> Iterator[Batch]:
+        given = 0
         wanted = {n: channel for n, channel in self._channels.items() if select(channel, self.start, self.end)}
-        if wanted and self._salvaged is None:
+        if wanted and self._salvaged is None and (span := self._one_span(select, wanted.values())):
             with closing(self._connect()) as database, suppress(sqlite3.DatabaseError, TypeError):
-                for batch in batches_in(database, wanted, max(start, self.start), min(end, self.end)):
+                for batch in batches_in(database, wanted, *span):
                     given += len(batch)
                     yield batch
                 return
-        yield from batched(islice(self.messages(select), given, None))  # which reports damage, and reads past it
+        yield from batched(islice(self._row_by_row(select), given, None))  # which reports damage, and reads past it
 
-    def sizes(self, select: Select = everything, *, exact: bool = True) -> Iterator[tuple[Channel, int, int]]:
+    def _one_span(self, select: Select, channels: Iterable[Channel]) -> tuple[int, int] | None:
+        """The time in which all these channels are wanted, if there is one. Otherwise some rows are best not read."""
+        if not isinstance(select, During):
+            return self.span if select is everything else None
+        first, *others = {span for channel in channels for span in select.spans(channel)}
+        return None if others else (max(first[0], self.start), min(first[1], self.end))
+
+    def index(self, select: Select = everything, *, exact: bool = True) -> Iterator[Batch]:
         if self._salvaged is not None:
-            yield from super().sizes(select)
+            yield from self.batches(select)
             return
         with closing(self._connect()) as database:
             try:
-                for number, time, size in database.execute("SELECT topic_id, timestamp, length(data) FROM messages"):
-                    if number in self._channels and isinstance(time, int):
-                        yield self._channels[number], time, size or 0
+                yield from index_of(database, self._channels)
             except sqlite3.DatabaseError as error:
                 self._report("sizes", error)
 

@@ -157,20 +157,22 @@ class SegmentReader:
                     body = source.read(entry.position + entry.size - header.body_size, header.body_size)
                     yield SubFrame(first.channel, header, [body], first_stamp(first.channel, first.data)), messages
 
-    def sizes(
-        self, select: Callable[[Channel, int, int], bool] = lambda *_: True
-    ) -> Iterator[tuple[Channel, int, int]]:
-        """The channel, time and size of each message that has a sound header. Large ones are not decoded."""
-        with self._open() as source:
-            for frame, entry in ((f, entry) for f in self.frames for entry in f.entries):
-                if entry.channel in self.channels and not select(self.channels[entry.channel], frame.start, frame.end):
-                    continue
-                with suppress(DamageError):
-                    if entry.messages == 1 and not entry.share:
-                        header = self._scanner.peek(source, entry)
-                        yield self.channels[entry.channel], header.time, header.raw_size
-                    else:
-                        yield from ((m.channel, m.time, len(m.data)) for m in self._scanner.messages(source, entry))
+    def index(self, select: Callable[[Channel, int, int], bool]) -> Iterator[Batch]:
+        """The messages that have a sound header. Large ones are not decoded, and come without their bytes."""
+        for frame in self.frames:
+            known = (entry for entry in frame.entries if entry.channel in self.channels)
+            entries = [entry for entry in known if select(self.channels[entry.channel], frame.start, frame.end)]
+            singles, runs = [], []
+            with self._open() as source:
+                for entry in entries:
+                    with suppress(DamageError):
+                        if entry.messages == 1 and not entry.share:
+                            header = self._scanner.peek(source, entry)
+                            singles.append((self.channels[entry.channel], header.time, header.raw_size))
+                        else:
+                            runs.append(batch_of(list(self._scanner.expand(source, [entry]))))
+            if batch := Batch.join(Batch.listing(singles), *runs):
+                yield batch.in_time_order()
 
     def _entries(self, frames: Sequence[Frame], wanted: ChannelFilter | None) -> list[Entry]:
         """With those of unknown channels, so that reading them reports the damage."""
