@@ -38,7 +38,7 @@ triggers:             # a list here replaces this one
     forward_time: 30
   - {type: small_topics}
 
-spool:  {dir: null, codec: best, window: 0.2, segment_size: 64MB, max_size: 20GB}
+spool:  {dir: null, codec: best, window: 0.2, segment_size: 64MB, max_size: 20GB, max_age: 7d}
 output: {format: rosbag2, storage: mcap, segment_size: 1GB, segment_time: 180, max_size: null, min_free: 2GB}
 upload:               # credentials come from the environment, never from this file
   to: null            # s3://BUCKET/PREFIX, gs://..., az://... or a folder

@@ -1,5 +1,6 @@
 """Estimates what a config costs on a surveyed robot: the bytes written, the size of a clip, and the disk's life."""
 
+import math
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,9 @@ from smart_recorder.config.schema import GB, LATE_EVENT_TIME, Config, Spool
 from smart_recorder.core import formatting
 from smart_recorder.core.topics import matches
 from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.spool.history import History
+from smart_recorder.spool.index import Spool as SpoolIndex
+from smart_recorder.spool.room import history_reserve, keeps_history
 from smart_recorder.triggers.base import Trigger
 
 _DAY = 86_400
@@ -90,8 +94,27 @@ def describe_costs(costs: list[TopicCost], config: Config, output: OutputFolder)
     uses = [f"{_duration(room / kept)} of what is always kept"] if kept else []
     uses += [formatting.counted(int(room // clip), "clip")] if clip else []
     yield "The disk lasts", f"{', or '.join(uses)}, in the {_gigabytes(room)} of room at {root}"
+    yield "History", _describe_history(spool_rate, config, output)
     if written := kept + (spooled if shares_disk else 0):
         yield "Wear", f"an SSD rated for {_ENDURANCE / 1e12:.0f} TB written lasts {_duration(_ENDURANCE / written)}"
+
+
+def _describe_history(spool_rate: float, config: Config, output: OutputFolder) -> str:
+    """Says how far back it will reach once it is full, and how far it does now."""
+    spool = existing_parent(output.spool)
+    if not keeps_history(config, spool):
+        cause = "spool.max_age is 0" if config.spool.max_age == 0 else "the spool is in RAM with no spool.max_size set"
+        return f"none, as {cause}"
+    held = History(output, SpoolIndex(output))
+    room = shutil.disk_usage(spool).free + held.size - history_reserve(config, spool, existing_parent(output.root))
+    limits = {
+        "the free disk": max(0, room) / spool_rate,
+        "spool.max_size": (config.spool.max_size or math.inf) / spool_rate,
+        "spool.max_age": config.spool.max_age or math.inf,
+    }
+    limit = min(limits, key=limits.__getitem__)
+    now = f"; it now reaches back {formatting.duration(held.reach())}" if held.size else ""
+    return f"{formatting.duration(limits[limit])} of recording, limited by {limit}{now}"
 
 
 def existing_parent(path: Path) -> Path:

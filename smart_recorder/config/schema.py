@@ -9,6 +9,7 @@ from typing import Annotated, Literal, get_args
 
 import yaml
 
+from smart_recorder.config.age import Age
 from smart_recorder.config.apollo.channels import apollo_is_large
 from smart_recorder.config.limits import DEFAULT_MIN_FREE, Quota, SizeWithUnit
 from smart_recorder.config.lists import Command, CpuList, Paths
@@ -104,6 +105,7 @@ class Spool:
     segment_size: Annotated[SizeWithUnit, Range(1000, 1024**3)] = Size(64 * MB)
     segment_time: Period = 10.0
     max_size: Quota | None = Size(20 * GB)
+    max_age: Age = 7 * 86400.0
     max_queue: Annotated[Size, Range(MB, 64 * GB)] = Size(256 * MB)
 
     def __post_init__(self) -> None:

@@ -24,6 +24,7 @@ DRIVE_EVENT_TOPIC = f"{NAMESPACE}/drive_event"
 HYPERFRAMES_TOPIC = f"{NAMESPACE}/hyperframes"
 LINK_STATUS_TOPIC = f"{NAMESPACE}/link_status"
 MARK_SERVICE = f"{NAMESPACE}/mark"
+MARK_AT_SERVICE = f"{NAMESPACE}/mark_at"
 PAUSE_SERVICE, RESUME_SERVICE = f"{NAMESPACE}/pause", f"{NAMESPACE}/resume"
 RELOAD_SERVICE = f"{NAMESPACE}/reload"  # each node has its own under this name
 CLOCK_TOPIC = "/clock"  # one for all robots

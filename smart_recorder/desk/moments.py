@@ -5,24 +5,16 @@ from datetime import datetime, timedelta, timezone
 from decimal import Decimal
 
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.units import SECOND
+from smart_recorder.core.units import SECOND, TIME_UNITS
 
-_UNITS = {
-    **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
-    **dict.fromkeys(("m", "min", "minute", "minutes"), 60),
-    **dict.fromkeys(("h", "hour", "hours"), 3600),
-    **dict.fromkeys(("d", "D", "day", "days"), 86400),
-    **dict.fromkeys(("w", "W", "week", "weeks"), 7 * 86400),
-    **dict.fromkeys(("y", "year", "years"), 365 * 86400),
-}
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
 def parse_moment(text: str, what: str, now: int, *, is_end: bool = False) -> int:
     """Nanoseconds, from a time ago or a date. With `is_end`, it is the last of a day or a second that is named."""
     text = text.strip()
-    if (ago := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?([A-Za-z]+)(?: ago)?", text)) and ago[2] in _UNITS:
-        return now - int(Decimal(ago[1]) * _UNITS[ago[2]] * SECOND)
+    if (ago := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?([A-Za-z]+)(?: ago)?", text)) and ago[2] in TIME_UNITS:
+        return now - int(Decimal(ago[1]) * TIME_UNITS[ago[2]] * SECOND)
     try:
         if not re.match(r"[0-9]{4}-[0-9]{2}-", text):
             raise ValueError

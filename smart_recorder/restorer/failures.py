@@ -57,6 +57,8 @@ class Task(Enum):
     OPEN_RUN = "read the journal of {}"
     SCAN_EVENTS = "journal events of {}"
     JOURNAL_SUBMITTED = "journal events"
+    RECALL = "take an event from the history"
+    ANSWER_RECALLS = "answer for an event from the history"
     LOCATE_EVENTS = "find the positions of events in {}"
     LIST_EVENTS = "list the events in {}"
     KEEP_BUDGETS = "keep the budgets"
@@ -68,6 +70,7 @@ class Task(Enum):
     SAVE_ORDER = "save the order of the runs"
     MAKE_ROOM = "make room"
     PRUNE_SPOOL = "prune the spool"
+    TRIM_HISTORY = "trim the history"
 
 
 class Tasks:

@@ -130,6 +130,13 @@ class Finished:
     finished: bool = True
 
 
+@dataclass(frozen=True)
+class Reopened:
+    """A finished run has got an event from its history. Nothing is left to take from its segments but clips."""
+
+    reopened: bool = True
+
+
 Entry = (
     Begun
     | EventAdded
@@ -145,6 +152,7 @@ Entry = (
     | Evicted
     | LatchedLost
     | Finished
+    | Reopened
 )
 _KINDS = {fields(kind)[0].name: kind for kind in get_args(Entry)}  # an entry's first key says what it is
 
@@ -214,6 +222,7 @@ class Journal:
         self.latched_lost: int | None = None
         self.damage: list[str] = []
         self.begun = self.finished = False
+        self.is_reopened = False
         self._lines: list[str] = []
         self._size_before_failure: int | None = None
         if path.exists():
@@ -326,3 +335,6 @@ class Journal:
                 self.latched_lost = time
             case Finished(finished):
                 self.finished = finished
+            case Reopened():
+                self.finished = False
+                self.is_reopened = True

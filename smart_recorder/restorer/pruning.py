@@ -1,4 +1,4 @@
-"""Decides which segments leave the spool, and removes them."""
+"""Decides which segments leave the spool, and removes them or hands them to the history."""
 
 import contextlib
 import logging
@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.core.units import FOREVER, SECOND, nanoseconds
 from smart_recorder.restorer import latched_cache
+from smart_recorder.restorer.archiving import Archiver
 from smart_recorder.restorer.journal import Evicted
 from smart_recorder.restorer.run import Run
 from smart_recorder.spool.folders import OutputFolder
@@ -23,7 +24,8 @@ _ESSENTIAL = FOREVER  # small topics that are not restored yet, and the end mark
 
 
 class Pruner:
-    def __init__(self, config: Config, output: OutputFolder, spool: Spool) -> None:
+    def __init__(self, config: Config, output: OutputFolder, spool: Spool, archiver: Archiver) -> None:
+        self._archiver = archiver
         self._config, self._output, self._spool = config, output, spool
         self.early_prunings = 0
         self._last_pressure = ""
@@ -131,7 +133,7 @@ class Pruner:
         return "a full disk" if not is_pinned and disk.free < min(2 * settings.segment_size, disk.total // 10) else ""
 
     def _remove(self, segment: Segment, run: Run | None, *, is_urgent: bool) -> None:
-        is_needed = run is not None and not run.journal.finished
+        is_needed = run is not None and (self._archiver.is_on or not run.journal.finished)
         latched = latched_cache.extract([segment], self._spool.of_run(segment.run)) if is_needed else []
         if segment.fault or segment.path.is_dir():  # the next step sets it aside
             segment.fault = segment.fault or "it is not a file"
@@ -149,6 +151,8 @@ class Pruner:
                 if run:
                     run.lose_latched()
                 raise
+        if run and not is_urgent:
+            self._archiver.keep(segment, run, latched)
         segment.path.unlink(missing_ok=True)
         self._spool.segments = [other for other in self._spool.segments if other is not segment]
         if run:

@@ -1,10 +1,8 @@
 """Where the spool is on a RAM disk, copies what pending clips need to real storage."""
 
 import os
-import re
 import shutil
 from collections.abc import Iterable
-from pathlib import Path
 
 from smart_recorder.core import files
 from smart_recorder.hyperframe.segment.names import list_segments
@@ -12,14 +10,7 @@ from smart_recorder.restorer import latched_cache
 from smart_recorder.restorer.run import Run
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.index import Segment, Spool
-
-
-def is_in_memory(folder: Path) -> bool:
-    table = Path("/proc/self/mounts")
-    mounts = [line.split()[1:3] for line in table.read_text(errors="replace").splitlines()] if table.exists() else []
-    kinds = {Path(re.sub(r"\\(\d{3})", lambda code: chr(int(code[1], 8)), place)): kind for place, kind in mounts}
-    folder = folder.resolve()
-    return next((kinds[place] for place in (folder, *folder.parents) if place in kinds), "") in ("tmpfs", "ramfs")
+from smart_recorder.spool.room import is_in_memory
 
 
 class RamBackup:

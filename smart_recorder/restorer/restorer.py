@@ -14,22 +14,26 @@ from smart_recorder.core import files
 from smart_recorder.core.model import Event
 from smart_recorder.core.topics import HEARTBEAT_TOPICS, is_own
 from smart_recorder.core.units import FOREVER
+from smart_recorder.restorer.archiving import Archiver
 from smart_recorder.restorer.clips.queue import FinishedClip
 from smart_recorder.restorer.events.budget_ledger import BudgetLedger, Moment
 from smart_recorder.restorer.events.inbox import Inbox
 from smart_recorder.restorer.events.intake import Arrival, BeforeReset, is_redelivery
+from smart_recorder.restorer.events.recalls import Recalls
 from smart_recorder.restorer.failures import Task, Tasks
 from smart_recorder.restorer.hooks import ClipHooks
+from smart_recorder.restorer.journal import Finished, Journal
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.restorer.pruning import Pruner
 from smart_recorder.restorer.ram_backup import RamBackup
 from smart_recorder.restorer.retention.live import Live
 from smart_recorder.restorer.retention.retention import Retention
-from smart_recorder.restorer.run import Run
+from smart_recorder.restorer.run import JOURNAL_FILE, Run
 from smart_recorder.restorer.spool_damage import report_damage
 from smart_recorder.restorer.status.snapshot import Snapshot, pattern_notes, pre_roll_held, pre_roll_warning
 from smart_recorder.restorer.upload_watch import UploadWatch
 from smart_recorder.runs.health import State
+from smart_recorder.runs.recall import Answer, Recall
 from smart_recorder.runs.record import RunRecords
 from smart_recorder.spool.folders import RUN_NAME, OutputFolder
 from smart_recorder.spool.index import Spool
@@ -54,7 +58,9 @@ class Restorer:
         self._config, self._output, self._announce = config, output, announce
         self.config = config  # the newest, which a step takes over at its start
         self._spool = Spool(output)
-        self._pruner = Pruner(config, output, self._spool)
+        self._archiver = Archiver(config, output, self._spool)
+        self._history = self._archiver.history
+        self._pruner = Pruner(config, output, self._spool, self._archiver)
         self._ram_backup = RamBackup(output, self._spool)
         self._problems = Problems(output)
         self._records = RunRecords(output.root)
@@ -68,6 +74,7 @@ class Restorer:
         self._asked: dict[str, Event] = {}
         self._open_until: dict[str, float] = {}
         self._inbox = Inbox(self._is_redelivered)
+        self._recalls = Recalls(output.root, config, self._history, self._runs, self._run_for_recall)
         self._tasks = Tasks()
         self._unopened: list[str] = []  # the runs whose journal cannot be read yet
         self._is_final = False
@@ -83,9 +90,21 @@ class Restorer:
         self._inbox.put(event, on_durable, budget)
         self.wake.set()
 
-    def note_asked(self, event: Event) -> None:
-        """Takes the span that an event asked for, before it is sent with a shorter one. Its clip will say so."""
-        self._asked[event.id] = event
+    def note_mark(self, asked: Event, given: Event) -> None:
+        """Takes a mark before it is sent. Its clip will say if it got less than it asked. Earlier runs get it too."""
+        self._asked[asked.id] = asked
+        if self.snapshot.sim_time is None:
+            times = given.time, given.begin, given.end
+            self._recalls.put(Recall(given.id, given.trigger, given.description, *times, given.priority), None)
+
+    def recall(self, recall: Recall, on_answer: Callable[[Answer], None]) -> None:
+        """Makes an event of a past span. The answer comes once the event is on disk."""
+        self._recalls.put(recall, on_answer)
+        self.wake.set()
+
+    @property
+    def has_history(self) -> bool:
+        return self._archiver.is_on
 
     def reconfigure(self, config: Config) -> None:
         """Any thread may hand over a reloaded config. It holds from the next step on."""
@@ -101,12 +120,13 @@ class Restorer:
         self._is_final = final
         attempt = self._tasks.attempt
         attempt(Task.READ_SPOOL, partial(self._refresh, final))
+        busy = attempt(Task.RECALL, lambda: self._recalls.take(self._recording_run))
         runs = [run for run in self._runs.values() if not run.journal.finished]
         self._take_events(runs, final)
-        busy = False
         for run in runs:
             busy |= attempt(Task.WRITE_CONTINUOUS, partial(self._copy_small_topics, run), run.folder)
         busy |= any(attempt(Task.WRITE_CLIP, partial(run.work_on_clips, self._deliver), run.folder) for run in runs)
+        busy |= attempt(Task.ANSWER_RECALLS, self._recalls.answer)
         timeout = _HOOK_TIMEOUT if final and not busy else 0
         busy |= attempt(Task.RUN_HOOKS, lambda: self._hooks.step(runs, timeout=timeout, final=final)) and final
         for run in runs:
@@ -117,13 +137,14 @@ class Restorer:
         if busy or final or time.monotonic() >= self._retention_due:
             busy |= attempt(Task.MAKE_ROOM, self._make_room)
         attempt(Task.PRUNE_SPOOL, self._prune)
+        busy |= attempt(Task.TRIM_HISTORY, partial(self._archiver.trim, self._runs))
         self.snapshot = self._take_snapshot()
         return busy
 
     def publish_health(self, state: State, message: str) -> None:
         """Leaves the state where the uploader finds it, if there is one."""
         if self._upload:
-            self._upload.publish_health(state.name.lower(), message, self.snapshot.free_bytes)
+            self._upload.publish_health(state.name.lower(), message, self.snapshot.free_bytes, self.snapshot.history)
 
     @property
     def pause(self) -> float:
@@ -212,6 +233,7 @@ class Restorer:
             name,
             self._output,
             self._spool,
+            self._history,
             self._config,
             self._trigger_log,
             self._ledger,
@@ -219,6 +241,15 @@ class Restorer:
             self._is_redelivered,
         )
         self._runs[name].events.asked = self._asked
+
+    def _run_for_recall(self, name: str) -> Run:
+        """A run that is only in the history was finished, and its journal has been removed."""
+        if name not in self._runs:
+            if not (journal := Journal(self._output.state / name / JOURNAL_FILE)).begun:
+                journal.add(Finished())
+            self._open_run(name)
+            self._runs[name].has_ended = True
+        return self._runs[name]
 
     def _refresh(self, final: bool) -> None:
         files.make_folder(self._output.state)
@@ -281,6 +312,7 @@ class Restorer:
         live.add_outputs(self._runs)
         if self._output.spool.stat().st_dev == self._output.root.stat().st_dev:
             live.add_spool(self._runs, self._pruner, self._pruner.spare(self._runs, self._config.longest_backward_time))
+            live.add_history(self._runs, self._archiver)
         return live
 
     def _copy_small_topics(self, run: Run) -> bool:
@@ -326,6 +358,8 @@ class Restorer:
             run=str(run.folder) if run else "",
             sim_time=self._sim_time(),
             pre_roll=pre_roll_held(segments),
+            history=self._history_reach(),
+            history_bytes=self._history.size,
             pending_clips=sum(len(run.plans) for run in self._runs.values()),
             spool_bytes=sum(segment.size for segment in self._spool.segments),
             error="; ".join(self._current_errors()),
@@ -341,6 +375,12 @@ class Restorer:
             problems=len(self._problems.reported),
             taken_at=time.monotonic(),
         )
+
+    def _history_reach(self) -> float | None:
+        try:
+            return self._history.reach() if self.has_history else 0.0
+        except OSError:
+            return None
 
     def _free_bytes(self) -> int | None:
         try:

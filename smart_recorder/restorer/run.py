@@ -9,22 +9,25 @@ from smart_recorder.clips.plan import ClipPlan
 from smart_recorder.clips.trigger_log import TriggerLog
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import describe
+from smart_recorder.core.model import Event
 from smart_recorder.core.units import FOREVER, SECOND
-from smart_recorder.restorer.clips.queue import ClipQueue, FinishedClip
+from smart_recorder.restorer.clips.queue import LATCHED_LOST, ClipQueue, FinishedClip
 from smart_recorder.restorer.clips.readiness import is_settled
 from smart_recorder.restorer.continuous.small_topics import SmallTopics
 from smart_recorder.restorer.events.budget_ledger import BudgetLedger
 from smart_recorder.restorer.events.intake import Arrival, RunEvents
 from smart_recorder.restorer.events.listing import EventList
-from smart_recorder.restorer.journal import Finished, Journal, LatchedLost
+from smart_recorder.restorer.journal import Entry, EventAdded, Finished, Journal, LatchedLost, Reopened
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.restorer.spooled_video import VideoReach
 from smart_recorder.runs.layout import CONTINUOUS, EVENTS_FILE
 from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.spool.history import History
 from smart_recorder.spool.index import Segment, Spool
 
 log = logging.getLogger(__name__)
 
+JOURNAL_FILE = "journal.jsonl"
 _RESPOOL_TIME = 2 * SECOND  # within which a running recorder spools its latched messages again
 
 
@@ -34,6 +37,7 @@ class Run:
         name: str,
         output: OutputFolder,
         spool: Spool,
+        history: History,
         config: Config,
         trigger_log: TriggerLog,
         ledger: BudgetLedger,
@@ -52,7 +56,7 @@ class Run:
         self.events = RunEvents(self.folder, journal, config, spool, ledger, problems, is_redelivered)
         self.event_list = EventList(self.folder, journal, trigger_log, problems)
         self.small_topics = SmallTopics(self.folder / CONTINUOUS, self.state / "salvage", journal, config, problems)
-        self.clips = ClipQueue(name, output, spool, journal, config, problems, self._known_gaps)
+        self.clips = ClipQueue(name, output, spool, history, journal, config, problems, self._known_gaps)
         for text in (*journal.damage, *journal.given_up):
             problems.report(text)
         if not journal.begun and (self.folder / EVENTS_FILE).exists():  # as in a copy without the hidden folder
@@ -92,7 +96,7 @@ class Run:
         return self._is_done_with(segment) or (is_copied and self.has_journaled(segment))
 
     def _is_done_with(self, segment: Segment) -> bool:
-        return self.journal.finished or self.is_stuck or not segment.frames
+        return self.journal.finished or self.journal.is_reopened or self.is_stuck or not segment.frames
 
     def reconfigure(self, config: Config) -> None:
         self.events.reconfigure(config)
@@ -101,14 +105,19 @@ class Run:
     def scan_events(self) -> None:
         self.clips.streams.follow(self.segments)
         self.journal.repair()
-        self.events.scan(self.segments, has_ended=self.has_ended)
+        if not self.journal.is_reopened:
+            self.events.scan(self.segments, has_ended=self.has_ended)
+
+    def add_recalled(self, event: Event, offset: int) -> None:
+        reopening: list[Entry] = [Reopened()] if self.journal.finished else []
+        self.journal.add(*reopening, EventAdded(event, offset))
 
     def locate_events(self) -> None:
         newest = self.newest
         self.events.locate(self.segments, newest[0] if newest else -FOREVER, has_ended=self.has_ended)
 
     def copy_small_topics(self) -> bool:
-        return self.small_topics.copy(self.segments, has_ended=self.has_ended)
+        return not self.journal.is_reopened and self.small_topics.copy(self.segments, has_ended=self.has_ended)
 
     def work_on_clips(self, announce: Callable[[FinishedClip], None]) -> bool:
         """Returns whether there is more to do at once."""
@@ -150,7 +159,7 @@ class Run:
         self.small_topics.close()
 
     def _open_journal(self) -> Journal:
-        path = self.state / "journal.jsonl"
+        path = self.state / JOURNAL_FILE
         if self.state.is_file():
             self._problems.set_aside(self.state, "it is not a folder")
         try:
@@ -164,5 +173,5 @@ class Run:
     def _known_gaps(self, plan: ClipPlan) -> list[str]:
         self.check_latched_cache()
         if self.journal.latched_lost is not None and plan.begin < self.journal.latched_lost:
-            return ["latched messages may be missing, as a file that held them was damaged"]
+            return [LATCHED_LOST]
         return []

@@ -36,10 +36,10 @@ class UploadWatch:
         """No fault of the recording, since a robot is often out of reach."""
         return f"upload: {self.status.error}" if self.status.error and self._has_library else ""
 
-    def publish_health(self, state: str, message: str, free_disk: int | None) -> None:
+    def publish_health(self, state: str, message: str, free_disk: int | None, history: float | None) -> None:
         last, now = self._published, time.monotonic()
         if (state, message) != (last.state, last.message) or now - last.time >= HEALTH_PERIOD:
-            self._published = Health(state, message, free_disk, now)
+            self._published = Health(state, message, free_disk, now, history)
             write_health(self._root, self._published)
 
     def _read_pulse(self) -> int | None:

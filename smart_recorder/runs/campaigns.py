@@ -9,7 +9,7 @@ from pathlib import Path
 from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.typed_json import from_json
-from smart_recorder.spool.writer import boot_id
+from smart_recorder.spool.boot import boot_id
 
 _FILE = Path(".state/campaigns.json")  # below the output folder
 

@@ -50,6 +50,7 @@ class Health:
     message: str = ""
     free_disk: int | None = None
     time: float = 0.0
+    history: float | None = None  # how many seconds back it reaches
 
 
 def write_health(root: Path, health: Health) -> None:

@@ -40,6 +40,7 @@ class OutputFolder:
         self.latched_marker = self.state / "latched.ok"  # without it, the recorder spools its latched messages again
         self.disk_spool = self.root / "spool"
         self.spool = Path(config.spool.dir) if config.spool.dir else self.disk_spool
+        self.history = self.spool / "history"
         self._locks = {
             "launcher": [self.state / "launcher.lock"],
             "recorder": [self.state / "recorder.lock", self.spool / ".lock"],

@@ -124,6 +124,7 @@ class Spool:
         self._output = output
         self._read_faults = ReadFaults()
         self._cached: dict[str, list[Segment]] = {}
+        self._latched_files: Sequence[Path] | None = None  # in a view, they take the place of the run's cache
 
     def refresh(self, *, final: bool = False) -> None:
         """`final` says that no recorder is writing, so that an incomplete end will stay so."""
@@ -158,6 +159,20 @@ class Spool:
             segment.hides_large_topics = True
         return view
 
+    def view(self, segments: Sequence[Segment], latched_files: Sequence[Path]) -> "Spool":
+        """Gives a spool of only these segments, for reading."""
+        view = copy.copy(self)
+        view.segments = list(segments)
+        view._latched_files = latched_files
+        return view
+
+    def open(self, path: Path, run: str) -> Segment:
+        """Reads the table of contents of a finished segment that has left the spool."""
+        segment = Segment(path, self._read_faults)
+        segment.update(final=True)
+        segment.run = run
+        return segment
+
     def of_run(self, run: str) -> list[Segment]:
         return [segment for segment in self.segments if segment.run == run]
 
@@ -168,11 +183,12 @@ class Spool:
         """A run's segments, and in place of pruned ones the latched messages that they held."""
         present = {segment.sequence: segment for segment in self.of_run(run)}
         read = self._cached[run] = []
-        for path in list_segments(self.latched_cache_folder(run)):
+        for path in (
+            list_segments(self.latched_cache_folder(run)) if self._latched_files is None else self._latched_files
+        ):
             if sequence_of(path) not in present:
                 with contextlib.suppress(FileNotFoundError):  # merged into another just now
-                    cached = Segment(path, self._read_faults)
-                    cached.update(final=True)
+                    cached = self.open(path, run)
                     read.append(cached)
                     if not cached.fault:
                         present[cached.sequence] = cached

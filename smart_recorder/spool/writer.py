@@ -4,7 +4,6 @@ import contextlib
 import logging
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from smart_recorder.config.schema import Spool
 from smart_recorder.core import files
@@ -12,18 +11,11 @@ from smart_recorder.hyperframe.packing import Window
 from smart_recorder.hyperframe.records import Record, RecordType
 from smart_recorder.hyperframe.segment.writer import SegmentWriter, segment_name
 from smart_recorder.hyperframe.subframe import SubFrame
+from smart_recorder.spool import boot
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.page_cache import PageCache
 
 log = logging.getLogger(__name__)
-
-
-def boot_id() -> str:
-    """Steady time starts again with each boot."""
-    try:
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    except OSError:
-        return ""
 
 
 class SpoolWriter:
@@ -101,9 +93,8 @@ class SpoolWriter:
             path = self._output.spool / segment_name(self._sequence, start)
             self._sequence += 1
             files.make_folder(path.parent)
-            self._segment = SegmentWriter(
-                path, run=self._run, session=self._session, clock=self._clock, extra={"boot": boot_id()}
-            )
+            host = {"boot": boot.boot_id(), "booted": boot.boot_time()}
+            self._segment = SegmentWriter(path, run=self._run, session=self._session, clock=self._clock, extra=host)
             self._opened = time.monotonic()
         return self._segment
 

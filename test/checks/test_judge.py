@@ -149,7 +149,8 @@ def test_a_mark_that_was_limited_before_it_was_sent_is_a_finding(tmp_path):
     bench = Bench(tmp_path)
     bench.advance(2)
     now = bench.now + TICK
-    bench.restorer.note_asked(Event("mine", "test", "", now, now - 500 * SECOND, now))
+    asked = Event("mine", "test", "", now, now - 500 * SECOND, now)
+    bench.restorer.note_mark(asked, asked)
     bench.event(1, 0, id="mine")
     bench.advance(1)
     (clip,) = bench.stop()

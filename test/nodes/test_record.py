@@ -105,6 +105,10 @@ def test_a_mark_is_answered_once_it_is_on_disk_and_its_clip_has_the_static_info(
     assert client.call(Mark.Request(label="again")).id == independent.events(robot.output)[1]["id"]
     event = independent.events(robot.output)[1]
     assert (event["time"] - event["begin"], event["end"] - event["time"]) == (30 * SECOND, 5 * SECOND)
+    result = run("mark", "earlier", "--at", "1s", "--forward-time", 1)
+    assert (result.returncode, result.stderr[:10]) == (0, "--at is 20")
+    assert robot.wait_for_events(3)[2]["id"] == result.stdout.strip()
+    assert "that time was not recorded" in run("mark", "--at", "1h").stderr
     recorder.stop()
 
     for bag in (clip, robot.continuous):

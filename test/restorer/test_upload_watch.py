@@ -40,6 +40,7 @@ def test_the_status_has_the_backlog_and_the_error_and_misses_a_dead_uploader(tmp
         "message": "why",
         "free_disk": bench.restorer.snapshot.free_bytes,
         "time": 20,
+        "history": bench.restorer.snapshot.history,
     }
     bench.stop()
 

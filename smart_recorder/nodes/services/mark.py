@@ -1,4 +1,4 @@
-"""The restorer's Mark service."""
+"""The restorer's Mark and MarkAt services."""
 
 import math
 import secrets
@@ -14,15 +14,17 @@ from rclpy.task import Future
 from smart_recorder import msg
 from smart_recorder.clips.events import event_from_interval
 from smart_recorder.core.model import PRIORITY_CRITICAL, Event
-from smart_recorder.core.topics import INTERVALS_TOPIC, MARK_SERVICE
-from smart_recorder.core.units import nanoseconds
+from smart_recorder.core.topics import INTERVALS_TOPIC, MARK_AT_SERVICE, MARK_SERVICE
+from smart_recorder.core.units import nanoseconds, stamp_time
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name
 from smart_recorder.restorer.restorer import Restorer
-from smart_recorder.srv import Mark
+from smart_recorder.runs.recall import LONGEST, Answer, Outcome, Recall
+from smart_recorder.srv import Mark, MarkAt
 
 DURABLE_WITHIN = 8.0
 _LONGEST_ASKED = 1e9  # seconds
+_NOT_SPANS = "backward_time and forward_time must be seconds, 0 or more"
 
 
 class MarkService:
@@ -30,7 +32,8 @@ class MarkService:
         self._node, self._restorer = node, restorer
         self._intervals = node.create_publisher(msg.Interval, own_name(node, INTERVALS_TOPIC), conversions.latched(100))
         self._waiting: list[tuple[Future, threading.Event, float]] = []
-        node.create_service(Mark, own_name(node, MARK_SERVICE), self._mark, callback_group=ReentrantCallbackGroup())
+        for kind, name, serve in ((Mark, MARK_SERVICE, self._mark), (MarkAt, MARK_AT_SERVICE, self._mark_at)):
+            node.create_service(kind, own_name(node, name), serve, callback_group=ReentrantCallbackGroup())
 
     @property
     def are_waiting(self) -> bool:
@@ -46,10 +49,11 @@ class MarkService:
     async def _mark(self, request: Any, response: Any) -> Any:
         asked = request.backward_time, request.forward_time
         if not all(math.isfinite(span) and span >= 0 for span in asked):
-            response.message = "backward_time and forward_time must be seconds, 0 or more"
+            response.message = _NOT_SPANS
             return response
-        backward = min(asked[0], self._restorer.config.max_backward_time)
-        forward = min(asked[1], self._restorer.config.longest_event - backward)
+        config = self._restorer.config
+        backward = min(asked[0], max(config.max_backward_time, LONGEST if self._restorer.has_history else 0))
+        forward = min(asked[1], config.longest_event - min(backward, config.max_backward_time))
         if (backward, forward) != asked:
             response.message = f"the span is limited to {backward:g} s back and {forward:g} s forward"
         now = self._restorer.snapshot.now()
@@ -58,12 +62,10 @@ class MarkService:
             return response
         span = now - nanoseconds(backward), now + nanoseconds(forward)
         event = Event(secrets.token_hex(8), "mark", request.label, now, *span, PRIORITY_CRITICAL)
-        if (backward, forward) != asked:
-            back, ahead = (nanoseconds(min(seconds, _LONGEST_ASKED)) for seconds in asked)
-            self._restorer.note_asked(replace(event, begin=now - back, end=now + ahead))
+        back, ahead = (nanoseconds(min(seconds, _LONGEST_ASKED)) for seconds in asked)
+        self._restorer.note_mark(replace(event, begin=now - back, end=now + ahead), event)
         interval = conversions.interval(event)
-        future, durable = Future(executor=self._node.executor), threading.Event()
-        self._waiting.append((future, durable, time.monotonic() + DURABLE_WITHIN))
+        future, durable = self._begin_waiting()
         self._restorer.submit(event_from_interval(interval), durable.set)
         self._intervals.publish(interval)
         response.id, response.success = interval.id, await future
@@ -72,3 +74,31 @@ class MarkService:
                 f"the event is not on disk yet: {self._restorer.snapshot.error or 'nothing is being recorded'}"
             )
         return response
+
+    async def _mark_at(self, request: Any, response: Any) -> Any:
+        backward, forward = request.backward_time, request.forward_time
+        if not (backward >= 0 and forward >= 0 and backward + forward <= LONGEST):
+            response.message = f"{_NOT_SPANS}, and together at most {LONGEST}"
+            return response
+        moment = stamp_time(request.time)
+        span = moment - nanoseconds(backward), moment + nanoseconds(forward)
+        future, answered = self._begin_waiting()
+        answers = []
+
+        def on_answer(answer: Answer) -> None:
+            answers.append(answer)
+            answered.set()
+
+        response.id = secrets.token_hex(8)
+        self._restorer.recall(Recall(response.id, "mark", request.label, moment, *span, PRIORITY_CRITICAL), on_answer)
+        if await future:
+            response.success = answers[0].outcome is Outcome.CUT
+            response.message = answers[0].text
+        else:
+            response.message = f"the event is not on disk yet: {self._restorer.snapshot.error or 'the disk is slow'}"
+        return response
+
+    def _begin_waiting(self) -> tuple[Future, threading.Event]:
+        future, done = Future(executor=self._node.executor), threading.Event()
+        self._waiting.append((future, done, time.monotonic() + DURABLE_WITHIN))
+        return future, done

@@ -8,7 +8,8 @@ _SAFE_SHARE = 0.75
 
 
 class SpoolPressure:
-    def __init__(self, spool: Spool, max_size: int | None) -> None:
+    def __init__(self, spool: Spool, max_size: int | None, history_size: int = 0) -> None:
+        self._history_size = history_size
         self._spool, self._max_size = spool, max_size
         self._first_end = self._end()
 
@@ -18,7 +19,7 @@ class SpoolPressure:
             return False
         if self._max_size is not None and self._bytes_from(current.sequence) > _SAFE_SHARE * self._max_size:
             return True
-        room = self._bytes_from(0) + shutil.disk_usage(self._spool.segments[-1].path.parent).free
+        room = self._history_size + self._bytes_from(0) + shutil.disk_usage(self._spool.segments[-1].path.parent).free
         return self._bytes_from(first.sequence) > _SAFE_SHARE * room
 
     def _bytes_from(self, sequence: int) -> int:

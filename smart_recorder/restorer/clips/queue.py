@@ -13,13 +13,14 @@ from typing import NamedTuple
 from smart_recorder.clips.manifest import exact_warning, read_manifest
 from smart_recorder.clips.plan import ClipPlan, plan_clips
 from smart_recorder.clips.writer import clip_name
-from smart_recorder.config.schema import Config
+from smart_recorder.config.schema import LATE_EVENT_TIME, Config
 from smart_recorder.core import files
 from smart_recorder.core.errors import Error, describe
 from smart_recorder.core.model import Event
 from smart_recorder.core.units import nanoseconds
 from smart_recorder.restorer.clips.job import write_clip
 from smart_recorder.restorer.clips.pressure import SpoolPressure
+from smart_recorder.restorer.clips.readiness import widened
 from smart_recorder.restorer.clips.retries import MAX_LASTING, ClipFailure, is_too_big
 from smart_recorder.restorer.journal import ClipAnnounced, ClipDrafted, ClipGivenUp, Journal
 from smart_recorder.restorer.problems import Problems
@@ -28,11 +29,13 @@ from smart_recorder.runs.layout import CLIPS
 from smart_recorder.runs.walker import find_clips
 from smart_recorder.spool.coded import CodedList
 from smart_recorder.spool.folders import OutputFolder
+from smart_recorder.spool.history import STREAMS, History, Reached
 from smart_recorder.spool.index import Spool
 
 log = logging.getLogger(__name__)
 
 _SLICE = 0.2
+LATCHED_LOST = "latched messages may be missing, as a file that held them was damaged"
 
 
 class FinishedClip(NamedTuple):
@@ -54,6 +57,7 @@ class ClipQueue:
         run: str,
         output: OutputFolder,
         spool: Spool,
+        history: History,
         journal: Journal,
         config: Config,
         problems: Problems,
@@ -61,9 +65,10 @@ class ClipQueue:
     ) -> None:
         """`known_gaps` gives the reasons, beside those that writing it finds, why a clip may not be complete."""
         self._run, self._output, self._spool, self._journal = run, output, spool, journal
+        self._history = history
         self._config, self._problems, self._known_gaps = config, problems, known_gaps
         self._folder, self._drafts = output.root / run / CLIPS, output.state / run / CLIPS
-        self.streams = StreamHistory(output.state / run / "streams.json")
+        self.streams = StreamHistory(output.state / run / STREAMS)
         self._job: _Job | None = None
         self._warned: set[str] = set()  # the topics whose images were found to stay exact
         self._plans: tuple[frozenset[str], list[ClipPlan]] = frozenset(), []
@@ -87,15 +92,17 @@ class ClipQueue:
         causes = dict.fromkeys(failure.cause for failure in self._failures.values())
         return [f"cannot write a clip in {self._folder.parent}: {cause}" for cause in causes]
 
-    def draft_sizes(self) -> list[tuple[int, int]]:
-        """The priority and the bytes of each clip that is not in its place yet."""
-        priorities = {
-            name: max((event.priority for event in draft.events), default=0)
-            for name, draft in self._journal.unannounced.items()
-        }
+    @property
+    def needed_room(self) -> int:
+        """The size that a clip had reached when it found the disk full."""
+        return max((failure.needed_room for failure in self._failures.values()), default=0)
+
+    def draft_sizes(self) -> list[tuple[list[Event], int]]:
+        """The events and the bytes of each clip that is not in its place yet."""
+        drafts = {name: draft.events for name, draft in self._journal.unannounced.items()}
         if self._job:
-            priorities[self._job.name] = self._job.plan.priority
-        return [(priority, files.size_of(self._drafts / name)) for name, priority in priorities.items()]
+            drafts[self._job.name] = self._job.plan.events
+        return [(events, files.size_of(self._drafts / name)) for name, events in drafts.items()]
 
     def recognize_finished(self) -> None:
         """Where the journal has lost a line, the clips themselves say which events have one."""
@@ -172,21 +179,33 @@ class ClipQueue:
         self._remove_drafts()
         failure = self._failure_of(plan)
         failure.check_room(self._output)
-        streamed = self.streams.before(self._spool.of_run(self._run), plan.begin)
+        spool, volume, lacks_latched = self._source_of(plan)
+        streams = self.streams if spool is self._spool else StreamHistory((volume or self._drafts.parent) / STREAMS)
+        streamed = streams.before(spool.of_run(self._run), plan.begin)
+        notes = [LATCHED_LOST] if lacks_latched else []
         steps = write_clip(
             self._drafts / name,
             plan,
-            spool=self._spool.without_large_topics() if failure.omits_large_topics else self._spool,
+            spool=spool.without_large_topics() if failure.omits_large_topics else spool,
             run=self._run,
             evictions=journal.evictions,
             output=self._config.output,
-            pressure=SpoolPressure(self._spool, self._config.spool.max_size),
-            known_gaps=lambda: [*self._known_gaps(plan), *failure.notes],
+            pressure=SpoolPressure(self._spool, self._config.spool.max_size, self._history.size),
+            known_gaps=lambda: [*self._known_gaps(plan), *notes, *failure.notes],
             streamed={c: times for c, times in streamed.items() if self._config.topics.records(c.topic)},
             shortened=[finding for event in plan.events for finding in journal.shortened.get(event.id, ())],
             coded=CodedList(self._output.state / self._run, name) if self._config.upload.to else None,
         )
         return _Job(name, plan, steps)
+
+    def _source_of(self, plan: ClipPlan) -> Reached:
+        """The spool keeps all that a fresh event needs, so no fault of the history can cost its clip anything."""
+        newest = max((segment.span[1] for segment in self._spool.of_run(self._run)[-2:] if segment.span), default=None)
+        pre_roll = nanoseconds(self._config.max_backward_time + LATE_EVENT_TIME)
+        is_live = any(segment.run == self._run for segment in self._spool.segments[-1:])
+        if newest is not None and is_live and plan.begin >= newest - pre_roll:
+            return Reached(self._spool)
+        return self._history.around(self._run, *widened(plan.begin, plan.end))
 
     def _advance(self, job: _Job) -> None:
         deadline = time.monotonic() + _SLICE

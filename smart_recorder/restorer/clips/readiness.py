@@ -3,11 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from smart_recorder.clips.key_frames import REACH
 from smart_recorder.core.units import SECOND
 from smart_recorder.hyperframe.segment.reader import SegmentReader
 
 _LONGEST_REPAIR = 4 * SECOND  # Fast DDS notices a loss within its heartbeat period of 3 s
 _REGULAR_WINDOWS = 5
+
+
+def widened(begin: int, end: int) -> tuple[int, int]:
+    """Gives the time that a clip of this span reads: back to its key frames, and on until its losses are known."""
+    return begin - REACH, end + _LONGEST_REPAIR
 
 
 def is_settled(segments: Sequence[SegmentReader], end: int) -> bool:

@@ -3,10 +3,11 @@
 import platform
 from collections.abc import Iterator, Sequence
 
+from smart_recorder.clips.plan import SteadyEvent
 from smart_recorder.clips.positions import PositionSearch, position_channels, search_span
 from smart_recorder.clips.vehicle import vehicle_name
 from smart_recorder.config.schema import Config
-from smart_recorder.core.model import Message
+from smart_recorder.core.model import Message, Position
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.restorer.journal import EventLocated, Journal
 from smart_recorder.spool.index import Segment
@@ -30,7 +31,16 @@ def locate_events(
 ) -> None:
     """Journals the position of each event that the spool has passed. It has `reached` that steady time."""
     due = [steady for steady in journal.unlocated.values() if steady.event.time + steady.offset < reached]
-    search = PositionSearch(due)
+    journal.add(*(EventLocated(*found) for found in find_positions(due, segments, namespace, named).items()))
+    for steady in due:
+        if search_span(steady)[1] < reached:
+            journal.unlocated.pop(steady.event.id, None)
+
+
+def find_positions(
+    events: Sequence[SteadyEvent], segments: Sequence[Segment], namespace: str, named: str | None
+) -> dict[str, Position]:
+    search = PositionSearch(events)
 
     def messages() -> Iterator[tuple[int, Message]]:
         for segment in segments:
@@ -39,7 +49,4 @@ def locate_events(
                 if search.needs(frame.start + frame.offset, frame.end + frame.offset):
                     yield from ((m.time + frame.offset, m) for m in segment.read(frame, channels.__contains__))
 
-    journal.add(*(EventLocated(key, position) for key, position in search.find(messages()).items()))
-    for steady in due:
-        if search_span(steady)[1] < reached:
-            journal.unlocated.pop(steady.event.id, None)
+    return search.find(messages())

@@ -28,6 +28,7 @@ from smart_recorder.restorer.journal import (
 )
 from smart_recorder.restorer.problems import Problems
 from smart_recorder.runs.layout import EVENTS_FILE
+from smart_recorder.runs.recall import LONGEST
 from smart_recorder.spool.index import Position, Segment, Spool, frames_from
 from smart_recorder.spool.resets import fired_before_reset
 from smart_recorder.triggers.budget import Budget
@@ -91,7 +92,7 @@ class RunEvents:
         is_redelivered: Callable[[Arrival], bool],
     ) -> None:
         self.refused: set[str] = set()
-        self.asked: dict[str, Event] = {}  # by id, the events that were shortened before they were sent
+        self.asked: dict[str, Event] = {}  # by id, the marks with the spans that they asked for
         self.before_reset: BeforeReset | None = None
         self.scanned: Position = (-1, 0)  # all events before this place are journaled
         self._path = folder / EVENTS_FILE
@@ -203,8 +204,9 @@ class RunEvents:
 
     def _admit(self, arrival: Arrival) -> Event | None:
         event = arrival.event
+        config = replace(self._config, max_backward_time=LONGEST) if self._is_long_mark(event) else self._config
         try:
-            admitted = admit(self._with_stored_id(event), arrival.received, self._config)
+            admitted = admit(self._with_stored_id(event), arrival.received, config)
         except InputError as error:
             log.warning("refused the interval from %r: %s", event.trigger, error)
             if len(self.refused) >= _MAX_REFUSED:
@@ -214,6 +216,10 @@ class RunEvents:
         if (admitted.begin, admitted.end) != (event.begin, event.end):
             log.warning("shortened the interval from %r to what the spool can serve", event.trigger)
         return admitted
+
+    def _is_long_mark(self, event: Event) -> bool:
+        """Only our own Mark service may reach into the history, and it has limited the span itself."""
+        return event.id in self.asked and self._config.max_backward_time < LONGEST
 
     def _unclean_stops(self, segments: Sequence[Segment], has_ended: bool) -> Iterator[Arrival]:
         settings = self._config.unclean_shutdown

@@ -4,15 +4,19 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from enum import IntEnum, auto
 from typing import NamedTuple
 
+from smart_recorder.core.model import Event
 from smart_recorder.runs.contents import Item, RunContents
+from smart_recorder.runs.recall import is_ordered
 from smart_recorder.runs.record import Age
 
 
 class Tier(IntEnum):
     """What is cheapest to lose comes first."""
 
+    HISTORY = auto()
     UPLOADED = auto()
     SPARE_PRE_ROLL = auto()
+    ORDERED_CLIP = auto()
     FINISHED_CONTINUOUS = auto()
     OPEN_CONTINUOUS = auto()
     CLIP = auto()
@@ -44,11 +48,23 @@ class Growing(NamedTuple):
 
     priority: int
     size: int
+    is_ordered: bool = False  # then they push out no only copy of the robot's own
+
+    def yields_to(self, rank: Rank) -> bool:
+        if self.is_ordered:
+            return rank.tier > Tier.ORDERED_CLIP
+        return rank.tier is Tier.CLIP and self.priority < rank.priority
+
+
+def are_ordered(events: Sequence[Event]) -> bool:
+    return bool(events) and all(map(is_ordered, events))
 
 
 def candidate_of(run: RunContents, item: Item, store: str | None, awaiting_hook: Set[str]) -> Candidate:
     if run.has_checked_copy(item, store):
         tier = Tier.UPLOADED
+    elif are_ordered(item.events):
+        tier = Tier.ORDERED_CLIP
     else:
         tier = Tier.CLIP if item.is_clip else Tier.FINISHED_CONTINUOUS
     rank = Rank(
@@ -70,10 +86,9 @@ def choose(candidates: Iterable[Candidate], shortage: int, growing: Sequence[Gro
     for candidate in candidates:
         if freed >= shortage:
             break
-        if candidate.rank.tier is Tier.CLIP:
-            excused = sum(thing.size for thing in growing if thing.priority < candidate.rank.priority)
-            if freed >= shortage - excused:  # the clip stays, so only the rest of the shortage can be made up
-                return choose(chosen, shortage - excused, ())
+        excused = sum(thing.size for thing in growing if thing.yields_to(candidate.rank))
+        if freed >= shortage - excused:  # the candidate stays, so only the rest of the shortage can be made up
+            return choose(chosen, shortage - excused, ())
         chosen.append(candidate)
         freed += candidate.size
     return chosen if freed >= shortage else []

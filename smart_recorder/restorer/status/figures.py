@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from smart_recorder.core.formatting import moment, size
+from smart_recorder.core.formatting import duration, moment, size
 from smart_recorder.core.units import SECOND
 from smart_recorder.restorer.status.snapshot import Snapshot
 
@@ -38,6 +38,7 @@ def _last_upload(restorer: Snapshot, _: RecorderStats) -> int | None:
 
 FIGURES = (
     Figure("pre_roll", "Pre-roll", lambda restorer, _: round(restorer.pre_roll, 1), "{:.1f} s".format),
+    Figure("history", "History", lambda restorer, _: restorer.history and round(restorer.history, 1), duration),
     Figure("pending_clips", "Pending clips", lambda restorer, _: restorer.pending_clips),
     Figure("finished_clips", "Finished clips", lambda restorer, _: restorer.finished_clips),
     Figure("topic_count", "Topics", lambda _, recorder: len(recorder.topics)),
@@ -46,6 +47,7 @@ FIGURES = (
     Figure("lost", "Messages lost", _total("lost")),
     Figure("queued_bytes", "Queue", lambda _, recorder: recorder.queued_bytes, size),
     Figure("spool_bytes", "Spool", lambda restorer, _: restorer.spool_bytes, size),
+    Figure("history_bytes", "History on disk", lambda restorer, _: restorer.history_bytes, size),
     Figure("free_disk_bytes", "Free disk", lambda restorer, _: restorer.free_bytes, size),
     Figure("deletions", "Deletions", lambda restorer, _: restorer.deletions),
     Figure("deleted_bytes", "Deleted", lambda restorer, _: restorer.deleted_bytes, size),

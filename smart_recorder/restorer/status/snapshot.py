@@ -21,6 +21,8 @@ class Snapshot:
     run: str = ""
     sim_time: int | None = None
     pre_roll: float = 0.0
+    history: float | None = None  # how many seconds back it reaches
+    history_bytes: int = 0
     pending_clips: int = 0
     spool_bytes: int = 0
     free_bytes: int | None = None

@@ -1,0 +1,51 @@
+"""The restorer of a robot that is not recording. It answers the recalls, and gives way to a recorder that starts."""
+
+import logging
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+from smart_recorder.config.saved import load_saved_config
+from smart_recorder.config.schema import Config
+from smart_recorder.core.errors import InputError
+from smart_recorder.restorer.restorer import Restorer
+from smart_recorder.runs import recall
+from smart_recorder.spool.folders import OutputFolder
+
+_LOOK_PERIOD = 0.05  # a launcher waits ten times as long for the lock
+
+
+def main() -> int:
+    logging.basicConfig(format="%(message)s")
+    root = Path(sys.argv[1])
+    try:
+        config = load_saved_config(OutputFolder(root, Config()).saved_config)
+    except InputError as error:
+        for recall_id in recall.unanswered(root):
+            recall.write_answer(root, recall_id, recall.Answer(recall.Outcome.FAILED, str(error)))
+        return 1
+    output = OutputFolder(root, config)
+    try:
+        lock = output.lock("restorer")
+    except InputError:  # that restorer will answer
+        return 0
+    with lock:
+        _exit_if_recording(root)
+        threading.Thread(target=_give_way, args=(root,), daemon=True).start()
+        restorer = Restorer(config, output, lambda _: None)
+        while restorer.step(final=True):
+            pass
+        return 1 if restorer.close() else 0
+
+
+def _give_way(root: Path) -> None:
+    while True:
+        time.sleep(_LOOK_PERIOD)
+        _exit_if_recording(root)
+
+
+def _exit_if_recording(root: Path) -> None:
+    if recall.is_held(root, "launcher", "recorder"):
+        os._exit(0)  # the journal makes this as safe as a power cut, and the next restorer goes on
