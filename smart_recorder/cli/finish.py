@@ -5,7 +5,7 @@ from smart_recorder.config.limits import check_min_free
 from smart_recorder.config.loader import load_config
 from smart_recorder.config.names import resolve_names
 from smart_recorder.config.saved import load_saved_config
-from smart_recorder.config.schema import Config, Output
+from smart_recorder.config.schema import Config, Output, Spool
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.recorder.startup import check_storage
 from smart_recorder.restorer.restorer import Restorer
@@ -46,4 +46,5 @@ def _saved_config(output: OutputFolder) -> tuple[Config, list[str]]:
     except InputError as error:
         if not output.segments():  # the spool is elsewhere, and the clips would be written empty
             raise DamageError(f"the saved config is damaged, so give one with --config: {error}") from None
-        return Config(output=Output(min_free=None)), [f"the saved config is damaged, so defaults were used: {error}"]
+        config = Config(spool=Spool(max_size=None, max_age=None), output=Output(min_free=None))
+        return config, [f"the saved config is damaged, so defaults were used: {error}"]

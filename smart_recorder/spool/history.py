@@ -180,10 +180,10 @@ class History:
                 return True
         return False
 
-    def notice_removal(self) -> None:
-        """Forgets the volumes that someone has deleted."""
-        ends = (*self._volumes[:1], *self._volumes[-1:])
-        if any(not volume.folder.is_dir() for volume in ends):
+    def notice_removal(self, *, everywhere: bool = False) -> None:
+        """Forgets the volumes that someone has deleted. Looking only at both ends is cheap enough for every step."""
+        watched = self._volumes if everywhere else (*self._volumes[:1], *self._volumes[-1:])
+        if any(not volume.folder.is_dir() for volume in watched):
             self._volumes[:] = [volume for volume in self._volumes if volume.folder.is_dir()]
             self.__dict__.pop("_oldest", None)
 

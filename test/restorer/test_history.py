@@ -73,16 +73,16 @@ def test_a_span_of_an_earlier_run_is_cut_whole_with_its_latched_messages(tmp_pat
     bench.publish(MAP, b"old map")
     bench.advance(2)
     bench.publish(MAP, b"new map")
-    bench.advance(48)
+    bench.advance(40)
     restart(bench)
     bench.advance(16)
     first = independent.runs(bench.root)[0]
     assert not (bench.output.state / first.name).exists()
     continuous = independent.payloads(first / "continuous")
-    [event] = answered(bench, about(45)).events
+    [event] = answered(bench, about(39)).events
     clip = clip_of(bench, event)
     assert (event.id, event.run) == ("order-1", first.name)
-    assert ticks(clip, "/large") == span(44, 46)
+    assert ticks(clip, "/large") == span(38, 40)
     assert independent.payloads(clip)["/map"] == [b"new map"]
     assert independent.clip_json(clip)["complete"]
     assert [announced.path for announced in bench.announced] == [clip]
@@ -132,12 +132,12 @@ def test_a_parked_robot_starts_a_process_that_cuts(tmp_path):
 
 
 def test_the_oldest_goes_first_to_hold_max_size(tmp_path):
-    bench = make(tmp_path, "max_size: 400kB")
-    bench.advance(40)
-    assert 0 < history_bytes(bench) <= 400_000 - bench.restorer.snapshot.spool_bytes
+    bench = make(tmp_path, "max_size: 300kB")
+    bench.advance(26)
+    assert 0 < history_bytes(bench) <= 300_000 - bench.restorer.snapshot.spool_bytes
     assert bench.restorer.snapshot.early_prunings == 0
     assert answered(bench, about(2)).outcome is Outcome.GONE
-    assert answered(bench, about(26)).outcome is Outcome.CUT
+    assert answered(bench, about(13)).outcome is Outcome.CUT
 
 
 def test_history_ends_at_max_age(tmp_path):
@@ -182,13 +182,28 @@ def test_a_time_between_two_runs_was_not_recorded(tmp_path):
     assert answered(bench, about(30)).outcome is Outcome.NOT_RECORDED
 
 
+def test_history_that_someone_has_deleted_is_gone(tmp_path):
+    bench = make(tmp_path)
+    bench.advance(16)
+    shutil.rmtree(bench.output.history)
+    assert answered(bench, about(1, back=0, forward=0)).outcome is Outcome.GONE
+
+
+def test_a_span_that_is_not_over_holds_up_no_other(tmp_path):
+    bench = make(tmp_path)
+    bench.advance(4)
+    with bench.output.lock("restorer"):
+        assert recall.ask(bench.root, replace(about(4, back=0, forward=60), id="order-0")) is None
+    assert answered(bench, about(2)).outcome is Outcome.CUT
+
+
 def test_a_pause_stays_a_pause(tmp_path):
     bench = make(tmp_path)
     bench.advance(2)
     bench.session.gate.pause(["*"], bench.reading)
     bench.advance(4)
     bench.session.gate.resume(bench.reading)
-    bench.advance(24)
+    bench.advance(14)
     assert answered(bench, about(4)).outcome is Outcome.PAUSED
     clip = clip_of(bench, answered(bench, about(2)).events[0])
     assert ticks(clip, "/large") == span(1, 2)
@@ -232,9 +247,9 @@ def test_a_boot_that_never_had_the_date_cannot_tell(tmp_path, host, monkeypatch)
 def test_a_clip_says_if_the_history_has_lost_its_latched_messages(tmp_path):
     bench = make(tmp_path)
     bench.publish(MAP, b"map")
-    bench.advance(50)
+    bench.advance(18)
     next(bench.output.history.glob("*/latched/*.hyf")).unlink()
-    clip = clip_of(bench, answered(bench, about(35)).events[0])
+    clip = clip_of(bench, answered(bench, about(4)).events[0])
     assert "latched messages may be missing" in independent.clip_json(clip)["notes"][0]
 
 

@@ -31,6 +31,7 @@ from smart_recorder.spool.stretches import Timed
 
 log = logging.getLogger(__name__)
 
+_MOST_CUTTING = 4  # so that a flood of questions costs little memory, and a slow one holds up no other
 _SLACK = SECOND  # a pause is noted a window at a time, so its ends may fall short of the recording's
 
 
@@ -68,9 +69,9 @@ class Recalls:
             else:
                 continue
             self._submitted.remove(submitted)
-        if self._cutting:  # one at a time, so that a flood of them holds up no fresh clip
+        if len(self._cutting) >= _MOST_CUTTING:
             return False
-        if key := next(iter(unanswered(self._root)), None):
+        if key := next((key for key in unanswered(self._root) if key not in self._cutting), None):
             self._cutting[key] = _guarded(lambda: self._make(read_recall(self._root, key)))
         return bool(key)
 
@@ -87,6 +88,7 @@ class Recalls:
         return bool(done)
 
     def _make(self, recall: Recall) -> Answer:
+        self._history.notice_removal(everywhere=True)
         held = self._history.timed()
         if not (places := find_places(held, recall) or find_by_stamps(held, recall)):
             return why_not_held(held, recall, is_whole=self._history.is_whole())
