@@ -104,8 +104,10 @@ def _period(series: Sequence[Times], *, is_sensor: bool, observed: int) -> float
     if is_sensor and shortest > 2 * _BUNCH and np.mean(np.abs(multiples - np.round(multiples)) < 0.15) >= 0.85:
         return shortest  # what is left of it keeps the beat, however much is lost
     is_steady = np.mean(np.abs(steps - period) <= 0.35 * period) >= 0.7
-    if not is_steady and np.mean(steps < _MIN_GAP * 0.6) < 0.9:
-        return None
+    if not is_steady:
+        if np.mean(steps < _MIN_GAP * 0.6) < 0.9:
+            return None
+        period = 2 * float(np.quantile(steps, 0.9))  # it is busy but has no beat, as with several publishers
     is_late = steps > _limit(period)
     longest = np.bincount(np.cumsum(is_late), np.where(is_late, 0, steps)).max()
     if is_sensor:
@@ -119,10 +121,10 @@ def _within(times: Times, begin: int, end: int) -> Times:
 
 
 def _is_made_up(times: Times, after: int, period: float) -> bool:
-    """Whether the messages were only late, and came in a rush from `times[after]` on."""
+    """Whether the messages were only late, and came in a rush from `times[after]` on. `period` is their mean step."""
     owed = (times[after] - times[after - 1]) / period - 1
     rush = np.searchsorted(times, times[after] + _MIN_GAP) - after - 1
-    return bool(rush - _MIN_GAP / period >= owed - 1.5)
+    return bool(rush - _MIN_GAP / period >= 0.8 * owed - 1)
 
 
 class _Stream(NamedTuple):
@@ -141,10 +143,13 @@ class _Stream(NamedTuple):
             begin = max(span_begin, robot_start if is_overdue else self.first)
             times = _within(all_times, begin, end)
             edges = np.concatenate([np.array([begin]), times, np.array([end])])
+            steps = np.diff(times)
+            usual = steps[steps <= limit]
+            mean_step = float(usual.mean()) if usual.any() else self.period
             for number in np.flatnonzero(np.diff(edges) > limit).tolist():
                 since, until = int(edges[number]), int(edges[number + 1])
                 is_stopping = 0 < number == len(times) and recording_end - since <= limit + _STOPPING
-                is_late = 0 < number < len(times) and _is_made_up(times, number, self.period)
+                is_late = 0 < number < len(times) and _is_made_up(times, number, mean_step)
                 if not is_stopping and not is_late:
                     found.append((since + 1, until - 1))
         return Spans(found)

@@ -45,9 +45,18 @@ def lacks(path):
         at_10_hz(lambda time: not 11 < time < 12),
         at_10_hz(lambda time: time < 13),
         at_10_hz(lambda time: time > 11),
+        [n / 200 for n in range(800, 4000) if not 2200 < n < 2280],
         sorted(random.Random(1).sample(at_10_hz(), 68)),
     ],
-    ids=["dead before", "at the start", "in the middle", "at the end", "starts late", "a third is left"],
+    ids=[
+        "dead before",
+        "at the start",
+        "in the middle",
+        "at the end",
+        "starts late",
+        "a fast sensor",
+        "a third is left",
+    ],
 )
 def test_a_hole_is_a_finding_wherever_it_lies(tmp_path, times):
     bag = drive(tmp_path, times)
