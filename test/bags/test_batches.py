@@ -96,6 +96,13 @@ def test_equal_messages_count_as_often_as_the_bag_with_the_most_has_them():
         assert Counter(fields(Batch.join(*map(without_repeats, whole_moments(merge(bags)))))) == most
 
 
+def test_among_many_repeats_one_that_differs_in_a_byte_stays():
+    first = [Message(ODOM, time, b"abc", time, 0) for time in range(50)]
+    second = [Message(ODOM, time, b"abX" if time == 20 else b"abc", time, 1) for time in range(50)]
+    batch = Batch.of(sorted(first + second, key=attrgetter("time")))
+    assert list(without_repeats(batch)) == [*first[:21], second[20], *first[21:]]
+
+
 def test_a_selection_by_spans_includes_their_ends():
     batch = Batch.of(Message(channel, time, b"", time) for time in range(10) for channel in (ODOM, IMAGE))
     select = During(lambda channel: Spans([(2, 3), (7, 7)] if channel == ODOM else [(9, 2**63 - 1)]))
