@@ -9,6 +9,7 @@ from typing import Any
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.losses import TopicLoss, counted_finding
 from smart_recorder.clips.pauses import Pause, pauses_in
+from smart_recorder.core.computers import token_in
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.findings import Finding
 from smart_recorder.core.model import Message
@@ -22,10 +23,14 @@ _REPORT_PERIOD = 6 * SECOND // 5  # with room for a late one
 _MALFORMED = InputError, ValueError, AttributeError, TypeError
 
 
-def _reports(source: Storage, name: str) -> list[Message]:
+def _reports(source: Storage, name: str) -> list[list[Message]]:
+    """Gives those of each recorder apart, since a bag may join the parts of several computers."""
     topic = own_namespace(source) + name
     channels = [channel for channel in source.counts if channel.topic == topic]
-    return list(source.messages(selecting(channels))) if channels else []
+    reports: dict[str, list[Message]] = {}
+    for message in source.messages(selecting(channels)) if channels else ():
+        reports.setdefault(token_in(message.data), []).append(message)
+    return list(reports.values())
 
 
 def _decode(message: Message) -> Any:
@@ -35,7 +40,8 @@ def _decode(message: Message) -> Any:
 def reported_pauses(source: Storage) -> list[Pause]:
     """Their ends are known only to the second, and are rounded outwards."""
     pauses = []
-    for _, group in itertools.groupby(_reports(source, PAUSES_TOPIC), lambda message: message.data):
+    reports = itertools.chain.from_iterable(_reports(source, PAUSES_TOPIC))
+    for _, group in itertools.groupby(reports, lambda message: message.data):
         alike = list(group)
         span = alike[0].time - _REPORT_PERIOD, alike[-1].time + _REPORT_PERIOD
         with contextlib.suppress(*_MALFORMED):
@@ -49,7 +55,7 @@ def counted_losses(source: Storage, expected: Callable[[str], Spans]) -> list[Fi
     """Finds where a topic's counters rose while its messages were to be kept."""
     rises: dict[str, list[tuple[int, int, TopicLoss]]] = {}
     with contextlib.suppress(*_MALFORMED):
-        for topic, begin, end, loss in _rises(_reports(source, STATS_TOPIC)):
+        for topic, begin, end, loss in itertools.chain.from_iterable(map(_rises, _reports(source, STATS_TOPIC))):
             if expected(topic).covers(begin, end):
                 rises.setdefault(topic, []).append((begin, end, loss))
     return [counted_finding(topic, found) for topic, found in sorted(rises.items())]

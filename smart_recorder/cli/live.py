@@ -9,11 +9,12 @@ import importlib.util
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from smart_recorder.cli.display import complain, printable
 from smart_recorder.config.ros_arguments import RosArguments, namespace_arguments, parameter_arguments
 from smart_recorder.core.errors import InputError
 from smart_recorder.recorder.node_config import NodeConfig
@@ -63,10 +64,23 @@ def _timeout(text: str) -> float:
     raise argparse.ArgumentTypeError(f"it is {text!r}, but must be from 0 to {_LONGEST_TIMEOUT} seconds")
 
 
-def print_answer(answer: Any) -> int:
-    if not answer.success:
-        raise InputError(answer.message)
-    print(answer.message)
+def named(computer: str, text: str) -> str:
+    """Puts the computer's name before a line, unless the vehicle has only one recorder."""
+    return printable(f"{computer}: {text}") if computer else text
+
+
+def print_replies(replies: Sequence[Any]) -> int:
+    for reply in replies:
+        if reply.success:
+            print(named(reply.computer, reply.message))
+    return report_failures(replies)
+
+
+def report_failures(replies: Sequence[Any]) -> int:
+    """Raises InputError if a recorder has failed. One that had fallen silent before is only warned of."""
+    complain("warning", [named(reply.computer, reply.message) for reply in replies if reply.is_silent])
+    if failed := [reply for reply in replies if not (reply.success or reply.is_silent)]:
+        raise InputError("; ".join(named(reply.computer, reply.message) for reply in failed))
     return 0
 
 

@@ -12,6 +12,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     topics = [topic.encode(errors="replace").decode() for topic in arguments.topics]
-    return live.print_answer(
+    return live.print_replies(
         live.node_module("clients.pause").request_pause(topics, arguments.timeout, arguments.ros_arguments)
     )

@@ -6,6 +6,6 @@ configure = live.add_client_options
 
 
 def run(arguments: argparse.Namespace) -> int:
-    return live.print_answer(
+    return live.print_replies(
         live.node_module("clients.pause").request_resume(arguments.timeout, arguments.ros_arguments)
     )

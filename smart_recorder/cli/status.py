@@ -19,16 +19,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not 0 < arguments.timeout < math.inf:
         raise InputError(f"--timeout is {arguments.timeout:g}, but must be more than 0 seconds")
-    facts = live.node_module("clients.status").read_status(arguments.timeout, arguments.ros_arguments)
+    recorders = live.node_module("clients.status").read_status(arguments.timeout, arguments.ros_arguments)
     if arguments.json:
-        print(json.dumps(facts, indent=2))
+        worst = min(recorders, key=lambda facts: facts["ok"])
+        print(json.dumps(worst | {"recorders": recorders}, indent=2))
     else:
-        _print(facts)
-    return 0 if facts["ok"] else 1
+        for number, facts in enumerate(recorders):
+            if number:
+                print()
+            _print(facts, facts["computer"] if len(recorders) > 1 else "")
+    return 0 if all(facts["ok"] for facts in recorders) else 1
 
 
-def _print(facts: dict[str, Any]) -> None:
-    print(display.printable(": ".join(filter(None, (facts["state"], facts["message"])))))
+def _print(facts: dict[str, Any], computer: str) -> None:
+    print(display.printable(": ".join(filter(None, (computer, facts["state"], facts["message"])))))
     rows = [(label, facts[key]) for label, key in (("Machine", "hardware_id"), ("Run", "run")) if facts[key]]
     rows += [(figure.label, figure.show(facts[figure.key])) for figure in FIGURES if facts[figure.key] is not None]
     if rows:

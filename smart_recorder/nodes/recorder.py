@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from rclpy.node import Node
 from rclpy.utilities import get_rmw_implementation_identifier
@@ -16,6 +17,7 @@ from smart_recorder import msg
 from smart_recorder.config.public import public_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
+from smart_recorder.core.computers import COMPUTERS_TOPIC, recorder_tag, token_in, token_of
 from smart_recorder.core.topics import (
     CLOCK_TOPIC,
     PAUSE_RULES_TOPIC,
@@ -54,6 +56,8 @@ class _Recorder:
         self, node: Node, control: Node, config: Config, output: OutputFolder, launch: str, pauses: PauseFile
     ) -> None:
         self._config = config
+        self.tag = recorder_tag(config.computer_name, output.root)
+        self._own_reports = {own_name(node, name) for name in (STATS_TOPIC, PAUSES_TOPIC, STATIC_INFO_TOPIC)}
         self._neighbours = Neighbours(time.monotonic_ns())
         self.subscriptions = Subscriptions(node, self._takes)
         self.captures = [Capture(entry) for entry in config.udp]
@@ -78,7 +82,7 @@ class _Recorder:
         self._facts = static_info.gather(config, ros_distro=ros_distro(), rmw=get_rmw_implementation_identifier())
         self._publish_static_info()
         self.tasks = Tasks()
-        PauseServices(control, config, self.session, self._announce_pauses)
+        PauseServices(control, config, self.session, self._announce_pauses, self.tag)
 
     def period(self) -> float:
         return _IDLE_PERIOD if self._is_idle else self.session.period
@@ -90,6 +94,7 @@ class _Recorder:
     def drain(self) -> None:
         reading = read_clocks()
         intake = self.subscriptions.drain()
+        intake = intake._replace(messages=self._without_peers_reports(Batch.of(intake.messages)))
         if self._neighbours.take_change(reading.steady) and self._config.namespace:
             self.subscriptions.reconsider()
         for capture in self.captures:
@@ -116,6 +121,12 @@ class _Recorder:
 
         return self.tasks.submit(apply)
 
+    def _without_peers_reports(self, batch: Batch) -> Batch:
+        """The losses, pauses and config of the vehicle's other computers would pass for those of this recording."""
+        places = np.flatnonzero(batch.mask(lambda channel: channel.topic in self._own_reports)).tolist()
+        foreign = [place for place in places if token_in(batch[place].data) not in ("", token_of(self.tag))]
+        return batch[np.delete(np.arange(len(batch)), foreign)] if foreign else batch
+
     def _announce_pauses(self) -> None:
         self._publish_rules()  # before the caller has its answer
         self.tasks.submit(self.publish_stats)
@@ -129,13 +140,15 @@ class _Recorder:
 
     def _publish_static_info(self) -> None:
         now = self.session.now if self._config.use_sim_time else time.time_ns()
-        self._static_info.publish(conversions.static_info(self._facts, now))
+        info = conversions.static_info(self._facts, now)
+        info.header.frame_id = self.tag
+        self._static_info.publish(info)
 
     def _takes(self, topic: str) -> bool:
         config = self._config
         is_watched = config.privacy is not None and topic == config.privacy.topic
         self._neighbours.see(topic, config)
-        if is_own(topic, PAUSE_RULES_TOPIC):
+        if is_own(topic, PAUSE_RULES_TOPIC, COMPUTERS_TOPIC):
             return False
         is_recorded = config.topics.records(topic) and self._neighbours.allows(topic, config)
         return is_recorded or is_watched or (config.use_sim_time and topic == CLOCK_TOPIC)
@@ -150,11 +163,11 @@ class _Recorder:
         self._publish_rules()
         session = self.session
         pauses = [KeyValue(key=pause.reason, value=str(pause)) for pause in session.gate.in_force]
-        self._pauses.publish(DiagnosticStatus(name="pauses", values=pauses))
+        self._pauses.publish(DiagnosticStatus(name="pauses", hardware_id=self.tag, values=pauses))
         topics = session.counters.snapshot()
         self._stats.publish(
             msg.RecorderStats(
-                header=conversions.header(session.now),
+                header=conversions.header(session.now, self.tag),
                 run=session.run,
                 session=session.id,
                 error=session.packer.error,
@@ -183,7 +196,7 @@ def run(
         )
         control_executor = separate_executor(control)  # so that no other callback can hold up a pause
         recorder = _Recorder(node, control, config, output, settings.launch, pauses)
-        ReloadService(node, settings, recorder.reconfigure, "recorder")
+        ReloadService(node, settings, recorder.reconfigure, "recorder", recorder.tag)
         session = recorder.session
         if config.cpus.recorder:
             os.sched_setaffinity(0, config.cpus.recorder)  # of this thread alone

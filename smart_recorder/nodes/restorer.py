@@ -12,6 +12,7 @@ from typing import Any
 from smart_recorder import msg
 from smart_recorder.clips.events import event_from_details, event_from_interval
 from smart_recorder.config.schema import Config
+from smart_recorder.core.computers import recorder_tag
 from smart_recorder.core.topics import CLIPS_TOPIC, EVENT_DETAILS_TOPIC, INTERVALS_TOPIC
 from smart_recorder.core.waiting import Signals
 from smart_recorder.nodes import conversions
@@ -113,11 +114,12 @@ def run(
             executor.create_task(lambda: None)  # `executor.wake` would not end a spin
 
         restorer = Restorer(config, output, announce)
-        status = StatusPublisher(node, lambda: restorer.snapshot, config.static_info.vehicle.name)
+        tag = recorder_tag(config.computer_name, output.root)
+        status = StatusPublisher(node, lambda: restorer.snapshot, config.static_info.vehicle.name, tag)
         worker = _Worker(restorer, config, output, wake)
         relay = threading.Thread(target=_relay_health, args=(status, restorer, worker), daemon=True)
         marks = MarkService(node, restorer)
-        ReloadService(node, settings, restorer.reconfigure, "restorer")
+        ReloadService(node, settings, restorer.reconfigure, "restorer", tag)
         node.create_subscription(
             msg.Interval, own_name(node, INTERVALS_TOPIC), lambda m: restorer.submit(event_from_interval(m)), 1000
         )

@@ -13,6 +13,7 @@ from smart_recorder import msg
 from smart_recorder.config.default_topics import why_none_can_fire, with_found_topics
 from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
+from smart_recorder.core.computers import recorder_tag
 from smart_recorder.core.model import Event
 from smart_recorder.core.topics import CLOCK_TOPIC, EVENT_DETAILS_TOPIC, INTERVALS_TOPIC, TRIGGER_STATUS_TOPIC
 from smart_recorder.nodes import conversions
@@ -21,6 +22,7 @@ from smart_recorder.nodes.services.reload import ReloadService
 from smart_recorder.nodes.subscriptions.discovery import Subscriptions
 from smart_recorder.nodes.subscriptions.graph import published_types
 from smart_recorder.nodes.subscriptions.polling import LONGEST_WAIT, Tasks, poll, spinning
+from smart_recorder.nodes.twins import TwinListener
 from smart_recorder.recorder.node_config import NodeConfig
 from smart_recorder.recorder.pause_file import PauseFile
 from smart_recorder.recorder.stalls import CLOCK_CATCH_UP, StallDetector
@@ -38,8 +40,9 @@ _IDLE_PERIOD = 1.0
 
 
 class _TriggerHost:
-    def __init__(self, node: Node, config: Config, pauses: PauseFile, *, use_sim_time: bool) -> None:
+    def __init__(self, node: Node, config: Config, pauses: PauseFile, tag: str, *, use_sim_time: bool) -> None:
         self._node = node
+        self._tag = tag
         self._stated = self._config = config  # the second has the topics that were found by their types
         self._types: dict[str, str] = {}  # of every topic that has been published, as a recording would hold them
         self._engine = self._new_engine()
@@ -56,6 +59,9 @@ class _TriggerHost:
             msg.EventDetails, own_name(node, EVENT_DETAILS_TOPIC), conversions.latched(100)
         )
         self._status = node.create_publisher(DiagnosticStatus, own_name(node, TRIGGER_STATUS_TOPIC), 10)
+        self._others = TwinListener(node, tag, use_sim_time=use_sim_time)
+        self._twins = self._others.twins
+        self._twins.configure(config, time.monotonic())
         self._held: deque[Event] = deque(maxlen=_MAX_HELD)
         self._started = time.monotonic()
         self._logged: set[str] = set()
@@ -72,12 +78,14 @@ class _TriggerHost:
                 self._publish_held()  # under the old budgets
             self._stated, self._config = config, found
             self._started = time.monotonic()
+            self._twins.configure(config, self._started)
             self.subscriptions.reconsider()
 
         return self._tasks.submit(apply)
 
     def period(self) -> float:
-        has_work = self._held or self._engine.watches_time or not self.subscriptions.is_empty
+        is_holding = self._held or self._twins.is_holding
+        has_work = is_holding or self._engine.watches_time or not self.subscriptions.is_empty
         return LONGEST_WAIT if has_work else _IDLE_PERIOD
 
     def wait(self, seconds: float) -> bool:
@@ -105,11 +113,12 @@ class _TriggerHost:
         self._tasks.run()
         if is_last:
             self._held += self._engine.finish()
-        if self._held and self._intervals.get_subscription_count():
-            self._publish_held()
+        if (self._held or self._twins.is_holding) and self._intervals.get_subscription_count():
+            self._publish_held(is_last=is_last)
 
     def publish_status(self, *, stopped: bool = False) -> None:
         self._find_topics()
+        self._others.listen()
         faults = {name: f"trigger {name}: {fault}" for name, fault in self._engine.faults.items()}
         notes = self._absences() if time.monotonic() - self._started > _TIMEOUT else []
         for key, text in (*faults.items(), *((note, note) for note in notes)):
@@ -121,7 +130,9 @@ class _TriggerHost:
         ]
         values += [KeyValue(key="note", value=text) for text in notes]
         level = DiagnosticStatus.STALE if stopped else DiagnosticStatus.WARN if values else DiagnosticStatus.OK
-        self._status.publish(DiagnosticStatus(name=self._node.get_name(), level=level, values=values))
+        values.append(self._others.introduction)
+        name = self._node.get_name()
+        self._status.publish(DiagnosticStatus(name=name, hardware_id=self._tag, level=level, values=values))
 
     def _find_topics(self) -> None:
         if not (new := published_types(self._node, self._types)):
@@ -147,10 +158,11 @@ class _TriggerHost:
     def _takes(self, topic: str) -> bool:
         return self._engine.watches(topic) or self._privacy.watches(topic)
 
-    def _publish_held(self) -> None:
+    def _publish_held(self, *, is_last: bool = False) -> None:
         budgets = budgets_of(self._config.triggers)
-        while self._held:
-            event = self._held.popleft()
+        self._twins.hold(self._held, time.monotonic())
+        self._held.clear()
+        for event in self._others.take_due(is_last=is_last):
             self._details.publish(conversions.event_details(event, budgets.get(event.trigger, UNLIMITED)))
             self._intervals.publish(conversions.interval(event))
 
@@ -168,8 +180,10 @@ def run(
 ) -> int:
     config = settings.current
     with ros_node(name, ros_arguments) as (node, executor):
-        host = _TriggerHost(node, config, PauseFile(output), use_sim_time=config.use_sim_time or wants_sim_time(node))
-        ReloadService(node, settings, host.reconfigure, name)
+        tag = recorder_tag(config.computer_name, output.root)
+        use_sim_time = config.use_sim_time or wants_sim_time(node)
+        host = _TriggerHost(node, config, PauseFile(output), tag, use_sim_time=use_sim_time)
+        ReloadService(node, settings, host.reconfigure, name, tag)
         with spinning(executor):
             poll(wait=host.wait, drain=host.drain, report=host.publish_status, until=should_stop, period=host.period)
         host.drain(is_last=True)

@@ -1,36 +1,134 @@
-"""Calls the services of a running recorder, for the verbs that control it."""
+"""Calls the services of a vehicle's running recorders, for the verbs that control them."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
+from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.node import Node
 
+from smart_recorder.core.computers import COMPUTERS_TOPIC, addressed, computer_of, is_tag
 from smart_recorder.core.errors import InputError
+from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node
+
+_ROSTER_TIME = 1.0  # how long after a recorder is found its roster may take
+_SPIN = 0.02
+
+
+class Reply(NamedTuple):
+    """One recorder's answer. `computer` is empty if it is the only one, and `is_silent` if it was not expected to."""
+
+    computer: str
+    success: bool
+    message: str
+    answer: Any = None
+    is_silent: bool = False
+
+
+def spin_until(node: Node, is_done: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not is_done() and (left := deadline - time.monotonic()) > 0:
+        node.executor.spin_once(timeout_sec=min(left, _SPIN))
+    return bool(is_done())
+
+
+class Roster:
+    """The vehicle's recorders by their tags. Each lists the others, since DDS may find one long before the next."""
+
+    def __init__(self, node: Node) -> None:
+        self.live: set[str] = set()
+        self._listed: set[str] = set()
+        self._senders: set[str] = set()
+        self._node = node
+        self._topic = own_name(node, COMPUTERS_TOPIC)
+        node.create_subscription(DiagnosticStatus, self._topic, self._add, conversions.latched(100))
+
+    @property
+    def silent(self) -> set[str]:
+        return self._listed - self.live
+
+    def settle(self) -> None:
+        """Waits for the lists, once a recorder has been found."""
+        spin_until(self._node, self._has_all_lists, _ROSTER_TIME)
+
+    def _has_all_lists(self) -> bool:
+        return bool(len(self._senders) >= max(1, self._node.count_publishers(self._topic)))
+
+    def _add(self, roster: Any) -> None:
+        entries = [entry for entry in roster.values if is_tag(entry.key)]
+        self._senders.add(roster.hardware_id)
+        self._listed.update(entry.key for entry in entries)
+        self.live.update(entry.key for entry in entries if entry.value == "live")
 
 
 class ServiceClient:
+    """Names of services are without the robot's namespace."""
+
     def __init__(self, node: Node, timeout: float) -> None:
         self._node, self._timeout = node, timeout
+        self._roster = Roster(node)
         self._clients: dict[str, Any] = {}
 
+    def recorders(self, kind: Any, name: str) -> tuple[list[str], list[Reply]]:
+        """Returns the tags of the recorders to call, and a reply for each silent one. A lone recorder's tag is empty.
+
+        Raises InputError if none offers the service.
+        """
+        if not spin_until(self._node, self._client(kind, name).service_is_ready, self._timeout):
+            raise InputError(self._not_offered(name))
+        self._roster.settle()
+        tags = self._roster.live | self._roster.silent
+        if len(tags) < 2:
+            return [""], []
+        silent = [Reply(computer_of(tag), False, "it has fallen silent", None, True) for tag in self._roster.silent]
+        return sorted(self._roster.live), sorted(silent)
+
+    def call_all(self, kind: Any, name: str, *, work_time: float = 0.0, **request: Any) -> list[Reply]:
+        """Calls each recorder as soon as it is found, so that none waits for another."""
+        tags, silent = self.recorders(kind, name)
+        calls: dict[str, Any] = {}
+
+        def call_those_found() -> bool:
+            for tag in tags:
+                client = self._client(kind, addressed(name, tag))
+                if tag not in calls and client.service_is_ready():
+                    calls[tag] = client.call_async(kind.Request(**request))
+            return len(calls) == len(tags)
+
+        spin_until(self._node, call_those_found, self._timeout)
+        spin_until(self._node, lambda: all(call.done() for call in calls.values()), work_time + self._timeout)
+        replies = []
+        for tag in tags:
+            if tag in calls and calls[tag].done():
+                answer = calls[tag].result()
+                replies.append(Reply(computer_of(tag), answer.success, answer.message, answer))
+            else:
+                replies.append(Reply(computer_of(tag), False, f"{own_name(self._node, name)} did not answer"))
+        return replies + silent
+
     def call(self, kind: Any, name: str, *, work_time: float = 0.0, **request: Any) -> Any:
-        """`name` is without the robot's namespace. Raises InputError if there is no answer."""
-        service = own_name(self._node, name)
-        if service not in self._clients:
-            self._clients[service] = self._node.create_client(kind, service)
-        if not self._clients[service].wait_for_service(self._timeout):
-            raise InputError(
-                f"no recorder offers {service} after {self._timeout:g} s; "
-                "is one running in this ROS_DOMAIN_ID and namespace?"
-            )
-        answer = self._clients[service].call_async(kind.Request(**request))
-        self._node.executor.spin_until_future_complete(answer, work_time + self._timeout)
-        if not answer.done():
-            raise InputError(f"{service} did not answer")
+        """Raises InputError if there is no answer."""
+        client = self._client(kind, name)
+        if not client.wait_for_service(self._timeout):
+            raise InputError(self._not_offered(name))
+        answer = client.call_async(kind.Request(**request))
+        if not spin_until(self._node, answer.done, work_time + self._timeout):
+            raise InputError(f"{own_name(self._node, name)} did not answer")
         return answer.result()
+
+    def _client(self, kind: Any, name: str) -> Any:
+        if name not in self._clients:
+            self._clients[name] = self._node.create_client(kind, own_name(self._node, name))
+        return self._clients[name]
+
+    def _not_offered(self, name: str) -> str:
+        return (
+            f"no recorder offers {own_name(self._node, name)} after {self._timeout:g} s; "
+            "is one running in this ROS_DOMAIN_ID and namespace?"
+        )
 
 
 @contextmanager

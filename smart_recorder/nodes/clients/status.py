@@ -1,17 +1,18 @@
-"""Listens for a running recorder's status."""
+"""Listens for the status of a vehicle's running recorders."""
 
 import contextlib
 import json
 import secrets
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.qos import qos_profile_sensor_data
 
 from smart_recorder import msg
+from smart_recorder.core.computers import computer_of
 from smart_recorder.core.topics import DIAGNOSTICS_TOPIC, STATUS_TOPIC
+from smart_recorder.nodes.clients.service import Roster, spin_until
 from smart_recorder.nodes.context import own_name, ros_node
 from smart_recorder.nodes.status import diagnostic_name
 from smart_recorder.restorer.status.figures import FIGURES
@@ -20,30 +21,48 @@ from smart_recorder.runs.health import State
 _DIAGNOSTICS_TIMEOUT = 1.5
 
 
-def read_status(timeout: float, ros_arguments: Sequence[str]) -> dict[str, Any]:
-    """As plain values. The state is "unknown" if no recorder answers, and a figure is None if it was not given."""
-    statuses: list[Any] = []
-    diagnoses: list[Any] = []
-    with ros_node(f"status_{secrets.token_hex(4)}", ros_arguments) as (node, executor):
+def read_status(timeout: float, ros_arguments: Sequence[str]) -> list[dict[str, Any]]:
+    """Gives plain values for each of the vehicle's recorders, or one entry if none answers.
+
+    The state of one that does not answer is "unknown", and a figure is None if it was not given.
+    """
+    statuses: dict[str, Any] = {}
+    diagnoses: dict[str, Any] = {}
+    with ros_node(f"status_{secrets.token_hex(4)}", ros_arguments) as (node, _):
         topic, name = own_name(node, STATUS_TOPIC), diagnostic_name(node)
 
+        def on_status(status: Any) -> None:
+            statuses[status.header.frame_id] = status
+
         def on_diagnostics(array: Any) -> None:
-            diagnoses.extend(status for status in array.status if status.name == name)
+            diagnoses.update((array.header.frame_id, status) for status in array.status if status.name == name)
 
-        def spin_until(is_done: Callable[[], object], seconds: float) -> None:
-            deadline = time.monotonic() + seconds
-            while not is_done() and (left := deadline - time.monotonic()) > 0:
-                executor.spin_once(timeout_sec=min(left, 0.2))  # Ctrl-C is noticed only between spins
-
-        node.create_subscription(msg.RecorderStatus, topic, statuses.append, 10)
+        roster = Roster(node)
+        node.create_subscription(msg.RecorderStatus, topic, on_status, 10)
         node.create_subscription(DiagnosticArray, DIAGNOSTICS_TOPIC, on_diagnostics, qos_profile_sensor_data)
-        spin_until(lambda: statuses, timeout)
-        if statuses:
-            spin_until(lambda: diagnoses, _DIAGNOSTICS_TIMEOUT)
-    facts: dict[str, Any] = {
+        if not spin_until(node, lambda: statuses, timeout):
+            advice = "is a recorder running in this domain and namespace?"
+            return [_unknown("", f"nothing came on {topic} in {timeout:g} s; {advice}")]
+        roster.settle()
+        spin_until(node, lambda: roster.live <= statuses.keys(), timeout)
+        spin_until(node, lambda: statuses.keys() <= diagnoses.keys(), _DIAGNOSTICS_TIMEOUT)
+    recorders = []
+    for tag in sorted(statuses.keys() | roster.live | roster.silent):
+        facts = _unknown(tag, "its recorder has fallen silent")
+        if tag in diagnoses:
+            facts |= _from_diagnosis(diagnoses[tag])
+        if tag in statuses:
+            facts |= _from_status(statuses[tag])
+        recorders.append(facts)
+    return recorders
+
+
+def _unknown(tag: str, message: str) -> dict[str, Any]:
+    return {
         "ok": False,
         "state": "unknown",
-        "message": f"nothing came on {topic} in {timeout:g} s; is a recorder running in this domain and namespace?",
+        "message": message,
+        "computer": computer_of(tag) or None,
         "run": None,
         "hardware_id": None,
         "paused": None,
@@ -51,11 +70,6 @@ def read_status(timeout: float, ros_arguments: Sequence[str]) -> dict[str, Any]:
         **dict.fromkeys(figure.key for figure in FIGURES),
         "topics": [],
     }
-    if diagnoses:
-        facts |= _from_diagnosis(diagnoses[-1])
-    if statuses:
-        facts |= _from_status(statuses[-1])
-    return facts
 
 
 def _from_diagnosis(diagnosis: Any) -> dict[str, Any]:

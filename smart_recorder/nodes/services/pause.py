@@ -10,6 +10,7 @@ from std_srvs.srv import Trigger
 from smart_recorder.config.names import resolve_pattern
 from smart_recorder.config.schema import Config
 from smart_recorder.core import options
+from smart_recorder.core.computers import addressed
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.patterns import Patterns
 from smart_recorder.core.topics import PAUSE_SERVICE, RESUME_SERVICE, matches
@@ -26,11 +27,12 @@ _MAX_PATTERNS, _MAX_LENGTH = 1000, 255
 class PauseServices:
     """A request takes effect in its callback, whatever the recorder's loop is doing."""
 
-    def __init__(self, node: Node, config: Config, session: Session, on_change: Callable[[], object]) -> None:
+    def __init__(self, node: Node, config: Config, session: Session, on_change: Callable[[], object], tag: str) -> None:
         self._node, self._config, self._session, self._on_change = node, config, session, on_change
         remaps = dict(config.remaps)  # the node may be one that ROS gives no rules
         for kind, name, callback in (Pause, PAUSE_SERVICE, self._pause), (Trigger, RESUME_SERVICE, self._resume):
             node.create_service(kind, remaps.get(own_name(node, name), own_name(node, name)), callback)
+            node.create_service(kind, own_name(node, addressed(name, tag)), callback)
 
     def _pause(self, request: Any, response: Any) -> Any:
         now = read_clocks()

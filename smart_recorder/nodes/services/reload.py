@@ -4,11 +4,13 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from rclpy.node import Node
 
 from smart_recorder.config.schema import Config
+from smart_recorder.core.computers import addressed
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import RELOAD_SERVICE
 from smart_recorder.nodes.context import own_name
@@ -25,16 +27,17 @@ class ReloadService:
     """`apply` is called on another thread than the node's loop. If it gives an event, the answer waits for that."""
 
     def __init__(
-        self, node: Node, settings: NodeConfig, apply: Callable[[Config], threading.Event | None], name: str
+        self, node: Node, settings: NodeConfig, apply: Callable[[Config], threading.Event | None], name: str, tag: str
     ) -> None:
         self._node, self._settings, self._apply = node, settings, apply
         self._lock = threading.Lock()
-        node.create_service(Reload, own_name(node, f"{RELOAD_SERVICE}/{name}"), self._serve)
+        for service in RELOAD_SERVICE, addressed(RELOAD_SERVICE, tag):
+            prefix = own_name(node, f"{service}/")
+            node.create_service(Reload, prefix + name, partial(self._serve, prefix))
         if settings.follows:
             threading.Thread(target=self._follow, daemon=True).start()
 
-    def _serve(self, request: Any, response: Any) -> Any:
-        prefix = own_name(self._node, f"{RELOAD_SERVICE}/")
+    def _serve(self, prefix: str, request: Any, response: Any) -> Any:
         services = (name for name, _ in self._node.get_service_names_and_types() if name.startswith(prefix))
         response.peers = sorted({name.removeprefix(prefix) for name in services} - {"recorder"})
         try:
