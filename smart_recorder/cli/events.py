@@ -3,6 +3,7 @@ import json
 import sys
 import time
 from datetime import datetime, timedelta
+from typing import Any
 
 from smart_recorder.cli import display
 from smart_recorder.core import formatting
@@ -10,9 +11,11 @@ from smart_recorder.core.errors import InputError
 from smart_recorder.core.processes import import_numpy_without_threads
 from smart_recorder.core.spelling import nearest
 from smart_recorder.desk.catalog.catalog import Catalog, Filter
+from smart_recorder.desk.catalog.families import part_states
 from smart_recorder.desk.moments import parse_moment
 
 _TIME = "a time ago such as 7d, 12h or 30m, or a date such as 2025-03-01 or 2025-03-01T14:30, in UTC"
+_PARTS = "computer", "clip_state", "peers", "parts"
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -31,24 +34,34 @@ def run(arguments: argparse.Namespace) -> int:
     wanted, catalog = _filter(arguments), Catalog(arguments.store)
     problems = catalog.refresh()
     if arguments.json:
-        rows = catalog.rows(("record", "clip_state", "robot", "ref"), wanted, arguments.limit)
+        rows = catalog.rows(("record", "clip_state", "robot", "ref", *_PARTS), wanted, arguments.limit)
         robots = {robot: json.dumps(robot) for robot in {row[2] for row in rows}}
         sys.stdout.writelines(  # parsing each record only to add to it would take most of the time
-            f'{record[:-1]}, "clip_state": "{state}", "robot": {robots[robot]}, "ref": "{ref}"}}\n'
-            for record, state, robot, ref in reversed(rows)
+            f'{record[:-1]}, "clip_state": "{state}", "robot": {robots[robot]}, "ref": "{ref}"{_parts_key(parts)}}}\n'
+            for record, state, robot, ref, *parts in reversed(rows)
         )
     else:
-        names = "time", "vehicle", "trigger", "value", "clip_state", "id", "description"
+        names = "time", "vehicle", "trigger", "value", "id", "description", *_PARTS
         if rows := catalog.rows(names, wanted, arguments.limit):
             cells = [
-                (_date(moment), vehicle, trigger, "" if value is None else f"{value:.4g}", *rest)
-                for moment, vehicle, trigger, value, *rest in reversed(rows)
+                (_date(moment), vehicle, trigger, "" if value is None else f"{value:.4g}", _clip(*parts), key, text)
+                for moment, vehicle, trigger, value, key, text, *parts in reversed(rows)
             ]
             heads = "Time (UTC)", "Vehicle", "Trigger", "Value", "Clip", "Id", "Description"
             display.print_table([heads, *cells], "<<<><<<")
     if not rows:
         print(display.printable(_why_none(catalog, wanted, problems)), file=sys.stderr)
     return display.report_damage(problems)
+
+
+def _parts_key(columns: list[Any]) -> str:
+    parts = [{"computer": computer, "clip_state": state} for computer, state in part_states(*columns)]
+    return f', "parts": {json.dumps(parts)}' if parts else ""
+
+
+def _clip(computer: str, state: str, peers: str, parts: str | None) -> str:
+    lacking = [name for name, other in part_states(computer, state, peers, parts) if other != "stored"]
+    return f"stored without {', '.join(lacking)}" if lacking and state == "stored" else state
 
 
 def _date(nanoseconds: int) -> str:

@@ -7,7 +7,7 @@ from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.core import formatting
 from smart_recorder.core.draft import check_output
 from smart_recorder.core.errors import InputError
-from smart_recorder.desk.catalog.catalog import Catalog, UnknownEventError, explain
+from smart_recorder.desk.catalog.catalog import Catalog, UnknownEventError, absent_parts, explain
 from smart_recorder.desk.download import download_bag
 
 
@@ -31,16 +31,20 @@ def run(arguments: argparse.Namespace) -> int:
         display.report_damage(problems)  # which may be why
         raise
     if entry.state == "stored":
+        if arguments.request and (wanted := [part.event.computer for part in entry.others if part.can_be_requested]):
+            catalog.request(entry)
+            print(display.printable(f"Requested the part of {', '.join(wanted)}. Get the clip once it is stored."))
+            return 1 if arguments.output else 0
         if not arguments.output:
+            display.complain("warning", absent_parts(entry))
             print("The clip is in the store already; get it with -o BAG.")
             return 0
         with display.progress_bar(entry.event.trigger) as progress:
             count = download_bag(catalog, entry, arguments.output, progress)
         print(f"Wrote {formatting.counted(count, 'message')} to {display.printable(arguments.output)}")
-        if entry.clip and entry.clip.damage:
-            return display.report_damage(
-                [f"only what the robot could read is here: {line}" for line in entry.clip.damage]
-            )
+        if damage := [line for part in entry.parts if part.clip for line in part.clip.damage]:
+            display.complain("warning", absent_parts(entry))
+            return display.report_damage([f"only what the robot could read is here: {line}" for line in damage])
         if manifest := read_manifest(arguments.output):
             display.complain("warning", [f"the clip is not complete: {finding}" for finding in manifest.all_findings()])
         return 0

@@ -24,15 +24,16 @@ def run(arguments: argparse.Namespace) -> int:
     at = None if arguments.at is None else _past_moment(arguments.at)
     client = live.node_module("clients.mark")
     if at is None:
-        answer = client.request_mark(label, span, arguments.timeout, arguments.ros_arguments)
+        replies = client.request_mark(label, span, arguments.timeout, arguments.ros_arguments)
     else:
-        answer = client.request_mark_at(label, at, span, arguments.timeout, arguments.ros_arguments)
-    if not answer.success:
-        raise InputError(answer.message)
-    if answer.message:
-        print(answer.message, file=sys.stderr)
-    print(answer.id)
-    return 0
+        replies = client.request_mark_at(label, at, span, arguments.timeout, arguments.ros_arguments)
+    marked = [reply for reply in replies if reply.success]
+    for reply in marked:
+        if reply.computer or reply.message:
+            print(live.named(reply.computer, reply.message or "marked"), file=sys.stderr)
+    for event_id in dict.fromkeys(reply.answer.id for reply in marked):
+        print(event_id)
+    return live.report_failures(replies)
 
 
 def _past_moment(text: str) -> int:

@@ -67,6 +67,7 @@ class Manifest:
     video_lead_ins: dict[str, list[VideoLeadIn]] = field(default_factory=dict)
     lossy: dict[str, Lossy] = field(default_factory=dict)
     kept_exact: dict[str, str] = field(default_factory=dict)  # why images that were to be video are not
+    clock_offsets: dict[str, int] = field(default_factory=dict)  # of a joined clip: added to each computer's times
     files: list[str]
 
     def all_findings(self) -> list[Finding]:

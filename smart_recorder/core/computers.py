@@ -10,8 +10,6 @@ from pathlib import Path
 
 from smart_recorder.core.topics import NAMESPACE
 
-COMPUTERS_TOPIC = f"{NAMESPACE}/computers"
-
 _TOKEN = re.compile(rb"#([0-9a-f]{12})\0")
 
 

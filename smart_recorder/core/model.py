@@ -135,6 +135,8 @@ class Event:
     clip: str | None = field(default=None, repr=False)  # the name of its folder in the run's clips/
     position: Position | None = field(default=None, repr=False)
     campaign: str | None = field(default=None, repr=False)  # the one whose trigger gave it
+    computer: str = field(default="", repr=False)  # the one that cut this part of it
+    peers: tuple[str, ...] = field(default=(), repr=False)  # the vehicle's other computers, which each owe a part
 
 
 def campaign_trigger(campaign: str | None, trigger: str) -> str:

@@ -17,6 +17,7 @@ STATS_TOPIC = f"{NAMESPACE}/recorder_stats"
 PAUSES_TOPIC = f"{NAMESPACE}/pauses"
 PAUSE_RULES_TOPIC = f"{NAMESPACE}/pause_rules"
 TRIGGER_STATUS_TOPIC = f"{NAMESPACE}/trigger_status"
+COMPUTERS_TOPIC = f"{NAMESPACE}/computers"
 CLIPS_TOPIC = f"{NAMESPACE}/clips"
 STATIC_INFO_TOPIC = f"{NAMESPACE}/static_info"
 CHASSIS_TOPIC = f"{NAMESPACE}/chassis"
@@ -104,7 +105,7 @@ def covers(topic: str, patterns: tuple[str, ...]) -> bool:
 
 def is_replayed(topic: str, patterns: tuple[str, ...] | None) -> bool:
     """Our own control topics would mislead a running recorder, so `play` and the link take them only by name."""
-    control = *EVENT_TOPICS, *_REPORT_TOPICS, CLIPS_TOPIC, LINK_STATUS_TOPIC, PAUSE_RULES_TOPIC
+    control = *EVENT_TOPICS, *_REPORT_TOPICS, CLIPS_TOPIC, LINK_STATUS_TOPIC, PAUSE_RULES_TOPIC, COMPUTERS_TOPIC
     if is_own(topic, *control) or topic == "/parameter_events":
         return topic in map(absolute_topic, patterns or ())
     return patterns is None or matches(topic, patterns)

@@ -20,8 +20,10 @@ from smart_recorder.core.draft import drafted
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.findings import LOST, Finding
 from smart_recorder.core.threads import ahead
-from smart_recorder.core.typed_json import from_json
-from smart_recorder.desk.catalog.catalog import Catalog, Entry
+from smart_recorder.core.typed_json import from_json, load_json
+from smart_recorder.desk.catalog.catalog import Catalog, Entry, absent_parts
+from smart_recorder.desk.joining import Part, clock_offset, joined_manifest, recount
+from smart_recorder.desk.merging import merge
 from smart_recorder.desk.parts import MissingError, Progress, SpoiledError, fetch_segments
 from smart_recorder.sources import open_source
 from smart_recorder.store import layout
@@ -33,16 +35,16 @@ def download_bag(catalog: Catalog, entry: Entry, output: Path, progress: Progres
     The output appears whole or not at all. A download that was cut off goes on from the parts beside it.
     Raises UnavailableError, DamageError, StoreError or InputError.
     """
-    stored = catalog.stored_files(entry)
+    catalog.stored_files(entry)  # refuses a clip that is not stored
     with drafted(output, catalog.clip_folder(entry)) as draft:
-        return _write_clip(catalog, entry, stored, draft, _parts_folder(output, draft), progress)
+        return _write_event(catalog, entry, draft, _parts_folder(output, draft), progress)
 
 
 def download_mcap(catalog: Catalog, entry: Entry, output: Path, progress: Progress | None = None) -> int:
     """Like `download_bag`, but as one MCAP file."""
-    stored = catalog.stored_files(entry)
+    catalog.stored_files(entry)
     with drafted(output, catalog.clip_folder(entry), folder=False) as draft, _scratch(draft) as bag:
-        count = _write_clip(catalog, entry, stored, bag, _parts_folder(output, draft), progress, as_one_file=True)
+        count = _write_event(catalog, entry, bag, _parts_folder(output, draft), progress, as_one_file=True)
         first, *others = bag.glob("*.mcap")
         if others:
             raise InputError("the clock stepped back during this clip, so it does not fit one file; get it as a bag")
@@ -64,16 +66,38 @@ def _scratch(beside: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def _write_clip(
-    catalog: Catalog,
-    entry: Entry,
-    stored: Sequence[layout.StoredFile],
-    bag: Path,
-    parts: Path,
-    progress: Progress | None,
-    *,
-    as_one_file: bool = False,
+def _write_event(
+    catalog: Catalog, entry: Entry, bag: Path, parts: Path, progress: Progress | None, *, as_one_file: bool = False
 ) -> int:
+    """Joins the clips of the vehicle's computers, if it has several."""
+    absences = [Finding(LOST, text) for text in absent_parts(entry)]
+    if not (entry.others or absences):
+        return _write_clip(catalog, entry, bag, parts, progress, as_one_file=as_one_file)
+    with _scratch(bag) as scratch:
+        clips = []
+        for one in (one for one in entry.parts if one.state == "stored"):
+            folder = scratch / one.ref
+            _write_clip(catalog, one, folder, parts.with_name(f"{parts.name}-{one.ref}"), progress)
+            manifest = load_json(Manifest, (folder / CLIP_FILE).read_bytes())
+            clips.append(Part(one.event.computer, open_source(folder), manifest))
+        sources = [clip.source for clip in clips]
+        offsets = [0, *(clock_offset(sources[0], source) for source in sources[1:])]
+        manifest = joined_manifest(clips, offsets, absences)
+        carried = Carried.of_clip(manifest) if as_one_file else None
+        count = merge(sources, BagWriter(bag, _file_name(entry)), offsets, carried)
+    recount(manifest, clips, bag)
+    write_manifest(bag, json.dumps(asdict(manifest)).encode())
+    return count
+
+
+def _file_name(entry: Entry) -> str:
+    return entry.clip.name if entry.clip and layout.is_plain(entry.clip.name) else "clip"
+
+
+def _write_clip(
+    catalog: Catalog, entry: Entry, bag: Path, parts: Path, progress: Progress | None, *, as_one_file: bool = False
+) -> int:
+    stored = catalog.stored_files(entry)
     try:
         manifest = catalog.manifest(entry)
     except FileNotFoundError:
@@ -85,7 +109,6 @@ def _write_clip(
         if entry.clip and not entry.is_local:
             catalog.note_spoiled(entry, layout.clip_file_key(entry.origin, entry.clip.key, layout.MANIFEST))
         raise
-    name = entry.clip.name if entry.clip and layout.is_plain(entry.clip.name) else "clip"
     damage = entry.clip.damage if entry.clip else ()
     with _scratch(bag) as segments:
         if not (folder := catalog.clip_folder(entry)):
@@ -100,7 +123,7 @@ def _write_clip(
             if not damage:  # or it is known to hold less than the manifest says
                 write_manifest(segments, manifest)
         carried = Carried.of_clip(from_json(Manifest, _with_damage(manifest, damage))) if as_one_file else None
-        count = copy_messages(folder or segments, BagWriter(bag, name), carried)[0]
+        count = copy_messages(folder or segments, BagWriter(bag, _file_name(entry)), carried)[0]
     write_manifest(bag, manifest, damage)
     return count
 

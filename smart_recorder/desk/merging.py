@@ -14,11 +14,14 @@ from smart_recorder.core.side_data import join_side_data
 from smart_recorder.core.spans import Spans
 
 
-def merge(sources: Sequence[Storage], writer: BagWriter) -> int:
+def merge(
+    sources: Sequence[Storage], writer: BagWriter, offsets: Sequence[int] = (), carried: Carried | None = None
+) -> int:
     """Writes each message once, closes the writer, and returns their number.
 
     Two computers receive a message at different times, so it is known by its topic, publish time and bytes.
     Equal messages count as often as the source that has the most of them.
+    `offsets` are added to the times of the sources, and `carried` goes into the bag's metadata.
     """
     channels: dict[tuple[str, str], Channel] = {}
     for channel in (channel for source in sources for channel in source.counts):
@@ -26,7 +29,7 @@ def merge(sources: Sequence[Storage], writer: BagWriter) -> int:
     holders = Counter(topic for source in sources for topic in source.topic_counts())
     given: Counter[object] = Counter()
 
-    def new_in(source: Storage) -> Iterator[Message]:
+    def new_in(source: Storage, offset: int) -> Iterator[Message]:
         seen: Counter[object] = Counter()
         for message in source.messages():
             topic = message.channel.topic
@@ -36,10 +39,12 @@ def merge(sources: Sequence[Storage], writer: BagWriter) -> int:
                 if seen[key] <= given[key]:
                     continue
                 given[key] += 1
-            yield message._replace(channel=channels[topic, message.channel.type])
+            yield message._replace(channel=channels[topic, message.channel.type], time=message.time + offset)
 
-    keep_side_data(writer, join_side_data((source.side_data() for source in sources), sources[0].note_not_kept))
-    return fill(writer, channels.values(), heapq.merge(*map(new_in, sources), key=lambda message: message.time))
+    side_data = join_side_data((source.side_data() for source in sources), sources[0].note_not_kept)
+    keep_side_data(writer, (carried or Carried()).added_to(side_data))
+    streams = map(new_in, sources, offsets or [0] * len(sources))
+    return fill(writer, channels.values(), heapq.merge(*streams, key=lambda message: message.time))
 
 
 def merged_findings(sources: Sequence[Storage]) -> Carried:

@@ -17,9 +17,10 @@ from smart_recorder import msg
 from smart_recorder.config.public import public_config
 from smart_recorder.config.schema import Config
 from smart_recorder.core.batch import Batch
-from smart_recorder.core.computers import COMPUTERS_TOPIC, recorder_tag, token_in, token_of
+from smart_recorder.core.computers import recorder_tag, token_in, token_of
 from smart_recorder.core.topics import (
     CLOCK_TOPIC,
+    COMPUTERS_TOPIC,
     PAUSE_RULES_TOPIC,
     PAUSES_TOPIC,
     STATIC_INFO_TOPIC,

@@ -110,6 +110,11 @@ def run(
             event, budget = event_from_details(details)
             restorer.submit(event, budget=budget)
 
+        def submit_interval(interval: Any) -> None:
+            event = event_from_interval(interval)
+            marks.hear(event)
+            restorer.submit(event)
+
         def wake() -> None:
             executor.create_task(lambda: None)  # `executor.wake` would not end a spin
 
@@ -118,11 +123,9 @@ def run(
         status = StatusPublisher(node, lambda: restorer.snapshot, config.static_info.vehicle.name, tag)
         worker = _Worker(restorer, config, output, wake)
         relay = threading.Thread(target=_relay_health, args=(status, restorer, worker), daemon=True)
-        marks = MarkService(node, restorer)
+        marks = MarkService(node, restorer, tag, status.peers)
         ReloadService(node, settings, restorer.reconfigure, "restorer", tag)
-        node.create_subscription(
-            msg.Interval, own_name(node, INTERVALS_TOPIC), lambda m: restorer.submit(event_from_interval(m)), 1000
-        )
+        node.create_subscription(msg.Interval, own_name(node, INTERVALS_TOPIC), submit_interval, 1000)
         node.create_subscription(msg.EventDetails, own_name(node, EVENT_DETAILS_TOPIC), submit_details, 1000)
         _on_each_signal(wake)
         gc.freeze()  # or each full collection would visit all that was imported
@@ -136,6 +139,7 @@ def run(
             marks.settle()
             executor.spin_once(timeout_sec=timeout)
             status.publish_if_due()
+            restorer.peers = status.peers.computers
         if worker.left is None:
             return 1
         for line in worker.left:

@@ -12,9 +12,16 @@ from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 
 from smart_recorder import msg
-from smart_recorder.core.computers import COMPUTERS_TOPIC, computer_of, is_tag, token_in, token_of
+from smart_recorder.core.computers import computer_of, is_tag, token_in, token_of
 from smart_recorder.core.model import RELIABLE, VOLATILE, Channel
-from smart_recorder.core.topics import DIAGNOSTICS_TOPIC, PAUSES_TOPIC, STATS_TOPIC, STATUS_TOPIC, TRIGGER_STATUS_TOPIC
+from smart_recorder.core.topics import (
+    COMPUTERS_TOPIC,
+    DIAGNOSTICS_TOPIC,
+    PAUSES_TOPIC,
+    STATS_TOPIC,
+    STATUS_TOPIC,
+    TRIGGER_STATUS_TOPIC,
+)
 from smart_recorder.core.units import SECOND
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import close_before_node, own_name
@@ -175,7 +182,9 @@ def _level(state: State, message: str) -> Any:
     return DiagnosticStatus.OK if state.is_running and not state.needs_attention(message) else DiagnosticStatus.WARN
 
 
-def _values(state: State, snapshot: Snapshot, stats: RecorderStats, pauses: tuple[str, ...], computer: str) -> list[KeyValue]:
+def _values(
+    state: State, snapshot: Snapshot, stats: RecorderStats, pauses: tuple[str, ...], computer: str
+) -> list[KeyValue]:
     values = {"state": state.name.lower(), "computer": computer, **measure_figures(snapshot, stats)}
     if snapshot.upload:
         values["upload_error"] = snapshot.upload.error

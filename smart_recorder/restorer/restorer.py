@@ -57,6 +57,7 @@ class Restorer:
         self.wake = threading.Event()  # set when a step should not wait for the end of the `pause`
         self._config, self._output, self._announce = config, output, announce
         self.config = config  # the newest, which a step takes over at its start
+        self.peers: tuple[str, ...] = ()  # the vehicle's other computers; any thread may set it
         self._spool = Spool(output)
         self._archiver = Archiver(config, output, self._spool)
         self._history = self._archiver.history
@@ -200,6 +201,7 @@ class Restorer:
     def _take_events(self, runs: list[Run], final: bool) -> None:
         attempt = self._tasks.attempt
         for run in runs:
+            run.events.peers = self.peers
             attempt(Task.SCAN_EVENTS, run.scan_events, run.folder)
         attempt(Task.JOURNAL_SUBMITTED, partial(self._inbox.journal, self._recording_run, final=final))
         for run in runs:

@@ -7,6 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
@@ -18,6 +19,7 @@ from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.core.typed_json import load_json
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.desk.catalog import logs, runs
+from smart_recorder.desk.catalog.families import unlisted_computers
 from smart_recorder.desk.catalog.index import (
     CacheError,
     Index,
@@ -217,7 +219,10 @@ class Catalog:
         if len(name) >= _MIN_PREFIX:
             searches.append(("e.id > ? AND e.id < ?", name, name + chr(0x10FFFF)))
         for condition, *values in searches:
-            found = list(map(_entry, self._all(f"{select(_ENTRY)} WHERE {condition} LIMIT 6", *values)))
+            rows = self._all(f"{select(['family', *_ENTRY])} WHERE {condition} LIMIT 50", *values)
+            if len(families := {row[0] for row in rows}) == 1 and None not in families:
+                return self._whole_event(*families)
+            found = [_entry(row[1:]) for row in rows]
             distinct = {(one.event, (one.clip.key, one.clip.size) if one.clip else one.ref) for one in found}
             if len(distinct) == 1:  # the others are copies
                 return min(found, key=lambda one: _BEST_STATES.index(one.state))
@@ -228,6 +233,14 @@ class Catalog:
                 more = ", and more" * (len(found) > 5)
                 raise UnknownEventError(f"'{name}' fits several events; use one of {', '.join(choices)}{more}")
         raise UnknownEventError(f"{self.location} has no event '{name[:200]}'")
+
+    def _whole_event(self, family: str) -> Entry:
+        members = map(_entry, self._all(f"{select(_ENTRY)} WHERE e.family = ?", family))
+        parts: dict[tuple[str, str], Entry] = {}
+        for one in sorted(members, key=lambda one: (_BEST_STATES.index(one.state), one.event.computer, one.ref)):
+            parts.setdefault((one.event.computer, one.event.run), one)  # the others are copies
+        first, *others = parts.values()
+        return replace(first, others=tuple(others))
 
     def clip_folder(self, entry: Entry) -> Path | None:
         """Where its clip lies, if that is in a folder of runs."""
@@ -268,12 +281,12 @@ class Catalog:
         return bytes(rows[0][0])
 
     def request(self, entry: Entry) -> None:
-        """Asks the robot for the clip, unless it is stored. Raises UnavailableError if it can never come."""
-        if entry.state != "stored" and not entry.can_be_requested:
+        """Asks for each part of the clip that is not stored. Raises UnavailableError if none can ever come."""
+        if not any(part.state == "stored" or part.can_be_requested for part in entry.parts):
             raise UnavailableError(explain(entry))
-        if entry.state != "stored":
-            ((key,),) = self._all("SELECT clip_key FROM events WHERE ref = ?", entry.ref)
-            self.place(entry.origin, orders.ClipRequest(key))
+        for part in (part for part in entry.parts if part.can_be_requested):
+            ((key,),) = self._all("SELECT clip_key FROM events WHERE ref = ?", part.ref)
+            self.place(part.origin, orders.ClipRequest(key))
 
     def place(self, robot: str, order: orders.Order) -> OrderStatus:
         """Writes an order for a robot, or for the FLEET. desk/orders.py first asks whether the robot would take it."""
@@ -348,6 +361,16 @@ def explain(entry: Entry) -> str:
     if entry.state == "requested":
         return f"{clip} has been requested, but {event.vehicle or entry.robot} has not sent it yet"
     return f"{clip} has not been uploaded; it is still on {event.vehicle or entry.robot}"
+
+
+def absent_parts(entry: Entry) -> list[str]:
+    """Returns a sentence for each computer whose part of the event's clip cannot be had."""
+    causes = [(part.event.computer, explain(part)) for part in entry.parts if part.state != "stored"]
+    unlisted = unlisted_computers(
+        [part.event.computer for part in entry.parts], entry.event.computer, entry.event.peers
+    )
+    causes += [(computer, "it has not reported the event") for computer in unlisted]
+    return [f"the part of the computer {computer} has not arrived: {cause}" for computer, cause in causes]
 
 
 def _order_status(placed: orders.Placed, content: bytes, answers: dict[str, layout.Answer]) -> OrderStatus:

@@ -16,12 +16,13 @@ from typing import Any
 
 from smart_recorder.core.errors import Error
 from smart_recorder.core.model import Event, Position
+from smart_recorder.desk.catalog.families import join_family
 from smart_recorder.store.layout import Answer, ClipListed, ClipLost, ClipStored, EventListed, Heartbeat, Record
 from smart_recorder.store.limits import check_value
 from smart_recorder.store.orders import CLIP, Placed
 from smart_recorder.triggers.ids import digest
 
-VERSION = 6
+VERSION = 7
 EVENT_COLUMNS = {
     **{field.name: f'e."{field.name}"' for field in fields(Event) if field.name != "position"},
     **{f"position.{field.name}": f'e."position.{field.name}"' for field in fields(Position)},
@@ -32,10 +33,12 @@ _SCHEMA = f"""
 CREATE TABLE origins (origin TEXT PRIMARY KEY, progress TEXT);
 CREATE TABLE log_files (origin, key, stamp, PRIMARY KEY (origin, key)) WITHOUT ROWID;
 CREATE TABLE events (
-    ref TEXT UNIQUE, origin, robot, clip_key, clip_state, {", ".join(name[2:] for name in EVENT_COLUMNS.values())}
+    ref TEXT UNIQUE, origin, robot, clip_key, clip_state, family,
+    {", ".join(name[2:] for name in EVENT_COLUMNS.values())}
 );
 CREATE INDEX events_by_time ON events (time, ref);
 CREATE INDEX events_by_id ON events (id);
+CREATE INDEX events_by_family ON events (family) WHERE family NOT NULL;
 CREATE INDEX events_by_clip ON events (origin, clip_key);
 CREATE INDEX events_by_robot ON events (robot, time, vehicle);
 CREATE INDEX events_by_trigger ON events ("trigger", time);
@@ -222,8 +225,9 @@ def _add_event(db: sqlite3.Connection, origin: str, robot: str, listed: EventLis
         ref = digest(ref, *other_run)
     flat = event | {f"position.{key}": value for key, value in (position or {}).items()}
     flat["keep"] = None if keep is None else json.dumps(keep)
+    flat["peers"] = json.dumps(event["peers"]) if event["peers"] else "[]"
     state = "none" if clip is None else db.execute(_STATE, {"origin": origin, "key": clip}).fetchone()[0]
-    row = ref, origin, robot, clip, state, *map(flat.get, EVENT_COLUMNS)
+    row = ref, origin, robot, clip, state, join_family(db, ref, event), *map(flat.get, EVENT_COLUMNS)
     number = db.execute(f"REPLACE INTO events VALUES ({', '.join('?' * len(row))})", row).lastrowid
     db.execute("REPLACE INTO records VALUES (?, ?, ?)", (number, origin, json.dumps(event)))
 

@@ -29,6 +29,7 @@ class Filter:
     triggers: tuple[str, ...] = ()
     where: str = ""
     robot: str = ""  # tells apart vehicles of one name
+    each_part: bool = False  # whether an event has a row for each computer that cut a part of it
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class Entry:
     state: ClipState
     clip: ClipListed | None
     origin: str  # the robot whose log lists it, or the path of its run in a folder of runs
+    others: "tuple[Entry, ...]" = ()  # the parts that other computers have listed; only `Catalog.event` gives them
+
+    @property
+    def parts(self) -> "tuple[Entry, ...]":
+        return self, *self.others
 
     @property
     def is_local(self) -> bool:

@@ -5,13 +5,16 @@ import sqlite3
 from collections.abc import Sequence
 
 from smart_recorder.core.units import FOREVER
+from smart_recorder.desk.catalog.families import shown_rows
 from smart_recorder.desk.catalog.index import EVENT_COLUMNS, generation, storable
 from smart_recorder.desk.catalog.model import Filter
 
 _COLUMNS = {
     **EVENT_COLUMNS,
-    **{name: f"e.{name}" for name in ("ref", "robot", "origin", "clip_state")},
+    **{name: f"e.{name}" for name in ("ref", "robot", "origin", "clip_state", "family")},
     "record": "(SELECT record FROM records WHERE event = e.rowid)",
+    "parts": """CASE WHEN e.family NOT NULL THEN (SELECT json_group_array(json_array(computer, run, clip_state))
+        FROM events WHERE family = e.family) END""",
     "listed": "(SELECT listed FROM clips WHERE origin = e.origin AND key = e.clip_key)",
 }
 
@@ -28,6 +31,10 @@ class Conditions:
 
     def of(self, db: sqlite3.Connection, filter: Filter) -> tuple[str, list[object]]:
         """SQL, and the values of its parameters."""
+        condition, values = self._of_each_part(db, filter)
+        return (condition, values) if filter.each_part else (shown_rows(condition), values * 2)
+
+    def _of_each_part(self, db: sqlite3.Connection, filter: Filter) -> tuple[str, list[object]]:
         terms, values = ["1"], list[object]()
         for operator, time in ((">=", filter.since), ("<=", filter.until)):
             if time is not None:

@@ -29,6 +29,7 @@ _TYPES = {
     **{f"position.{field.name}": str(field.type) for field in fields(Position)},
     "clip_state": "str",
 }
+_LISTS = "keep", "peers"
 _KINDS = {name: TEXT if "str" in hint else NUMBER for name, hint in _TYPES.items()}
 
 
@@ -55,7 +56,7 @@ class Where:
         self.names = _names_in(self._tree)
         self._compiler = Compiler({})
         for name, kind in _KINDS.items():
-            self._compiler.add_variable(name, kind, is_array=name == "keep")
+            self._compiler.add_variable(name, kind, is_array=name in _LISTS)
         try:
             self._check_position()
             self._compiler.truth(self._tree)
@@ -73,7 +74,7 @@ class Where:
                 raise InputError(f"{name!r} is no number or text; {hint}")
 
     def holds(self, columns: Mapping[str, Sequence[Any]], count: int) -> NDArray[np.bool_]:
-        """For each of `count` events. `columns` has the values of each of `names`, with `keep` as JSON."""
+        """For each of `count` events. `columns` has the values of each of `names`, with lists as JSON."""
         try:
             with np.errstate(all="ignore"):
                 result = _Evaluation(self._compiler, columns).column(self._tree)
@@ -139,8 +140,8 @@ class _Evaluation:
 
         def evaluate(row: tuple[Any, ...]) -> Any:
             scope = Scope(dict(zip(names, row, strict=True)))
-            if "keep" in scope.names:
-                scope.names["keep"] = json.loads(scope.names["keep"] or "null")
+            for name in scope.names.keys() & _LISTS:
+                scope.names[name] = json.loads(scope.names[name] or "null")
             try:
                 return value.get(scope)
             except AbsentError:

@@ -34,7 +34,9 @@ def _reload(client: ServiceClient, tag: str) -> Outcome:
     """Asks every node of one recorder before it changes any. Raises InputError if one refuses."""
 
     def call(node: str, *, check_only: bool) -> Any:
-        return client.call(Reload, addressed(f"{RELOAD_SERVICE}/{node}", tag), work_time=WORK_TIME, check_only=check_only)
+        return client.call(
+            Reload, addressed(f"{RELOAD_SERVICE}/{node}", tag), work_time=WORK_TIME, check_only=check_only
+        )
 
     def accepted(answer: Any, prefix: str = "") -> Any:
         if not answer.success:

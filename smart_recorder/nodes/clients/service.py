@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.node import Node
 
-from smart_recorder.core.computers import COMPUTERS_TOPIC, addressed, computer_of, is_tag
+from smart_recorder.core.computers import addressed, computer_of, is_tag
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.topics import COMPUTERS_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node
 

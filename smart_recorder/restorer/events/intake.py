@@ -16,7 +16,7 @@ from smart_recorder.core.model import PRIORITY_UNCLEAN_SHUTDOWN, Event
 from smart_recorder.core.topics import EVENT_TOPICS, STATIC_INFO_TOPIC, recorded_namespaces
 from smart_recorder.core.units import FOREVER, nanoseconds
 from smart_recorder.restorer.events.budget_ledger import BudgetLedger, Moment
-from smart_recorder.restorer.events.facts import locate_events, recorded_vehicle
+from smart_recorder.restorer.events.facts import locate_events, recorded_computer, recorded_vehicle
 from smart_recorder.restorer.journal import (
     Begun,
     Entry,
@@ -37,6 +37,7 @@ from smart_recorder.triggers.ids import has_content_id, scoped, unscoped_id
 log = logging.getLogger(__name__)
 
 _MAX_REFUSED = 10_000
+_UNCLEAN_STOP = "unclean_shutdown"
 
 
 class Arrival(NamedTuple):
@@ -93,6 +94,7 @@ class RunEvents:
     ) -> None:
         self.refused: set[str] = set()
         self.asked: dict[str, Event] = {}  # by id, the marks with the spans that they asked for
+        self.peers: tuple[str, ...] = ()  # the vehicle's other computers, which get the same events
         self.before_reset: BeforeReset | None = None
         self.scanned: Position = (-1, 0)  # all events before this place are journaled
         self._path = folder / EVENTS_FILE
@@ -168,6 +170,7 @@ class RunEvents:
         if self._is_known(arrival) or not (event := self._admit(arrival)):
             return None
         event = replace(event, skipped=self._skip_reason(event, arrival), vehicle=self._vehicle, run=self._run)
+        event = replace(event, computer=self._computer, peers=() if event.trigger == _UNCLEAN_STOP else self.peers)
         return EventAdded(event, arrival.offset, lacks_details=not arrival.has_details)
 
     def _skip_reason(self, event: Event, arrival: Arrival) -> str | None:
@@ -181,6 +184,10 @@ class RunEvents:
     @cached_property
     def _vehicle(self) -> str:
         return recorded_vehicle(self._spool.with_latched_cache(self._run), self._config)
+
+    @cached_property
+    def _computer(self) -> str:
+        return recorded_computer(self._spool.with_latched_cache(self._run), self._config)
 
     def _is_known(self, arrival: Arrival) -> bool:
         key = arrival.event.id
@@ -228,6 +235,6 @@ class RunEvents:
             last = next((segment.frames[-1] for segment in reversed(session) if segment.frames), None)
             if settings.enabled and last and not any(segment.ends_run for segment in session):
                 begin = last.end - nanoseconds(min(settings.backward_time, self._config.max_backward_time))
-                text = "unclean_shutdown", "the recorder stopped without its end mark"
+                text = _UNCLEAN_STOP, "the recorder stopped without its end mark"
                 event = Event(f"stop-{session[0].session}", *text, last.end, begin, last.end, PRIORITY_UNCLEAN_SHUTDOWN)
                 yield Arrival(event, last.end, last.offset)
