@@ -140,7 +140,7 @@ def test_the_flags_of_events(rover):
     other = event("third", 86400, vehicle="cart", trigger="swerve", position=Position("/gps", 1, 47.0, 8.0))
     StoredRobot(rover.root, "cart-1").events(other, clip="key")
     (line,) = printed(rover.root, "--vehicle", "cart")
-    assert line == {**asdict(other), "clip_state": "on_robot", "robot": "cart-1", "ref": line["ref"]}
+    assert line == {**asdict(other), "peers": [], "clip_state": "on_robot", "robot": "cart-1", "ref": line["ref"]}
     for flags, expected in (
         (["--trigger", "hard_brake"], ["first", "second"]),
         (["--where", "value > 5"], ["second"]),

@@ -19,7 +19,7 @@ from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import STATIC_INFO_TOPIC, recorded_namespaces
 from smart_recorder.core.units import SECOND
 from smart_recorder.restorer.clips.readiness import widened
-from smart_recorder.restorer.events.facts import find_positions, recorded_vehicle
+from smart_recorder.restorer.events.facts import find_positions, recorded_computer, recorded_vehicle
 from smart_recorder.restorer.events.places import find_by_stamps, find_places, why_not_held
 from smart_recorder.restorer.failures import is_passing
 from smart_recorder.restorer.run import Run
@@ -130,6 +130,7 @@ class Recalls:
         event = replace(
             steady.event,
             vehicle=recorded_vehicle(spool.with_latched_cache(name), self._config),
+            computer=recorded_computer(spool.with_latched_cache(name), self._config),
             position=find_positions([steady], segments, namespace, self._config.topics.position).get(recall.id),
         )
         self._open_run(name).add_recalled(event, steady.offset)
