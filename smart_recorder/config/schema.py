@@ -43,6 +43,7 @@ MB, GB = 10**6, 10**9
 LATE_EVENT_TIME = 10.0  # how much longer than max_backward_time the spool keeps data
 SMALL_TOPICS_WARNING = "small_topics is disabled, so small topics are kept only around events"
 
+_MAX_COMPUTER = 100
 _LARGE_MESSAGE = 16 * 1024
 _BULKY_TYPES = (
     "*/PointCloud",
@@ -297,6 +298,8 @@ class Config:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "namespace", robot_namespace(self.namespace))
+        if len(self.computer) > _MAX_COMPUTER or not self.computer.isprintable():
+            raise InputError(f"'computer' must be a name of at most {_MAX_COMPUTER} printable characters")
         budgets_of(self.triggers)  # refuses those that contradict each other
 
     @property

@@ -13,7 +13,7 @@ from rclpy.serialization import deserialize_message
 
 from smart_recorder import msg
 from smart_recorder.core.computers import computer_of, is_tag, token_in, token_of
-from smart_recorder.core.model import RELIABLE, VOLATILE, Channel
+from smart_recorder.core.model import RELIABLE, TRANSIENT_LOCAL, VOLATILE, Channel
 from smart_recorder.core.topics import (
     COMPUTERS_TOPIC,
     DIAGNOSTICS_TOPIC,
@@ -49,7 +49,7 @@ class StatusPublisher:
     """It keeps time by the monotonic clock, since a ROS timer stops with a paused simulation."""
 
     def __init__(self, node: Node, snapshot: Callable[[], Snapshot], vehicle_name: str, tag: str) -> None:
-        self.peers = Peers()
+        self.peers = Peers(vehicle_name)
         self._tag = tag
         self._snapshot = snapshot
         self._name, self._hardware_id = diagnostic_name(node), vehicle_name or socket.gethostname()
@@ -66,10 +66,14 @@ class StatusPublisher:
             own_name(node, PAUSES_TOPIC): (DiagnosticStatus, self._on_pauses),
             own_name(node, TRIGGER_STATUS_TOPIC): (DiagnosticStatus, self._on_trigger_status),
             self._status_topic: (msg.RecorderStatus, self._on_peer_status),
+            own_name(node, COMPUTERS_TOPIC): (DiagnosticStatus, self._on_roster),
         }
         for topic, (kind, _) in self._handlers.items():
             self._reports.set_channel(Channel(topic, kind.__name__))
-            self._reports.subscribe(topic, type_support(kind), reliability=RELIABLE, durability=VOLATILE, depth=_DEPTH)
+            durability = TRANSIENT_LOCAL if topic.endswith(COMPUTERS_TOPIC) else VOLATILE
+            self._reports.subscribe(
+                topic, type_support(kind), reliability=RELIABLE, durability=durability, depth=_DEPTH
+            )
         self._started = self._due = time.monotonic()
         self._recorder: Report | None = None
         self._stats = RecorderStats()
@@ -119,7 +123,7 @@ class StatusPublisher:
         if listed != self._listed:
             self._listed = listed
             values = [KeyValue(key=tag, value=state) for tag, state in listed.items()]
-            self._roster.publish(DiagnosticStatus(name="computers", hardware_id=self._tag, values=values))
+            self._roster.publish(DiagnosticStatus(name=self.peers.vehicle, hardware_id=self._tag, values=values))
 
     def _publish(self, state: State, message: str, snapshot: Snapshot) -> None:
         status = msg.RecorderStatus(
@@ -163,6 +167,9 @@ class StatusPublisher:
     def _on_pauses(self, pauses: Any, _arrival: float) -> None:
         if pauses.hardware_id == self._tag:
             self._pauses = tuple(pause.value for pause in pauses.values)
+
+    def _on_roster(self, roster: Any, _arrival: float) -> None:
+        self.peers.vehicle_of[roster.hardware_id] = roster.name
 
     def _on_peer_status(self, status: Any, arrival: float) -> None:
         if is_tag(status.header.frame_id):

@@ -9,7 +9,9 @@ _SILENT_AFTER = 4.0
 class Peers:
     """Times are on the monotonic clock. A recorder that falls silent stays a peer, since it may still be recording."""
 
-    def __init__(self) -> None:
+    def __init__(self, vehicle: str) -> None:
+        self.vehicle = vehicle  # its name in the config, which may be empty
+        self.vehicle_of: dict[str, str] = {}  # likewise, by tag
         self.ever_heard: set[str] = set()
         self._last_heard: dict[str, float] = {}
 
@@ -23,7 +25,9 @@ class Peers:
 
     @property
     def computers(self) -> tuple[str, ...]:
-        return tuple(sorted(map(computer_of, self._last_heard)))
+        """Names those that owe a part of each event. One whose config names another vehicle does not."""
+        tags = (tag for tag in self._last_heard if not self.vehicle or self.vehicle_of.get(tag) in ("", self.vehicle))
+        return tuple(sorted(map(computer_of, tags)))
 
     def live(self, now: float) -> list[str]:
         return sorted(tag for tag, time in self._last_heard.items() if now - time < _SILENT_AFTER)
