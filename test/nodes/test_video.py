@@ -23,12 +23,13 @@ def test_a_live_clip_holds_video_that_plays_as_images(robot):
     robot.wait_until_written(RAW.topic, 8)
     assert run("mark", "look").returncode == 0
     recorder.stop()
+    robot.node.destroy_publisher(camera)  # nothing is played beside a live camera
     (clip,) = independent.clips(robot.output)
     assert_shows(watch(clip), range(8))
 
     images, clocks = robot.listen(Image, RAW.topic, raw=True), robot.listen(Clock, "/clock")
     player = robot.start(*COMMAND, "play", clip, "--paused", "--rate", 10, "--delay", 0, "--topics", "/cam/*")
-    wait_for(lambda: clocks and robot.node.count_publishers(RAW.topic) == 2, "the player")
+    wait_for(lambda: clocks and robot.node.count_publishers(RAW.topic) == 1, "the player")
     client = robot.node.create_client(SetBool, "/smart_recorder/player/pause")
     assert client.wait_for_service(30)
     assert client.call(SetBool.Request(data=False)).success
