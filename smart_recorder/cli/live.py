@@ -77,11 +77,11 @@ def print_replies(replies: Sequence[Any]) -> int:
 
 
 def report_failures(replies: Sequence[Any]) -> int:
-    """Raises InputError if a recorder has failed. One that had fallen silent before is only warned of."""
+    """Raises InputError if a recorder has failed. A silent one is warned of, and gives status 1."""
     complain("warning", [named(reply.computer, reply.message) for reply in replies if reply.is_silent])
     if failed := [reply for reply in replies if not (reply.success or reply.is_silent)]:
         raise InputError("; ".join(named(reply.computer, reply.message) for reply in failed))
-    return 0
+    return 1 if any(reply.is_silent for reply in replies) else 0
 
 
 def add_node_options(parser: argparse.ArgumentParser) -> None:

@@ -33,7 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
             print(live.named(reply.computer, reply.message or "marked"), file=sys.stderr)
     for event_id in dict.fromkeys(reply.answer.id for reply in marked):
         print(event_id)
-    return live.report_failures(replies)
+    status = live.report_failures(replies)
+    return 0 if marked else status  # the event says itself which part it lacks
 
 
 def _past_moment(text: str) -> int:

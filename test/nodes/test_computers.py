@@ -54,6 +54,8 @@ def test_two_computers_act_as_one_recorder_and_one_goes_on_alone(robot):
         bump.publish(Bool(data=value))
     wait_for(lambda: len(events("pc")) == 3, "the event of the one that is left")
     assert independent.events(fleet / "pc")[-1]["peers"] == ["jetson"]
+    resumed = run("resume")
+    assert (resumed.returncode, resumed.stdout, "jetson" in resumed.stderr) == (1, "pc: resumed\n", True)
     (folder,) = independent.runs(fleet / "pc")
     processes["pc"].stop()
     stats = independent.decoded(folder / "continuous", "/smart_recorder/recorder_stats")

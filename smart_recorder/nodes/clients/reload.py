@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from smart_recorder.core.computers import addressed, computer_of
+from smart_recorder.core.computers import computer_of
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import RELOAD_SERVICE
 from smart_recorder.nodes.clients.service import Reply, ServiceClient, service_client
@@ -26,7 +26,7 @@ def request_reload(timeout: float, ros_arguments: Sequence[str]) -> list[Reply]:
             try:
                 replies.append(Reply(computer_of(tag), True, "", _reload(client, tag)))
             except InputError as error:
-                replies.append(Reply(computer_of(tag), False, str(error)))
+                replies.append(client.failure(tag, str(error)))
     return replies + silent
 
 
@@ -34,9 +34,7 @@ def _reload(client: ServiceClient, tag: str) -> Outcome:
     """Asks every node of one recorder before it changes any. Raises InputError if one refuses."""
 
     def call(node: str, *, check_only: bool) -> Any:
-        return client.call(
-            Reload, addressed(f"{RELOAD_SERVICE}/{node}", tag), work_time=WORK_TIME, check_only=check_only
-        )
+        return client.call(Reload, f"{RELOAD_SERVICE}/{node}", tag, work_time=WORK_TIME, check_only=check_only)
 
     def accepted(answer: Any, prefix: str = "") -> Any:
         if not answer.success:

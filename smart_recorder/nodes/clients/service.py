@@ -40,29 +40,28 @@ class Roster:
     """The vehicle's recorders by their tags. Each lists the others, since DDS may find one long before the next."""
 
     def __init__(self, node: Node) -> None:
-        self.live: set[str] = set()
-        self._listed: set[str] = set()
-        self._senders: set[str] = set()
+        self._lists: dict[str, dict[str, str]] = {}  # the latest of each sender
         self._node = node
         self._topic = own_name(node, COMPUTERS_TOPIC)
         node.create_subscription(DiagnosticStatus, self._topic, self._add, conversions.latched(100))
 
     @property
+    def live(self) -> set[str]:
+        return {tag for listed in self._lists.values() for tag, state in listed.items() if state == "live"}
+
+    @property
     def silent(self) -> set[str]:
-        return self._listed - self.live
+        return {tag for listed in self._lists.values() for tag in listed} - self.live
 
     def settle(self) -> None:
         """Waits for the lists, once a recorder has been found."""
         spin_until(self._node, self._has_all_lists, _ROSTER_TIME)
 
     def _has_all_lists(self) -> bool:
-        return bool(len(self._senders) >= max(1, self._node.count_publishers(self._topic)))
+        return bool(len(self._lists) >= max(1, self._node.count_publishers(self._topic)))
 
     def _add(self, roster: Any) -> None:
-        entries = [entry for entry in roster.values if is_tag(entry.key)]
-        self._senders.add(roster.hardware_id)
-        self._listed.update(entry.key for entry in entries)
-        self.live.update(entry.key for entry in entries if entry.value == "live")
+        self._lists[roster.hardware_id] = {entry.key: entry.value for entry in roster.values if is_tag(entry.key)}
 
 
 class ServiceClient:
@@ -84,8 +83,12 @@ class ServiceClient:
         tags = self._roster.live | self._roster.silent
         if len(tags) < 2:
             return [""], []
-        silent = [Reply(computer_of(tag), False, "it has fallen silent", None, True) for tag in self._roster.silent]
-        return sorted(self._roster.live), sorted(silent)
+        return sorted(self._roster.live), [self.failure(tag, "") for tag in sorted(self._roster.silent)]
+
+    def failure(self, tag: str, cause: str) -> Reply:
+        if self._is_gone(tag):
+            return Reply(computer_of(tag), False, "it has fallen silent, and was not reached", is_silent=True)
+        return Reply(computer_of(tag), False, cause)
 
     def call_all(self, kind: Any, name: str, *, work_time: float = 0.0, **request: Any) -> list[Reply]:
         """Calls each recorder as soon as it is found, so that none waits for another."""
@@ -97,28 +100,37 @@ class ServiceClient:
                 client = self._client(kind, addressed(name, tag))
                 if tag not in calls and client.service_is_ready():
                     calls[tag] = client.call_async(kind.Request(**request))
-            return len(calls) == len(tags)
+            return all(tag in calls or self._is_gone(tag) for tag in tags)
+
+        def have_all_answered() -> bool:
+            return all(call.done() or self._is_gone(tag) for tag, call in calls.items())
 
         spin_until(self._node, call_those_found, self._timeout)
-        spin_until(self._node, lambda: all(call.done() for call in calls.values()), work_time + self._timeout)
+        spin_until(self._node, have_all_answered, work_time + self._timeout)
         replies = []
         for tag in tags:
             if tag in calls and calls[tag].done():
                 answer = calls[tag].result()
                 replies.append(Reply(computer_of(tag), answer.success, answer.message, answer))
             else:
-                replies.append(Reply(computer_of(tag), False, f"{own_name(self._node, name)} did not answer"))
+                replies.append(self.failure(tag, f"{own_name(self._node, name)} did not answer"))
         return replies + silent
 
-    def call(self, kind: Any, name: str, *, work_time: float = 0.0, **request: Any) -> Any:
+    def call(self, kind: Any, name: str, tag: str, *, work_time: float = 0.0, **request: Any) -> Any:
         """Raises InputError if there is no answer."""
-        client = self._client(kind, name)
-        if not client.wait_for_service(self._timeout):
+        client = self._client(kind, addressed(name, tag))
+        spin_until(self._node, lambda: client.service_is_ready() or self._is_gone(tag), self._timeout)
+        if not client.service_is_ready():
             raise InputError(self._not_offered(name))
         answer = client.call_async(kind.Request(**request))
-        if not spin_until(self._node, answer.done, work_time + self._timeout):
+        spin_until(self._node, lambda: answer.done() or self._is_gone(tag), work_time + self._timeout)
+        if not answer.done():
             raise InputError(f"{own_name(self._node, name)} did not answer")
         return answer.result()
+
+    def _is_gone(self, tag: str) -> bool:
+        """The others take a few seconds to miss one that has just died."""
+        return bool(tag) and tag not in self._roster.live
 
     def _client(self, kind: Any, name: str) -> Any:
         if name not in self._clients:
