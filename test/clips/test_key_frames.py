@@ -10,6 +10,7 @@ from smart_recorder.core.model import Message
 from smart_recorder.messages.video.packets import video_packet
 from smart_recorder.playback.playlist import Playlist
 from smart_recorder.restorer import ram_backup
+from smart_recorder.runs.recall import Recall
 from smart_recorder.sources import open_source
 from smart_recorder.spool.timeline import Reading
 
@@ -272,6 +273,18 @@ def test_live_no_picture_from_before_a_pause_is_carried(tmp_path, once, words):
     [clip] = bench.stop()
     assert numbers(clip) == through(220 if once else 230, 250)
     assert_says(clip, words)
+
+
+def test_a_clip_from_the_history_has_its_headers_and_its_key_frame(tmp_path):
+    bench, messages = Bench(tmp_path, SHORT_SPOOL), video(sketch(40, 20, once=True), large=True)
+    feed(bench, messages, 0, 19)
+    bench.advance(40)
+    feed(bench, messages, 20, 39)
+    moment = bench.now
+    bench.advance(20)
+    bench.restorer.recall(Recall("old", "test", "", moment, moment - 5 * TICK, moment), lambda _: None)
+    [clip] = bench.stop()
+    assert (numbers(clip), independent.clip_json(clip)["complete"]) == ([0, *through(20, 39)], True)
 
 
 def test_pruning_saves_no_picture_of_a_stream_that_repeats_its_headers(tmp_path):
