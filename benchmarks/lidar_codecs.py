@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pureini
 import zstandard
-from measuring import cpu_seconds, print_table
+from measuring import REPEATS, cpu_seconds, print_table
 from recordings import DATA
 
 from smart_recorder import Message, Reader, decode
@@ -49,6 +49,13 @@ def measure(folder: Path) -> dict[str, float]:
         coded = [(s.header, b"".join(s.body), s.channel) for s in coder.encode(messages, codec)]
         row[f"{codec} encode MB/s"] = raw / 1e6 / cpu_seconds(lambda c=coder, name=codec: c.encode(messages, name))
         row[f"{codec} decode MB/s"] = raw / 1e6 / cpu_seconds(lambda parts=coded: [decode_subframe(*p) for p in parts])
+    frames, decompressor = [compressor.compress(m.data) for m in messages], zstandard.ZstdDecompressor()
+    in_turns = [  # side by side, so that other work on the machine slows both alike
+        cpu_seconds(lambda: [decode_subframe(*part) for part in coded], 3)
+        / cpu_seconds(lambda: [decompressor.decompress(frame) for frame in frames], 3)
+        for _ in range(REPEATS)
+    ]
+    row["best decoding, times zstd's CPU"] = float(np.median(in_turns))
     later = sum(header.body_size for header, _, _ in coded[1:])
     row["best, later frames"] = (raw - len(messages[0].data)) / later if later else np.nan
     return row
@@ -83,6 +90,7 @@ def main() -> None:
     columns = next(iter(rows.values()))
     rows["Geometric mean"] = {c: float(np.exp(np.nanmean(np.log([row[c] for row in rows.values()])))) for c in columns}
     print_table(rows, ["zstd-1", "zstd-3", "Cloudini", "fast", "best", "best, later frames"], 2)
+    print_table(rows, ["best decoding, times zstd's CPU"], 2)
     speeds = ["zstd-1", "zstd-3", "fast encode", "best encode", "best decode"]
     print_table(rows, [*(f"{name} MB/s" for name in speeds), "fit, s"], 0)
     if arguments.plot:

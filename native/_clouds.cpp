@@ -3,9 +3,11 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <deque>
 #include <new>
 
 #include "beams.hpp"
+#include "guesses.hpp"
 #include "levels.hpp"
 #include "rans.hpp"
 #include "series.hpp"
@@ -31,13 +33,29 @@ bool is_known(size_t size) { return size == 1 || size == 2 || size == 4 || size 
 
 PyObject* misfit() { return PyErr_Format(PyExc_ValueError, "the arguments do not fit each other"); }
 
+#ifdef __x86_64__
+// A second copy of the work, for processors since 2013. It gives the same bits, since nothing is fused.
+template <typename Work>
+__attribute__((target("avx2,bmi,bmi2,popcnt"), flatten)) void run_widely(Work work) {
+  work();
+}
+#endif
+
+template <typename Work>
+void run_best(Work work) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) return run_widely(work);
+#endif
+  work();
+}
+
 // Lets other threads run meanwhile. False, with the error set, if memory ran out.
 template <typename Work>
 bool run(Work work) {
   bool is_done = true;
   PyThreadState* thread = PyEval_SaveThread();
   try {
-    work();
+    run_best(work);
   } catch (const std::bad_alloc&) {
     is_done = false;
   }
@@ -45,11 +63,12 @@ bool run(Work work) {
   return is_done || PyErr_NoMemory();
 }
 
-// find_moves(model, points, moves) and find_points(model, moves, points) fill their last argument.
+// find_moves(model, points, moves, in_pieces) and find_points(model, moves, points, in_pieces) fill their third.
 template <bool kEncode>
 PyObject* follow(PyObject*, PyObject* arguments) {
   Buffer numbers, source, target;
-  if (!PyArg_ParseTuple(arguments, "y*y*w*", &numbers, &source, &target)) return nullptr;
+  int in_pieces = 0;
+  if (!PyArg_ParseTuple(arguments, "y*y*w*|p", &numbers, &source, &target, &in_pieces)) return nullptr;
   const Buffer &points = kEncode ? source : target, &moves = kEncode ? target : source;
   size_t count = points.len / (4 * trace::kAxes);
   trace::Model model;
@@ -58,20 +77,22 @@ PyObject* follow(PyObject*, PyObject* arguments) {
     return misfit();
   }
   std::memcpy(&model, numbers.buf, sizeof model);
-  run([&] { trace::follow<kEncode>(model, points.as<int32_t>(), moves.as<int32_t>(), count); });
+  run([&] { trace::follow<kEncode>(model, points.as<int32_t>(), moves.as<int32_t>(), count, in_pieces); });
   Py_RETURN_NONE;
 }
 
 // encode_modelled(kind, values) gives the numbers of contexts and tokens, the weights, the words and the extra bits.
 PyObject* encode_modelled(PyObject*, PyObject* arguments) {
   using namespace rans;
-  constexpr decltype(&encode<kNone>) kCoders[] = {encode<kNone>, encode<kLevel>, encode<kPrevious>, encode<kRepeats>};
   unsigned char kind;
   Buffer values;
   if (!PyArg_ParseTuple(arguments, "by*", &kind, &values)) return nullptr;
-  if (kind >= kContextKinds || !values.has_rows(1) || !values.len || values.len > 1 << 28) return misfit();
+  if (kind >= 2 * kInPieces || !values.has_rows(1) || !values.len || values.len > 1 << 28) return misfit();
   Coded out;
-  if (!run([&] { kCoders[kind](values.as<uint32_t>(), values.len / 4, out); })) return nullptr;
+  auto work = [&](auto context, auto has_pieces) {
+    encode<context, has_pieces>(values.as<uint32_t>(), values.len / 4, out);
+  };
+  if (!run([&] { with_kind(kind, work); })) return nullptr;
   return Py_BuildValue("IIy#y#y#", out.contexts, out.tokens, out.weights.data(), Py_ssize_t(out.weights.size()),
                        out.words, Py_ssize_t(out.words_size), out.bits, Py_ssize_t(out.bits_size));
 }
@@ -79,20 +100,21 @@ PyObject* encode_modelled(PyObject*, PyObject* arguments) {
 // decode_modelled(kind, tokens, weights, words, bits, values) fills `values`, and says whether the data was sound.
 PyObject* decode_modelled(PyObject*, PyObject* arguments) {
   using namespace rans;
-  constexpr decltype(&decode<kNone>) kCoders[] = {decode<kNone>, decode<kLevel>, decode<kPrevious>, decode<kRepeats>};
   unsigned char kind, tokens;
   Buffer weights, words, bits, values;
   if (!PyArg_ParseTuple(arguments, "bby*y*y*w*", &kind, &tokens, &weights, &words, &bits, &values)) return nullptr;
   const uint8_t *first = weights.as<uint8_t>(), *last = first + weights.len;
-  if (kind >= kContextKinds || !tokens || tokens > kTokens || weights.len % tokens || weights.len / tokens > kTokens ||
-      !weights.len || *std::max_element(first, last) > kMaxWeight || !values.has_rows(1)) {
+  if (kind >= 2 * kInPieces || !tokens || tokens > kTokens || weights.len % tokens || weights.len / tokens > kTokens ||
+      !weights.len || *std::max_element(first, last) > kMaxWeight || !values.has_rows(1) || values.len > 1 << 28) {
     return misfit();
   }
   bool is_sound = false;
   auto work = [&] {
     Coded in{uint32_t(weights.len / tokens), tokens, {first, last}, nullptr, words.as<uint8_t>(), bits.as<uint8_t>(),
              uint32_t(words.len), uint32_t(bits.len)};
-    is_sound = kCoders[kind](in, values.as<uint32_t>(), values.len / 4);
+    with_kind(kind, [&](auto context, auto has_pieces) {
+      is_sound = decode<context, has_pieces>(in, values.as<uint32_t>(), values.len / 4);
+    });
   };
   return run(work) ? PyBool_FromLong(is_sound) : nullptr;
 }
@@ -143,6 +165,129 @@ PyObject* fold(PyObject*, PyObject* arguments) {
   }
   series::with_size(size, [&](auto value) {
     run([&] { series::fold(values.as<decltype(value)>(), values.len / size, lag, out.as<decltype(value)>()); });
+  });
+  Py_RETURN_NONE;
+}
+
+// count_overflows(bits, count, symbols) gives the number of symbols that are all ones.
+PyObject* count_overflows(PyObject*, PyObject* arguments) {
+  unsigned char bits;
+  Py_ssize_t count;
+  Buffer symbols;
+  if (!PyArg_ParseTuple(arguments, "bny*", &bits, &count, &symbols)) return nullptr;
+  if (!is_known(bits) || count < 0 || count > symbols.len * 8 / bits) return misfit();
+  size_t found = 0;
+  run_best([&] { found = levels::count_overflows(bits, symbols.as<uint8_t>(), count); });
+  return PyLong_FromSize_t(found);
+}
+
+// join_level(size, level, symbols, rest, values) fills `values`. An empty `rest` stands for zeros.
+PyObject* join_level(PyObject*, PyObject* arguments) {
+  using namespace levels;
+  unsigned char size, level;
+  Buffer symbols, rest, values;
+  if (!PyArg_ParseTuple(arguments, "bby*y*w*", &size, &level, &symbols, &rest, &values)) return nullptr;
+  const unsigned bits = level == kLowByte ? 8 : level;
+  if (!is_known(size) || !is_known(bits) || !values.has_rows(1, size) || (rest.len && !rest.has_rows(1, size)) ||
+      symbols.len != (values.len / size * bits + 7) / 8 || (level == kLowByte && rest.len && rest.len != values.len)) {
+    return misfit();
+  }
+  series::with_size(size, [&](auto value) {
+    using T = decltype(value);
+    run([&] { join<T>(level, symbols.as<uint8_t>(), values.len / size, rest.buf, rest.len / size, values.buf); });
+  });
+  Py_RETURN_NONE;
+}
+
+// unfold(size, is_signed, first_lag, second_lag, values, places, out) changes `values`, and given places fills `out`.
+PyObject* unfold(PyObject*, PyObject* arguments) {
+  unsigned char size;
+  int is_signed;
+  Py_ssize_t first, second;
+  Buffer values, places, out;
+  if (!PyArg_ParseTuple(arguments, "bpnnw*y*w*", &size, &is_signed, &first, &second, &values, &places, &out)) {
+    return nullptr;
+  }
+  if (!is_known(size) || !values.has_rows(1, size) || !out.holds(values.len / size, size) || first < 0 || second < 0 ||
+      (places.len && !places.holds(values.len / size, 4))) {
+    return misfit();
+  }
+  series::with_size(size, [&](auto value) {
+    using T = decltype(value);
+    const uint32_t* from = places.len ? places.as<uint32_t>() : nullptr;
+    run([&] { series::unfold(values.as<T>(), values.len / size, is_signed, first, second, from, out.as<T>()); });
+  });
+  Py_RETURN_NONE;
+}
+
+// put_columns(before, count, stride, columns, after) gives the bytes of `count` items, between the other two.
+// A column is an offset, a size, and every item's value or just one.
+PyObject* put_columns(PyObject*, PyObject* arguments) {
+  Py_ssize_t count, stride;
+  Buffer before, after;
+  PyObject* list;
+  if (!PyArg_ParseTuple(arguments, "y*nnO!y*", &before, &count, &stride, &PyList_Type, &list, &after)) return nullptr;
+  if (count < 1 || stride < 1 || stride > (1 << 30) / count) return misfit();
+  std::deque<Buffer> buffers;
+  std::vector<series::Values> columns;
+  for (Py_ssize_t n = 0; n < PyList_Size(list); ++n) {
+    Py_ssize_t offset, size;
+    Buffer& values = buffers.emplace_back();
+    if (!PyArg_ParseTuple(PyList_GetItem(list, n), "nny*", &offset, &size, &values)) return nullptr;
+    if (!is_known(size) || offset < 0 || offset > stride - size || (values.len != size && values.len != count * size)) {
+      return misfit();
+    }
+    columns.push_back({size_t(offset), size_t(size), values.as<uint8_t>(), values.len == size});
+  }
+  PyObject* data = PyBytes_FromStringAndSize(nullptr, before.len + count * stride + after.len);
+  if (!data) return nullptr;
+  uint8_t* items = std::copy_n(before.as<uint8_t>(), before.len, reinterpret_cast<uint8_t*>(PyBytes_AsString(data)));
+  std::copy_n(after.as<uint8_t>(), after.len, items + count * stride);
+  if (!run([&] { series::put_columns(items, count, stride, columns); })) Py_CLEAR(data);
+  return data;
+}
+
+// find_places(beams, invalid, places) fills `places`. `invalid` may be empty.
+PyObject* find_places(PyObject*, PyObject* arguments) {
+  Buffer beams, invalid, places;
+  if (!PyArg_ParseTuple(arguments, "y*y*w*", &beams, &invalid, &places)) return nullptr;
+  const size_t count = beams.len / 2;
+  if (!beams.holds(count, 2) || !places.holds(count, 4) || (invalid.len && !invalid.holds(count, 1))) return misfit();
+  const uint8_t* flags = invalid.len ? invalid.as<uint8_t>() : nullptr;
+  if (!run([&] { series::find_places(beams.as<uint16_t>(), flags, count, places.as<uint32_t>()); })) return nullptr;
+  Py_RETURN_NONE;
+}
+
+// round_floats(values, invalid, fill, out) fills `out`. The values are floats or doubles, and `invalid` may be empty.
+PyObject* round_floats(PyObject*, PyObject* arguments) {
+  Buffer values, invalid, out;
+  unsigned int fill;
+  if (!PyArg_ParseTuple(arguments, "y*y*Iw*", &values, &invalid, &fill, &out)) return nullptr;
+  const size_t count = out.len / 4;
+  if (!out.holds(count, 4) || !(values.holds(count, 4) || values.holds(count, 8)) ||
+      (invalid.len && !invalid.holds(count, 1))) {
+    return misfit();
+  }
+  const uint8_t* flags = invalid.len ? invalid.as<uint8_t>() : nullptr;
+  uint32_t* bits = out.as<uint32_t>();
+  auto work = [&](auto* floats) { run([&] { guesses::round_floats(floats, count, flags, fill, bits); }); };
+  values.holds(count, 4) ? work(values.as<float>()) : work(values.as<double>());
+  Py_RETURN_NONE;
+}
+
+// line(numbers, beams, values, out) fills `out`. The numbers are a slope and the bases; one base needs no beams.
+PyObject* line(PyObject*, PyObject* arguments) {
+  Buffer numbers, beams, values, out;
+  if (!PyArg_ParseTuple(arguments, "y*y*y*w*", &numbers, &beams, &values, &out)) return nullptr;
+  const size_t count = values.len / 4;
+  if (numbers.len < 16 || !numbers.has_rows(1, 8) || (numbers.len > 16 && !beams.holds(count, 2)) ||
+      !values.holds(count, 4) || !out.holds(count, 8)) {
+    return misfit();
+  }
+  const double* slope = numbers.as<double>();
+  const size_t last = numbers.len / 8 - 2;
+  run([&] {
+    guesses::line(values.as<int32_t>(), count, *slope, slope + 1, last, beams.as<uint16_t>(), out.as<double>());
   });
   Py_RETURN_NONE;
 }
@@ -201,6 +346,13 @@ PyObject* cosine_and_sine(PyObject*, PyObject* arguments) {
 }
 
 PyMethodDef methods[] = {{"split_level", split_level, METH_VARARGS, nullptr},
+                         {"count_overflows", count_overflows, METH_VARARGS, nullptr},
+                         {"join_level", join_level, METH_VARARGS, nullptr},
+                         {"unfold", unfold, METH_VARARGS, nullptr},
+                         {"put_columns", put_columns, METH_VARARGS, nullptr},
+                         {"find_places", find_places, METH_VARARGS, nullptr},
+                         {"round_floats", round_floats, METH_VARARGS, nullptr},
+                         {"line", line, METH_VARARGS, nullptr},
                          {"take_columns", take_columns, METH_VARARGS, nullptr},
                          {"fold", fold, METH_VARARGS, nullptr},
                          {"place_points", place_points, METH_VARARGS, nullptr},

@@ -2,25 +2,51 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <utility>
+#include <type_traits>
 #include <vector>
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
 namespace rans {
 
-enum Context { kNone, kLevel, kPrevious, kRepeats, kContextKinds };
+enum Context { kNone, kLevel, kPrevious, kRepeats };
 constexpr uint32_t kTokens = 168, kDirect = 64, kScaleBits = 12, kScale = 1 << kScaleBits, kLow = 1 << 16;
 constexpr uint32_t kMaxWeight = 63, kCells = kTokens * kTokens;  // no kind has more contexts than there are tokens
+
+constexpr uint32_t kInPieces = 4;  // added to a kind
+
+// Pieces of the values take turns, each with its own state and history, so that none waits for another.
+template <bool kHasPieces>
+struct Turns {
+  static constexpr size_t kStates = kHasPieces ? 4 : 2, kHistories = kHasPieces ? 4 : 1;
+
+  // Calls `action` with each value's lane and place, in the order in which they are coded, for as long as it says so.
+  template <typename Action>
+  static bool for_each(size_t count, Action action) {
+    const size_t length = count / kStates;
+    for (size_t n = 0; n < length; ++n) {
+#pragma GCC unroll 4
+      for (size_t lane = 0; lane < kStates; ++lane) {
+        if (!action(lane, kHasPieces ? lane * length + n : kStates * n + lane)) return false;
+      }
+    }
+#pragma GCC unroll 4
+    for (size_t lane = 0; lane < kStates; ++lane) {
+      if (lane < count % kStates && !action(lane, kStates * length + lane)) return false;
+    }
+    return true;
+  }
+};
 
 struct Span {
   uint16_t start, size;
 };
 
-inline uint32_t bit_length(uint32_t value) { return 63 - __builtin_clzll(2 * uint64_t{value} + 1); }
+constexpr uint32_t bit_length(uint32_t value) { return 63 - __builtin_clzll(2 * uint64_t{value} + 1); }
 
 template <Context kKind>
 struct History {
@@ -28,8 +54,13 @@ struct History {
 
   uint32_t context() const { return kKind == kLevel ? state >> 4 : state; }
 
-  void add(uint32_t token, uint32_t value) {
-    if (kKind == kLevel) state = (3 * state >> 2) + 8 * bit_length(value);
+  void add(uint32_t token) {
+    static constexpr auto kBitLengths = [] {  // of the values that each token stands for
+      std::array<uint8_t, kTokens> lengths{};
+      for (uint32_t n = 0; n < kTokens; ++n) lengths[n] = n < kDirect ? bit_length(n) : n / 4 - 9;
+      return lengths;
+    }();
+    if (kKind == kLevel) state = (3 * state >> 2) + 8 * kBitLengths[token];
     if (kKind == kPrevious) state = token;
     if (kKind == kRepeats) state = (2 * state + (token != last)) & 127, last = token;
   }
@@ -67,16 +98,19 @@ struct Coded {
   uint32_t words_size, bits_size;
 };
 
-template <Context kKind>
+template <Context kKind, bool kHasPieces>
 void encode(const uint32_t* values, size_t count, Coded& out) {
+  using Order = Turns<kHasPieces>;
   std::unique_ptr<uint16_t[]> cells(new uint16_t[count]);
-  out.memory.reset(new uint8_t[6 * count + 24]);
-  uint8_t *end = out.memory.get() + 2 * count + 10, *bits = end, *words = end;
+  out.memory.reset(new uint8_t[6 * count + 32]);
+  uint8_t *end = out.memory.get() + 2 * count + 18, *bits = end, *words = end;
   std::vector<uint32_t> counts(kKind == kNone ? kTokens : kCells);
-  History<kKind> history;
+  History<kKind> histories[Order::kHistories];
   uint64_t pending = 0;
   uint32_t filled = 0;
-  for (size_t n = 0; n < count; ++n) {
+  uint16_t* next_cell = cells.get();
+  Order::for_each(count, [&](size_t lane, size_t n) {
+    History<kKind>& history = histories[lane % Order::kHistories];
     uint32_t value = values[n], token = value;
     if (value >= kDirect) {
       uint32_t extra = bit_length(value) - 3;
@@ -85,9 +119,10 @@ void encode(const uint32_t* values, size_t count, Coded& out) {
       std::memcpy(bits, &pending, 8);
       bits += filled / 8, pending >>= filled & ~7, filled &= 7;
     }
-    ++counts[cells[n] = history.context() * kTokens + token];
-    history.add(token, value);
-  }
+    ++counts[*next_cell++ = history.context() * kTokens + token];
+    history.add(token);
+    return true;
+  });
   out.bits = end, out.bits_size = bits - end + (filled > 0);
 
   for (uint32_t cell = 0; cell < counts.size(); ++cell) {
@@ -106,63 +141,89 @@ void encode(const uint32_t* values, size_t count, Coded& out) {
   for (size_t cell = 0; cell < spans.size(); ++cell) {
     if (spans[cell].size) inverses[cell] = (uint64_t{1} << 44) / spans[cell].size + 1;
   }
-  uint32_t state = kLow, other = kLow;  // two take turns, so that neither waits for the other
+  uint32_t states[Order::kStates];
+  std::fill_n(states, Order::kStates, kLow);
   for (size_t n = count; n--;) {
-    std::swap(state, other);
+    uint32_t& state = states[n % Order::kStates];
     Span span = spans[cells[n]];
     uint32_t is_full = state >> (32 - kScaleBits) >= span.size;
     std::memcpy(words - 2, &state, 2);
     words -= 2 * is_full, state >>= 16 * is_full;
     state += uint32_t(state * inverses[cells[n]] >> 44) * (kScale - span.size) + span.start;
   }
-  std::memcpy(words -= 4, &other, 4);
-  std::memcpy(words -= 4, &state, 4);
+  std::memcpy(words -= sizeof states, states, sizeof states);
   out.words = words, out.words_size = end - words;
 }
 
 // False if the coded data, of which nothing is trusted, does not hold exactly `count` values.
-template <Context kKind>
-bool decode(const Coded& in, uint32_t* values, size_t count) {
-  std::vector<Span> spans(in.contexts * kTokens);
-  std::unique_ptr<uint8_t[]> token_at(new uint8_t[in.contexts * kScale]);
-  bool is_known[kTokens] = {};
+template <Context kKind, bool kHasPieces>
+bool decode(const Coded& in, uint32_t* __restrict values, size_t count) {
+  using Order = Turns<kHasPieces>;
+  struct Table {
+    uint8_t token_at[kScale];
+    Span spans[kTokens];
+  };
+  std::unique_ptr<Table[]> tables(new Table[in.contexts]);
+  const Table* table_of[kTokens] = {};
   for (uint32_t context = 0; context < in.contexts; ++context) {
-    Span* row = &spans[context * kTokens];
-    is_known[context] = share(&in.weights[context * in.tokens], in.tokens, row);
+    Table& table = tables[context];
+    if (!share(&in.weights[context * in.tokens], in.tokens, table.spans)) continue;
+    table_of[context] = &table;
     for (uint32_t token = 0; token < in.tokens; ++token) {
-      std::memset(token_at.get() + context * kScale + row[token].start, token, row[token].size);
+      std::memset(table.token_at + table.spans[token].start, token, table.spans[token].size);
     }
   }
-  if (in.words_size < 8) return false;
-  std::vector<uint8_t> bits(in.bits_size + size_t{8}), words(in.words_size + size_t{2});  // with room to read ahead
+  uint32_t states[Order::kStates];
+  if (in.words_size < sizeof states) return false;
+  // With room to read ahead. A value takes at most one word, so the loop need not look for their end.
+  std::vector<uint8_t> bits(in.bits_size + size_t{8}), words(std::max<size_t>(in.words_size, 2 * count + 16) + 2);
   std::copy_n(in.bits, in.bits_size, bits.data());
   std::copy_n(in.words, in.words_size, words.data());
-  uint32_t state, other;
-  std::memcpy(&state, &words[0], 4);
-  std::memcpy(&other, &words[4], 4);
-  uint64_t word = 8, bit = 0;
-  History<kKind> history;
-  for (size_t n = 0; n < count; ++n) {
-    uint32_t context = history.context(), slot = state % kScale;
-    if (!is_known[context] || word > in.words_size) return false;
-    uint32_t token = token_at[context * kScale + slot], value = token;
-    Span span = spans[context * kTokens + token];
+  std::memcpy(states, in.words, sizeof states);
+  const uint8_t *word = &words[sizeof states], *last_word = &words[in.words_size];
+  History<kKind> histories[Order::kHistories];
+  // The extra bits are read afterwards, since a branch on them here would often be mispredicted.
+  std::unique_ptr<uint32_t[]> with_bits(new uint32_t[count + 1]);
+  uint32_t* last_with_bits = with_bits.get();
+  bool is_sound = Order::for_each(count, [&](size_t lane, size_t n) {
+    History<kKind>& history = histories[lane % Order::kHistories];
+    const Table* table = table_of[history.context()];
+    if (!table) return false;
+    uint32_t state = states[lane], slot = state % kScale, token = table->token_at[slot];
+    const Span& span = table->spans[token];
     state = span.size * (state >> kScaleBits) + slot - span.start;
     uint16_t next;
-    std::memcpy(&next, &words[word], 2);
+    std::memcpy(&next, word, 2);
     uint32_t is_low = state < kLow;
-    state = state << 16 * is_low | (next & -is_low), word += 2 * is_low;
-    std::swap(state, other);
-    if (token >= kDirect) {
-      uint32_t extra = token / 4 - 12;
-      uint64_t ahead;
-      if (bit > 8 * uint64_t{in.bits_size}) return false;
-      std::memcpy(&ahead, &bits[bit / 8], 8);
-      value = (4 + token % 4) << extra | (ahead >> bit % 8 & ((1u << extra) - 1)), bit += extra;
-    }
-    history.add(token, values[n] = value);
+    states[lane] = state << 16 * is_low | (next & -is_low), word += 2 * is_low;
+    *last_with_bits = n, last_with_bits += token >= kDirect;
+    history.add(values[n] = token);
+    return true;
+  });
+  if (!is_sound || word != last_word || size_t(std::count(states, states + Order::kStates, kLow)) != Order::kStates) {
+    return false;
   }
-  return state == kLow && other == kLow && word == in.words_size && (bit + 7) / 8 == in.bits_size;
+  uint64_t bit = 0;
+  for (const uint32_t* n = with_bits.get(); n != last_with_bits; ++n) {
+    uint32_t token = values[*n], extra = token / 4 - 12;
+    uint64_t ahead;
+    if (bit > 8 * uint64_t{in.bits_size}) return false;
+    std::memcpy(&ahead, &bits[bit / 8], 8);
+    values[*n] = (4 + token % 4) << extra | (ahead >> bit % 8 & ((1u << extra) - 1)), bit += extra;
+  }
+  return (bit + 7) / 8 == in.bits_size;
+}
+
+// Calls `action` with the context of a kind, and whether it is in pieces, as compile-time constants.
+template <typename Action>
+void with_kind(uint32_t kind, Action action) {
+  auto with_context = [&](auto has_pieces) {
+    if (kind % kInPieces == kNone) action(std::integral_constant<Context, kNone>{}, has_pieces);
+    if (kind % kInPieces == kLevel) action(std::integral_constant<Context, kLevel>{}, has_pieces);
+    if (kind % kInPieces == kPrevious) action(std::integral_constant<Context, kPrevious>{}, has_pieces);
+    if (kind % kInPieces == kRepeats) action(std::integral_constant<Context, kRepeats>{}, has_pieces);
+  };
+  kind & kInPieces ? with_context(std::true_type{}) : with_context(std::false_type{});
 }
 
 }  // namespace rans

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,11 +11,11 @@ from smart_recorder.core.errors import DamageError
 from smart_recorder.hyperframe.chunks import Input
 from smart_recorder.hyperframe.codecs.best import kernels
 from smart_recorder.hyperframe.codecs.best.beams import BeamModel
-from smart_recorder.hyperframe.codecs.best.coding import fold
-from smart_recorder.hyperframe.codecs.best.integers import split_level
-from smart_recorder.hyperframe.codecs.best.modelled import CONTEXTS, decode_modelled, encode_modelled
-from smart_recorder.hyperframe.codecs.best.plan import Step, encode_items
-from smart_recorder.hyperframe.codecs.best.predictors import Beam
+from smart_recorder.hyperframe.codecs.best.coding import Coding, fold, unfold
+from smart_recorder.hyperframe.codecs.best.integers import pack_integers, split_level, unpack_integers
+from smart_recorder.hyperframe.codecs.best.modelled import CONTEXTS, IN_PIECES, decode_modelled, encode_modelled
+from smart_recorder.hyperframe.codecs.best.plan import Step, encode_items, join_columns
+from smart_recorder.hyperframe.codecs.best.predictors import Beam, Lattice, Linear
 from smart_recorder.hyperframe.codecs.best.table import Table
 from smart_recorder.hyperframe.codecs.best.trace import TraceModel, find_moves, find_points
 from smart_recorder.hyperframe.codecs.best.trigonometry import TURN, cosine_and_sine
@@ -22,6 +23,7 @@ from smart_recorder.hyperframe.codecs.best.trigonometry import TURN, cosine_and_
 from support import spec_traces
 
 compiled = pytest.importorskip("smart_recorder._clouds")
+KINDS = [kind | pieces for kind in CONTEXTS for pieces in (0, IN_PIECES)]
 MODELS = [
     TraceModel(0.003, 2, 0.88, 0.7, 0.85, 0, 1.2, 150),
     TraceModel(0, 0, 0.5, 0, 0, 0.5, 3, 0),
@@ -44,17 +46,64 @@ def point_sets(random):
     yield np.zeros((3, 0))
 
 
+@pytest.mark.parametrize("in_pieces", [False, True])
 @pytest.mark.parametrize("model", MODELS)
-def test_every_decoder_of_a_trace_finds_the_same_points(model):
-    random = np.random.default_rng(0)
+def test_every_decoder_of_a_trace_finds_the_same_points(model, in_pieces):
+    random, follow = np.random.default_rng(0), partial(find_points, model, in_pieces=in_pieces)
+    specified = spec_traces.trace_in_pieces if in_pieces else spec_traces.trace
     for points in point_sets(random):
-        moves = find_moves(model, points.astype(np.int32))
-        assert np.array_equal(find_points(model, moves), points)
-        assert np.array_equal(plainly(find_points, model, moves), points)
-        assert list(spec_traces.trace(model, moves.T.tolist())) == list(map(tuple, points.T.tolist()))
-    for size in (3, 2**31):
-        moves = random.integers(-size, size, (5, 300), np.int32)
-        assert np.array_equal(find_points(model, moves), plainly(find_points, model, moves))
+        moves = find_moves(model, points.astype(np.int32), in_pieces=in_pieces)
+        assert np.array_equal(follow(moves), points)
+        assert np.array_equal(plainly(follow, moves), points)
+        assert list(specified(model, moves.T.tolist())) == list(map(tuple, points.T.tolist()))
+    for size, count in itertools.product((3, 2**31), (1, 9, 300)):
+        moves = random.integers(-size, size, (5, count), np.int32)
+        assert np.array_equal(follow(moves), plainly(follow, moves))
+
+
+@pytest.mark.parametrize("dtype", ["<u1", "<u2", "<u4", "<u8"])
+def test_packed_integers_are_unpacked_alike(dtype):
+    random = np.random.default_rng(0)
+    for usual, count in itertools.product((1, 3, 14, 200, 256), (1, 25, 64, 999)):
+        rare = np.frombuffer(random.bytes(8 * count), dtype)[:count]
+        values = np.where(random.random(count) < 0.02, rare, random.integers(0, usual, count).astype(dtype))
+        values[-1] = 255
+        coded = b"".join(pack_integers(values))
+        assert np.array_equal(unpack_integers(Input(coded), count, values.dtype), values)
+        assert np.array_equal(plainly(unpack_integers, Input(coded), count, values.dtype), values)
+
+
+def random_table(random, count):
+    table = Table(count, 7)
+    table.series.append(random.integers(0, 2**32, count).astype("<u4"))
+    table.beam, table.invalid = random.integers(0, 300, count).astype("<u2"), random.random(count) < 0.3
+    return table
+
+
+@pytest.mark.parametrize("dtype", ["<u1", "<u2", "<u4", "<u8"])
+def test_orders_and_differences_are_undone_alike(dtype):
+    random = np.random.default_rng(0)
+    for count, order, lags, signed in itertools.product((1, 999), range(4), [(0, 0), (1, 2), (255, 1)], (False, True)):
+        values = np.frombuffer(random.bytes(8 * count), dtype)[:count]
+        arguments = Coding(order, *lags, signed=signed), random_table(random, count)
+        assert np.array_equal(unfold(values.copy(), *arguments), plainly(unfold, values.copy(), *arguments))
+
+
+@pytest.mark.parametrize("kind", [Linear, Lattice])
+@pytest.mark.parametrize("numbers", [[0.002, 0.0], [-1e-49, 0.0], [1e99, -1e99], [0.3, *range(200)]])
+def test_lines_give_the_same_bits(kind, numbers):
+    arguments = random_table(np.random.default_rng(0), 999), np.dtype("<u4")
+    predict = kind((1,), 0, np.array(numbers, float), 2**40 + 7).predict
+    with np.errstate(all="ignore"):
+        assert np.array_equal(predict(*arguments), plainly(predict, *arguments))
+
+
+@pytest.mark.parametrize("count", [1, 547, 548, 2000])
+def test_columns_are_joined_alike(count):
+    random = np.random.default_rng(0)
+    columns = [(at, np.frombuffer(random.bytes(size * count), f"<u{size}")) for at, size in [(13, 2), (0, 1), (1, 8)]]
+    columns.append((9, np.broadcast_to(np.uint32(0x01020304), count)))
+    assert join_columns(columns, b"head", b"!") == plainly(join_columns, columns, b"head", b"!")
 
 
 @pytest.mark.parametrize("dtype", ["<u1", "<u2", "<u4", "<u8"])
@@ -124,7 +173,7 @@ def value_sets(random):
     yield np.append(random.geometric(0.9, 9000), np.arange(200))
 
 
-@pytest.mark.parametrize("kind", CONTEXTS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_every_decoder_of_modelled_integers_finds_the_same_values(kind):
     for values in value_sets(np.random.default_rng(kind)):
         values = np.array(values, "<u4")
@@ -139,7 +188,7 @@ def test_modelled_integers_come_close_to_their_entropy():
     assert 8 * len(b"".join(encode_modelled(values, 0))) / len(values) == pytest.approx(0.286, rel=0.03)
 
 
-@pytest.mark.parametrize("kind", CONTEXTS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_both_decoders_treat_damaged_integers_alike(kind):
     def outcome(coded, count):
         try:
@@ -173,6 +222,16 @@ def test_both_decoders_treat_damaged_integers_alike(kind):
         ("take_columns", (bytes(8), 4, np.uint64([1, 4, 0]), bytearray(8))),
         ("take_columns", (bytes(8), 4, np.uint64([2**64 - 1, 4, 0]), bytearray(8))),
         ("take_columns", (bytes(8), 4, np.uint64([0, 4, 1]), bytearray(8))),
+        ("count_overflows", (2, 5, bytes(1))),
+        ("join_level", (4, 8, bytes(1), b"", bytearray(8))),
+        ("join_level", (4, 9, bytes(2), bytes(4), bytearray(8))),
+        ("unfold", (4, True, -1, 0, bytearray(8), b"", bytearray(8))),
+        ("unfold", (4, True, 1, 0, bytearray(8), bytes(4), bytearray(8))),
+        ("put_columns", (b"", 2, 4, [(1, 4, bytes(8))], b"")),
+        ("put_columns", (b"", 3, 4, [(0, 4, bytes(8))], b"")),
+        ("find_places", (bytes(4), bytes(1), bytearray(8))),
+        ("round_floats", (bytes(4), b"", 0, bytearray(8))),
+        ("line", (bytes(24), b"", bytes(4), bytearray(8))),
         ("fold", (4, 0, bytes(8), bytearray(8))),
         ("fold", (4, 3, bytes(8), bytearray(8))),
         ("fold", (4, 1, bytes(8), bytearray(4))),
@@ -185,7 +244,7 @@ def test_both_decoders_treat_damaged_integers_alike(kind):
         ("locate_points", (bytes(16), bytes(2), 9, bytes(4), bytes(4), bytes(4), bytearray(8))),
         ("locate_points", (bytes(20), bytes(2), 9, bytes(4), bytes(4), b"", bytearray(8))),
         ("locate_points", (bytes(20), bytes(2), 9, bytes(4), bytes(4), bytes(4), bytearray(4))),
-        ("encode_modelled", (4, bytes(4))),
+        ("encode_modelled", (8, bytes(4))),
         ("encode_modelled", (0, b"")),
         ("decode_modelled", (0, 0, b"\1", bytes(8), b"", bytearray(4))),
         ("decode_modelled", (0, 1, b"\x40", bytes(8), b"", bytearray(4))),

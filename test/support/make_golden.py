@@ -13,7 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 from smart_recorder.core.model import Message
-from smart_recorder.hyperframe.codecs.best import coding, modelled
+from smart_recorder.hyperframe.codecs.best import coding, geometries, modelled
 from smart_recorder.hyperframe.packing import Window, WindowCoder
 from smart_recorder.hyperframe.segment.writer import SegmentWriter
 
@@ -53,6 +53,21 @@ def sweep_file(folder):
     kinds = itertools.cycle(modelled.CONTEXTS)  # such small clouds would not choose them all
     with mock.patch.object(coding, "encode_modelled", lambda values, _: modelled.encode_modelled(values, next(kinds))):
         return coded_file(folder / "sweeps.hyf", [(segments.CLOUD, cloud) for cloud in clouds])
+
+
+def moved_file(folder):
+    clouds = [
+        sensors.moved(sensors.spinning(beams=8, columns=256, steps=256, organised=True, no_return=0), 1),
+        sensors.moved(sensors.unnamed(beams=6, columns=500, edges=True), 2),
+        sensors.moved(sensors.depth_cloud(), 3, "f8"),
+        *(sensors.moved(sensors.polar(beams=8, columns=128), 4, way=way) for way in ("in order", "fused", "backwards")),
+    ]
+    kinds = itertools.cycle([kind | modelled.IN_PIECES for kind in modelled.CONTEXTS])
+    with (
+        mock.patch.object(coding, "encode_modelled", lambda values, _: modelled.encode_modelled(values, next(kinds))),
+        mock.patch.object(geometries, "_WORTH_PIECES", 0),
+    ):
+        return coded_file(folder / "moved.hyf", [(segments.CLOUD, cloud) for cloud in clouds])
 
 
 def coded_file(path, contents):
@@ -103,6 +118,7 @@ def main():
         files = {"v1.0_sensors": sensor_file(Path(scratch)), "v1.9": later_minor_file()}
         files["v1.1_sweeps"] = sweep_file(Path(scratch))
         files["v1.1_rows"] = rows_file(Path(scratch))
+        files["v1.2_moved"] = moved_file(Path(scratch))
         packets = samples.channel("/udp", "smart_recorder/Packets"), sensors.packets()
         files["v1.0_packets"] = coded_file(Path(scratch, "packets.hyf"), [packets])
         for codec in ("none", "zstd", "fast", "best"):

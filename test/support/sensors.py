@@ -1,8 +1,12 @@
 """Generated sensors, each computed in the way that one family of drivers does it."""
 
+from functools import reduce
+
 import numpy as np
 
-from support import samples
+from smart_recorder import Message, decode
+
+from support import samples, segments
 
 
 def _scan(seed, beams, columns):
@@ -14,7 +18,7 @@ def _scan(seed, beams, columns):
     return counts.ravel(), column, beam, random
 
 
-def spinning(seed=0, beams=16, columns=512, steps=36000, unit=0.004, aside=0.0, organised=False):
+def spinning(seed=0, beams=16, columns=512, steps=36000, unit=0.004, aside=0.0, organised=False, no_return=np.nan):
     q, column, beam, random = _scan(seed, beams, columns)
     elevation, twist = np.radians(np.linspace(-22, 9, beams))[beam], np.radians(1.37 * (beam % 4))
     angle = (
@@ -36,14 +40,15 @@ def spinning(seed=0, beams=16, columns=512, steps=36000, unit=0.004, aside=0.0, 
     if not organised:
         return samples.cloud(points.view(np.uint8).reshape(len(q), -1)[q > 0].ravel().view(points.dtype))
     for axis in "xyz":
-        points[axis][q == 0] = np.nan
+        points[axis][q == 0] = no_return
     rows = points.view(np.uint8).reshape(columns, beams, -1).transpose(1, 0, 2).copy().reshape(-1).view(points.dtype)
     return samples.cloud(rows, height=beams)
 
 
-def unnamed(seed=0, beams=16, columns=400, grid=0.001, interleaved=False, holes="dropped"):
+def unnamed(seed=0, beams=16, columns=400, grid=0.001, interleaved=False, holes="dropped", edges=False):
     """A spinning lidar with no `ring`, whose beams start off its axis. `grid` rounds the coordinates."""
     q, column, beam, _ = _scan(seed, beams, columns)
+    q = q + edges * 3000 * (q > 0) * (column // 20 % 2)  # from one surface to another
     elevation, angle = np.radians(np.linspace(-22, 9, beams))[beam], np.radians(0.18 * column + 10 * (beam % 4))
     reach, sideways = q * 0.004 * np.cos(elevation), 0.026 * (-1.0) ** beam
     x, y = reach * np.cos(angle) - sideways * np.sin(angle), reach * np.sin(angle) + sideways * np.cos(angle)
@@ -84,6 +89,20 @@ def polar(seed=0, beams=16, columns=256):
     points["x"], points["y"] = level * np.sin(azimuth).astype("f4"), level * np.cos(azimuth).astype("f4")
     points["z"] = points["distance"] * np.sin(elevation).astype("f4")
     return samples.cloud(points[q > 0])
+
+
+def moved(cloud, seed=0, dtype="f4", way="in order"):
+    """A cloud of this module after a rigid transform, with any rotation. `way` is how the robot sums the terms."""
+    random, data = np.random.default_rng(seed), bytearray(cloud)
+    rotation, shift = np.linalg.qr(random.normal(size=(3, 3)))[0].astype(dtype), random.uniform(-2, 2, (3, 1))
+    message = decode(Message(segments.CLOUD, 0, cloud, 0))
+    shape, strides = (3, message.width * message.height), (4, message.point_step)
+    points = np.ndarray(shape, "<f4", data, cloud.index(message.data.tobytes()), strides)
+    terms = [*(rotation[:, [axis]] * points[axis] for axis in range(3)), shift.astype(dtype)]
+    if way == "fused":
+        terms[1:3] = (rotation[:, [axis]].astype("f8") * points[axis] for axis in (1, 2))
+    points[:] = reduce(lambda total, term: (total + term).astype(dtype), terms[:: -1 if way == "backwards" else 1])
+    return bytes(data)
 
 
 def packets(seed=0, count=40):

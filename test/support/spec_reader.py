@@ -35,7 +35,7 @@ def fast(stream, size):
     return around[:offset] + from_planes(b"".join(chunk(stream, rows) for _ in range(stride)), stride) + around[offset:]
 
 
-CODECS = {0: lambda stream, size: stream.read(size), 1: chunk, 2: fast, 3: fast, 4: fast}
+CODECS = {0: lambda stream, size: stream.read(size), 1: chunk, 2: fast, 3: fast, 4: fast, 5: fast}
 
 
 def header(stream):

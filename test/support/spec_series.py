@@ -4,7 +4,7 @@ import math
 import struct
 
 from support.spec_chunks import chunk, from_planes, unpack
-from support.spec_traces import modelled, trace
+from support.spec_traces import modelled, trace, trace_in_pieces
 
 TAU = 6.283185307179586
 
@@ -27,6 +27,19 @@ def turn(angle):
     r, (c, s) = angle - k * (TAU / 4096), circle(k % 4096, 4096)
     a, b = 1 - (r * r) * 0.5, r - r * (r * r) / 6
     return c * a - s * b, s * a + c * b
+
+
+def moved(way, sources, numbers):
+    def f(value):
+        return struct.unpack("f", struct.pack("f", value))[0]
+
+    (x, y, z), d = (source * number for source, number in zip(sources, numbers, strict=False)), numbers[3]
+    return (
+        x + y + z + d,
+        f(f(f(f(x) + f(y)) + f(z)) + d),
+        f(f(f(f(x) + y) + z) + d),
+        f(f(f(f(z) + d) + f(y)) + f(x)),
+    )[way]
 
 
 def packed(stream, count):
@@ -74,14 +87,16 @@ class Items:
         if kind == 0:
             return [0] * self.count
         option, fill, count = unpack(stream, "<IQH")
-        inputs = tuple(stream.read({3: 2, 4: 3, 6: 5, 7: 2}.get(kind, 1)))
+        inputs = tuple(stream.read({3: 2, 4: 3, 6: 5, 7: 2, 8: 3}.get(kind, 1)))
         numbers = struct.unpack(f"<{count}d", from_planes(chunk(stream, 8 * count), 8))
         if kind == 6:
             if "trace" not in self.models:
                 path = sorted((n for n in range(self.count) if not self.roles[2][n]), key=self.roles[1].__getitem__)
                 moves = zip(*(self.series[number][1][: len(path)] for number in inputs), strict=True)
-                self.models["trace"] = dict(zip(path, trace(numbers, moves), strict=True))
-            return [self.models["trace"].get(n, (0, 0, 0))[option] for n in range(self.count)]
+                self.models["trace"] = dict(
+                    zip(path, (trace_in_pieces if option & 4 else trace)(numbers, moves), strict=True)
+                )
+            return [self.models["trace"].get(n, (0, 0, 0))[option & 3] for n in range(self.count)]
         if kind == 3:
             numbers = self.models.setdefault((inputs, option >> 2), numbers)
         return [
@@ -100,7 +115,7 @@ class Items:
         def r(value):
             return struct.unpack("f", struct.pack("f", value))[0] if option & 4 else value
 
-        floats = {4: 3, 5: 1, 7: 1}.get(kind, 0)
+        floats = {4: 3, 5: 1, 7: 1, 8: 0 if option & 4 else 3}.get(kind, 0)
         sources = [read(number, "    f   d" if n < floats else " bh i   q") for n, number in enumerate(inputs)]
         if kind <= 2:
             value = sources[0] * numbers[0] + by_beam(numbers[1:])
@@ -118,6 +133,8 @@ class Items:
             part = option & 3
             value = r(r(sources[0]) * r(turn(sources[2])[part == 2]))
             value = (value if part == 2 else r(value * r(turn(sources[1])[part]))) * math.copysign(1, numbers[0])
+        elif kind == 8:
+            value = moved(option & 3, sources, numbers)
         elif kind == 7:
             value = r(r(r(sources[0]) * r(sources[1])) * r(numbers[0]))
         else:

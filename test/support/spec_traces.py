@@ -16,7 +16,7 @@ def settle(guess, error):
     return float(wrapped(whole - error if guess < whole else whole + error))
 
 
-def trace(numbers, moves):
+def trace(numbers, moves, is_piece=False):
     turn, unit, reach_lag, side_lag, height_lag, drift, tolerance, lever = numbers
     c = stretch = 1.0
     s = reach = aside = above = nearness = veer = climb = slope = weight = 0.0
@@ -24,7 +24,7 @@ def trace(numbers, moves):
     def side(r):
         return aside * (1 - r * nearness) + veer * r
 
-    for move in moves:
+    for number, move in enumerate(moves):
         turns, steps, major, minor, height = map(wrapped, move)
         w = turns * turn * 0.5
         p, q = w * (15 - w * w), 15 - 6 * (w * w)
@@ -48,6 +48,8 @@ def trace(numbers, moves):
         error, damped = abs(rise) + abs(shift), g / (1 + g * g)
         weight = weight * 0.96 + g * damped
         rate = damped / (weight + 0.001) if error < 2 * tolerance + lever * abs(g) else 0
+        if is_piece and number == 0:
+            weight = 0.0
         above, aside = above + rate * rise, aside + rate * shift
         if drift != 0:
             climb, veer = climb + drift * rise * near, veer + drift * shift * near
@@ -59,6 +61,13 @@ def trace(numbers, moves):
         reach = r - miss * reach_lag if abs(miss) < tolerance else r
         tilt = (z - above) * near
         stretch, nearness = math.sqrt(1 + tilt * tilt), near
+
+
+def trace_in_pieces(numbers, moves):
+    moves = list(moves)
+    length = math.ceil(len(moves) / 16)
+    for piece in range(16):
+        yield from trace(numbers, moves[piece * length : (piece + 1) * length], is_piece=True)
 
 
 def sizes_of(weights):
@@ -75,18 +84,21 @@ def modelled(stream, count):
     tables = [sizes_of(weights[n * tokens : (n + 1) * tokens]) for n in range(contexts)]
     words = io.BytesIO(stream.read(words_length))
     bits = (byte >> n & 1 for byte in stream.read(bits_length) for n in range(8))
-    states, values = list(unpack(words, "<II")), []
-    context = level = before = 0
-    for n in range(count):
-        rest, slot = divmod(states[n % 2], 4096)
+    pieces, kind = (4 if kind & 4 else 1), kind & 3
+    states, values = list(unpack(words, "<4I" if pieces == 4 else "<2I")), [0] * count
+    histories, length = [(0, 0, 0)] * pieces, count // pieces
+    places = [piece * length + n for n in range(length) for piece in range(pieces)] + [*range(pieces * length, count)]
+    for n, place in enumerate(places):
+        (context, level, before), turn = histories[n % pieces], n % len(states)
+        rest, slot = divmod(states[turn], 4096)
         token, end = next(pair for pair in enumerate(itertools.accumulate(tables[context])) if pair[1] > slot)
         size = tables[context][token]
         state = size * rest + slot - (end - size)
-        states[n % 2] = state * 2**16 + unpack(words, "<H")[0] if state < 2**16 else state
+        states[turn] = state * 2**16 + unpack(words, "<H")[0] if state < 2**16 else state
         e = token // 4 - 12
-        value = token if token < 64 else (4 + token % 4) * 2**e + sum(next(bits) << place for place in range(e))
-        values.append(value)
+        value = token if token < 64 else (4 + token % 4) * 2**e + sum(next(bits) << n for n in range(e))
+        values[place] = value
         level = 3 * level // 4 + 8 * value.bit_length()
-        context, before = (0, level // 16, token, 2 * context % 128 + (token != before))[kind], token
-    assert (states, words.read()) == ([2**16] * 2, b"")
+        histories[n % pieces] = (0, level // 16, token, 2 * context % 128 + (token != before))[kind], level, token
+    assert (set(states), words.read()) == ({2**16}, b"")
     return values

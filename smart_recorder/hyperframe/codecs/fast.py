@@ -160,11 +160,17 @@ def decode_layout(layout: int, coded: Input, size: int) -> Buffer:
     return data.data
 
 
-def read_surroundings(coded: Input, size: int, offset: int, length: int) -> tuple[Bytes, Bytes]:
-    """A message with all but `length` bytes at `offset` filled in, and a view of those."""
+def read_around(coded: Input, size: int, offset: int, length: int) -> tuple[bytes, bytes]:
+    """What a message holds before and after the `length` bytes at `offset`."""
     if offset + length > size:
         raise DamageError(f"{length} bytes at {offset} do not fit a message of {size}")
     around = coded.chunk(size - length)
+    return around[:offset].tobytes(), around[offset:].tobytes()
+
+
+def read_surroundings(coded: Input, size: int, offset: int, length: int) -> tuple[Bytes, Bytes]:
+    """A message with all but `length` bytes at `offset` filled in, and a view of those."""
+    before, after = read_around(coded, size, offset, length)
     data = np.empty(size, np.uint8)
-    data[:offset], data[offset + length :] = around[:offset], around[offset:]
+    data[:offset], data[offset + length :] = as_array(before), as_array(after)
     return data, data[offset : offset + length]

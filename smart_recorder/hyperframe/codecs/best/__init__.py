@@ -12,7 +12,8 @@ from smart_recorder.hyperframe.chunks import Buffer, Input, Payloads, as_array, 
 from smart_recorder.hyperframe.codecs import fast, messages
 from smart_recorder.hyperframe.codecs.best.columns import Grid, find_grid
 from smart_recorder.hyperframe.codecs.best.fitting import fit_plan
-from smart_recorder.hyperframe.codecs.best.plan import MAX_ITEMS, Step, decode_items, encode_items
+from smart_recorder.hyperframe.codecs.best.plan import MAX_ITEMS, Step, decode_columns, encode_items, join_columns
+from smart_recorder.hyperframe.codecs.best.predictors import Moved
 
 _SERIES = 3  # the other layouts are those of `fast`
 _MIN_ITEMS = 512
@@ -24,6 +25,7 @@ _MAX_LAYOUTS = 8
 @dataclass
 class _Sensor:
     steps: list[Step] | None = None  # None where a general coder does better
+    steps_in_place: list[Step] | None = None  # for when a moved cloud's pose does not hold, as in `odom`
     best_cost: float = 0.0  # bytes an item
     age: int = 0
     fit_interval: int = 1  # messages between fits; it grows, so that fitting cannot take over the time
@@ -31,6 +33,10 @@ class _Sensor:
 
 def _size(parts: Sequence[bytes]) -> int:
     return sum(map(len, parts))
+
+
+def _has_pose(steps: Sequence[Step] | None) -> bool:
+    return any(isinstance(step.predictor, Moved) for step in steps or ())
 
 
 def _general(payloads: Payloads, raster: Raster | None) -> list[bytes]:
@@ -57,6 +63,11 @@ class Encoder:
             parts = None
             if sensor.best_cost:
                 parts = _encode(payloads.data, grid, sensor.steps) if sensor.steps else _general(payloads, raster)
+                if _size(parts) > _JUMP * sensor.best_cost * grid.count and _has_pose(sensor.steps):
+                    sensor.steps_in_place = sensor.steps_in_place or fit_plan(
+                        grid.items(as_array(payloads.data)), grid, may_be_moved=False
+                    )
+                    parts = min(parts, _encode(payloads.data, grid, sensor.steps_in_place), key=_size)
                 sensor.age += 1
                 cost = _size(parts) / grid.count
                 sensor.best_cost = min(sensor.best_cost, cost)
@@ -94,12 +105,11 @@ def decode(coded: Input, size: int) -> Buffer:
         raise DamageError(
             f"{count} rows of {width} items of {item_size} bytes are not valid, or over {MAX_ITEMS} items"
         )
-    data, area = fast.read_surroundings(coded, size, offset, count * row_size)
-    rows = area.reshape(count, row_size)
-    rows[:, used:] = coded.chunk(count * (row_size - used)).reshape(count, row_size - used)
-    items = (area if used == row_size else np.empty(count * used, np.uint8)).reshape(-1, item_size)
+    before, after = fast.read_around(coded, size, offset, count * row_size)
+    padding = coded.chunk(count * (row_size - used)).reshape(count, row_size - used)
     with np.errstate(all="ignore"):
-        decode_items(coded, items, width)
-    if used < row_size:
-        rows[:, :used] = items.reshape(count, used)
-    return data.data
+        columns = decode_columns(coded, count * width, item_size, width)
+    if used == row_size:
+        return join_columns(columns, before, after)
+    rows = np.hstack((as_array(join_columns(columns)).reshape(count, used), padding))
+    return b"".join((before, rows.data, after))

@@ -83,26 +83,45 @@ def _rank(values: Unsigned) -> tuple[Unsigned, bytes] | None:
     return ranks.take(offsets), struct.pack("<QI", int(lowest), span) + chunk(np.packbits(present, bitorder="little"))
 
 
-def decode_series(coded: Input, dtype: "np.dtype[Any]", table: Table) -> Unsigned:
+def decode_series(coded: Input, dtype: "np.dtype[Any]", table: Table, guess: Unsigned | None = None) -> Unsigned:
+    """The residuals plus the guess. The result must not be changed."""
     flags = coded.byte()
     if flags == _CONSTANT:
-        return np.full(table.count, np.frombuffer(coded.take(dtype.itemsize), dtype)[0])
-    coding = Coding(*coded.unpack("<BBB"))
+        constant = np.frombuffer(coded.take(dtype.itemsize), dtype)
+        if guess is None:
+            return np.ndarray(table.count, dtype, constant.tobytes(), strides=(0,))
+        return guess + constant if constant[0] else guess
+    order, first_lag, second_lag = coded.unpack("<BBB")
+    coding = Coding(order, first_lag, second_lag, signed=bool(flags & _SIGNED))
     if flags & ~(_RANKED | _SIGNED | _MODELLED) or coding.order > 3:
         raise DamageError(f"the flags {flags} and order {coding.order} of a series are not valid")
     palette = _read_palette(coded, dtype) if flags & _RANKED else None
     values = (decode_modelled if flags & _MODELLED else unpack_integers)(coded, table.count, dtype)
     if values is None:
         values = np.zeros(table.count, dtype)
-    if flags & _SIGNED:
+    values = unfold(values, coding, table)
+    if palette is not None:
+        values = palette.take(np.minimum(values, dtype.type(len(palette) - 1)).astype(np.intp))
+    return values if guess is None else np.add(values, guess, out=values)
+
+
+def unfold(values: Unsigned, coding: Coding, table: Table) -> Unsigned:
+    """Undoes the zigzag, the differences and the order. It may overwrite `values`."""
+    lags = coding.lags(table)
+    if kernels.compiled:
+        places, (first, second) = table.places(coding.order), (*lags, 0, 0)[:2]
+        stored = np.empty_like(values) if len(places) else values
+        kernels.compiled.unfold(values.itemsize, coding.signed, first, second, values, places, stored)
+        return stored
+    if coding.signed:
         values = unzigzag(values)
-    for lag in coding.lags(table):
+    for lag in lags:
         values = _accumulate(values, lag)
-    if (order := table.order(coding.order)) is not None:
-        stored = np.empty_like(values)
-        stored[order] = values
-        values = stored
-    return values if palette is None else palette.take(np.minimum(values, dtype.type(len(palette) - 1)).astype(np.intp))
+    if (order := table.order(coding.order)) is None:
+        return values
+    stored = np.empty_like(values)
+    stored[order] = values
+    return stored
 
 
 def _read_palette(coded: Input, dtype: "np.dtype[Any]") -> Unsigned:

@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from smart_recorder.hyperframe.chunks import Bytes
-from smart_recorder.hyperframe.codecs.best import geometries, proposals
+from smart_recorder.hyperframe.codecs.best import geometries, kernels, proposals
 from smart_recorder.hyperframe.codecs.best.coding import ROW, Coding, encode_series
 from smart_recorder.hyperframe.codecs.best.columns import Column, Grid
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned
-from smart_recorder.hyperframe.codecs.best.modelled import CONTEXTS
+from smart_recorder.hyperframe.codecs.best.modelled import CONTEXTS, IN_PIECES
+from smart_recorder.hyperframe.codecs.best.moved import moved_geometries
 from smart_recorder.hyperframe.codecs.best.plan import HELPER, MAX_HELPERS, Step, append, errors
-from smart_recorder.hyperframe.codecs.best.predictors import Trace
+from smart_recorder.hyperframe.codecs.best.predictors import Moved, Trace
 from smart_recorder.hyperframe.codecs.best.proposals import Draft
 from smart_recorder.hyperframe.codecs.best.table import BY_BEAM, VALID_FIRST, Indexes, Table
 
@@ -29,21 +30,23 @@ _WORTH_MODELLING = 0.02  # bytes an item
 _THOROUGH_COLUMNS = 24  # past these, a column gets only the plainest trials, which bounds the time
 
 
-def fit_plan(items: Bytes, grid: Grid) -> list[Step]:
+def fit_plan(items: Bytes, grid: Grid, *, may_be_moved: bool = True) -> list[Step]:
     judge = _Judge(grid)
     draft = Draft(items, grid, Table(len(items), grid.width))
     for step in proposals.roles(draft):
         draft = judge.extend(draft, [step])
-    drafts = [draft, *(judge.extend(draft, [step]) for step in proposals.unnamed_beams(draft))]
-    attempts = [geometry for start in drafts for geometry in _geometries(start, judge)]
+    drafts = [
+        draft,
+        *(judge.extend(draft, [step]) for step in proposals.unnamed_beams(draft, proposals.in_place(draft))),
+    ]
+    attempts = [geometry for start in drafts for geometry in _geometries(start, judge, may_be_moved)]
     covered = [column for column in grid.columns if any(column not in other.remaining for other in attempts)]
     draft = min((judge.complete(geometry, covered) for geometry in attempts), key=lambda attempt: attempt.cost)
     draft = judge.complete(draft, draft.remaining)
-    # Only a trace needs the compiled loops to decode fast, so other plans stay clear of them.
-    return _with_contexts(draft) if any(isinstance(step.predictor, Trace) for step in draft.steps) else draft.steps
+    return _with_contexts(draft) if kernels.compiled else draft.steps
 
 
-def _geometries(draft: Draft, judge: "_Judge") -> Iterator[Draft]:
+def _geometries(draft: Draft, judge: "_Judge", may_be_moved: bool) -> Iterator[Draft]:
     """Ways to code the coordinates."""
     yield (plain := judge.complete(draft, proposals.coordinates(draft)))
     is_explained = False
@@ -53,20 +56,28 @@ def _geometries(draft: Draft, judge: "_Judge") -> Iterator[Draft]:
             if attempt.cost < plain.cost / 4:  # little is left to gain
                 return
             is_explained |= attempt.cost < 0.7 * plain.cost
+    for attempt in moved_geometries(draft, judge) if may_be_moved else ():
+        yield attempt
+        is_explained |= attempt.cost < 0.7 * plain.cost
     if traced := geometries.trace_geometry(draft, judge, needs_grid=is_explained):
         yield replace(traced, cost=traced.cost * _TRACE_HANDICAP)
 
 
 def _with_contexts(draft: Draft) -> list[Step]:
     """Models the series for which that pays. Their tables need the whole message to be judged by."""
+    # Modelled integers decode more slowly, so they are kept for where they gain most.
+    kinds = {type(step.predictor) for step in draft.steps}
+    if not kinds & {Trace, Moved}:
+        return draft.steps
     table, steps = Table(draft.table.count, draft.table.width), list[Step]()
     for step in draft.steps:
         values = step.values(draft.items, table)
         residual, best = errors(values, step.predictor, table), step.coding
-        size = sum(map(len, encode_series(residual, best, table)))
-        if step.size <= 4 and size > _WORTH_MODELLING * table.count and len(steps) < _THOROUGH_COLUMNS:
+        is_candidate = step.size <= 4 and len(steps) < _THOROUGH_COLUMNS
+        is_candidate &= Trace in kinds or isinstance(step.predictor, Moved)
+        if is_candidate and sum(map(len, encode_series(residual, best, table))) > _WORTH_MODELLING * table.count:
             bases = {best, *(best._replace(first_lag=lag, second_lag=0, signed=bool(lag)) for lag in (0, 1))}
-            codings = [coding._replace(context=context) for coding in bases for context in CONTEXTS]
+            codings = [coding._replace(context=context | IN_PIECES) for coding in bases for context in CONTEXTS]
             best = _best_coding(residual, table, [best, *codings])[1]
         steps.append(replace(step, coding=best))
         append(table, values, step.role)

@@ -1,6 +1,7 @@
 """Ways in which a sensor may have computed x, y and z together. None need be right: the fitting keeps what pays."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -26,17 +27,19 @@ from smart_recorder.hyperframe.codecs.best.proposals import (
     MIN_POINTS,
     Draft,
     Judge,
+    Locate,
     add_helper,
     coordinates,
+    in_place,
     lattice_models,
     nearest_counts,
     singles,
 )
 from smart_recorder.hyperframe.codecs.best.table import Floats, Indexes, Table
-from smart_recorder.hyperframe.codecs.best.trace import MOVES, Rows, find_moves
+from smart_recorder.hyperframe.codecs.best.trace import AXES, MOVES, Rows, find_moves
 from smart_recorder.hyperframe.codecs.best.trace_fitting import fit_trace
 
-_DISTANCE_NAMES = "distance", "range"
+_WORTH_PIECES = 64_000  # points; each piece of a trace starts afresh, which takes some room
 _FINE_GRID = 0.0005  # metres; for points that lie on no grid
 
 
@@ -44,22 +47,34 @@ def beam_geometry(draft: Draft, judge: Judge) -> Draft | None:
     axes, rows = coordinates(draft), draft.valid()
     if not axes or draft.table.beam is None or len(rows) < MIN_POINTS:
         return None
+    found = add_beam_counts(draft, judge, in_place(draft), np.array([draft.floats(axis)[rows] for axis in axes]))
+    if not found:
+        return None
+    draft, predictors = found
+    for axis, predictor in zip(axes, predictors, strict=True):
+        filled = replace(predictor, fill=draft.fill(draft.bits(axis)))
+        draft = judge.extend(draft, [Step(axis.size, axis.offset, predictor=filled)])
+    return draft
+
+
+def add_beam_counts(draft: Draft, judge: Judge, locate: Locate, points: Floats) -> tuple[Draft, list[Beam]] | None:
+    """Fits a spinning lidar to the valid `points`, adds its q and k, and gives a predictor for each axis."""
     beam, count = draft.beams()
-    model = fit_beams(np.array([draft.floats(axis)[rows] for axis in axes]), beam[rows], count)
+    model = fit_beams(points, beam[draft.valid()], count)
     if model is None or not (np.abs(model.numbers) < 1e30).all():
         return None
 
-    def located(items: Bytes, table: Table) -> tuple[Unsigned, Unsigned]:
-        x, y, z = (singles(items, table, axis) for axis in axes)
-        return table.once("located", lambda: model.locate(x, y, z, table))
+    def located(number: int, items: Bytes, table: Table) -> Unsigned:
+        def both() -> tuple[Unsigned, Unsigned]:
+            x, y, z = locate(items, table)
+            return model.locate(x, y, z, table)
 
-    draft = add_helper(draft, judge, Step(4, derive=lambda items, table: located(items, table)[0]))
-    draft = add_helper(draft, judge, Step(4, derive=lambda items, table: located(items, table)[1]))
+        return table.once("located", both)[number]
+
+    for number in range(2):
+        draft = add_helper(draft, judge, Step(4, derive=partial(located, number)))
     inputs = len(draft.steps) - 1, len(draft.steps)
-    for number, axis in enumerate(axes):
-        predictor = Beam(inputs, number + 4 * model.steps, model.numbers, draft.fill(draft.bits(axis)))
-        draft = judge.extend(draft, [Step(axis.size, axis.offset, predictor=predictor)])
-    return draft
+    return draft, [Beam(inputs, axis + 4 * model.steps, model.numbers) for axis in range(AXES)]
 
 
 def trace_geometry(draft: Draft, judge: Judge, *, needs_grid: bool) -> Draft | None:
@@ -72,28 +87,40 @@ def trace_geometry(draft: Draft, judge: Judge, *, needs_grid: bool) -> Draft | N
         if needs_grid:
             return None
         grids = [[np.array([_FINE_GRID, 0.0])]] * len(axes)
-    inputs = tuple(range(len(draft.steps) + 1, len(draft.steps) + 1 + MOVES))
 
-    def on_grid(items: Bytes, table: Table) -> tuple[tuple[int, ...], Rows]:
+    def on_grid(items: Bytes, table: Table) -> Rows:
         points = np.empty((len(axes), table.count), np.int32)
         for row, axis, grid in zip(points, axes, grids, strict=True):
             row[:] = nearest_counts(items, table, axis, grid[0])
         if table.invalid is not None and table.invalid.any():
             points *= ~table.invalid
-        return inputs, points
+        return points
+
+    draft = add_trace(draft, judge, on_grid, grids[0][0][0])
+    for source, (axis, grid) in enumerate(zip(axes, grids, strict=True), len(draft.steps) + 1 - AXES):
+        lattices = (Lattice((source,), 0, numbers, draft.fill(draft.bits(axis))) for numbers in grid)
+        draft = judge.extend(draft, [Step(axis.size, axis.offset, predictor=lattice) for lattice in lattices])
+    return draft
+
+
+def add_trace(draft: Draft, judge: Judge, on_grid: Callable[[Bytes, Table], Rows], step: float) -> Draft:
+    """Adds the moves, and then the three integers of each point. `on_grid` must give 0 at invalid points."""
+    inputs = tuple(range(len(draft.steps) + 1, len(draft.steps) + 1 + MOVES))
 
     def points(items: Bytes, table: Table) -> Rows:
         """The predictor finds them remembered, and so need not decode the moves."""
-        return table.once(TRACED, lambda: on_grid(items, table))[1]
+        return table.once(TRACED, lambda: (inputs, on_grid(items, table)))[1]
 
     def along_path(items: Bytes, table: Table) -> Rows:
         path = table.path()
         return points(items, table)[:, path] if isinstance(path, slice) else points(items, table).take(path, axis=1)
 
-    model = fit_trace(along_path(draft.items, draft.table.fork()), grids[0][0][0])
+    model = fit_trace(along_path(draft.items, draft.table.fork()), step)
+    in_pieces = len(draft.valid()) >= _WORTH_PIECES
 
     def move(number: int, items: Bytes, table: Table) -> Unsigned:
-        found = table.once("moves", lambda: find_moves(model, along_path(items, table)))[number].view("<u4")
+        moves = table.once("moves", lambda: find_moves(model, along_path(items, table), in_pieces=in_pieces))
+        found = moves[number].view("<u4")
         return found if len(found) == table.count else np.append(found, np.zeros(table.count - len(found), "<u4"))
 
     def coordinate(number: int, items: Bytes, table: Table) -> Unsigned:
@@ -103,18 +130,28 @@ def trace_geometry(draft: Draft, judge: Judge, *, needs_grid: bool) -> Draft | N
     draft = replace(draft, table=draft.table.fork())
     for number in range(MOVES):
         draft = judge.extend(draft, [Step(4, derive=partial(move, number))])
-    for number, (axis, grid) in enumerate(zip(axes, grids, strict=True)):
-        predictor = Trace(inputs, number, np.array(model))
+    for number in range(AXES):
+        predictor = Trace(inputs, number | Trace.IN_PIECES * in_pieces, np.array(model))
         draft = judge.accept(draft, Step(4, predictor=predictor, derive=partial(coordinate, number)))
-        lattices = (Lattice((len(draft.steps),), 0, numbers, draft.fill(draft.bits(axis))) for numbers in grid)
-        draft = judge.extend(draft, [Step(axis.size, axis.offset, predictor=lattice) for lattice in lattices])
     return draft
+
+
+def distance_column(draft: Draft) -> Column | None:
+    column = draft.find("distance", "range")
+    return column if column and column.is_float else None
+
+
+def polar_columns(draft: Draft) -> list[Column]:
+    """The distance, azimuth and elevation, if the cloud has all three."""
+    found = distance_column(draft), draft.find("azimuth"), draft.find("elevation")
+    columns = [column for column in found if column and column.is_float]
+    return columns if len(columns) == len(found) else []
 
 
 def direction_geometry(draft: Draft, judge: Judge) -> Draft | None:
     """A solid-state lidar may send each point as a distance and a direction of three integers."""
-    axes, distance = coordinates(draft), draft.find(*_DISTANCE_NAMES)
-    if not axes or not distance or not distance.is_float:
+    axes, distance = coordinates(draft), distance_column(draft)
+    if not axes or not distance:
         return None
     grids = [lattice_models(draft, draft.floats(axis) / draft.floats(distance), 4) for axis in axes]
     if not all(grids):
@@ -135,9 +172,8 @@ def direction_geometry(draft: Draft, judge: Judge) -> Draft | None:
 
 
 def spherical_geometry(draft: Draft, judge: Judge) -> Draft | None:
-    axes, found = coordinates(draft), [draft.find(*_DISTANCE_NAMES), draft.find("azimuth"), draft.find("elevation")]
-    sources = [column for column in found if column and column.is_float]
-    if not axes or len(sources) < 3:
+    axes, sources = coordinates(draft), polar_columns(draft)
+    if not axes or not sources:
         return None
     draft = judge.complete(draft, sources)
     inputs = tuple(map(draft.series_of, sources))

@@ -100,16 +100,32 @@ def unpack_integers(coded: Input, count: int, dtype: "np.dtype[Any]", depth: int
         raise DamageError(f"level {level} at depth {depth} is not valid")
     bits = min(level, 8)
     stored = coded.chunk(-(-count * bits // 8))
+    higher = count if level == _LOW_BYTE else count_overflows(stored, bits, count)
+    return join_level(level, stored, unpack_integers(coded, higher, dtype, depth + 1), count, dtype)
+
+
+def _symbols(stored: Bytes, bits: int, count: int) -> Bytes:
     if bits == 1:
-        symbols = np.unpackbits(stored, count=count, bitorder="little")
-    else:
-        symbols = stored if bits == 8 else _SPREAD[bits].take(stored).view(np.uint8)[:count]
-    values: Unsigned = symbols.astype(dtype)
-    if level == _LOW_BYTE:
-        if (high := unpack_integers(coded, count, dtype, depth + 1)) is not None and dtype.itemsize > 1:
-            values |= high << dtype.type(8)
+        return np.unpackbits(stored, count=count, bitorder="little")
+    return stored if bits == 8 else _SPREAD[bits].take(stored).view(np.uint8)[:count]
+
+
+def count_overflows(stored: Bytes, bits: int, count: int) -> int:
+    if kernels.compiled:
+        return int(kernels.compiled.count_overflows(bits, count, stored))
+    return int(np.count_nonzero(_symbols(stored, bits, count) == 2**bits - 1))
+
+
+def join_level(level: int, stored: Bytes, rest: Unsigned | None, count: int, dtype: "np.dtype[Any]") -> Unsigned:
+    """The values, from a level's symbols and from what the levels after it hold."""
+    if kernels.compiled:
+        values: Unsigned = np.empty(count, dtype)
+        kernels.compiled.join_level(dtype.itemsize, level, stored, b"" if rest is None else rest, values)
         return values
-    overflows = np.flatnonzero(symbols == 2**level - 1)
-    if (excess := unpack_integers(coded, len(overflows), dtype, depth + 1)) is not None:
-        values[overflows] = excess + dtype.type(2**level - 1)
+    symbols = _symbols(stored, min(level, 8), count)
+    values = symbols.astype(dtype)
+    if rest is not None and level != _LOW_BYTE:
+        values[symbols == 2**level - 1] += rest
+    elif rest is not None and dtype.itemsize > 1:
+        values |= rest << dtype.type(8)
     return values

@@ -11,6 +11,7 @@ from smart_recorder.hyperframe.codecs.best import kernels
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned
 
 CONTEXTS = _NONE, _LEVEL, _PREVIOUS, _REPEATS = range(4)
+IN_PIECES = 4  # added to a kind: four pieces of the values take turns, which decodes faster
 _TOKENS, _DIRECT, _MAX_WEIGHT = 168, 64, 63
 _SCALE, _LOW = 4096, 1 << 16
 
@@ -22,7 +23,7 @@ def encode_modelled(values: Unsigned, kind: int) -> list[bytes]:
 
 def decode_modelled(coded: Input, count: int, dtype: "np.dtype[Any]") -> Unsigned:
     kind, contexts, tokens, words_size, bits_size = coded.unpack("<BBBII")
-    if kind not in CONTEXTS or not 0 < contexts <= _TOKENS or not 0 < tokens <= _TOKENS:
+    if kind & ~IN_PIECES not in CONTEXTS or not 0 < contexts <= _TOKENS or not 0 < tokens <= _TOKENS:
         raise DamageError(f"{contexts} contexts of kind {kind} with {tokens} tokens are not valid")
     weights = coded.chunk(contexts * tokens)
     if weights.max() > _MAX_WEIGHT:
@@ -47,18 +48,21 @@ def _slots(weights: bytes) -> list[tuple[int, int, int]]:
 
 
 def _decode(kind: int, tokens: int, weights: bytes, words: memoryview, bits: memoryview, values: Unsigned) -> bool:
-    if len(words) < 8 or len(words) % 2:
+    lanes, histories = (4, 4) if kind & IN_PIECES else (2, 1)
+    if len(words) < 4 * lanes or len(words) % 2:
         return False
     tables = [_slots(weights[start : start + tokens]) for start in range(0, len(weights), tokens)]
-    state, other = struct.unpack_from("<II", words)
-    unread, out = np.frombuffer(words[8:], "<u2")[::-1].tolist(), values.data
-    context = level = last = bit = 0
+    states = list(struct.unpack_from(f"<{lanes}I", words))
+    unread, out = np.frombuffer(words[4 * lanes :], "<u2")[::-1].tolist(), values.data
+    contexts, memories = [0] * histories, [0] * histories  # a memory is the level, or the last token
+    kind, bit = kind & ~IN_PIECES, 0
     try:
         for n in range(len(values)):
-            slot = state & 4095
-            token, size, start = tables[context][slot]
-            state = size * (state >> 12) + slot - start
-            state, other = other, state if state >= _LOW else state << 16 | unread.pop()
+            lane, history = n % lanes, n % histories
+            slot = states[lane] & 4095
+            token, size, start = tables[contexts[history]][slot]
+            state = size * (states[lane] >> 12) + slot - start
+            states[lane] = state if state >= _LOW else state << 16 | unread.pop()
             value = token
             if token >= _DIRECT:
                 extra = token // 4 - 12
@@ -67,12 +71,15 @@ def _decode(kind: int, tokens: int, weights: bytes, words: memoryview, bits: mem
                 bit += extra
             out[n] = value
             if kind == _LEVEL:
-                level = (3 * level >> 2) + 8 * value.bit_length()
-                context = level >> 4
+                memories[history] = (3 * memories[history] >> 2) + 8 * value.bit_length()
+                contexts[history] = memories[history] >> 4
             elif kind == _PREVIOUS:
-                context = token
+                contexts[history] = token
             elif kind == _REPEATS:
-                context, last = 2 * context + (token != last) & 127, token
+                contexts[history] = 2 * contexts[history] + (token != memories[history]) & 127
+                memories[history] = token
     except IndexError:  # a context without a table, or no word left
         return False
-    return bool(state == other == _LOW and not unread and (bit + 7) // 8 == len(bits))
+    in_turns = values[: len(values) - len(values) % histories]
+    in_turns[:] = in_turns.reshape(-1, histories).T.flatten()
+    return states == [_LOW] * lanes and not unread and (bit + 7) // 8 == len(bits)

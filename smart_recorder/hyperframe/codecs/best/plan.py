@@ -23,7 +23,10 @@ MAX_ITEMS = 1 << 23
 
 @dataclass
 class Step:
-    """One series. The encoder gets a helper's values from `derive`, which may use any arithmetic."""
+    """One series. The encoder gets a helper's values from `derive`, which may use any arithmetic.
+
+    A helper without it is just what its predictor guesses.
+    """
 
     size: int
     offset: int = HELPER
@@ -33,7 +36,14 @@ class Step:
     derive: Callable[[Bytes, Table], Unsigned] | None = None
 
     def values(self, items: Bytes, table: Table) -> Unsigned:
-        return self.derive(items, table) if self.derive else read_column(items, table, self.offset, self.size)
+        if self.derive:
+            return self.derive(items, table)
+        guess = self.predictor.predict(table, np.dtype(f"<u{self.size}")) if self.is_guess else None
+        return read_column(items, table, self.offset, self.size) if guess is None else guess
+
+    @property
+    def is_guess(self) -> bool:
+        return self.offset == HELPER and not self.derive
 
 
 def column_view(items: Bytes, offset: int, size: int) -> Unsigned:
@@ -69,7 +79,7 @@ def append(table: Table, values: Unsigned, role: int) -> None:
 
 def errors(values: Unsigned, predictor: Predictor, table: Table) -> Unsigned:
     guess = predictor.predict(table, values.dtype)
-    return values if guess is None else np.subtract(values, guess, out=guess)
+    return values if guess is None else values - guess
 
 
 def encode_items(items: Bytes, width: int, steps: Sequence[Step]) -> list[bytes]:
@@ -80,14 +90,16 @@ def encode_items(items: Bytes, width: int, steps: Sequence[Step]) -> list[bytes]
     for step in steps:
         values = step.values(items, table)
         parts += struct.pack("<BHB", step.size, step.offset, step.role), step.predictor.stored
-        parts += encode_series(errors(values, step.predictor, table), step.coding, table)
+        residual = np.zeros(1, values.dtype) if step.is_guess else errors(values, step.predictor, table)
+        parts += encode_series(residual, step.coding, table)
         append(table, values, step.role)
     return parts
 
 
-def decode_items(coded: Input, items: Bytes, width: int) -> None:
-    table = Table(len(items), width)
-    unfilled, helpers = set(range(items.shape[1])), 0
+def decode_columns(coded: Input, count: int, item_size: int, width: int) -> list[tuple[int, Unsigned]]:
+    """Each column is an offset in the item, and its values."""
+    table = Table(count, width)
+    unfilled, helpers, columns = set(range(item_size)), 0, []
     for _ in range(coded.byte()):
         size, offset, role = coded.unpack("<BHB")
         filled = set() if offset == HELPER else set(range(offset, offset + size))
@@ -97,11 +109,23 @@ def decode_items(coded: Input, items: Bytes, width: int) -> None:
         unfilled -= filled
         dtype = np.dtype(f"<u{size}")
         guess = read_predictor(coded, len(table.series)).predict(table, dtype)
-        values = decode_series(coded, dtype, table)
-        if guess is not None:
-            values += guess
+        values = decode_series(coded, dtype, table, guess)
         if filled:
-            column_view(items, offset, size)[:] = values
+            columns.append((offset, values))
         append(table, values, role)
     if unfilled:
         raise DamageError(f"no series fills byte {min(unfilled)} of a point")
+    return columns
+
+
+def join_columns(columns: Sequence[tuple[int, Unsigned]], before: bytes = b"", after: bytes = b"") -> bytes:
+    """The items that the columns fill, between the two other parts of a message."""
+    count, item_size = len(columns[0][1]), sum(values.itemsize for _, values in columns)
+    if kernels.compiled:
+        stored = [(offset, values.itemsize, values if values.strides[0] else values[:1]) for offset, values in columns]
+        data: bytes = kernels.compiled.put_columns(before, count, item_size, stored, after)
+        return data
+    items = np.empty((count, item_size), np.uint8)
+    for offset, values in columns:
+        column_view(items, offset, values.itemsize)[:] = values
+    return b"".join((before, items.data, after))

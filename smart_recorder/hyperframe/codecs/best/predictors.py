@@ -58,6 +58,11 @@ class Predictor:
     def _rounded(self, table: Table, values: Any, dtype: "np.dtype[Any]") -> Unsigned:
         if dtype.itemsize < 4:
             raise DamageError("a series is too narrow for the floats that are predicted for it")
+        if kernels.compiled and dtype.itemsize == 4:
+            bits: Unsigned = np.empty(table.count, dtype)
+            invalid = table.invalid if table.has_invalid() and not self.option & KEEP_INVALID else b""
+            kernels.compiled.round_floats(values, invalid, self.fill, bits)
+            return bits
         guess = values.astype(f"<f{dtype.itemsize}")
         guess[guess != guess] = 0  # machines differ in the NaN that they produce
         return self._filled(table, guess.view(dtype))
@@ -77,12 +82,21 @@ class Linear(Predictor):
         if slope == 1 and not bases.any() and source.itemsize == dtype.itemsize < 8:
             guess = source.view(dtype).copy()
         else:
-            values = source.astype(np.float64) * slope + table.per_beam(bases)
+            values = self._line(table)
             guess = np.rint(np.clip(values, -(2.0**62), 2.0**62, out=values), out=values).astype(np.int64).astype(dtype)
         return self._filled(table, guess)
 
     def has_valid_numbers(self) -> bool:
         return 2 <= len(self.numbers) <= 1 + MAX_BEAMS
+
+    def _line(self, table: Table) -> Floats:
+        source = signed(table.series[self.inputs[0]])
+        if kernels.compiled and source.itemsize == 4:
+            values, beams = np.empty(table.count), table.beam_numbers(2) if len(self.numbers) > 2 else b""
+            kernels.compiled.line(self.numbers, beams, np.ascontiguousarray(source), values)
+            return values
+        line: Floats = source.astype(np.float64) * self.numbers[0] + table.per_beam(self.numbers[1:])
+        return line
 
 
 class Lattice(Linear):
@@ -91,10 +105,7 @@ class Lattice(Linear):
     kind = 2
 
     def predict(self, table: Table, dtype: "np.dtype[Any]") -> Unsigned:
-        source = signed(table.series[self.inputs[0]]).astype(np.float64)
-        source *= self.numbers[0]
-        source += table.per_beam(self.numbers[1:])
-        return self._rounded(table, source, dtype)
+        return self._rounded(table, self._line(table), dtype)
 
 
 class Beam(Predictor):
@@ -122,7 +133,8 @@ class Beam(Predictor):
         if not len(self.numbers):
             raise DamageError("the first axis of a beam model has no numbers")
         rows = self.numbers.reshape(6, -1)
-        counts, k = signed(table.series[self.inputs[0]]), signed(table.series[self.inputs[1]]).astype(np.int32)
+        counts, k = signed(table.series[self.inputs[0]]), signed(table.series[self.inputs[1]])
+        k = np.ascontiguousarray(k, np.int32)
         if kernels.compiled and counts.itemsize == 4:
             points, beams = np.empty((3, table.count)), table.beam_numbers(rows.shape[1])
             kernels.compiled.place_points(rows, beams, *circle(steps), np.ascontiguousarray(counts), k, points)
@@ -146,13 +158,16 @@ class Spherical(Predictor):
     def predict(self, table: Table, dtype: "np.dtype[Any]") -> Unsigned:
         precision = np.float32 if self.option & 4 else np.float64
 
-        def trigonometry(number: int) -> tuple[Floats, Floats]:
-            return table.once(("angle", number), lambda: cosine_and_sine(table.floats(number)))
+        def trigonometry(number: int) -> list[Any]:
+            def compute() -> list[Any]:
+                return [part.astype(precision, copy=False) for part in cosine_and_sine(table.floats(number))]
 
-        distance, part = table.floats(self.inputs[0]).astype(precision), self.option & 3
-        value = distance * trigonometry(self.inputs[2])[part == 2].astype(precision)
+            return table.once(("angle", number, precision), compute)
+
+        part = self.option & 3
+        value = table.floats(self.inputs[0], precision) * trigonometry(self.inputs[2])[part == 2]
         if part < 2:
-            value *= trigonometry(self.inputs[1])[part].astype(precision)
+            value *= trigonometry(self.inputs[1])[part]
         return self._rounded(table, -value if self.numbers[0] < 0 else value, dtype)
 
     def has_valid_numbers(self) -> bool:
@@ -171,9 +186,9 @@ class Pinhole(Predictor):
         precision = np.float32 if self.option & 4 else np.float64
         position, width = table.series[POSITION], np.uint32(max(1, table.width))
         row = position // width
-        pixel = (row if self.option & 1 else position - row * width).astype(precision)
+        pixel = signed(row if self.option & 1 else position - row * width).astype(precision)
         centre, scale = self.numbers.astype(precision)
-        return self._rounded(table, (pixel - centre) * table.floats(self.inputs[0]).astype(precision) * scale, dtype)
+        return self._rounded(table, (pixel - centre) * table.floats(self.inputs[0], precision) * scale, dtype)
 
     def has_valid_numbers(self) -> bool:
         return len(self.numbers) == 2
@@ -182,30 +197,32 @@ class Pinhole(Predictor):
 class Trace(Predictor):
     """A coordinate on a grid, from the five moves that lead from each point of the table's path to the next.
 
-    The option is the axis. The numbers are a TraceModel, and only the first axis stores them.
+    The option is the axis, and perhaps IN_PIECES. The numbers are a TraceModel, and only the first axis stores them.
     """
 
     kind, arity = 6, MOVES
+    IN_PIECES = 4
 
     def predict(self, table: Table, dtype: "np.dtype[Any]") -> Unsigned:
         inputs, points = table.once(TRACED, lambda: (self.inputs, self._points(table)))
         if inputs != self.inputs or dtype.itemsize != 4:
             raise DamageError("a message has more than one trace, or a coordinate of one does not have 4 bytes")
-        guess: Unsigned = points[self.option].view(dtype).copy()
+        guess: Unsigned = points[self.option & 3].view(dtype)
         return guess
 
     def has_valid_numbers(self) -> bool:
-        return self.option < AXES and len(self.numbers) in (0, len(TraceModel._fields))
+        return self.option & ~self.IN_PIECES < AXES and len(self.numbers) in (0, len(TraceModel._fields))
 
     def _stored_numbers(self) -> Floats:
-        return self.numbers[:0] if self.option else self.numbers
+        return self.numbers[:0] if self.option & 3 else self.numbers
 
     def _points(self, table: Table) -> Rows:
         sources, path = [table.series[number] for number in self.inputs], table.path()
         if not len(self.numbers) or any(source.itemsize != 4 for source in sources):
             raise DamageError("the first axis of a trace has no numbers, or a move does not have 4 bytes")
         count = path.stop if isinstance(path, slice) else len(path)
-        found = find_points(TraceModel(*self.numbers), np.array([signed(source)[:count] for source in sources]))
+        moves = np.array([signed(source)[:count] for source in sources])
+        found = find_points(TraceModel(*self.numbers), moves, in_pieces=bool(self.option & self.IN_PIECES))
         if isinstance(path, slice) and count == table.count:
             return found
         points = np.zeros((AXES, table.count), np.int32)
@@ -224,15 +241,47 @@ class Product(Predictor):
 
     def predict(self, table: Table, dtype: "np.dtype[Any]") -> Unsigned:
         precision = np.float32 if self.option & 4 else np.float64
-        factor: Any = signed(table.series[self.inputs[1]]).astype(np.float64).astype(precision)
-        value = table.floats(self.inputs[0]).astype(precision) * factor * self.numbers.astype(precision)[0]
+        factor: Any = signed(table.series[self.inputs[1]]).astype(np.float64).astype(precision, copy=False)
+        value = table.floats(self.inputs[0], precision) * factor * self.numbers.astype(precision)[0]
         return self._rounded(table, value, dtype)
 
     def has_valid_numbers(self) -> bool:
         return len(self.numbers) == 1
 
 
-_KINDS = {kind.kind: kind for kind in (Linear, Lattice, Beam, Spherical, Pinhole, Trace, Product)}
+class Moved(Predictor):
+    """A float: x * numbers[0] + y * numbers[1] + z * numbers[2] + numbers[3], from the inputs x, y and z.
+
+    Bits 0 and 1 of the option are one of the WAYS in which programs round that. INTEGERS is for integer inputs.
+    """
+
+    kind, arity = 8, 3
+    WAYS = DOUBLE, SINGLE, FUSED, BACKWARDS = range(4)
+    INTEGERS = 4
+
+    def source(self, table: Table, number: int) -> Any:
+        return signed(table.series[number]) if self.option & self.INTEGERS else table.stored_floats(number)
+
+    def predict(self, table: Table, dtype: "np.dtype[Any]") -> Unsigned:
+        way, offset = self.option & 3, self.numbers[3]
+        kept = np.float64 if way == self.DOUBLE else np.float32
+        terms = [
+            np.multiply(self.source(table, number), factor, dtype=np.float64)
+            for number, factor in zip(self.inputs, self.numbers[:3], strict=True)
+        ]
+        if way in (self.SINGLE, self.BACKWARDS):
+            terms = [term.astype(np.float32) for term in terms]
+        first, *others = [terms[2], offset, terms[1], terms[0]] if way == self.BACKWARDS else [*terms, offset]
+        total = first.astype(kept, copy=False)
+        for term in others:
+            np.add(total, term, out=total, dtype=np.float64, casting="same_kind")
+        return self._rounded(table, total, dtype)
+
+    def has_valid_numbers(self) -> bool:
+        return len(self.numbers) == 4
+
+
+_KINDS = {kind.kind: kind for kind in (Linear, Lattice, Beam, Spherical, Pinhole, Trace, Product, Moved)}
 
 
 def read_predictor(coded: Input, known_series: int) -> Predictor:

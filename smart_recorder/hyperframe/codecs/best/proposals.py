@@ -1,6 +1,6 @@
 """Ways in which a sensor may have computed its columns. None need be right: the fitting keeps what pays."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Protocol
@@ -27,6 +27,9 @@ from smart_recorder.hyperframe.codecs.best.table import POSITION, Floats, Indexe
 _BEAM_NAMES = "ring", "channel", "line", "laser_id", "beam", "layer"
 MIN_POINTS = 200
 MAX_PROBED = 12_000
+_MIN_BLANKS = 5  # of the probed points; more than a beam has returns
+
+Locate = Callable[[Bytes, Table], list[Singles]]  # gives a message's x, y and z in the sensor's frame
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,24 @@ def singles(items: Bytes, table: Table, column: Column) -> Singles:
     return read_column(items, table, column.offset, column.size).view(f"<f{column.size}").astype(np.float32, copy=False)
 
 
+def in_place(draft: Draft) -> Locate:
+    """For a cloud that is still in its sensor's frame."""
+    axes = coordinates(draft)
+    return lambda items, table: [singles(items, table, axis) for axis in axes]
+
+
+def _blank(draft: Draft) -> list[np.float32]:
+    """The point that stands for no return, if that was 0 and has been moved with the cloud."""
+    rows = np.random.default_rng(0).permutation(draft.table.count)[:MAX_PROBED]
+    x, y, z = (values[rows] for values in in_place(draft)(draft.items, draft.table))
+    sums = x.astype(np.float64) + np.pi * y.astype(np.float64) + np.e * z.astype(np.float64)
+    usable = np.flatnonzero(np.isfinite(sums) & (sums != 0))
+    _, firsts, counts = np.unique(sums[usable], return_index=True, return_counts=True)
+    if counts.max(initial=0) < max(_MIN_BLANKS, 2 * np.sort(counts)[:-1].max(initial=0)):
+        return []
+    return [values[usable[firsts[counts.argmax()]]] for values in (x, y, z)]
+
+
 def roles(draft: Draft) -> Iterator[Step]:
     """The series that tell a point's beam, and whether it is invalid."""
     grid, axes = draft.grid, coordinates(draft)
@@ -108,10 +129,14 @@ def roles(draft: Draft) -> Iterator[Step]:
 
     depth = [column for column in grid.columns if grid.is_image and len(grid.columns) == 1 and column.size > 1]
 
+    blank = _blank(draft) if axes else []
+
     def invalid(items: Bytes, table: Table) -> Unsigned:
         if axes or depth[0].is_float:
             size = reduce(np.add, (np.abs(singles(items, table, column)) for column in axes or depth))
             is_valid = (size > 0) & (size < np.inf)
+            if blank:
+                is_valid &= reduce(np.logical_or, map(np.not_equal, (singles(items, table, a) for a in axes), blank))
         else:
             is_valid = read_column(items, table, depth[0].offset, depth[0].size) != 0
         return np.logical_not(is_valid).view(np.uint8)
@@ -120,19 +145,19 @@ def roles(draft: Draft) -> Iterator[Step]:
         yield Step(1, role=INVALID_ROLE, derive=invalid)
 
 
-def unnamed_beams(draft: Draft) -> Iterator[Step]:
+def unnamed_beams(draft: Draft, locate: Locate) -> Iterator[Step]:
     """Series that may tell a point's beam, for a cloud that has none yet."""
     axes, rows = coordinates(draft), draft.valid()
     if not axes or draft.table.beam is not None or len(rows) < MIN_POINTS:
         return
-    points = np.array([draft.floats(axis) for axis in axes])
+    points = np.array(locate(draft.items, draft.table), np.float64)
     if period := find_period(points):
         turn = np.arange(period, dtype=np.uint8)
         yield Step(1, role=BEAM_ROLE, derive=lambda _, table: np.tile(turn, table.count // period + 1)[: table.count])
     if fan := find_fan(points[:, rows]):
 
         def beams(items: Bytes, table: Table) -> Unsigned:
-            x, y, z = (singles(items, table, axis) for axis in axes)
+            x, y, z = locate(items, table)
             return fan.beams(x, y, z)
 
         yield Step(1, role=BEAM_ROLE, derive=beams)

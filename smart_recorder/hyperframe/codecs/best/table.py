@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smart_recorder.core.errors import DamageError
+from smart_recorder.hyperframe.codecs.best import kernels
 from smart_recorder.hyperframe.codecs.best.integers import Unsigned
 
 T = TypeVar("T")
@@ -32,12 +33,16 @@ class Table:
         result: T = self._memo[key]
         return result
 
-    def floats(self, number: int) -> Floats:
+    def stored_floats(self, number: int) -> NDArray[Any]:
         """A series read as IEEE floats."""
         series = self.series[number]
         if series.itemsize < 4:
             raise DamageError(f"series {number} is too narrow to hold floats")
-        return self.once(("floats", number), lambda: series.view(f"<f{series.itemsize}").astype(np.float64))
+        return series.view(f"<f{series.itemsize}")
+
+    def floats(self, number: int, precision: type = np.float64) -> NDArray[Any]:
+        """The result must not be changed."""
+        return self.stored_floats(number).astype(precision, copy=False)
 
     def per_beam(self, values: NDArray[Any]) -> Any:
         """Each point's entry of a table by beam. A beam past its end takes the last entry."""
@@ -48,11 +53,13 @@ class Table:
 
     def beam_numbers(self, beams: int) -> NDArray[np.uint16]:
         """For a compiled loop that reads a table of so many beams."""
-        return np.zeros(self.count, np.uint16) if beams == 1 else np.ascontiguousarray(self._beam(), np.uint16)
+        if beams == 1:
+            return np.zeros(self.count, np.uint16)
+        return self.once("beam numbers", lambda: np.ascontiguousarray(self._beam(), np.uint16))
 
     def fill_invalid(self, values: Unsigned, fill: int = 0) -> Unsigned:
         """In place. Arithmetic is faster than a masked copy, whose branches cannot be predicted."""
-        if (invalid := self.invalid) is not None and self.once("has invalid", invalid.any):
+        if (invalid := self.invalid) is not None and self.has_invalid():
             one, bits = values.dtype.type(1), values.dtype.type(fill % 256**values.itemsize)
             kept = self.once(("kept bits", values.itemsize), lambda: invalid.astype(values.dtype) - one)
             values &= kept
@@ -64,6 +71,21 @@ class Table:
         """The points' numbers in that order; None if it is the order in which they are stored."""
         key = order, self.beam is None, self.invalid is None or order == BY_BEAM
         return self.once(key, lambda: self._sort(order)) if order else None
+
+    def places(self, order: int) -> NDArray[np.uint32]:
+        """Each point's place in that order, from a compiled loop; empty if it is the order in which they are stored."""
+        by_beam, by_validity = bool(order & BY_BEAM), bool(order & VALID_FIRST) and self.has_invalid()
+
+        def find() -> NDArray[np.uint32]:
+            places = np.empty(self.count, np.uint32)
+            beams = self.beam_numbers(2 if by_beam else 1)
+            kernels.compiled.find_places(beams, self.invalid if by_validity else b"", places)
+            return places
+
+        return self.once(("places", by_beam, by_validity), find) if by_beam or by_validity else np.zeros(0, np.uint32)
+
+    def has_invalid(self) -> bool:
+        return self.invalid is not None and bool(self.once("has invalid", self.invalid.any))
 
     def path(self) -> Indexes | slice:
         """The valid points, beam after beam if the beams are known."""

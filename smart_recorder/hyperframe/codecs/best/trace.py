@@ -14,6 +14,7 @@ from smart_recorder.hyperframe.codecs.best import kernels
 
 Rows = NDArray[np.int32]
 AXES, MOVES = 3, 5
+_PIECES = 16
 _BATCH = 4096  # points that are Python objects at one time
 
 
@@ -30,18 +31,22 @@ class TraceModel(NamedTuple):
     lever: float  # how far from the origin a beam may start
 
 
-def find_moves(model: TraceModel, points: Rows) -> Rows:
+def find_moves(model: TraceModel, points: Rows, *, in_pieces: bool = False) -> Rows:
+    """A path that is cut in pieces, each of which starts afresh, can be followed in all of them at once."""
     moves = np.empty((MOVES, points.shape[1]), np.int32)
-    kernels.compiled.find_moves(np.array(model, np.float64), np.ascontiguousarray(points), moves)
+    kernels.compiled.find_moves(np.array(model, np.float64), np.ascontiguousarray(points), moves, in_pieces)
     return moves
 
 
-def find_points(model: TraceModel, moves: Rows) -> Rows:
-    points = np.empty((AXES, moves.shape[1]), np.int32)
+def find_points(model: TraceModel, moves: Rows, *, in_pieces: bool = False) -> Rows:
+    count = moves.shape[1]
+    points = np.empty((AXES, count), np.int32)
     if kernels.compiled:
-        kernels.compiled.find_points(np.array(model, np.float64), np.ascontiguousarray(moves), points)
-    else:
-        _follow(model, moves, points)
+        kernels.compiled.find_points(np.array(model, np.float64), np.ascontiguousarray(moves), points, in_pieces)
+        return points
+    length = max(1, -(-count // _PIECES) if in_pieces else count)
+    for start in range(0, count, length):
+        _follow(model, moves[:, start : start + length], points[:, start : start + length], is_piece=in_pieces)
     return points
 
 
@@ -50,7 +55,7 @@ def _settle(guess: float, error: int) -> float:
     return float(((whole - error if guess < whole else whole + error) + 2**31) % 2**32 - 2**31)
 
 
-def _follow(model: TraceModel, moves: Rows, points: Rows) -> None:
+def _follow(model: TraceModel, moves: Rows, points: Rows, *, is_piece: bool) -> None:
     turn, unit, reach_lag, side_lag, height_lag, drift, tolerance, lever = map(float, model)
     c = stretch = 1.0
     s = reach = nearness = slope = aside = above = weight = veer = climb = 0.0
@@ -80,6 +85,8 @@ def _follow(model: TraceModel, moves: Rows, points: Rows) -> None:
             error, damped = abs(rise) + abs(shift), g / (1 + g * g)
             weight = weight * 0.96 + g * damped
             rate = damped / (weight + 0.001) if error < 2 * tolerance + lever * abs(g) else 0.0
+            if is_piece and not start and len(found) == 1:  # the first point's weight would slow the learning
+                weight = 0.0
             above, aside = above + rate * rise, aside + rate * shift
             if drift:
                 is_steady = error * near < 0.02

@@ -1,0 +1,64 @@
+"""Clouds that a robot moved out of their sensor's frame."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from smart_recorder.core.model import Message
+from smart_recorder.hyperframe.packing import WindowCoder
+from smart_recorder.hyperframe.subframe import decode_subframe
+
+from support import samples, segments, sensors
+
+pytest.importorskip("smart_recorder._clouds")
+pytestmark = pytest.mark.filterwarnings("error")
+SENSORS = {
+    "rings": sensors.spinning,
+    "zeros for no return": partial(sensors.spinning, steps=2048, organised=True, no_return=0, aside=0.026),
+    "grid": partial(sensors.unnamed, edges=True),
+    "depth camera": partial(sensors.depth_cloud, height=60, width=80),
+}
+
+
+def sizes(clouds):
+    """Of one topic's clouds, each of which is also decoded."""
+    coder, found = WindowCoder(), []
+    for cloud in clouds:
+        (subframe,) = coder.encode([Message(segments.CLOUD, 0, cloud, 0)], "best")
+        assert decode_subframe(subframe.header, b"".join(subframe.body), segments.CLOUD)[0].data == cloud
+        found.append(subframe.size)
+    return np.array(found)
+
+
+@pytest.mark.parametrize(("seed", "name"), list(enumerate(SENSORS)))
+def test_the_pose_that_the_first_cloud_shows_serves_the_later_ones(seed, name):
+    clouds = [SENSORS[name](scene) for scene in range(2)]
+    moved = sizes(sensors.moved(cloud, seed, ("f4", "f8")[seed % 2]) for cloud in clouds)
+    points = 4800 if name == "depth camera" else 5700 if name == "grid" else 7300
+    assert (8 * (moved - sizes(clouds)) / points).max() < 12  # bits a point
+
+
+@pytest.mark.parametrize("way", ["in order", "fused", "backwards"])
+def test_the_rounding_of_the_robot_is_repeated_where_the_points_of_the_driver_are_known(way):
+    cloud = sensors.polar()
+    assert sizes([sensors.moved(cloud, way=way)]) < 1.1 * sizes([cloud])
+
+
+def test_a_pose_that_changes_with_each_cloud_costs_no_more_than_having_none(monkeypatch):
+    clouds = [sensors.moved(sensors.spinning(seed, beams=8), seed) for seed in range(4)]
+    found = sizes(clouds)
+    monkeypatch.setattr("smart_recorder.hyperframe.codecs.best.fitting.moved_geometries", lambda *_: ())
+    assert found[2:].sum() < 1.02 * sizes(clouds)[2:].sum()
+
+
+@pytest.mark.parametrize("shape", ["point", "line", "plane", "noise", "huge", "tiny"])
+def test_points_that_show_no_pose_come_back(shape):
+    random = np.random.default_rng(0)
+    points = np.zeros(1024, [*((name, "<f4") for name in ("x", "y", "z", "range")), ("ring", "<u2")])
+    free, scale = {"point": 0, "line": 1, "plane": 2}.get(shape, 3), {"huge": 1e37, "tiny": 1e-40}.get(shape, 1)
+    for axis, name in enumerate(("x", "y", "z", "range")):
+        points[name] = scale * random.integers(1, 30, len(points)) if axis < free else 1
+    points["ring"] = np.arange(len(points)) % 4
+    cloud = samples.cloud(points, height=4)
+    assert sizes([cloud]) < len(cloud)
