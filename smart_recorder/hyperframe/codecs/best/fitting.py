@@ -26,6 +26,7 @@ _EXACT_GEOMETRIES = (
     geometries.beam_geometry,
 )
 _TRACE_HANDICAP = 1.03  # it is slower than the others, so it must clearly win
+_MOVED_HANDICAP = 1.15  # likewise
 _WORTH_MODELLING = 0.02  # bytes an item
 _THOROUGH_COLUMNS = 24  # past these, a column gets only the plainest trials, which bounds the time
 
@@ -57,7 +58,7 @@ def _geometries(draft: Draft, judge: "_Judge", may_be_moved: bool) -> Iterator[D
                 return
             is_explained |= attempt.cost < 0.7 * plain.cost
     for attempt in moved_geometries(draft, judge) if may_be_moved else ():
-        yield attempt
+        yield replace(attempt, cost=attempt.cost * _MOVED_HANDICAP)
         is_explained |= attempt.cost < 0.7 * plain.cost
     if traced := geometries.trace_geometry(draft, judge, needs_grid=is_explained):
         yield replace(traced, cost=traced.cost * _TRACE_HANDICAP)
