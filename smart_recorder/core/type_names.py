@@ -4,6 +4,8 @@ from functools import lru_cache
 
 PLACEHOLDER_FIELD = "structure_needs_at_least_one_member"  # what ROS puts into a type that has no fields
 
+LOG_TYPES = "rcl_interfaces/msg/Log", "rosgraph_msgs/msg/Log"
+
 
 @lru_cache(maxsize=4096)
 def canonical_type(name: str) -> str:

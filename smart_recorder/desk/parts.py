@@ -64,6 +64,19 @@ def fetch_segments(
     shutil.rmtree(parts)
 
 
+def join_segments(root: Path, robot: str, stored: Sequence[layout.StoredFile], folder: Path) -> None:
+    """A quicker way to look at a clip of the folder store `root`. It leaves the checking to the segments' own CRCs."""
+    _check_record(stored)
+    for file in stored:
+        with (folder / file.name).open("wb") as output:
+            for key in (layout.part_key(robot, part) for part in file.parts):
+                try:
+                    with (root / key).open("rb") as part:
+                        output.write(part.read(layout.PART_SIZE))
+                except FileNotFoundError:
+                    raise MissingError(f"{key} is missing from the store") from None
+
+
 def _check_record(stored: Sequence[layout.StoredFile]) -> None:
     for file in stored:
         if not layout.is_plain(file.name) or not _FILE_NAME.fullmatch(file.name):

@@ -1,4 +1,4 @@
-"""What goes to the store ahead of a clip: a thumbnail, the triggers' signals and a small video."""
+"""What goes to the store ahead of a clip: a thumbnail, the triggers' signals, the logged problems and a small video."""
 
 import importlib.util
 import io
@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,21 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
 from smart_recorder.core.units import SECOND
 from smart_recorder.messages.video.mp4 import to_mp4
-from smart_recorder.previews.files import PREVIEW_VIDEO, SIGNAL, THUMBNAIL, Curve, Signals
+from smart_recorder.previews.files import (
+    LOGS,
+    PREVIEW_VIDEO,
+    REACH,
+    SIGNAL,
+    THUMBNAIL,
+    Curve,
+    Film,
+    Logs,
+    Signals,
+    by_rank,
+)
+from smart_recorder.previews.logs import is_paused, most_telling, problems
 from smart_recorder.previews.packed_size import least_size
-from smart_recorder.previews.signals import Series, extremes, watched
+from smart_recorder.previews.signals import Series, extremes, value_meaning, watched
 from smart_recorder.previews.views import Views
 from smart_recorder.runs.layout import RECEIPT_FILE
 from smart_recorder.sources import open_source
@@ -36,12 +49,13 @@ log = logging.getLogger(__name__)
 
 _SHARE = 0.01  # of a clip with cameras, for its previews and its manifest
 _ROOM_WITHOUT_CAMERAS, _MAX_ROOM = 64_000, 1_000_000
-_REACH = 30 * SECOND  # on each side of an event
-_MAX_TRIGGERS = 4
+_LOG_ROOM = 4000  # even in the smallest clip, since a line often names the cause
+_MAX_EVENTS = 8
 _FRAME_PERIOD, _MAX_FRAMES = SECOND // 10, 180
 _FILMING_CPU = 30.0  # seconds
 
 # Each is tried in turn, until one fits.
+_LINES = 200, 100, 50, 25, 12, 6, 3
 _COLUMNS = 200, 100, 50, 25, 12
 _THUMBNAILS = (480, 70), (320, 70), (320, 50), (240, 50), (160, 50), (120, 40), (80, 30)  # side and JPEG quality
 # The side, the quantizer and the step in frames.
@@ -72,7 +86,7 @@ def _add_previews(
     previews: dict[str, bytes], source: Storage, manifest: Manifest, config: Config, to_send: bool
 ) -> None:
     clip, views = source.path, Views(source)
-    events = sorted(manifest.events, key=lambda event: (-event.priority, event.time))
+    events = by_rank(manifest.events)
     room = _ROOM_WITHOUT_CAMERAS if to_send else _MAX_ROOM
     if views.cameras and to_send:
         room = min(int(least_size(source, manifest) * _SHARE) - (clip / CLIP_FILE).stat().st_size, _MAX_ROOM)
@@ -87,19 +101,40 @@ def _add_previews(
             if 0 < len(data) <= left:
                 previews[name] = data
 
-    add(SIGNAL, _signals(source, manifest, events, config), 0.15)
+    with _optional(clip, LOGS):
+        if logs := _logs(source, manifest, max(_LOG_ROOM, int(room * 0.15))):
+            previews[LOGS] = logs
+    shown = film = None
+    span = _span(manifest, events[0])
     with _optional(clip, THUMBNAIL):
-        if shown := _picture_near(views, source, events[0]):
-            topic, picture = shown
-            has_video = topic in views.cameras and bool(importlib.util.find_spec("av"))
-            add(THUMBNAIL, _thumbnails(picture), 0.5 if has_video else 1)
-            if has_video:
-                add(PREVIEW_VIDEO, _videos(views, topic, *_span(manifest, events[0])), 1)
+        shown = _picture_near(views, source, events[0])
+        if shown and shown[0] in views.cameras and importlib.util.find_spec("av"):
+            first, _ = next(views.film(shown[0], *span, _period(*span)), (span[0], None))
+            film = Film(shown[0], round((first - manifest.begin) / SECOND, 3))
+    add(SIGNAL, _signals(source, manifest, events, config, film), 0.15)
+    if shown:
+        add(THUMBNAIL, _thumbnails(shown[1]), 0.5 if film else 1)
+    if film:
+        add(PREVIEW_VIDEO, _videos(views, film.topic, *span), 1)
+
+
+def _as_json(content: Logs | Signals) -> bytes:
+    return json.dumps(asdict(content), separators=(",", ":")).encode()
+
+
+def _logs(source: Storage, manifest: Manifest, room: int) -> bytes | None:
+    lines = problems(source, manifest.begin, manifest.end, partial(is_paused, manifest))
+    moments = [event.time for event in manifest.events]
+    for count in _LINES if lines else ():
+        kept = most_telling(lines, moments, count)
+        if len(content := _as_json(Logs(tuple(kept), len(lines) - len(kept)))) <= room:
+            return content
+    return None
 
 
 def _span(manifest: Manifest, event: Event) -> tuple[int, int]:
     moment = min(max(event.time, manifest.begin), manifest.end)
-    return max(manifest.begin, moment - _REACH), min(manifest.end, moment + _REACH)
+    return max(manifest.begin, moment - REACH), min(manifest.end, moment + REACH)
 
 
 def _picture_near(views: Views, source: Storage, event: Event) -> tuple[str, Image.Image] | None:
@@ -108,7 +143,7 @@ def _picture_near(views: Views, source: Storage, event: Event) -> tuple[str, Ima
     shown = views.picture_at(moment)
     if not shown or shown[0] not in views.cameras:
         for camera in views.cameras:
-            for start, end in ((moment, moment + _REACH), (moment - _REACH, moment)):
+            for start, end in ((moment, moment + REACH), (moment - REACH, moment)):
                 pictures = views.film(camera, start, end, 5 * SECOND)
                 if nearest := min(pictures, key=lambda found: abs(found[0] - moment), default=None):
                     return camera, nearest[1]
@@ -127,24 +162,29 @@ def _trigger_entry(source: Storage, event: Event, config: Config) -> dict[str, A
     return next((dict(entry) for entry in given if entry["name"] == event.trigger), {})
 
 
-def _signals(source: Storage, manifest: Manifest, events: list[Event], config: Config) -> Iterator[bytes]:
-    firsts: dict[str, Event] = {}
-    for event in events:
-        firsts.setdefault(event.trigger, event)
+def _signals(
+    source: Storage, manifest: Manifest, events: list[Event], config: Config, film: Film | None
+) -> Iterator[bytes]:
     found = []
-    for event in list(firsts.values())[:_MAX_TRIGGERS]:
+    meanings = {}
+    triggers = [event.trigger for event in events]
+    firsts_first = sorted(enumerate(events), key=lambda pair: triggers.index(pair[1].trigger) < pair[0])
+    for _, event in firsts_first[:_MAX_EVENTS]:
         start, end = _span(manifest, event)
-        for series in watched(source, event, _trigger_entry(source, event, config), start, end):
+        entry = _trigger_entry(source, event, config)
+        all_series = watched(source, event, entry, start, end)
+        if meaning := value_meaning(entry, all_series):
+            meanings[event.id] = meaning
+        for series in all_series:
             shown = np.isfinite(series.values) & (series.times >= (start - event.time) / SECOND)
             seconds = series.times[shown] + (event.time - manifest.begin) / SECOND
             if shown.any():
-                found.append((event.trigger, series._replace(times=seconds, values=series.values[shown])))
-    for columns in _COLUMNS if found else ():
-        signals = Signals(tuple(_curve(trigger, series, columns) for trigger, series in found))
-        yield json.dumps(asdict(signals), separators=(",", ":")).encode()
+                found.append((event, series._replace(times=seconds, values=series.values[shown])))
+    for columns in _COLUMNS if found or film else ():
+        yield _as_json(Signals(tuple(_curve(event, series, columns) for event, series in found), meanings, film))
 
 
-def _curve(trigger: str, series: Series, columns: int) -> Curve:
+def _curve(event: Event, series: Series, columns: int) -> Curve:
     kept = sorted({0, *extremes(series.values, columns), len(series.values) - 1})
     # Four digits of the range, so that a small change in a large value still shows.
     spread = float(series.values.max()) - float(series.values.min())
@@ -152,7 +192,9 @@ def _curve(trigger: str, series: Series, columns: int) -> Curve:
     seconds = tuple(round(float(series.times[n]), 3) for n in kept)
     values = tuple(round(float(series.values[n]), digits) for n in kept)
     threshold = series.threshold if series.threshold is not None and math.isfinite(series.threshold) else None
-    return Curve(trigger, series.title, seconds, values, None if threshold is None else float(threshold))
+    return Curve(
+        event.trigger, series.title, seconds, values, None if threshold is None else float(threshold), event.id
+    )
 
 
 def _size_within(picture: Image.Image, side: int) -> tuple[int, int]:
@@ -168,10 +210,14 @@ def _thumbnails(picture: Image.Image) -> Iterator[bytes]:
         yield file.getvalue()
 
 
+def _period(start: int, end: int) -> int:
+    return max(_FRAME_PERIOD, (end - start) // _MAX_FRAMES)
+
+
 def _videos(views: Views, camera: str, start: int, end: int) -> Iterator[bytes]:
-    period, deadline = max(_FRAME_PERIOD, (end - start) // _MAX_FRAMES), time.thread_time() + _FILMING_CPU
+    deadline = time.thread_time() + _FILMING_CPU
     film: list[tuple[int, Image.Image]] = []
-    for when, picture in views.film(camera, start, end, period):
+    for when, picture in views.film(camera, start, end, _period(start, end)):
         if time.thread_time() > deadline:
             break
         if not film or when - film[-1][0] >= SECOND // 100:  # messages that came in a bunch

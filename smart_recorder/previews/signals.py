@@ -18,9 +18,11 @@ from smart_recorder.core.model import Event
 from smart_recorder.core.topics import absolute_topic, is_glob
 from smart_recorder.core.units import SECOND
 from smart_recorder.messages.definitions import MessageType
-from smart_recorder.triggers.base import Trigger, inputs_of
+from smart_recorder.previews.units import with_unit
+from smart_recorder.triggers.base import Signal, Trigger, inputs_of
 from smart_recorder.triggers.bunches import retimed
 from smart_recorder.triggers.condition import Condition
+from smart_recorder.triggers.mean_shift import MeanShift
 from smart_recorder.triggers.registry import BUILT_IN
 from smart_recorder.triggers.spec import TriggerSpec
 
@@ -45,6 +47,15 @@ def watched(source: Storage, event: Event, entry: dict[str, Any], start: int, en
         found = with_found_topic(TriggerSpec(entry["type"], trigger), recorded_types(source.counts))
         return _watched(source, event, found.settings, start, end)
     return []
+
+
+def value_meaning(entry: dict[str, Any], series: list[Series]) -> str:
+    """Says what the value of a trigger's events is, given what `watched` returned for it."""
+    if entry.get("type") != "condition":
+        return next((one.title for one in series if one.threshold is not None), "")
+    if entry.get("value"):
+        return with_unit(str(entry["value"]), str(entry["value"]))
+    return series[0].title if series else ""
 
 
 def extremes(values: Floats, columns: int) -> list[int]:
@@ -78,9 +89,16 @@ def _watched(source: Storage, event: Event, trigger: Trigger, start: int, end: i
         times.append((time - event.time) / SECOND)
         rows.append([signal.measure(time, taken) for signal in signals])
     return [
-        Series(f"{signal.topic or trigger.topic} · {signal.label}", np.array(times), values, signal.threshold)
+        Series(_title(trigger, signal), np.array(times), values, signal.threshold)
         for signal, values in zip(signals, np.array(rows, float).T, strict=False)
     ]
+
+
+def _title(trigger: Trigger, signal: Signal) -> str:
+    field = signal.label
+    if isinstance(trigger, MeanShift):  # a shift has the unit of its field
+        field = trigger.field if trigger.scale == 1 else ""
+    return f"{signal.topic or trigger.topic} · {with_unit(signal.label, field)}"
 
 
 def _decoded(source: Storage, name: str, topic: str, start: int, end: int) -> Iterator[tuple[int, str, Any]]:

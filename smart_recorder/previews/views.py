@@ -57,7 +57,7 @@ class Views:
 
     def film(self, camera: str, start: int, end: int, period: int) -> Iterator[tuple[int, Image.Image]]:
         """The time and picture of its first message in each period. One that cannot be shown is left out."""
-        for time, content in self._thinned(camera, start, end, period):
+        for time, content in self.thinned(camera, start, end, period):
             with contextlib.suppress(InputError, ValueError):
                 yield time, _camera(camera, content())[1]
 
@@ -67,7 +67,9 @@ class Views:
     def _ranked(self, types: tuple[str, ...]) -> list[str]:
         return sorted(self._topics(types), key=lambda name: ("radar" in name or "depth" in name, name))
 
-    def _thinned(self, camera: str, start: int, end: int, period: int) -> Iterator[tuple[int, Content]]:
+    def thinned(self, camera: str, start: int, end: int, period: int) -> Iterator[tuple[int, Content]]:
+        """Yields the time of its first message in each period, with what decodes it."""
+
         def firsts(times: Iterable[int]) -> list[int]:
             inside = sorted((time for time in times if start <= time <= end), reverse=True)
             return sorted({(time - start) // period: time for time in inside}.values())

@@ -22,6 +22,8 @@ from smart_recorder.core.units import SECOND
 from smart_recorder.messages.video.lossy import lossy_topics
 from smart_recorder.offline.privacy import SourcePrivacy
 from smart_recorder.offline.scan import scan
+from smart_recorder.previews.files import Logs
+from smart_recorder.previews.logs import most_telling, problems
 from smart_recorder.report.charts import HEIGHT, WIDTH, charts
 from smart_recorder.report.topics import topic_rows
 from smart_recorder.report.views import ReportViews
@@ -32,6 +34,8 @@ from smart_recorder.sources.recorded import config_for, decoded, recorded_events
 log = logging.getLogger(__name__)
 
 MAX_PICTURED, MAX_LISTED = 60, 1000
+_LOG_BEFORE, _LOG_AFTER = 10 * SECOND, 5 * SECOND
+_MAX_LINES = 12
 
 
 def write_report(path: Path, output: Path, config: Config | None = None, namespace: str | None = None) -> list[str]:
@@ -62,6 +66,13 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
         entries = (not given and recorded_triggers(source, current)) or options.plain(config.triggers)
         return dict({entry["name"]: entry for entry in entries}.get(event.trigger, {}))
 
+    privacy = SourcePrivacy(source, config.privacy if given else None)
+
+    def logged(event: Event) -> Logs:
+        lines = problems(source, event.time - _LOG_BEFORE, event.time + _LOG_AFTER, privacy.keeps_out)
+        kept = most_telling(lines, [event.time], _MAX_LINES)
+        return Logs(tuple(kept), len(lines) - len(kept))
+
     clips = plan_clips(map(SteadyEvent, events))
     pictured = set(sorted(events, key=lambda event: (bool(event.skipped), -event.priority))[:MAX_PICTURED])
     start, end = source.span
@@ -80,6 +91,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
             (e, charts(source, e, trigger_of(e)), views.at(e.time)) if e in pictured else (e, [], [])
             for e in events[:MAX_LISTED]
         ],
+        "logs": {event: logged(event) for event in pictured},
         "clips": [(max(start, clip.begin), min(end, clip.end)) for clip in clips[:MAX_LISTED]],
         "unshown": not_shown[:MAX_LISTED],
         "rows": rows,

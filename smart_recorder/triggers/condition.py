@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.options import Period, Seconds
+from smart_recorder.core.type_names import LOG_TYPES, canonical_type
 from smart_recorder.core.units import FOREVER, nanoseconds
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.triggers.base import TOPIC_INPUT, Firing, MultiTopicTrigger, Signal, inputs_of
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from smart_recorder.triggers.expression.program import Program
     from smart_recorder.triggers.expression.signals import Compared
 
+_MAX_LINE = 500
 _MAX_REMEMBERED = 20_000  # above the most items that one message may have
 
 
@@ -28,6 +30,7 @@ class _Streak:
     due: int
     expires: int = FOREVER
     value: float = math.nan
+    line: str = ""  # of a log, with which it began
 
 
 @dataclass(kw_only=True)
@@ -133,11 +136,15 @@ class Condition(MultiTopicTrigger):
 
     def _prolong(self, key: str, now: int, expires: int, value: float) -> None:
         if key not in self._streaks:
-            self._streaks[key] = self._pending[key] = _Streak(now + nanoseconds(self.hold))
+            self._streaks[key] = self._pending[key] = _Streak(now + nanoseconds(self.hold), line=self._log_line())
             if len(self._streaks) > _MAX_REMEMBERED:
                 self._end(next(iter(self._streaks)))
         self._streaks.move_to_end(key)
         self._streaks[key].expires, self._streaks[key].value = expires, value
+
+    def _log_line(self) -> str:
+        logs = (self._messages[name] for name, kind in self._types.items() if canonical_type(kind.name) in LOG_TYPES)
+        return next((str(log.msg)[:_MAX_LINE] for log in logs), "")
 
     def _end(self, key: str) -> None:
         self._streaks.pop(key, None)
@@ -150,10 +157,10 @@ class Condition(MultiTopicTrigger):
                 break
             del self._pending[key]
             if streak.due <= streak.expires:
-                yield Firing(self._describe(key), time=streak.due, value=streak.value)
+                yield Firing(self._describe(key, streak.line), time=streak.due, value=streak.value)
 
-    def _describe(self, key: str) -> str:
-        text = self.description or self.when
+    def _describe(self, key: str, line: str = "") -> str:
+        text = ": ".join(filter(None, (self.description, line))) or self.when
         return f"{key}: {text}" if self.for_each else text
 
     def input_signals(self, description: str) -> list[Signal]:

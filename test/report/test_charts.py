@@ -63,7 +63,7 @@ def test_each_input_has_its_chart(tmp_path):
     entry = "{type: condition, inputs: {a: cmd_vel, b: odom}, when: a.linear.x > 1 and b.twist.twist.linear.x < 0.5}"
     assert charts_of(tmp_path, entry, messages) == [
         ("/cmd_vel · a.linear.x", 0, 3, 1),
-        ("/odom · b.twist.twist.linear.x", -3, 0.5, 0.5),
+        ("/odom · b.twist.twist.linear.x, in m/s", -3, 0.5, 0.5),
     ]
 
 

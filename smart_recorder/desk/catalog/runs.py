@@ -14,13 +14,13 @@ from smart_recorder.core import files
 from smart_recorder.core.errors import DamageError
 from smart_recorder.core.model import Event
 from smart_recorder.desk.catalog import index
-from smart_recorder.previews.files import PREVIEW_VIDEO, SIGNAL, THUMBNAIL
+from smart_recorder.previews.files import LOGS, PREVIEW_VIDEO, SIGNAL, THUMBNAIL
 from smart_recorder.runs.layout import CLIPS, EVENTS_FILE
 from smart_recorder.runs.walker import find_clips, find_runs, run_version
 from smart_recorder.store import layout
 
 _COMMIT_PERIOD = 1.0  # seconds
-_PREVIEWS = THUMBNAIL, SIGNAL, PREVIEW_VIDEO
+_PREVIEWS = THUMBNAIL, SIGNAL, PREVIEW_VIDEO, LOGS
 
 
 def _key(path: Path | str) -> str:

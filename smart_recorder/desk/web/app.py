@@ -17,10 +17,11 @@ from smart_recorder.desk.catalog.catalog import Catalog, Entry, UnavailableError
 from smart_recorder.desk.download import download_mcap
 from smart_recorder.desk.web import wording
 from smart_recorder.desk.web.clip_cache import ClipCache
-from smart_recorder.desk.web.event import event_facts
+from smart_recorder.desk.web.event import clip_requests, event_facts
 from smart_recorder.desk.web.guards import FOXGLOVE, guard
-from smart_recorder.desk.web.overview import overview_facts
+from smart_recorder.desk.web.overview import chosen_filters, overview_facts
 from smart_recorder.desk.web.refresher import Refresher
+from smart_recorder.desk.web.viewer.routes import add_viewer
 from smart_recorder.previews.files import PREVIEW_VIDEO, THUMBNAIL
 
 _PREVIEW_TYPES = {THUMBNAIL: "image/jpeg", PREVIEW_VIDEO: "video/mp4"}
@@ -47,6 +48,8 @@ def create_app(catalog: Catalog, refresher: Refresher, cache: ClipCache) -> Flas
     for kind in (Error, OSError, HTTPException):
         app.register_error_handler(kind, _error_page)
 
+    add_viewer(app, catalog, cache)
+
     @app.before_request
     def keep_fresh() -> None:
         if request.endpoint in ("overview", "event", "refreshes"):
@@ -65,7 +68,7 @@ def create_app(catalog: Catalog, refresher: Refresher, cache: ClipCache) -> Flas
     @app.get("/events/<ref>")
     def event(ref: str) -> str:
         refreshes, entry = refresher.attempts, catalog.event(ref)
-        facts = event_facts(catalog, entry, is_reachable=not refresher.error)
+        facts = event_facts(catalog, entry, request.args, is_reachable=not refresher.error)
         return render_template("event.html", refreshes=refreshes, entry=entry, **facts)
 
     @app.get("/events/<ref>/<name>")
@@ -83,11 +86,19 @@ def create_app(catalog: Catalog, refresher: Refresher, cache: ClipCache) -> Flas
     def request_clip(ref: str) -> ResponseReturnValue:
         entry = catalog.event(ref)
         catalog.request(entry)
-        return redirect(url_for("event", ref=entry.ref), 303)
+        return redirect(url_for("event", ref=entry.ref, **chosen_filters(request.args)), 303)  # type: ignore[arg-type]
+
+    @app.post("/events/<ref>/withdraw")
+    def withdraw_request(ref: str) -> ResponseReturnValue:
+        entry = catalog.event(ref)
+        for placed in clip_requests(catalog, entry):
+            catalog.withdraw(placed)
+        return redirect(url_for("event", ref=entry.ref, **chosen_filters(request.args)), 303)  # type: ignore[arg-type]
 
     def link(entry: Entry, endpoint: str) -> str:
-        key = entry.origin, entry.clip, catalog.stored_files(entry)
-        secret = cache.link(key, endpoint, entry.clip.size if entry.clip else 0, partial(download_mcap, catalog, entry))
+        key = catalog.stored_files(entry), *((part.origin, part.clip, part.state) for part in entry.parts)
+        size = sum(part.clip.size for part in entry.parts if part.clip)
+        secret = cache.link(key, endpoint, size, partial(download_mcap, catalog, entry))
         name = secure_filename(f"{entry.event.vehicle[:60]} {entry.clip.name[:120] if entry.clip else ''}") or "clip"
         return url_for(endpoint, secret=secret, name=name, _external=True)
 

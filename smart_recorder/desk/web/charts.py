@@ -19,16 +19,21 @@ class Bar(NamedTuple):
     height: float
 
 
-class Line(NamedTuple):
-    """`first` and `last` are seconds from the event."""
+class Axis(NamedTuple):
+    """The seconds from the event that all of its charts span."""
 
+    first: float
+    last: float
+
+    def x(self, seconds: float) -> float:
+        return round((seconds - self.first) / (self.last - self.first) * 100, 2)
+
+
+class Line(NamedTuple):
     title: str
     points: str
     low: float
     high: float
-    first: float
-    last: float
-    event_x: float
     threshold: float | None
     threshold_y: float
 
@@ -44,22 +49,24 @@ def bars(histogram: Histogram) -> list[Bar]:
     ]
 
 
-def line(curve: Curve, event: float) -> Line:
+def axis(curves: list[Curve], event: float) -> Axis:
+    """`event` is in the curves' seconds."""
+    times = [-0.1, 0.1, *(time - event for curve in curves for time in curve.seconds if math.isfinite(time))]
+    return Axis(min(times), max(times))
+
+
+def line(curve: Curve, event: float, axis: Axis) -> Line:
     """`event` is in the curve's seconds. Raises DamageError or OverflowError."""
     pairs = zip(curve.seconds, curve.values, strict=False)
     points = [(float(t - event), float(value)) for t, value in pairs if math.isfinite(t) and math.isfinite(value)]
     if not points or len(curve.seconds) != len(curve.values):
         raise DamageError("a curve has no points, or not a value for each time")
     threshold = curve.threshold if curve.threshold is not None and math.isfinite(curve.threshold) else None
-    times, values = [-0.1, 0.1, *(t for t, _ in points)], [value for _, value in points]
-    values += [] if threshold is None else [threshold]
-    first, last, low, high = min(times), max(times), min(values), max(values)
-
-    def x(time: float) -> float:
-        return round((time - first) / (last - first) * 100, 2)
+    values = [value for _, value in points] + ([] if threshold is None else [threshold])
+    low, high = min(values), max(values)
 
     def y(value: float) -> float:
         return round(96 - (value - low) / (high - low) * 92, 2) if high > low else 50
 
-    text = " ".join(f"{x(time)},{y(value)}" for time, value in points)
-    return Line(curve.label, text, low, high, first, last, x(0), threshold, y(low if threshold is None else threshold))
+    text = " ".join(f"{axis.x(time)},{y(value)}" for time, value in points)
+    return Line(curve.label, text, low, high, threshold, y(low if threshold is None else threshold))

@@ -1,4 +1,4 @@
-"""The MCAP files that the user asked for, and the secret links to them."""
+"""The clips that the user asked for, each a file or a folder, and the secret links to them."""
 
 import contextlib
 import secrets
@@ -36,11 +36,13 @@ class ClipCache:
 
     def link(self, key: Hashable, use: str, size: int, write: Writer) -> str:
         """Returns the secret. If the file is not here, `write` makes it, with about `size` bytes."""
-        clip = self._used(key)
-        if not clip:
-            with self._writing:
-                clip = self._used(key) or self._add(key, size, write)
-        return clip.links.setdefault(use, secrets.token_urlsafe(32))
+        return self.clip(key, size, write).links.setdefault(use, secrets.token_urlsafe(32))
+
+    def clip(self, key: Hashable, size: int, write: Writer) -> CachedClip:
+        if clip := self._used(key):
+            return clip
+        with self._writing:
+            return self._used(key) or self._add(key, size, write)
 
     def find(self, use: str, secret: str) -> Path | None:
         with self._lock:
@@ -57,14 +59,14 @@ class ClipCache:
 
     def _add(self, key: Hashable, size: int, write: Writer) -> CachedClip:
         self._make_room(size)
-        path = self._folder / f"{secrets.token_hex(8)}.mcap"
+        path = self._folder / secrets.token_hex(8)
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             draft = Path(scratch, "clip.mcap")
             write(draft)
-            self._make_room(draft.stat().st_size)
+            self._make_room(files.size_of(draft))
             draft.rename(path)
         with self._lock:
-            clip = self._clips[key] = CachedClip(path, path.stat().st_size)
+            clip = self._clips[key] = CachedClip(path, files.size_of(path))
         return clip
 
     def _make_room(self, size: int) -> None:
@@ -74,7 +76,9 @@ class ClipCache:
             )
         with self._lock:
             while size + sum(clip.size for clip in self._clips.values()) > self._limit:
-                self._clips.pop(next(iter(self._clips))).path.unlink(missing_ok=True)
+                path = self._clips.pop(next(iter(self._clips))).path
+                shutil.rmtree(path, ignore_errors=True)
+                path.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from flask import Flask, Response, abort, request
 
 FOXGLOVE = "https://app.foxglove.dev"
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d{1,5})?", re.IGNORECASE)  # any port, for `ssh -L`
-_PAGES = ("overview", "event")
+_PAGES = ("overview", "event", "viewer")
 _FOR_FOXGLOVE = "shared_clip"
 _SECRET_LINKS = (_FOR_FOXGLOVE, "downloaded_clip")  # their addresses hold a secret of their own
 _HEADERS = {
@@ -21,6 +21,11 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
+# The viewer is WebAssembly, and styles its own elements. It too can reach no other host.
+_VIEWER_POLICY = (
+    "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; style-src 'self' 'unsafe-inline'; img-src 'self'; "
+    "connect-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'"
+)
 _FOXGLOVE_HEADERS = {
     "Access-Control-Allow-Origin": FOXGLOVE,
     "Access-Control-Allow-Methods": "GET, HEAD",
@@ -56,6 +61,8 @@ def guard(app: Flask) -> None:
     @app.after_request
     def add_headers(response: Response) -> Response:
         response.headers.update(_HEADERS)
+        if request.endpoint == "viewer":
+            response.headers["Content-Security-Policy"] = _VIEWER_POLICY
         response.headers.setdefault("Cache-Control", "no-store")
         if is_token(request.args.get("token")):
             response.set_cookie(_cookie_name(), token, httponly=True, samesite="Lax")

@@ -16,7 +16,7 @@ _FILTERS = "since", "vehicle", "trigger", "where", "robot", "begin", "end"
 
 
 def overview_facts(catalog: Catalog, query: Mapping[str, str]) -> dict[str, Any]:
-    chosen = {name: query[name] for name in _FILTERS if query.get(name, "").strip()}
+    chosen = chosen_filters(query)
     facts = {
         "chosen": chosen,
         "triggers": {name: name for name in catalog.triggers()[:_MAX_CHOICES]},
@@ -24,9 +24,13 @@ def overview_facts(catalog: Catalog, query: Mapping[str, str]) -> dict[str, Any]
         **_fleet(catalog),
     }
     try:
-        return facts | _events(catalog, _filter(chosen), _number(query, "page") or 1)
+        return facts | _events(catalog, filter_of(chosen), _number(query, "page") or 1)
     except InputError as error:
         return facts | {"mistake": str(error), "count": 0}
+
+
+def chosen_filters(query: Mapping[str, str]) -> dict[str, str]:
+    return {name: query[name] for name in _FILTERS if query.get(name, "").strip()}
 
 
 def _number(query: Mapping[str, str], name: str) -> int | None:
@@ -36,7 +40,7 @@ def _number(query: Mapping[str, str], name: str) -> int | None:
         raise InputError(f"'{name}' must be a whole number") from None
 
 
-def _filter(chosen: Mapping[str, str]) -> Filter:
+def filter_of(chosen: Mapping[str, str]) -> Filter:
     since = parse_moment(chosen["since"], "since", time.time_ns()) if "since" in chosen else None
     return Filter(
         since=max((start for start in (since, _number(chosen, "begin")) if start is not None), default=None),

@@ -152,7 +152,7 @@ def test_what_the_store_holds_stays_text_and_never_breaks_a_page(site, store, sp
     robot.heartbeat("\ud800", huge, state="\ud800", free_disk=huge, upload=layout.UploadStatus(huge, huge, huge, huge))
     values = {"value": float("nan"), "description": "\ud800", "position": Position("/fix", 0, huge, huge)}
     robot.events(event("huge", **values), event("far", time=2**63 - 1, begin=-(2**63) + 1, end=0, priority=2**62))
-    curves = [{"trigger": "", "label": "", "seconds": [0, 1], "values": [huge, 1]}]
+    curves = [{"trigger": "", "label": "", "seconds": [0, 1], "values": [huge, 1], "event": "curve"}]
     previews = {SIGNAL: json.dumps({"curves": curves}).encode(), "page.html": b"<script>"}
     robot.list_clip(spike[0], "a", previews, [event("curve")])
     robot.log(layout.ClipListed("../../x", "", "../x", 0, 1, True, (THUMBNAIL,)), b"{\n")

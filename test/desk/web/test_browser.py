@@ -79,7 +79,7 @@ def test_a_user_browses_downloads_and_requests_and_other_sites_cannot(server, st
             for width in (375, 1280):
                 set_width(page, width)
                 assert value("document.documentElement.scrollWidth") <= width
-            assert value("document.scripts.length") == 1
+            assert value("[...document.scripts].every(script => script.src.includes('/static/'))")
             assert value("performance.getEntriesByType('resource').every(r => r.name.startsWith(origin))")
         wait_for_text(nasty)
         wait_for(lambda: value("[...document.images].filter(i => i.naturalWidth == 160).length") == 3, "thumbnails")

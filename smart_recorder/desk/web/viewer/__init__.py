@@ -1,0 +1,1 @@
+"""Shows a stored clip in Rerun's web viewer."""

@@ -1,0 +1,96 @@
+"""The viewer's page, its program, and the pieces of a clip."""
+
+import contextlib
+import json
+import threading
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flask import Flask, Response, abort, render_template, request, send_file
+
+from smart_recorder.clips.manifest import Manifest, read_manifest
+from smart_recorder.core.errors import Error, InputError
+from smart_recorder.core.typed_json import load_json
+from smart_recorder.core.units import SECOND
+from smart_recorder.desk.catalog.catalog import Catalog, Entry, absent_parts
+from smart_recorder.desk.download import download_bag
+from smart_recorder.desk.parts import fetch_segments, join_segments
+from smart_recorder.desk.web.clip_cache import ClipCache
+from smart_recorder.desk.web.event import own_curves, preview_json
+from smart_recorder.desk.web.overview import chosen_filters
+from smart_recorder.desk.web.viewer import program
+from smart_recorder.previews.files import SIGNAL, Signals
+
+if TYPE_CHECKING:
+    from smart_recorder.desk.web.viewer.scene import Scene
+
+_MAX_NOTES = 10
+
+
+def add_viewer(app: Flask, catalog: Catalog, cache: ClipCache) -> None:
+    reading = threading.Lock()  # a scene's decoders keep state
+
+    def fetch(entry: Entry, folder: Path) -> None:
+        folder.mkdir()
+        stored = catalog.stored_files(entry)
+        if catalog.folder:
+            join_segments(catalog.folder, entry.origin, stored, folder)
+        else:
+            fetch_segments(catalog.store, entry.origin, stored, folder, folder.with_name("parts"))
+
+    def folder_of(entry: Entry) -> Path:
+        stored = catalog.stored_files(entry)
+        if entry.others:  # the computers' parts must be joined
+            size = sum(part.clip.size for part in entry.parts if part.clip)
+            return cache.clip(("joined", entry), size, partial(download_bag, catalog, entry)).path
+        key = "segments", entry.origin, stored
+        size = sum(file.size for file in stored)
+        return catalog.clip_folder(entry) or cache.clip(key, size, partial(fetch, entry)).path
+
+    @lru_cache(maxsize=2)
+    def scene_of(entry: Entry, folder: Path) -> "Scene":
+        from smart_recorder.desk.web.viewer.scene import Scene  # late, since it needs Rerun
+
+        manifest = load_json(Manifest, catalog.manifest(entry))
+        signals = Signals()
+        with contextlib.suppress(Error, ValueError):  # the event's page names the damage
+            signals = preview_json(Signals, catalog, entry, SIGNAL)
+        curves = own_curves(signals, entry.event, manifest)
+        joined = read_manifest(folder) or manifest
+        shift = (manifest.begin - joined.begin) / SECOND
+        curves = [replace(curve, seconds=tuple(time + shift for time in curve.seconds)) for curve in curves]
+        return Scene(folder, joined, entry.event, curves)
+
+    @app.get("/events/<ref>/viewer")
+    def viewer(ref: str) -> str:
+        entry = catalog.event(ref)
+        catalog.stored_files(entry)
+        try:
+            version = program.version()
+        except InputError as error:
+            abort(501, str(error))
+        threading.Thread(target=program.load_rerun, daemon=True).start()  # while the clip is fetched
+        return render_template("viewer.html", entry=entry, version=version, chosen=chosen_filters(request.args))
+
+    @app.get("/viewer/<version>/<name>")
+    def viewer_file(version: str, name: str) -> Response:
+        if name not in program.FILES or version != program.version():
+            abort(404)
+        response = send_file(program.viewer_file(name), program.FILES[name])
+        response.headers["Cache-Control"] = "private, max-age=31536000, immutable"  # so that it is compiled once
+        return response
+
+    @app.get("/events/<ref>/viewer/<int:number>")
+    def viewer_piece(ref: str, number: int) -> Response:
+        entry = catalog.event(ref)
+        folder = folder_of(entry)
+        with reading:
+            scene = scene_of(entry, folder)
+            if number >= len(scene.spans):
+                abort(404)
+            content = scene.piece(number)
+            notes = [*absent_parts(entry), *scene.notes]
+        about = {"count": len(scene.spans), "notes": [note[:300] for note in notes[:_MAX_NOTES]]}
+        return Response(content, mimetype="application/octet-stream", headers={"X-Pieces": json.dumps(about)})
