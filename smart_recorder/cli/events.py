@@ -2,6 +2,7 @@ import argparse
 import json
 import sys
 import time
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -23,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("store", metavar="STORE", help="a store's URL or folder, or a folder of runs")
     parser.add_argument("--since", metavar="T", help=_TIME)
     parser.add_argument("--until", metavar="T", help="likewise; a date includes that day")
+    parser.add_argument("--at", metavar="T", help="likewise; only the events whose clips cover that moment")
     parser.add_argument("--vehicle", metavar="V", action="append", default=[], help="may be repeated")
     parser.add_argument("--trigger", metavar="T", action="append", default=[], help="may be repeated")
     parser.add_argument("--where", metavar="EXPRESSION", default="", help="over an event's keys, such as 'value > 5'")
@@ -81,7 +83,14 @@ def _filter(arguments: argparse.Namespace) -> Filter:
         from smart_recorder.desk.catalog.where import Where  # late, since it needs numpy
 
         Where(arguments.where)  # before a refresh, which can take a while
-    return Filter(since, until, tuple(arguments.vehicle), tuple(arguments.trigger), arguments.where)
+    wanted = Filter(since, until, tuple(arguments.vehicle), tuple(arguments.trigger), arguments.where)
+    if arguments.at is None:
+        return wanted
+    moment = parse_moment(arguments.at, "--at", now)
+    if moment < 0:
+        raise InputError(f"--at {arguments.at} is before 1970")
+    print(f"Looking for the clips that cover {formatting.moment(moment)}.", file=sys.stderr)
+    return replace(wanted, clip_touches=(moment, moment))
 
 
 def _why_none(catalog: Catalog, wanted: Filter, problems: list[str]) -> str:

@@ -1,4 +1,5 @@
 import argparse
+import contextlib
 import sys
 from pathlib import Path
 
@@ -9,13 +10,32 @@ from smart_recorder.core.draft import check_output
 from smart_recorder.core.errors import InputError
 from smart_recorder.desk.catalog.catalog import Catalog, UnknownEventError, absent_parts, explain
 from smart_recorder.desk.download import download_bag
+from smart_recorder.desk.orders import why_not_taken
+from smart_recorder.store.orders import CLIP
+
+_LONGEST = 86400
+_FLAGS_OF_A_MOMENT = "vehicle", "at", "before", "after", "topics", "wait"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("store", metavar="STORE", help="a store's URL or folder, or a folder of runs")
-    parser.add_argument("id", metavar="ID", help="an event's id, or the start of it")
+    parser.add_argument("id", metavar="ID", nargs="?", help="an event's id, or the start of it")
     parser.add_argument("-o", "--output", metavar="BAG", type=Path, help="the rosbag2 folder to write")
-    parser.add_argument("--request", action="store_true", help="ask the robot for the clip if it is not in the store")
+    parser.add_argument("--request", action="store_true", help="ask the robot for what is not in the store")
+    moment = parser.add_argument_group("any moment, in place of an ID")
+    moment.add_argument("--vehicle", metavar="V")
+    moment.add_argument("--at", metavar="TIME", help="a time ago such as 10m, or a UTC date such as 2025-03-01T14:30")
+    moment.add_argument("--before", metavar="SECONDS", type=_seconds, help="default: 30")
+    moment.add_argument("--after", metavar="SECONDS", type=_seconds, help="default: 30")
+    moment.add_argument("--topics", metavar="GLOB", nargs="+", action="extend", help="default: all")
+    moment.add_argument("--wait", metavar="SECONDS", type=_seconds, help="how long to wait for the robot; default: 0")
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= (seconds := float(text.removesuffix("s"))) <= _LONGEST:
+            return seconds
+    raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds from 0 to {_LONGEST}")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -23,6 +43,14 @@ def run(arguments: argparse.Namespace) -> int:
         check_output(arguments.output, None)
     elif not arguments.request:
         raise InputError("get needs -o BAG, or --request to only ask the robot for the clip")
+    if arguments.id is None:
+        if arguments.at is None:
+            raise InputError("get needs an event's ID, or --vehicle V and --at TIME")
+        from smart_recorder.cli import get_moment  # late, since one clip needs little of it
+
+        return get_moment.run(arguments)
+    if flag := next((name for name in _FLAGS_OF_A_MOMENT if getattr(arguments, name) is not None), None):
+        raise InputError(f"--{flag} is for getting a moment with --at, and cannot go with an event's ID")
     catalog = Catalog(arguments.store)
     problems = catalog.refresh()
     try:
@@ -49,6 +77,10 @@ def run(arguments: argparse.Namespace) -> int:
             display.complain("warning", [f"the clip is not complete: {finding}" for finding in manifest.all_findings()])
         return 0
     if arguments.request and entry.can_be_requested:
+        robot = next(vehicle for vehicle in catalog.vehicles() if vehicle.robot == entry.origin)
+        if reason := why_not_taken(robot, CLIP):
+            print(f"smart_recorder: {display.printable(reason)}", file=sys.stderr)
+            return 1
         catalog.request(entry)
         vehicle = display.printable(entry.event.vehicle or entry.robot)
         print(f"Requested the clip from {vehicle}. Get it once `events` shows it as stored.")

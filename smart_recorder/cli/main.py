@@ -44,9 +44,10 @@ VERB_GROUPS = {
     "find and look at events": {
         "vehicles": "list a store's vehicles, with the state and the last contact of each computer",
         "events": "search the events of a store, or of a folder of runs",
-        "get": "download an event's clip as a bag, or request it from the robot",
+        "get": "download an event's clip or any moment as a bag, or request it from the robot",
         "info": "list a recording's topics, counts, rates and ratios",
         "report": "write one HTML page about a recording",
+        "campaign": "send triggers to robots through the store, for a while",
         "serve": "browse a store's vehicles and events on a page at 127.0.0.1",
         "play": "publish a recording as its original topics, or send its UDP packets",
     },

@@ -8,7 +8,7 @@ import yaml
 from smart_recorder.config.loader import reading_yaml
 from smart_recorder.config.names import resolve_names
 from smart_recorder.config.schema import Config
-from smart_recorder.config.yaml_syntax import compose
+from smart_recorder.config.yaml_syntax import check_as_typed, compose
 from smart_recorder.core import options
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import CAMPAIGN_NAME, campaign_trigger
@@ -23,12 +23,16 @@ _MAX_TRIGGER_NAME = 100
 _TYPES = [name for name in BUILT_IN if name != "small_topics"]  # which decides what is kept at all times
 
 
-def campaign_triggers(name: str, text: str, source: str = "the campaign") -> tuple[TriggerSpec, ...]:
+def campaign_triggers(
+    name: str, content: bytes, source: str = "the campaign", *, is_typed: bool = False
+) -> tuple[TriggerSpec, ...]:
     """Raises InputError for anything that a campaign may not hold. `source` names the text in errors."""
     if not re.fullmatch(CAMPAIGN_NAME, name):
         raise InputError(f"{name[:100]!r} cannot name a campaign; use up to 64 letters, digits, '_', '.' and '-'")
     with reading_yaml(source):
-        root = compose(text.encode(errors="replace"), source)
+        root = compose(content, source)
+        if is_typed:
+            check_as_typed(content, source)
         sections = options.entries(root, "a campaign") if root else {}
         for key, (node, _) in sections.items():
             if key != "triggers":
@@ -55,8 +59,9 @@ def _read_trigger(node: yaml.Node) -> TriggerSpec:
 
 def fitted_triggers(name: str, text: str, robot: Config) -> tuple[TriggerSpec, ...]:
     """Returns the campaign's triggers as this robot runs them. Raises InputError if it cannot."""
+    specs = campaign_triggers(name, text.encode(errors="replace"))
     config = resolve_names(
-        Config(triggers=campaign_triggers(name, text), max_backward_time=robot.max_backward_time),
+        Config(triggers=specs, max_backward_time=robot.max_backward_time),
         robot.namespace,
         dict(robot.remaps),
     )

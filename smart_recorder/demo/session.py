@@ -10,11 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from smart_recorder.config.loader import load_config
-from smart_recorder.config.schema import Upload
+from smart_recorder.config.schema import Config, Upload
 from smart_recorder.core import files, formatting
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.topics import STATS_TOPIC
 from smart_recorder.core.units import SECOND
+from smart_recorder.desk.catalog.catalog import Catalog
+from smart_recorder.desk.moment.bag import write_bag
+from smart_recorder.desk.moment.question import Question
+from smart_recorder.desk.moment.requests import progress_of, request_rest
 from smart_recorder.report.page import write_report
 from smart_recorder.runs.layout import CONTINUOUS
 from smart_recorder.runs.record import run_age
@@ -27,6 +31,7 @@ DEMO_OUTPUT = "demo_output"
 ISOLATED = "SMART_RECORDER_DEMO"  # the variable by which the simulated vehicle knows that it may publish
 
 _STORE = "store"
+_QUIET_MOMENT = 3 * SECOND  # into the drive, before any event's span
 _SERVING_NEEDS = "obstore", "flask", "waitress"
 _SPARE_DOMAINS = range(215, 233)  # valid, clear of Linux's ephemeral ports, and seldom used
 
@@ -67,21 +72,41 @@ def summarize(output: Path) -> str:
     bags = (f"  {formatting.size(files.size_of(bag)):>9}  {bag}" for bag in (*find_clips(run, print), run / CONTINUOUS))
     totals = f"Seen {formatting.size(seen)}, kept {formatting.size(kept)} ({kept / seen:.1%})."
     lines = ["", "Events", *events, "Clips, and the small topics", *bags, totals, f"Report: {report}"]
-    return "\n".join([*lines, *_upload(output)])
+    return "\n".join([*lines, *_upload(output, source.start + _QUIET_MOMENT)])
 
 
-def _upload(output: Path) -> list[str]:
+def _upload(output: Path, moment: int) -> list[str]:
     """Into a folder store. Returns the lines that say how to browse it."""
     missing = [name for name in _SERVING_NEEDS if not importlib.util.find_spec(name)]
     served, lines = output, []  # `serve` also takes a folder of runs
     if "obstore" not in missing:
         served = output / _STORE
-        uploader = Uploader(output.resolve(), replace(load_config("demo"), upload=Upload(to=str(served.resolve()))))
-        lines = [f"Store: {served}"] if uploader.run_once() else [f"Not uploaded: {p}" for p in uploader.problems]
+        config = replace(load_config("demo"), upload=Upload(to=str(served.resolve())))
+        uploader = Uploader(output.resolve(), config)
+        if uploader.run_once():
+            lines = [f"Store: {served}", _fetch_moment(output, config, moment)]
+        else:
+            lines = [f"Not uploaded: {problem}" for problem in uploader.problems]
     lines.append("To browse the events, run:")
     if missing:
         lines.append(f"  {shlex.join([sys.executable, '-m', 'pip', 'install', *missing])}   # the extra 'fleet'")
     return [*lines, f"  {shlex.join([*_own_command(), 'serve', str(served)])}"]
+
+
+def _fetch_moment(output: Path, config: Config, moment: int) -> str:
+    """Plays both the desk that runs `get --at --request` and the parked robot that answers."""
+    question = Question(config.static_info.vehicle.name, moment, moment - SECOND // 2, moment + SECOND // 2)
+    catalog = Catalog(output / _STORE)
+    catalog.refresh()
+    refusals = request_rest(catalog, question)
+    Uploader(output.resolve(), config).run_once()
+    catalog.refresh()
+    progress = progress_of(catalog, question)
+    if problems := [*refusals, *progress.unmet, *progress.waiting]:
+        return f"No moment could be fetched from the history: {problems[0]}"
+    bag = output / f"moment_{moment // SECOND}"
+    write_bag(catalog, question, progress.shifts, bag)
+    return f"No trigger fired at {_QUIET_MOMENT / SECOND:.1f} s, so the desk asked the vehicle for that second: {bag}"
 
 
 def _own_command() -> list[str]:

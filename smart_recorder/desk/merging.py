@@ -47,14 +47,16 @@ def merge(
     return fill(writer, channels.values(), heapq.merge(*streams, key=lambda message: message.time))
 
 
-def merged_findings(sources: Sequence[Storage]) -> Carried:
+def merged_findings(sources: Sequence[Storage], offsets: Sequence[int]) -> Carried:
     """Returns what the merged bag must carry, so that it is judged as its parts are."""
     findings = []
     expected: dict[str, Spans] = {}
-    for source in sources:
+    for source, offset in zip(sources, offsets, strict=True):
         carried = carried_by(source)
         findings += carried.findings
         for topic in source.topic_counts():
             spans = [(s.begin, s.end) for s in carried.expected[topic]] if topic in carried.expected else [source.span]
-            expected[topic] = Spans([*expected.get(topic, ()), *spans])
+            expected[topic] = Spans(
+                [*expected.get(topic, ()), *((begin + offset, end + offset) for begin, end in spans)]
+            )
     return Carried.of(findings, expected)

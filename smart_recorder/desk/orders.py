@@ -10,7 +10,7 @@ from smart_recorder.desk.catalog.model import OrderStatus, UnavailableError, Veh
 from smart_recorder.store import orders
 from smart_recorder.store.orders import Order
 
-_SILENCE = 180 * SECOND  # three heartbeats
+SILENCE = 180 * SECOND  # three heartbeats
 _KEPT = 30 * 86400 * SECOND  # how long an answered order stays listed
 
 
@@ -48,7 +48,7 @@ def why_waiting(vehicle: Vehicle, kind: str) -> str:
     if vehicle.last_contact is None:
         return f"{vehicle.name} has never been in contact"
     contact = formatting.moment(vehicle.last_contact)
-    if time.time_ns() - vehicle.last_contact > _SILENCE:
+    if time.time_ns() - vehicle.last_contact > SILENCE:
         return f"{vehicle.name} has not been in contact since {contact}, and goes on when it is back"
     if vehicle.heartbeat and vehicle.heartbeat.upload.error:
         return f"{vehicle.name} is held up: {vehicle.heartbeat.upload.error}"

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from rclpy.node import Node
@@ -23,6 +24,7 @@ from smart_recorder.nodes.subscriptions.discovery import Subscriptions
 from smart_recorder.nodes.subscriptions.graph import published_types
 from smart_recorder.nodes.subscriptions.polling import LONGEST_WAIT, Tasks, poll, spinning
 from smart_recorder.nodes.twins import TwinListener
+from smart_recorder.recorder.campaign_triggers import CampaignTriggers
 from smart_recorder.recorder.node_config import NodeConfig
 from smart_recorder.recorder.pause_file import PauseFile
 from smart_recorder.recorder.stalls import CLOCK_CATCH_UP, StallDetector
@@ -40,13 +42,15 @@ _IDLE_PERIOD = 1.0
 
 
 class _TriggerHost:
-    def __init__(self, node: Node, config: Config, pauses: PauseFile, tag: str, *, use_sim_time: bool) -> None:
+    def __init__(self, node: Node, config: Config, output: OutputFolder, tag: str, *, use_sim_time: bool) -> None:
         self._node = node
         self._tag = tag
         self._stated = self._config = config  # the second has the topics that were found by their types
         self._types: dict[str, str] = {}  # of every topic that has been published, as a recording would hold them
+        self._campaigns = CampaignTriggers(output.root)
+        self._campaigns.update(config)
         self._engine = self._new_engine()
-        self._privacy = TriggerPrivacy(pauses, config.privacy)
+        self._privacy = TriggerPrivacy(PauseFile(output), config.privacy)
         self._timeline = SimTimeline() if use_sim_time else WallTimeline()
         self._epoch, self._stalls, self._stalled_until = 0, StallDetector(), -1
         clock = CLOCK_TOPIC if use_sim_time else None
@@ -61,7 +65,8 @@ class _TriggerHost:
         self._status = node.create_publisher(DiagnosticStatus, own_name(node, TRIGGER_STATUS_TOPIC), 10)
         self._others = TwinListener(node, tag, use_sim_time=use_sim_time)
         self._twins = self._others.twins
-        self._twins.configure(config, time.monotonic())
+        self._twins.configure(self._with_campaigns(config), time.monotonic())
+        self._budgets = budgets_of(self._with_campaigns(config).triggers)
         self._held: deque[Event] = deque(maxlen=_MAX_HELD)
         self._started = time.monotonic()
         self._logged: set[str] = set()
@@ -71,17 +76,25 @@ class _TriggerHost:
         """Any thread may call this. The loop does it after its next drain."""
 
         def apply() -> None:
-            found = with_found_topics(config, self._types)
             self._privacy.reconfigure(config.privacy, self._engine.latched, time.time_ns())
-            self._held += self._engine.reconfigure(found.triggers)
-            if self._intervals.get_subscription_count():
-                self._publish_held()  # under the old budgets
-            self._stated, self._config = config, found
-            self._started = time.monotonic()
-            self._twins.configure(config, self._started)
-            self.subscriptions.reconsider()
+            self._campaigns.update(config)
+            self._take_triggers(config)
 
         return self._tasks.submit(apply)
+
+    def _take_triggers(self, config: Config) -> None:
+        found = with_found_topics(config, self._types)
+        self._held += self._engine.reconfigure(self._with_campaigns(found).triggers)
+        if self._intervals.get_subscription_count():
+            self._publish_held()  # under the old budgets
+        self._stated, self._config = config, found
+        self._budgets = budgets_of(self._with_campaigns(found).triggers)
+        self._started = time.monotonic()
+        self._twins.configure(self._with_campaigns(config), self._started)
+        self.subscriptions.reconsider()
+
+    def _with_campaigns(self, config: Config) -> Config:
+        return replace(config, triggers=(*config.triggers, *self._campaigns.specs))
 
     def period(self) -> float:
         is_holding = self._held or self._twins.is_holding
@@ -117,6 +130,8 @@ class _TriggerHost:
             self._publish_held(is_last=is_last)
 
     def publish_status(self, *, stopped: bool = False) -> None:
+        if not stopped and self._campaigns.update(self._stated):
+            self._take_triggers(self._stated)
         self._find_topics()
         self._others.listen()
         faults = {name: f"trigger {name}: {fault}" for name, fault in self._engine.faults.items()}
@@ -140,7 +155,7 @@ class _TriggerHost:
         self._types |= new
         before, self._config = self._config, with_found_topics(self._stated, self._types)
         if self._config.triggers != before.triggers:
-            self._held += self._engine.reconfigure(self._config.triggers)
+            self._held += self._engine.reconfigure(self._with_campaigns(self._config).triggers)
             self.subscriptions.reconsider()
             for _, trigger in (spec for spec in self._config.triggers if spec not in before.triggers):
                 log.info("trigger %s now watches %s", trigger.name, trigger.topic)
@@ -159,11 +174,10 @@ class _TriggerHost:
         return self._engine.watches(topic) or self._privacy.watches(topic)
 
     def _publish_held(self, *, is_last: bool = False) -> None:
-        budgets = budgets_of(self._config.triggers)
         self._twins.hold(self._held, time.monotonic())
         self._held.clear()
         for event in self._others.take_due(is_last=is_last):
-            self._details.publish(conversions.event_details(event, budgets.get(event.trigger, UNLIMITED)))
+            self._details.publish(conversions.event_details(event, self._budgets.get(event.trigger, UNLIMITED)))
             self._intervals.publish(conversions.interval(event))
 
     def _note_gaps(self, topics: Iterable[str]) -> None:
@@ -172,7 +186,7 @@ class _TriggerHost:
             self._engine.note_gap(topic)
 
     def _new_engine(self) -> TriggerSet:
-        return TriggerSet(self._config.triggers, self._config.max_backward_time)
+        return TriggerSet(self._with_campaigns(self._config).triggers, self._config.max_backward_time)
 
 
 def run(
@@ -182,7 +196,7 @@ def run(
     with ros_node(name, ros_arguments) as (node, executor):
         tag = recorder_tag(config.computer_name, output.root)
         use_sim_time = config.use_sim_time or wants_sim_time(node)
-        host = _TriggerHost(node, config, PauseFile(output), tag, use_sim_time=use_sim_time)
+        host = _TriggerHost(node, config, output, tag, use_sim_time=use_sim_time)
         ReloadService(node, settings, host.reconfigure, name, tag)
         with spinning(executor):
             poll(wait=host.wait, drain=host.drain, report=host.publish_status, until=should_stop, period=host.period)

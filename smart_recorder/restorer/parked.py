@@ -19,7 +19,10 @@ _LOOK_PERIOD = 0.05  # a launcher waits ten times as long for the lock
 
 def main() -> int:
     logging.basicConfig(format="%(message)s")
-    root = Path(sys.argv[1])
+    return cut(Path(sys.argv[1]))
+
+
+def cut(root: Path) -> int:
     try:
         config = load_saved_config(OutputFolder(root, Config()).saved_config)
     except InputError as error:

@@ -136,6 +136,8 @@ class ContinuousStored:
     name: str
     files: tuple[StoredFile, ...]
     damage: tuple[str, ...] = ()
+    begin: int | None = None  # the times of its first and last message, which the first release left out
+    end: int | None = None
 
 
 @dataclass(frozen=True)

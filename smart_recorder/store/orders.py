@@ -4,6 +4,7 @@ To add a kind, add its class to `Order` and `KINDS`, its name to `OrderKind`, an
 """
 
 import json
+import re
 import secrets
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
@@ -23,10 +24,11 @@ MAX_SPAN = 600 * SECOND
 MAX_PATTERNS = 100
 MAX_CAMPAIGNS = 10  # that run on one robot
 MAX_CAMPAIGN_TIME = 90 * 86400 * SECOND
-_MAX_ID = 64
+WRONG_CLOCK = 60 * SECOND  # a robot that is further from the store's clock goes by the store's
+_ID = r"[A-Za-z0-9_]{1,64}"
 _CLOCK_ERROR = 86400 * SECOND  # between a desk and the store
 
-# The outcomes that every kind has. A span has those of runs/recall.py too.
+# The outcomes that every kind has. A span that cannot be cut has one of runs/recall.py.
 DONE, REFUSED, FAILED = "done", "refused", "failed"
 
 
@@ -79,7 +81,7 @@ class Campaign:
     def check(self, now: int) -> None:
         from smart_recorder.config.campaign import campaign_triggers  # late, since it loads every trigger
 
-        campaign_triggers(self.name, self.config)
+        campaign_triggers(self.name, self.config.encode(errors="replace"))
         if self.until > now + MAX_CAMPAIGN_TIME + _CLOCK_ERROR:
             raise InputError(f"a campaign may last at most {MAX_CAMPAIGN_TIME // SECOND // 86400} days")
 
@@ -151,7 +153,7 @@ def list_orders(store: Store, robot: str | None = None) -> list[Placed]:
             match steps:
                 case ["requests", name, key]:
                     found.append(Placed(name, CLIP, key, nanoseconds(file.modified)))
-                case ["orders", name, kind, key] if kind != CLIP and len(key) <= _MAX_ID and "." not in key:
+                case ["orders", name, kind, key] if kind != CLIP and re.fullmatch(_ID, key):
                     found.append(Placed(name, kind, key, nanoseconds(file.modified)))
     return sorted(found, key=lambda placed: placed.made)
 

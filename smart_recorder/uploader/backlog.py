@@ -11,6 +11,7 @@ from smart_recorder.config.schema import Config
 from smart_recorder.core.backoff import Backoff
 from smart_recorder.runs.contents import Item
 from smart_recorder.runs.layout import CLIPS
+from smart_recorder.runs.recall import ORDERED
 from smart_recorder.runs.walker import is_clip
 from smart_recorder.store.layout import ClipListed, ClipLost, Record
 from smart_recorder.uploader.comparison import Pending
@@ -67,6 +68,7 @@ class Backlog:
             else:
                 self.records.append(ClipLost(clip.key))
 
+        requests = {*requests, *(key for key, item in unsent.items() if _is_ordered_span(item))}
         chosen = packed.union(requests)
         self.pending_uploads = {key: item for key, item in unsent.items() if key in chosen or self._goes_unasked(item)}
         self.on_request = len(unsent) - len(self.pending_uploads)
@@ -123,6 +125,10 @@ class Backlog:
 
     def _queue(self, items: Iterable[Item], urgency: Callable[[Item], tuple[Any, ...]]) -> deque[Item]:
         return deque(sorted((item for item in items if self.is_due(item.key)), key=urgency))
+
+
+def _is_ordered_span(item: Item) -> bool:
+    return any(event.id.startswith(ORDERED) for event in item.events)
 
 
 def is_on_robot(root: Path, clip: ClipListed) -> bool:

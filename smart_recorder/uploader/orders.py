@@ -1,6 +1,7 @@
 """Carries out the orders in a store, and gives each one answer. The backlog serves the requests for clips."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,13 @@ from smart_recorder.config.campaign import fitted_triggers
 from smart_recorder.config.schema import Config
 from smart_recorder.core.errors import Error, InputError, describe
 from smart_recorder.core.units import SECOND
+from smart_recorder.runs import recall
 from smart_recorder.runs.campaigns import TakenCampaign, running_campaigns, write_campaigns
 from smart_recorder.store import orders
 from smart_recorder.store.client import Store, StoreError
 from smart_recorder.store.layout import Answer
 from smart_recorder.store.limits import fitted
-from smart_recorder.store.orders import Campaign, Order, Placed
+from smart_recorder.store.orders import Campaign, Order, Placed, SpanRequest
 from smart_recorder.uploader.robot_log import RobotLog
 
 log = logging.getLogger(__name__)
@@ -37,7 +39,7 @@ class Orders:
         self._answers: dict[str, Answer] = {}
         self._read: dict[Placed, Order] = {}
         self._campaigns: dict[str, Campaign] = {}  # by the order's id, those that are to run
-        self._handlers: dict[str, Handler] = {orders.CAMPAIGN: self._take_campaign}
+        self._handlers: dict[str, Handler] = {orders.SPAN: self._cut_span, orders.CAMPAIGN: self._take_campaign}
 
     @property
     def untold(self) -> list[Answer]:
@@ -62,8 +64,14 @@ class Orders:
                 if answer := self._obey(store, placed, now):
                     log.info("%s order %s: %s", placed.kind, placed.id, answer.message or answer.outcome)
                     self._answers[placed.id] = fitted(answer)
+                else:
+                    self.are_under_way = True
         self._save_campaigns(now)
         return len(self._answers) > answered
+
+    def forget(self, told: Sequence[Answer]) -> None:
+        for answer in told:
+            recall.forget(self._root, recall.ORDERED + answer.order)
 
     def _order(self, store: Store, placed: Placed) -> Order:
         if placed not in self._read:
@@ -93,6 +101,24 @@ class Orders:
         except (OSError, Error) as error:
             return Answer(placed.id, orders.FAILED, describe(error))
 
+    def _cut_span(self, placed: Placed, span: SpanRequest, now: int) -> Answer | None:
+        error = 0 if span.run else _clock_error(span, now)
+        question = recall.Recall(
+            id=recall.ORDERED + placed.id,
+            trigger=span.trigger,
+            description=span.description,
+            time=span.time + error,
+            begin=span.begin + error,
+            end=span.end + error,
+            keep=span.keep,
+            value=span.value,
+            run=span.run,
+        )
+        if not (answer := recall.ask(self._root, question)):
+            return None
+        outcome = orders.DONE if answer.outcome is recall.Outcome.CUT else answer.outcome.value
+        return Answer(placed.id, outcome, answer.text, tuple(event.id for event in answer.events))
+
     def _take_campaign(self, placed: Placed, campaign: Campaign, now: int) -> Answer:
         if campaign.until <= now:
             raise InputError("it had ended when the robot learnt of it")
@@ -112,3 +138,10 @@ class Orders:
         saved = {campaign.order: campaign.remaining for campaign in running_campaigns(self._root)}
         if saved.keys() != self._campaigns.keys() or any(abs(saved[c.order] - c.left) > _CLOCK_SLACK for c in wanted):
             write_campaigns(self._root, wanted)
+
+
+def _clock_error(span: SpanRequest, now: int) -> int:
+    """Returns how far ahead of the store's our clock is, if it is wrong. That says nothing of an earlier boot."""
+    error = time.time_ns() - now
+    is_of_this_boot = now - span.time <= time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+    return error if abs(error) > orders.WRONG_CLOCK and is_of_this_boot else 0

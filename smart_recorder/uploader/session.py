@@ -16,6 +16,7 @@ from smart_recorder.runs.layout import UPLOADED_FILE
 from smart_recorder.runs.uploads import Uploaded, UploadStatus, note_uploaded
 from smart_recorder.runs.walker import is_run
 from smart_recorder.runs.watch import RunWatch
+from smart_recorder.sources import open_source
 from smart_recorder.store import layout
 from smart_recorder.store.client import Store, StoreError
 from smart_recorder.store.layout import ClipListed, ClipLost, ClipStored, ContinuousStored, Record, StoredFile
@@ -72,8 +73,8 @@ class UploadSession:
 
     @property
     def untold(self) -> int:
-        """How many records and listings wait."""
-        return len(self.backlog.records) + len(self.backlog.listings)
+        """How many records, listings and answers wait."""
+        return len(self.backlog.records) + len(self.backlog.listings) + len(self.orders.untold)
 
     @property
     def problems(self) -> list[str]:
@@ -112,6 +113,7 @@ class UploadSession:
 
     def carry_out_orders(self, store: Store) -> None:
         if self.orders.carry_out(store, self.view.orders, lambda: self.view.identity.store_time(store)):
+            self._changed_runs.update(self._watch.changed(survey=True))  # a span's event may be in an old run
             self.is_stale = True
 
     def audit_if_due(self, uplink: Uplink) -> None:
@@ -133,7 +135,6 @@ class UploadSession:
                 self.backlog.runs.pop(folder, None)
             self._changed_runs.discard(folder)
         self.backlog.plan(self.view.requests)
-        self.backlog.records += self.orders.untold
         self.is_stale = False
 
     def _compare(self, folder: Path) -> Pending:
@@ -172,6 +173,10 @@ class UploadSession:
             self._send_records(uplink)
         elif self.backlog.listings:
             self._send_listings(uplink)
+        elif answers := self.orders.untold:  # after the events that they name
+            uplink.check_allowance(len(layout.log_file(answers)))
+            self._log.append(answers, uplink)
+            self.orders.forget(answers)
         else:
             item = self.backlog.uploads[0]
             with self._setting_aside(item):
@@ -266,7 +271,7 @@ class UploadSession:
                 records.insert(0, _with_damage(replace(listing, complete=item.complete), damage))
             self._log.append(records, uplink)
         else:
-            record = ContinuousStored(item.run, item.name, stored, damage)
+            record = ContinuousStored(item.run, item.name, stored, damage, *_span_of(item))
             if (item.run, item.name) not in self._log.continuous or fingerprint(record) not in self._log.fingerprints:
                 self._log.append([record], uplink)
         if damage:
@@ -301,6 +306,13 @@ def _drop_oversized_notes(run: Path) -> None:
     except DamageError as error:
         log.warning("%s, so it is written anew", error)
         (run / UPLOADED_FILE).unlink()
+
+
+def _span_of(item: Item) -> tuple[int, int] | tuple[None, None]:
+    try:
+        return open_source(item.path).span
+    except (OSError, Error):  # retention took it meanwhile
+        return None, None
 
 
 def _with_damage(listing: ClipListed, damage: tuple[str, ...]) -> ClipListed:

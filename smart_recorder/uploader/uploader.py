@@ -20,8 +20,9 @@ from smart_recorder.core.backoff import Backoff
 from smart_recorder.core.errors import Error, InputError
 from smart_recorder.core.redaction import without_url_credentials
 from smart_recorder.runs.campaigns import running_campaigns
-from smart_recorder.runs.health import Health, read_health
+from smart_recorder.runs.health import Health, State, read_health
 from smart_recorder.runs.uploads import UPLOAD_STATUS_FILE, UploadStatus, read_status
+from smart_recorder.spool import history
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.store.client import Store, StoreError, StoreGoneError
 from smart_recorder.store.layout import Heartbeat
@@ -263,6 +264,7 @@ class Uploader:
             self._last_success = time.time_ns()
         self._report()
         health = read_health(self._root)
+        is_reporting = State.named(health.state) in (State.RECORDING, State.DEGRADED)
         heartbeat = Heartbeat(
             vehicle=session.vehicle,
             time=time.time_ns(),
@@ -276,6 +278,7 @@ class Uploader:
             config=config_digest(self._config_in_force()),
             campaigns=self._campaigns(),
             computer=self._config.computer_name,
+            history=health.history if is_reporting else history.reach(self._root),
         )
         try:
             session.view.identity.send_heartbeat(store, heartbeat)

@@ -34,11 +34,11 @@ def vehicle_of_old_events(run: RunContents, config: Config, state: Path) -> str:
     saved = state / "vehicles" / digest(run.name)
     if not saved.exists():
         files.make_folder(saved.parent)
-        files.replace_text(saved, _recorded_vehicle(run, config))
+        files.replace_text(saved, recorded_vehicle(run, config))
     return saved.read_text(errors="replace")
 
 
-def _recorded_vehicle(run: RunContents, config: Config) -> str:
+def recorded_vehicle(run: RunContents, config: Config) -> str:
     for item in (*run.clips.values(), *run.continuous)[:3]:
         with contextlib.suppress(OSError, Error):
             source = open_source(item.path)

@@ -241,15 +241,17 @@ def test_the_demo_ends_with_its_clips_in_a_store_and_the_tutorial_goes_on(robot,
             "ros2", "launch", "smart_recorder", "demo.launch.py", f"output:={robot.output}", f"domain_id:={domain}"
         )
     assert demo.popen.wait(120) == 0
-    assert [event["trigger"] for event in independent.events(robot.output)] == ["hard_brake", "bumper_crash"]
+    assert [event["trigger"] for event in independent.events(robot.output)][:2] == ["hard_brake", "bumper_crash"]
     for clip in independent.clips(robot.output):
-        assert str(clip) in demo.output
+        assert str(clip) in demo.output or clip.name.endswith("_request")
         assert {"/points", "/camera/image_raw", "/imu", "/smart_recorder/chassis"} <= set(independent.payloads(clip))
     assert "MB, kept" in demo.output
     assert f"Report: {next(robot.output.glob('*.html'))}" in demo.output
     pytest.importorskip("obstore")
     assert f"smart_recorder serve {robot.output / 'store'}" in demo.output
-    assert len(list(robot.output.glob("store/v1/clips/*/*/thumbnail.jpg"))) == 2
+    for trigger in ("hard_brake", "bumper_crash"):
+        assert list(robot.output.glob(f"store/v1/clips/*/*_{trigger}-*/thumbnail.jpg"))
+    assert {"/points", "/camera/image_raw"} <= set(independent.payloads(*robot.output.glob("moment_*")))
     if launcher == "record":
         tutorial.follow(tmp_path / "tutorial", robot.output)
 

@@ -29,6 +29,7 @@ _FILE_VERBS = {
     "unpack",
     "upload",
     "vehicles",
+    "campaign",
     "verify",
 }
 

@@ -24,9 +24,11 @@ def follow(folder, drive):
     script = f'smart_recorder() {{ {shlex.join(COMMAND)} "$@"; }}\n' + "".join(steps)
     done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], capture_output=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
-    _, bump = sorted(folder.glob("jolts/clips/*"))
+    *_, bump = sorted(folder.glob("jolts/clips/*"))
     assert independent.payloads(folder / "bump") == independent.payloads(bump)
     assert {"/points", "/camera/image_raw", "/imu"} <= set(independent.payloads(bump))
+
+    assert {"/points", "/camera/image_raw"} <= set(independent.payloads(folder / "between"))
 
     command = [*COMMAND, *shlex.split(serve)[1:], "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as server:

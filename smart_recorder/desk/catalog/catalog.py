@@ -329,10 +329,12 @@ class Catalog:
             raise DamageError(f"the record of the clip of event {entry.event.id} is missing or damaged")
         return load_json(layout.ClipStored, rows[0][0]).files
 
-    def stored_runs(self) -> list[StoredRun]:
+    def stored_runs(self, robots: Sequence[str] | None = None) -> list[StoredRun]:
         """What two robots list with the same clip is one run: it was copied, or the robot has taken a new name."""
-        clips = self._all("SELECT origin, run, key, stored FROM clips WHERE run NOT NULL ORDER BY 1, 2, 3")
-        continuous = self._all("SELECT origin, run, name, stored FROM continuous ORDER BY 1, 2, 3")
+        chosen = "1" if robots is None else f"origin IN ({', '.join('?' * len(robots))})"
+        wanted = f"WHERE run NOT NULL AND {chosen} ORDER BY 1, 2, 3"
+        clips = self._all(f"SELECT origin, run, key, stored FROM clips {wanted}", *robots or ())
+        continuous = self._all(f"SELECT origin, run, name, stored FROM continuous {wanted}", *robots or ())
         first_listed: dict[str, tuple[str, str]] = {}
         same: dict[tuple[str, str], tuple[str, str]] = {}
         for robot, run, key, _ in clips:

@@ -30,6 +30,8 @@ class Filter:
     where: str = ""
     robot: str = ""  # tells apart vehicles of one name
     each_part: bool = False  # whether an event has a row for each computer that cut a part of it
+    ids: tuple[str, ...] = ()
+    clip_touches: tuple[int, int] | None = None  # only the events of the clips that reach into this span
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,12 @@ class Conditions:
                 terms.append(f"e.time {operator} ?")
                 values.append(min(max(time, -FOREVER), FOREVER))
         robots = (filter.robot,) if filter.robot else ()
-        for name, allowed in (("vehicle", filter.vehicles), ("trigger", filter.triggers), ("robot", robots)):
+        if filter.clip_touches:
+            clips = 'SELECT origin, clip_key FROM events WHERE "end" >= ? AND "begin" <= ?'
+            terms.append(f"(e.origin, e.clip_key) IN ({clips})")
+            values += (min(max(time, -FOREVER), FOREVER) for time in filter.clip_touches)
+        lists = {"vehicle": filter.vehicles, "trigger": filter.triggers, "robot": robots, "id": filter.ids}
+        for name, allowed in lists.items():
             if allowed:
                 terms.append(f"{_COLUMNS[name]} IN ({', '.join('?' * len(allowed))})")
                 values += map(storable, allowed)
