@@ -1,6 +1,7 @@
 """A bag's metadata.yaml."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from smart_recorder.core.side_data import SideData
 FILE_NAME = "metadata.yaml"
 _ROOT = "rosbag2_bagfile_information"
 PORTABLE_VERSION = 8  # version 9 changed the QoS to a form that Humble cannot read
+_HYPERFRAME = "hyperframe"
 
 
 @dataclass
@@ -39,6 +41,22 @@ def topic_entry(channel: Channel) -> dict[str, Any]:
         "offered_qos_profiles": format_qos(channel.qos),
         "type_description_hash": channel.type_hash,
     }
+
+
+def archive_info(counts: Mapping[Channel, int], span: tuple[int, int]) -> FileInfo:
+    """Lists a folder of hyperframes as one file, `.`, since only a reader of the whole can tell what is missing."""
+    firsts: dict[tuple[str, str], Channel] = {}
+    totals: dict[Channel, int] = {}
+    for channel, count in counts.items():
+        first = firsts.setdefault((channel.topic, channel.type), channel)
+        totals[first] = totals.get(first, 0) + count
+    return FileInfo(".", _HYPERFRAME, *span, [(topic_entry(channel), count) for channel, count in totals.items()])
+
+
+def is_of_archive(folder: Path) -> bool:
+    """Reads only the first lines, since parsing the metadata of a long run takes seconds."""
+    with (folder / FILE_NAME).open("rb") as file:
+        return f"storage_identifier: {_HYPERFRAME}\n".encode() in file.read(256)
 
 
 def load(folder: Path) -> dict[str, Any]:
@@ -104,6 +122,10 @@ def load_files(folder: Path) -> list[FileInfo]:
 
 
 def store_files(folder: Path, infos: list[FileInfo], side_data: SideData | None = None) -> None:
+    files.replace_text(folder / FILE_NAME, format_files(infos, side_data, root=_ROOT))
+
+
+def format_files(infos: list[FileInfo], side_data: SideData | None, *, root: str = "") -> str:
     """Each file gets a key of ours, `topic_counts`, so that one can be removed without reading the others."""
     entries = {(entry["name"], entry["type"]): entry for info in infos for entry, _ in info.topics}
     counts = [{(entry["name"], entry["type"]): count for entry, count in info.topics} for info in infos]
@@ -133,7 +155,7 @@ def store_files(folder: Path, infos: list[FileInfo], side_data: SideData | None 
         "ros_distro": side_data.ros_distro if side_data else "",
     }
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    files.replace_text(folder / FILE_NAME, yaml.dump({_ROOT: content}, Dumper=dumper, sort_keys=False, width=1 << 30))
+    return yaml.dump({root: content} if root else content, Dumper=dumper, sort_keys=False, width=1 << 30)
 
 
 def _span(start: int, end: int) -> dict[str, Any]:

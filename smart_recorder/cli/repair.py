@@ -1,7 +1,9 @@
 import argparse
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from smart_recorder.bags import metadata
 from smart_recorder.checks.carried import Carried, carried_by
 from smart_recorder.cli import display
 from smart_recorder.core import files, formatting
@@ -30,6 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
         repairs, problems = repair_segments(source, segments, draft)
         if not to_file:
             _carry_findings(source, draft, repairs, problems)
+            _list_for_rosbag2(draft)
     for segment, repair in repairs.items():
         print(f"{display.printable(segment)}: {_describe(repair)}")
         for line in repair.damage:
@@ -55,6 +58,12 @@ def _carry_findings(source: Path, draft: Path, repairs: Mapping[Path, Repair], p
         lines += [] if lines or problems else original.damage
     carried.findings += [Finding(LOST, f"the source was repaired: {line}") for line in [*lines, *problems]]
     carried.write(draft)
+
+
+def _list_for_rosbag2(draft: Path) -> None:
+    with suppress(InputError):  # nothing could be recovered
+        archive = open_source(draft)
+        metadata.store_files(draft, [metadata.archive_info(archive.counts, archive.span)], archive.side_data())
 
 
 def _describe(repair: Repair) -> str:

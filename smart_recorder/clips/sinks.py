@@ -7,6 +7,7 @@ from pathlib import Path
 from smart_recorder.bags.cyber.side_data import ORIGIN, without_origin
 from smart_recorder.bags.cyber.writer import CyberWriter
 from smart_recorder.bags.writer import BagWriter
+from smart_recorder.clips.archive import ListedArchiveWriter
 from smart_recorder.clips.events import with_event_records
 from smart_recorder.config.schema import Output
 from smart_recorder.core.batch import Batch
@@ -39,7 +40,7 @@ def open_plain(folder: Path, name: str, output: Output) -> BagWriter | CyberWrit
 
 def open_sink(folder: Path, name: str, output: Output) -> Sink:
     if output.format == "hyperframe":
-        return ArchiveWriter(folder, segment_size=min(output.segment_size, SEGMENT_SIZE))
+        return ListedArchiveWriter(folder, segment_size=min(output.segment_size, SEGMENT_SIZE))
     return open_plain(folder, name, output)
 
 

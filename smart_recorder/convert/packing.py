@@ -13,6 +13,7 @@ from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.checks.carried import Carried
 from smart_recorder.checks.judge import Lacks
 from smart_recorder.clips.gaps import Timeline, is_sensor
+from smart_recorder.clips.archive import ListedArchiveWriter
 from smart_recorder.clips.old_secrets import without_old_secrets
 from smart_recorder.clips.selection import Cut, depends_on_earlier
 from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, output_for
@@ -26,7 +27,6 @@ from smart_recorder.core.spans import Spans
 from smart_recorder.core.threads import ahead
 from smart_recorder.core.topics import PACKETS_TYPE
 from smart_recorder.core.units import FOREVER, SECOND
-from smart_recorder.hyperframe.archive import ArchiveWriter
 from smart_recorder.hyperframe.codecs import CODECS
 from smart_recorder.hyperframe.packing import Precoded
 from smart_recorder.sources import open_source
@@ -50,7 +50,7 @@ def pack(
     if codec not in CODECS:
         raise InputError(f"the codec is '{codec}', but must be one of {', '.join(CODECS)}")
     check_output(output, source)
-    open_sink = partial(ArchiveWriter, codec=codec, precoded=precoded, threads=threads)
+    open_sink = partial(ListedArchiveWriter, codec=codec, precoded=precoded, threads=threads)
     return _convert(open_source(source), output, open_sink, progress, hide_secrets=hide_secrets)
 
 

@@ -1,6 +1,7 @@
 """Writes messages into a folder of segments."""
 
 from collections import deque
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -64,6 +65,8 @@ class ArchiveWriter:
         self._channels: list[Channel] = []
         self._sequence = self._order = self._bytes = self._frames = 0
         self._side_data: dict[str, object] = {}
+        self.counts: Counter[Channel] = Counter()
+        self.span = 0, 0
 
     def write_side_data(self, side_data: SideData) -> list[str]:
         """Call it once, before any message. Returns a line for each thing that is not kept, as `BagWriter` does."""
@@ -74,6 +77,7 @@ class ArchiveWriter:
     def add_channel(self, channel: Channel) -> None:
         """Lists a topic even if no message follows."""
         self._channels.append(channel)
+        self.counts[channel] += 0
 
     def write(self, message: Message) -> None:
         self._singles.append(message)
@@ -183,8 +187,16 @@ class ArchiveWriter:
         if self._sequence == 1:  # definitions compress far better in one record
             window.channels = self._channels
         segment.write_window(window, piece.subframes)
-        self._clocks.add_batch(Batch.of(piece.messages))
+        batch = Batch.of(piece.messages)
+        self._clocks.add_batch(batch)
         self._frames += 1
+        self._tally(window, batch)
+
+    def _tally(self, window: Window, batch: Batch) -> None:
+        start, end = self.span if self.counts.total() else (window.start, window.end)
+        self.span = min(start, window.start), max(end, window.end)
+        for channel, count, _ in batch.totals():
+            self.counts[channel] += count
 
     def _open(self, start: int) -> SegmentWriter:
         path = self._folder / segment_name(self._sequence, start)

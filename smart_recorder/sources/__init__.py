@@ -32,7 +32,7 @@ def unread_segments(folder: Path) -> list[str]:
 
 def first_time(path: Path) -> int:
     """Of a folder of segments, only the first is opened."""
-    segments = [] if (path / metadata.FILE_NAME).exists() else segment_files(path)
+    segments = [] if _is_bag(path) else segment_files(path)
     return _open_container(segments[0] if segments else path).span[0]
 
 
@@ -59,7 +59,7 @@ def _open_container(path: Path, span: tuple[int, int] | None = None) -> Storage:
     if half_moved(path):
         raise InputError(f"{path} is only partly written; run the command that made it again")
     source: Storage
-    if (path / metadata.FILE_NAME).exists() or storage_files(path):
+    if _is_bag(path):
         open_file = open_file_of(path)  # asked first, since it may be finished a moment later
         source = excuse_open_end(open_folder(path), open_file or open_file_of(path))
         source.damage += clip_problems(path, source)
@@ -83,6 +83,13 @@ def _open_container(path: Path, span: tuple[int, int] | None = None) -> Storage:
         return _open_container(runs[0])
     hint = f"; pick one of its runs: {', '.join(run.name for run in runs[-_MAX_LISTED:])}" if runs else ""
     raise InputError(f"{path} is not a bag, a run, or a folder of Cyber records or hyperframe segments{hint}")
+
+
+def _is_bag(folder: Path) -> bool:
+    """An archive has a metadata.yaml too, which is only for rosbag2."""
+    if storage_files(folder):
+        return True
+    return (folder / metadata.FILE_NAME).exists() and not segment_files(folder) and not metadata.is_of_archive(folder)
 
 
 def _open_file(path: Path) -> Storage:

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from smart_recorder.bags import metadata
 from smart_recorder.clips.layout import SAMPLED_FILE
 from smart_recorder.core import files, formatting
 from smart_recorder.core.errors import DamageError, InputError
@@ -66,6 +67,7 @@ class PackedClip:
             coded = CodedList(item.folder.parent / UPLOAD_STATE.parent / item.folder.name, item.name).load()
             count, source = pack(item.path, draft, "best", progress, hide_secrets=True, precoded=coded.find)
             (draft / FINDINGS_FILE).unlink(missing_ok=True)  # in a store, clip.json and the listing say it
+            (draft / metadata.FILE_NAME).unlink()  # a store holds only segments and attachments
             if source.damage and not count:
                 raise DamageError(source.damage[0])
             lines = dict.fromkeys(filter(None, [item.damage, *source.damage[:_MOST_DAMAGE]]))
@@ -125,6 +127,7 @@ class PackedClip:
             draft, old = self._folder / "draft", self._folder / "old"
             shutil.rmtree(draft, ignore_errors=True)
             pack(self._packed, draft, "best", hide_secrets=True)
+            (draft / metadata.FILE_NAME).unlink()
             for journal in self._folder.glob("*.parts"):
                 journal.unlink()
             self._packed.rename(old)

@@ -134,7 +134,7 @@ def test_an_archive_is_read_on_after_a_block_of_zeros(tmp_path):
     messages = [(time * 10**8, data) for time, data in MESSAGES]
     (tmp_path / "a.mcap").write_bytes(mcap(messages))
     pack(tmp_path / "a.mcap", tmp_path / "packed", "zstd")
-    (segment,) = (tmp_path / "packed").iterdir()
+    (segment,) = (tmp_path / "packed").glob("*.hyf")
     content = segment.read_bytes()
     for position in (0, 10 * BLOCK):
         assert_most(read(segment, overwritten(content, position)[:-2000]), lost=30, messages=messages)

@@ -80,7 +80,7 @@ def test_info_gives_counts_rates_and_ratios(packed):
 
 def test_verify_finds_damage_and_repair_gives_an_archive_that_verifies(packed, tmp_path):
     assert run("verify", packed, tmp_path / "bag").stdout == "1200 messages are the same\n"
-    (segment,) = packed.iterdir()
+    (segment,) = packed.glob("*.hyf")
     content = bytearray(segment.read_bytes())
     victim = SegmentReader(segment).scan().frames[3]
     content[victim.entries[0].position + 80] ^= 1

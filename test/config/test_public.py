@@ -112,6 +112,7 @@ def test_an_upload_of_a_bag_from_0_1_0_hides_its_secrets(config, tmp_path, was_p
         folder = tmp_path / "out" / UPLOAD_STATE / "packed" / item.key
         folder.mkdir(parents=True)
         assert run("pack", item.path, "-o", folder / "packed").returncode == 0
+        (folder / "packed/metadata.yaml").unlink()  # that release wrote none
         sums = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in (folder / "packed").iterdir()}
         (folder / "checksums.json").write_text(json.dumps(sums))
     assert run("upload", tmp_path / "out", "--config", write_config(tmp_path, "upload: {to: store}")).returncode == 0

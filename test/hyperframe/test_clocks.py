@@ -34,7 +34,7 @@ def errors(path, moments):
 def test_corrected_times_are_within_a_millisecond_after_a_minute(tmp_path, rate, seed):
     moments = recording(tmp_path / "bag", lambda moment: 500 + moment * (1 + 50e-6), rate=rate, seed=seed)
     pack(tmp_path / "bag", tmp_path / "packed", "fast")
-    assert any(SegmentReader(*(tmp_path / "packed").iterdir()).scan().records_of(RecordType.SENSOR_CLOCKS))
+    assert any(SegmentReader(*(tmp_path / "packed").glob("*.hyf")).scan().records_of(RecordType.SENSOR_CLOCKS))
     assert max(errors(tmp_path / "bag", moments).max(), errors(tmp_path / "packed", moments).max()) < 0.001
 
 
