@@ -9,6 +9,10 @@ find_package(std_msgs REQUIRED)
 include(cmake/rcl.cmake)
 find_package(Threads REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter Development.Module)
+if(NOT SMART_RECORDER_WHEEL)  # the ROS wheels have no rosbag2
+  find_package(pluginlib QUIET)
+  find_package(rosbag2_storage QUIET)
+endif()
 
 file(GLOB interfaces RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS msg/*.msg srv/*.srv)
 rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES builtin_interfaces std_msgs)
@@ -16,15 +20,22 @@ include(cmake/ros_wheels.cmake)  # must come after; does nothing on a normal ROS
 
 # Each native/_NAME.cpp becomes the module smart_recorder._NAME.
 file(GLOB modules CONFIGURE_DEPENDS native/_*.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS native/codecs.txt)
 foreach(source IN LISTS modules)
   get_filename_component(module ${source} NAME_WE)
+  file(STRINGS native/codecs.txt codec REGEX "^${module} ")
+  set(flags -O2)  # a plain colcon build does not optimise
+  if(codec AND SMART_RECORDER_WHEEL)
+    continue()  # setup.py builds it
+  elseif(codec)
+    separate_arguments(flags UNIX_COMMAND "${codec}")
+    list(POP_FRONT flags)
+  endif()
   Python3_add_library(${module} MODULE WITH_SOABI ${source})
   target_compile_features(${module} PRIVATE cxx_std_17)
-  target_compile_options(${module} PRIVATE -O2 -fvisibility=hidden)  # a plain colcon build does not optimise
+  target_compile_options(${module} PRIVATE ${flags} -fvisibility=hidden)
   install(TARGETS ${module} DESTINATION ${PYTHON_INSTALL_DIR}/${PROJECT_NAME})
 endforeach()
-# A fused multiply-add would change its bits. The other options let its loops become vector code.
-target_compile_options(_clouds PRIVATE -ffp-contract=off -O3 -fno-math-errno -fno-trapping-math)
 target_link_libraries(_receiver PRIVATE rcl::rcl)
 target_link_libraries(_udp PRIVATE Threads::Threads)
 foreach(package rosidl_runtime_c rosidl_typesupport_fastrtps_cpp rosidl_typesupport_introspection_c)
@@ -33,6 +44,10 @@ foreach(package rosidl_runtime_c rosidl_typesupport_fastrtps_cpp rosidl_typesupp
       $<TARGET_PROPERTY:${package}::${package},INTERFACE_INCLUDE_DIRECTORIES>)
   endif()
 endforeach()
+
+if(rosbag2_storage_FOUND AND pluginlib_FOUND)
+  include(cmake/rosbag2_plugin.cmake)
+endif()
 
 install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN "__pycache__" EXCLUDE)
 

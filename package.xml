@@ -14,7 +14,9 @@
   <build_depend>python3-dev</build_depend>
 
   <depend>builtin_interfaces</depend>
+  <depend>pluginlib</depend>
   <depend>rcl</depend>
+  <depend>rosbag2_storage</depend>
   <depend>std_msgs</depend>
 
   <exec_depend>diagnostic_msgs</exec_depend>

@@ -1,4 +1,4 @@
-"""The pip route: runs the CMakeLists.txt that colcon uses and packs its install tree into the wheel."""
+"""The pip route: compiles the codecs and, where there are ROS wheels, packs what CMakeLists.txt installs."""
 
 import importlib.util
 import os
@@ -33,21 +33,35 @@ def compiles(compiler: str, language: str) -> bool:
         return False
 
 
-def can_build_nodes() -> bool:
-    if not ros_prefix():
-        return False
-    if compiles(os.environ.get("CC") or "cc", "c") and compiles(os.environ.get("CXX") or "c++", "c++"):
-        return True
+def codecs(*, optional: bool) -> list[Extension]:
+    """The modules of native/codecs.txt. Each has a slower stand-in, so an install can do without them."""
+    lines = (HERE / "native/codecs.txt").read_text().splitlines()
+    common = ["-std=c++17", "-fvisibility=hidden", "-g0", "-fno-wrapv", "-fstrict-overflow"]  # the last undo Python's
+    return [
+        Extension(f"{NAME}.{name}", [f"native/{name}.cpp"], extra_compile_args=[*common, *flags], optional=optional)
+        for name, *flags in (line.split() for line in lines if line.startswith("_"))
+    ]
+
+
+HAS_COMPILER = compiles(os.environ.get("CXX") or "c++", "c++")
+BUILDS_NODES = HAS_COMPILER and bool(ros_prefix()) and compiles(os.environ.get("CC") or "cc", "c")
+if not HAS_COMPILER or (ros_prefix() and not BUILDS_NODES):
     print(
-        "warning: smart_recorder is installed with its offline verbs only. To record or play, install a C and a C++ "
-        "compiler and Python's headers (on Ubuntu: apt install g++ python3-dev), and install it again.",
+        "warning: smart_recorder is installed with its offline verbs only, and they may be slow. For the rest, install "
+        "a C and a C++ compiler and Python's headers (on Ubuntu: apt install g++ python3-dev), and install it again.",
         file=sys.stderr,
     )
-    return False
 
 
-class BuildInterfaces(build_ext):
+class BuildNative(build_ext):
     def run(self) -> None:
+        self.force = True  # setuptools does not see a changed header or flag
+        self.parallel = True
+        super().run()
+        if BUILDS_NODES:
+            self.build_nodes()
+
+    def build_nodes(self) -> None:
         stage = Path(self.build_temp).resolve() / "stage"
         shutil.rmtree(stage, ignore_errors=True)
         self.run_cmake(stage)
@@ -94,7 +108,7 @@ shared_files = [
     for folder in ("config", "msg")
 ]
 setup(
-    ext_modules=[Extension(f"{NAME}._interfaces", [])] if can_build_nodes() else [],  # for a platform-specific wheel
+    ext_modules=codecs(optional=not BUILDS_NODES) if HAS_COMPILER else [],
     data_files=shared_files,
-    cmdclass={"build_ext": BuildInterfaces},
+    cmdclass={"build_ext": BuildNative},
 )

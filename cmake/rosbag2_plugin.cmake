@@ -1,0 +1,7 @@
+# The rosbag2 storage plugin `hyperframe`.
+add_library(smart_recorder_hyperframe_storage SHARED native/rosbag2/storage.cpp)
+target_compile_features(smart_recorder_hyperframe_storage PRIVATE cxx_std_17)
+target_compile_options(smart_recorder_hyperframe_storage PRIVATE -O2)
+target_link_libraries(smart_recorder_hyperframe_storage PRIVATE pluginlib::pluginlib rosbag2_storage::rosbag2_storage)
+install(TARGETS smart_recorder_hyperframe_storage DESTINATION lib)
+pluginlib_export_plugin_description_file(rosbag2_storage native/rosbag2/plugin.xml)
