@@ -12,8 +12,8 @@ from smart_recorder.bags.selecting import selected
 from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.checks.carried import Carried
 from smart_recorder.checks.judge import Lacks
-from smart_recorder.clips.gaps import Timeline, is_sensor
 from smart_recorder.clips.archive import ListedArchiveWriter
+from smart_recorder.clips.gaps import Timeline, is_sensor
 from smart_recorder.clips.old_secrets import without_old_secrets
 from smart_recorder.clips.selection import Cut, depends_on_earlier
 from smart_recorder.clips.sinks import Sink, fill, keep_side_data, open_plain, output_for

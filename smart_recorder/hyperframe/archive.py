@@ -1,7 +1,6 @@
 """Writes messages into a folder of segments."""
 
-from collections import deque
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
