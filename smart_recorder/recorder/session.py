@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 # Under a light load, the cost is that of each window and not of its bytes, so windows are made longer.
 _LIGHT_BYTES, _LIGHT_PERIOD = 500_000, 0.5
+_LIGHT_AFTER = 2 * SECOND  # a single drain can fall between two clouds
 
 
 class Graph(NamedTuple):
@@ -100,7 +101,7 @@ class Session:
         )
         self._windower = Windower(config.spool.window)
         self._may_stretch = not config.use_sim_time and config.spool.window == Config().spool.window
-        self.is_light = False
+        self.is_light, self._light_from = False, 0
         writer = SpoolWriter(output, config.spool, sequence=sequence, session=self.id, clock=self.timeline.clock)
         self._writer, self._removals = writer, 0
         self.packer = Packer(writer, config.spool, self.counters, config.cpus.packer)
@@ -112,13 +113,16 @@ class Session:
 
     def add(self, intake: Intake, reading: Reading) -> None:
         """`reading` is from before the messages were taken."""
-        waiting_since = intake.waiting_since
+        waiting_since, topics_before = intake.waiting_since, len(self._large)
         arrived = self._classified(Batch.of(intake.messages))
         self.gate.hear(arrived, reading, self._is_published)
         intake, pauses = self.gate.filter(self._wanted(intake._replace(messages=arrived)), reading)
         taken = Batch.join(self._respool_latched(reading), intake.messages)
         self.counters.received(taken if self._records_clock else taken.where(lambda c: c.topic != CLOCK_TOPIC))
-        self.is_light = self._may_stretch and arrived.size < _LIGHT_BYTES and not any(c.large for c in arrived.channels)
+        has_new_topic = len(self._large) > topics_before  # a driver's large messages may be right behind its first
+        if has_new_topic or arrived.size >= _LIGHT_BYTES or any(channel.large for channel in arrived.channels):
+            self._light_from = reading.steady + _LIGHT_AFTER
+        self.is_light = self._may_stretch and reading.steady >= self._light_from
         for late in intake.held_back if self.timeline.clock == "wall" else ():
             self.counters.held_back(late.topic, self._steady_span(late, reading), late.messages)
         for lost in intake.lost:

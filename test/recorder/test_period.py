@@ -8,6 +8,12 @@ from support import SECOND
 from support.bench import LARGE, SMALL, Bench
 
 
+def period_after(bench, seconds, channel, count=1):
+    bench.elapsed += round(seconds * SECOND)
+    bench._add([Message(channel, bench.now, bytes(1000), bench.now)] * count)
+    return bench.session.period
+
+
 @pytest.mark.parametrize(
     ("config", "channel", "count", "period"),
     [
@@ -20,8 +26,15 @@ from support.bench import LARGE, SMALL, Bench
 )
 def test_only_the_default_window_grows_and_only_under_a_light_load(tmp_path, config, channel, count, period):
     bench = Bench(tmp_path, config)
-    bench._add([Message(channel, bench.now, bytes(1000), bench.now)] * count)
-    assert bench.session.period == period
+    periods = [period_after(bench, 1, channel, count) for _ in range(3)]
+    assert periods[-1] == period
+    assert bench.session.close(10)
+
+
+def test_the_window_grows_neither_as_a_driver_starts_nor_between_two_large_messages(tmp_path):
+    bench = Bench(tmp_path)
+    assert [period_after(bench, 1, SMALL) for _ in range(3)] == [0.2, 0.2, 0.5]
+    assert [period_after(bench, 0.1, channel) for channel in (LARGE, SMALL, LARGE, SMALL)] == [0.2] * 4
     assert bench.session.close(10)
 
 
