@@ -19,4 +19,13 @@
       <useBuiltinTransports>true</useBuiltinTransports>
     </rtps>
   </participant>
+  <!-- All is as ROS sets it, except that a reader frees a message's buffer once it is taken. -->
+  <data_reader profile_name="frees_its_buffers" is_default_profile="true">
+    <qos><data_sharing><kind>OFF</kind></data_sharing></qos>
+    <historyMemoryPolicy>DYNAMIC</historyMemoryPolicy>
+  </data_reader>
+  <data_writer profile_name="as_in_ros" is_default_profile="true">
+    <qos><data_sharing><kind>OFF</kind></data_sharing></qos>
+    <historyMemoryPolicy>PREALLOCATED_WITH_REALLOC</historyMemoryPolicy>
+  </data_writer>
 </profiles>

@@ -8,7 +8,7 @@ Fast DDS as many of those as it takes to hold several clouds.
 import contextlib
 import filecmp
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rclpy.utilities import get_rmw_implementation_identifier
@@ -48,11 +48,16 @@ def _changed_variables(node_name: str) -> dict[str, str]:
     """What to change in the environment. Other middleware ignores it."""
     folder = files.shipped("config")
     if _has_default_settings() and _pool_sockets():
-        return dict.fromkeys(_PROFILE_VARIABLES, str(folder / "fastdds_receive_by_udp.xml"))
+        return _using(folder / "fastdds_receive_by_udp.xml", _PROFILE_VARIABLES)
     if node_name in _SENDERS_OF_LARGE_MESSAGES:
         return {}
     holders = [name for name in _PROFILE_VARIABLES if _names_copy_of(name, folder / "fastdds_large_messages.xml")]
-    return dict.fromkeys(holders, str(folder / "fastdds_receive_by_shared_memory.xml"))
+    return _using(folder / "fastdds_receive_by_shared_memory.xml", holders) if holders else {}
+
+
+def _using(profile: Path, variables: Sequence[str]) -> dict[str, str]:
+    """ROS would override the profile's memory policy, and keep a buffer for each message of the longest backlog."""
+    return {**dict.fromkeys(variables, str(profile)), "RMW_FASTRTPS_USE_QOS_FROM_XML": "1"}
 
 
 def udp_capacity() -> int:
