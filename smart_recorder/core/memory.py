@@ -6,7 +6,7 @@ from pathlib import Path
 
 _LIBC = ctypes.CDLL(None)
 _M_ARENA_MAX = -8
-_SETTLING, _LONGEST_WATCH = 0.5, 30.0
+_SETTLING, _FIRST_WATCH, _LONGEST_WATCH = 0.5, 2.0, 30.0
 _PEAK = 8 << 20  # bytes above the usual
 
 
@@ -32,6 +32,7 @@ class PeakReleaser:
 
     def __init__(self) -> None:
         self._released_at = 0.0
+        self._watch = _FIRST_WATCH  # short after a peak, since a second one may have passed for usual
         self._usual: int | None = None  # what the process had grown back to soon after the last release
 
     def check(self, now: float, *, is_peak: bool) -> None:
@@ -43,7 +44,11 @@ class PeakReleaser:
             return
         elif self._usual is None:
             self._usual = _private_bytes()
-        elif age > _LONGEST_WATCH or _private_bytes() > self._usual + _PEAK:
-            release_free_memory()
-            self._released_at = now
-            self._usual = None
+        elif _private_bytes() > self._usual + _PEAK:
+            self._release(now, _FIRST_WATCH)
+        elif age > self._watch:
+            self._release(now, _LONGEST_WATCH)
+
+    def _release(self, now: float, watch: float) -> None:
+        release_free_memory()
+        self._released_at, self._usual, self._watch = now, None, watch
