@@ -84,6 +84,7 @@ class CodecChoice:
         self._topics: dict[str, _Topic] = {}
         self._planned_at: float | None = None
         self._has_learnt = False  # a trial has ended since the last plan
+        self._has_room_for_best = True  # without any, a trial would only take CPU from windows that need it
         self._recent_seconds = self._cpu_seconds = self._busy_seconds = 0.0
 
     def choose(self, name: str, size: int, now: float) -> str:
@@ -92,7 +93,8 @@ class CodecChoice:
         topic.recent_bytes += size
         topic.seen_at = now
         for codec, record in topic.records.items():
-            if not record.is_known or now - record.used_at > record.trial_period:
+            is_due = not record.is_known or now - record.used_at > record.trial_period
+            if is_due and (codec != "best" or self._has_room_for_best):
                 return codec
         return topic.codec
 
@@ -129,6 +131,8 @@ class CodecChoice:
         for topic in self._topics.values():
             topic.codec = "none"
         for codec in reversed(self.ladder[:-1]):
+            if codec == "best":
+                self._has_room_for_best = spent < limit
             for upgrade in sorted(self._upgrades(codec), key=lambda upgrade: upgrade.cores / upgrade.saving):
                 if codec != "best" or spent + upgrade.cores <= limit:
                     upgrade.topic.codec = codec

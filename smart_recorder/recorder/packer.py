@@ -58,7 +58,7 @@ class Packer:
         self._writing_since: float | None = None
         self._stopping = False
         self._priorities, self._latched_drops = Priorities(), LatchedDrops()
-        self._coder = SpoolCoder(settings.codec, is_disk_keeping_up=lambda: self._to_write.qsize() <= 1)
+        self._coder = SpoolCoder(settings.codec, self._is_disk_keeping_up)
         self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._code_all, self._write_all)]
         for thread in self._threads:
             thread.start()
@@ -68,9 +68,7 @@ class Packer:
     @property
     def error(self) -> str:
         """Why the spool is not being written; empty if it is."""
-        since = self._writing_since
-        stalled = since is not None and time.monotonic() - since > _STALL
-        return self._failure or ("the spool's disk has stalled" if stalled else "")
+        return self._failure or ("the spool's disk has stalled" if self._seconds_in_write() > _STALL else "")
 
     @property
     def is_alive(self) -> bool:
@@ -97,6 +95,13 @@ class Packer:
         self._to_code.put(None)
         self._threads[-1].join(timeout)
         return not self._threads[-1].is_alive() and not self._failure
+
+    def _seconds_in_write(self) -> float:
+        since = self._writing_since
+        return 0.0 if since is None else time.monotonic() - since
+
+    def _is_disk_keeping_up(self) -> bool:
+        return self._to_write.empty() and self._seconds_in_write() < _SYNC_PERIOD
 
     def _charge(self, cost: int) -> None:
         with self._lock:

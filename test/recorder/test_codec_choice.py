@@ -79,3 +79,11 @@ def test_best_is_not_used_where_it_would_always_come_too_late():
 
 def test_the_configured_codec_is_the_strongest_that_is_used():
     assert Machine("fast").run(5, lidar=LIDAR, jpeg=NOISE) == {"lidar": "fast", "jpeg": "none"}
+
+
+def test_best_is_not_tried_while_fast_takes_all_the_cpu_that_it_could_have():
+    machine, lidars = Machine(), {f"lidar_{n}": LIDAR for n in range(8)}
+    machine.run(2, **lidars)
+    assert machine.choice.choose("new", SIZE, machine.now) == "fast"
+    machine.run(5, lidar_0=LIDAR)
+    assert machine.choice.choose("new", SIZE, machine.now) == "best"
