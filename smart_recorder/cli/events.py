@@ -2,6 +2,7 @@ import argparse
 import json
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -17,6 +18,7 @@ from smart_recorder.desk.moments import parse_moment
 
 _TIME = "a time ago such as 7d, 12h or 30m, or a date such as 2025-03-01 or 2025-03-01T14:30, in UTC"
 _PARTS = "computer", "clip_state", "peers", "parts"
+_OF_JSON = "record", "clip_state", "robot", "ref", "status", "tags", "notes", *_PARTS
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -29,19 +31,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trigger", metavar="T", action="append", default=[], help="may be repeated")
     parser.add_argument("--where", metavar="EXPRESSION", default="", help="over an event's keys, such as 'value > 5'")
     parser.add_argument("--limit", metavar="N", type=int, help="only the newest N")
-    parser.add_argument("--json", action="store_true", help="print one event a line as JSON")
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print one event a line as JSON")
+    formats.add_argument("--geojson", action="store_true", help="print those with a GPS position as a map's points")
 
 
 def run(arguments: argparse.Namespace) -> int:
     wanted, catalog = _filter(arguments), Catalog(arguments.store)
     problems = catalog.refresh()
     if arguments.json:
-        rows = catalog.rows(("record", "clip_state", "robot", "ref", *_PARTS), wanted, arguments.limit)
-        robots = {robot: json.dumps(robot) for robot in {row[2] for row in rows}}
-        sys.stdout.writelines(  # parsing each record only to add to it would take most of the time
-            f'{record[:-1]}, "clip_state": "{state}", "robot": {robots[robot]}, "ref": "{ref}"{_parts_key(parts)}}}\n'
-            for record, state, robot, ref, *parts in reversed(rows)
-        )
+        rows = catalog.rows(_OF_JSON, wanted, arguments.limit)
+        sys.stdout.writelines(_json_lines(rows))
+    elif arguments.geojson:
+        rows = catalog.rows(_OF_JSON, wanted, arguments.limit)
+        _print_geojson(rows)
     else:
         names = "time", "vehicle", "trigger", "value", "id", "description", *_PARTS
         if rows := catalog.rows(names, wanted, arguments.limit):
@@ -54,6 +57,30 @@ def run(arguments: argparse.Namespace) -> int:
     if not rows:
         print(display.printable(_why_none(catalog, wanted, problems)), file=sys.stderr)
     return display.report_damage(problems)
+
+
+def _json_lines(rows: list[Any]) -> Iterator[str]:
+    """Joins texts, since parsing each record only to add to it would take most of the time."""
+    robots = {robot: json.dumps(robot) for robot in {row[2] for row in rows}}
+    for record, state, robot, ref, status, tags, notes, *parts in reversed(rows):
+        yield (
+            f'{record[:-1]}, "clip_state": "{state}", "robot": {robots[robot]}, "ref": "{ref}", '
+            f'"status": "{status}", "tags": {tags}, "notes": {notes}{_parts_key(parts)}}}\n'
+        )
+
+
+def _print_geojson(rows: list[Any]) -> None:
+    features = []
+    for event in map(json.loads, _json_lines(rows)):
+        position = event.pop("position") or {}
+        point = [position.get("longitude"), position.get("latitude")]
+        if None not in point:
+            properties = event | {"utc": _date(event["time"]), "altitude": position["altitude"]}
+            geometry = {"type": "Point", "coordinates": point}
+            features.append({"type": "Feature", "id": event["ref"], "geometry": geometry, "properties": properties})
+    print(json.dumps({"type": "FeatureCollection", "features": features}))
+    if left_out := len(rows) - len(features):
+        print(f"Left out {formatting.counted(left_out, 'event')} without a GPS position.", file=sys.stderr)
 
 
 def _parts_key(columns: list[Any]) -> str:

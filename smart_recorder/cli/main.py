@@ -45,6 +45,7 @@ VERB_GROUPS = {
         "vehicles": "list a store's vehicles, with the state and the last contact of each computer",
         "events": "search the events of a store, or of a folder of runs",
         "get": "download an event's clip or any moment as a bag, or request it from the robot",
+        "note": "write down what an event was, and give it a status and tags",
         "info": "list a recording's topics, counts, rates and ratios",
         "report": "write one HTML page about a recording",
         "campaign": "send triggers to robots through the store, for a while",

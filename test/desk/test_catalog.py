@@ -140,7 +140,8 @@ def test_the_flags_of_events(rover):
     other = event("third", 86400, vehicle="cart", trigger="swerve", position=Position("/gps", 1, 47.0, 8.0))
     StoredRobot(rover.root, "cart-1").events(other, clip="key")
     (line,) = printed(rover.root, "--vehicle", "cart")
-    assert line == {**asdict(other), "peers": [], "clip_state": "on_robot", "robot": "cart-1", "ref": line["ref"]}
+    added = {"clip_state": "on_robot", "robot": "cart-1", "ref": line["ref"], "status": "open", "tags": [], "notes": []}
+    assert line == {**asdict(other), "peers": [], **added}
     for flags, expected in (
         (["--trigger", "hard_brake"], ["first", "second"]),
         (["--where", "value > 5"], ["second"]),
@@ -192,7 +193,7 @@ def test_damage_is_reported_each_time_and_the_rest_is_listed(rover):
         ("position.latitud > 5", "the nearest is 'position.latitude'"),
         ("position", "position.latitude"),
         ("trigger > 5", "where text is needed"),
-        ("value = 5", "not an expression"),
+        ("value >", "not an expression"),
         ("__import__('os')", "the functions are"),
         ("keep", "is an array"),
     ],

@@ -22,7 +22,7 @@ from smart_recorder.store.limits import check_value
 from smart_recorder.store.orders import CLIP, Placed
 from smart_recorder.triggers.ids import digest
 
-VERSION = 7
+VERSION = 8
 EVENT_COLUMNS = {
     **{field.name: f'e."{field.name}"' for field in fields(Event) if field.name != "position"},
     **{f"position.{field.name}": f'e."position.{field.name}"' for field in fields(Position)},
@@ -56,6 +56,8 @@ CREATE TABLE problems (origin, text, PRIMARY KEY (origin, text));
 CREATE TABLE heartbeats (robot TEXT PRIMARY KEY, stamp, contact, record, problem);
 CREATE TABLE orders (robot, kind, id, made, content, PRIMARY KEY (robot, kind, id));
 CREATE TABLE answers (id, origin, record, PRIMARY KEY (id, origin));
+CREATE TABLE notes (key TEXT PRIMARY KEY, id, vehicle, run, record);
+CREATE TABLE reviews (ref TEXT PRIMARY KEY, status, tags, notes);
 CREATE TABLE previews (clip, name, content, PRIMARY KEY (clip, name));
 CREATE TABLE generation AS SELECT random() AS number;
 PRAGMA user_version = {VERSION};

@@ -8,6 +8,7 @@ from smart_recorder.core.units import FOREVER
 from smart_recorder.desk.catalog.families import shown_rows
 from smart_recorder.desk.catalog.index import EVENT_COLUMNS, generation, storable
 from smart_recorder.desk.catalog.model import Filter
+from smart_recorder.store.notes import STATUSES
 
 _COLUMNS = {
     **EVENT_COLUMNS,
@@ -15,6 +16,10 @@ _COLUMNS = {
     "record": "(SELECT record FROM records WHERE event = e.rowid)",
     "parts": """CASE WHEN e.family NOT NULL THEN (SELECT json_group_array(json_array(computer, run, clip_state))
         FROM events WHERE family = e.family) END""",
+    **{
+        name: f"coalesce((SELECT {name} FROM reviews WHERE ref = e.ref), '{usual}')"
+        for name, usual in (("status", STATUSES[0]), ("tags", "[]"), ("notes", "[]"))
+    },
     "listed": "(SELECT listed FROM clips WHERE origin = e.origin AND key = e.clip_key)",
 }
 

@@ -9,7 +9,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,19 +17,25 @@ from numpy.typing import NDArray
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Event, Position
 from smart_recorder.core.spelling import suggestion
+from smart_recorder.desk.catalog import mistakes
+from smart_recorder.desk.catalog.model import ClipState
+from smart_recorder.store.notes import STATUSES
 from smart_recorder.triggers.expression import polygons
 from smart_recorder.triggers.expression.compiler import Compiler
 from smart_recorder.triggers.expression.operations import ARITHMETIC, COMPARISONS, FUNCTIONS, floats
 from smart_recorder.triggers.expression.patterns import Pattern
-from smart_recorder.triggers.expression.syntax import parse
+from smart_recorder.triggers.expression.syntax import MAX_LENGTH, parse
 from smart_recorder.triggers.expression.values import NUMBER, TEXT, AbsentError, Scope, Value
 
 _TYPES = {
     **{field.name: str(field.type) for field in fields(Event) if field.name != "position"},
     **{f"position.{field.name}": str(field.type) for field in fields(Position)},
     "clip_state": "str",
+    "status": "str",
+    "tags": "str",
 }
-_LISTS = "keep", "peers"
+_LISTS = "keep", "peers", "tags"
+_CHOICES = {"clip_state": get_args(ClipState), "status": STATUSES}
 _KINDS = {name: TEXT if "str" in hint else NUMBER for name, hint in _TYPES.items()}
 
 
@@ -52,6 +58,7 @@ def _names_in(node: ast.AST) -> list[str]:
 class Where:
     def __init__(self, text: str) -> None:
         """Raises InputError."""
+        mistakes.check_text(text[:MAX_LENGTH])
         self._tree = parse(text, "where", ())
         self.names = _names_in(self._tree)
         self._compiler = Compiler({})
@@ -59,6 +66,7 @@ class Where:
             self._compiler.add_variable(name, kind, is_array=name in _LISTS)
         try:
             self._check_position()
+            mistakes.check_tree(self._tree, [key for key in _KINDS if _KINDS[key] == TEXT], _KINDS, _CHOICES)
             self._compiler.truth(self._tree)
         except InputError as error:
             raise InputError(f"in 'where', {error}") from None
