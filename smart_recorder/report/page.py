@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ from smart_recorder.sources.recorded import config_for, decoded, recorded_events
 log = logging.getLogger(__name__)
 
 MAX_PICTURED, MAX_LISTED = 60, 1000
+_MAX_LANES = 12
+_MAX_VEHICLES = 3
 _LOG_BEFORE, _LOG_AFTER = 10 * SECOND, 5 * SECOND
 _MAX_LINES = 12
 
@@ -44,7 +47,7 @@ def write_report(path: Path, output: Path, config: Config | None = None, namespa
         source = open_source(path)
         source.check_one_time_line()
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-        environment.filters |= {"size": formatting.size, "counted": formatting.counted}
+        environment.filters |= {"size": formatting.size, "counted": formatting.counted, "moment": formatting.moment}
         environment.filters["at"] = lambda time: (time - source.span[0]) / SECOND
         template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
         draft.write_text(template.render(_facts(source, config, namespace)), encoding="utf-8", errors="replace")
@@ -82,7 +85,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
         log.warning("warning: %s", text)
     return {
         "name": source.path.resolve().name,
-        "started": formatting.moment(start),
+        "title": ", ".join([*_vehicles(events, info), formatting.moment(start)]),
         "start": start,
         "duration": max((end - start) / SECOND, 0.001),
         "is_cut": is_cut,
@@ -92,6 +95,7 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
             for e in events[:MAX_LISTED]
         ],
         "logs": {event: logged(event) for event in pictured},
+        "lanes": _lanes(events[:MAX_LISTED]),
         "clips": [(max(start, clip.begin), min(end, clip.end)) for clip in clips[:MAX_LISTED]],
         "unshown": not_shown[:MAX_LISTED],
         "rows": rows,
@@ -108,6 +112,22 @@ def _facts(source: Storage, given: Config | None, namespace: str | None) -> dict
         "version": __version__,
         "box": (WIDTH, HEIGHT),
     }
+
+
+def _vehicles(events: list[Event], info: Any) -> list[str]:
+    names = {event.vehicle for event in events} - {"", "unknown"}
+    if info and not names:
+        names = {info.vehicle.name or info.hardware.host_name} - {""}
+    return sorted(names)[:_MAX_VEHICLES]
+
+
+def _lanes(events: list[Event]) -> dict[str, list[tuple[int, Event]]]:
+    """Returns the numbered events of each line of the time line. The rarest triggers share one."""
+    named = dict(Counter(event.trigger for event in events).most_common(_MAX_LANES))
+    lanes: dict[str, list[tuple[int, Event]]] = {}
+    for number, event in enumerate(events, 1):
+        lanes.setdefault(event.trigger if event.trigger in named else "other triggers", []).append((number, event))
+    return lanes
 
 
 def _static_facts(info: Any) -> Iterator[tuple[str, str]]:

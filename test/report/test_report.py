@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from smart_recorder import post_process
@@ -7,7 +9,7 @@ from smart_recorder.report.page import write_report
 
 from support import SECOND, samples, scenes, segments, sensors
 from support.bags import ODOM, write_bag
-from support.bench import INTERVALS
+from support.bench import INTERVALS, write_config
 from support.browser import open_browser, set_width
 
 NASTY = '"><script>document.title=1</script>{{ 7*7 }}'
@@ -54,7 +56,7 @@ def test_in_a_browser_it_shows_everything_keeps_text_as_text_and_fits_a_phone(re
             page.get(report.as_uri())
             assert page.execute_script("return document.documentElement.scrollWidth") <= width
         text = page.execute_script("return document.body.innerText")
-        assert (text.count(NASTY), page.execute_script("return document.scripts.length")) == (4, 0)
+        assert (text.count(NASTY), page.execute_script("return document.scripts.length")) == (5, 0)
         assert page.execute_script("return [...document.images].every(image => image.naturalWidth > 300)")
         assert (
             page.execute_script(
@@ -62,5 +64,22 @@ def test_in_a_browser_it_shows_everything_keeps_text_as_text_and_fits_a_phone(re
             )
             == 0
         )
-    for words in ("51\nevents", "dashed: threshold 3.5", "gaps: 5.00 s at 0:10.0", "its stamps are all 0"):
+    assert re.search(r"UTC · value [\d.]+ · id [0-9a-f]{16}", text)
+    for words in (
+        "hard_brake · 50",
+        "51\nevents",
+        "dashed: threshold 3.5",
+        "gaps: 5.00 s at 0:10.0",
+        "its stamps are all 0",
+    ):
         assert words in text
+
+
+def test_the_title_names_the_vehicle_and_a_minute_never_has_sixty_seconds(tmp_path):
+    speeds = {tick / 10: 20.0 * (tick < 30) for tick in range(60)} | {899.98: 0.0}
+    bag = write_bag(tmp_path / "bag", [samples.message(ODOM, t, twist__twist__linear__x=x) for t, x in speeds.items()])
+    config = write_config(tmp_path, "static_info: {vehicle: {name: rover7}}")
+    write_report(post_process(bag, tmp_path / "run", config=config).output, tmp_path / "report.html")
+    text = (tmp_path / "report.html").read_text()
+    assert "<h1>rover7, 2023-11-14 22:13:20 UTC</h1>" in text
+    assert "<b>15:00.0</b>" in text
