@@ -19,8 +19,10 @@ from smart_recorder.desk.web import wording
 from smart_recorder.desk.web.clip_cache import ClipCache
 from smart_recorder.desk.web.event import clip_requests, event_facts
 from smart_recorder.desk.web.guards import FOXGLOVE, guard
+from smart_recorder.desk.web.notes import add_notes
 from smart_recorder.desk.web.overview import chosen_filters, overview_facts
 from smart_recorder.desk.web.refresher import Refresher
+from smart_recorder.desk.web.vehicle import add_vehicle_page
 from smart_recorder.desk.web.viewer.routes import add_viewer
 from smart_recorder.previews.files import PREVIEW_VIDEO, THUMBNAIL
 
@@ -38,9 +40,11 @@ def create_app(catalog: Catalog, refresher: Refresher, cache: ClipCache) -> Flas
         "ago": lambda moment: wording.ago(time.time_ns() - moment),
         "counted": formatting.counted,
         "duration": wording.duration,
+        "length_of_time": wording.length_of_time,
         "moment": wording.moment,
         "number": wording.number,
         "quoted": shlex.quote,
+        "short": wording.short,
         "size": wording.size,
         "tick": wording.tick,
         "thousands": "{:,}".format,
@@ -48,11 +52,13 @@ def create_app(catalog: Catalog, refresher: Refresher, cache: ClipCache) -> Flas
     for kind in (Error, OSError, HTTPException):
         app.register_error_handler(kind, _error_page)
 
+    add_notes(app, catalog, refresher)
+    add_vehicle_page(app, catalog, refresher)
     add_viewer(app, catalog, cache)
 
     @app.before_request
     def keep_fresh() -> None:
-        if request.endpoint in ("overview", "event", "refreshes"):
+        if request.endpoint in ("overview", "event", "vehicle", "refreshes"):
             refresher.refresh_if_due()
 
     @app.get("/")

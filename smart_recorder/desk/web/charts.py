@@ -38,10 +38,12 @@ class Line(NamedTuple):
     threshold_y: float
 
 
-def bars(histogram: Histogram) -> list[Bar]:
-    """Empty ones go around a few, so that one event does not fill the chart."""
-    padding = [0] * (max(0, _FEWEST_BARS - len(histogram.counts)) // 2)
-    counts, step = [*padding, *histogram.counts, *padding], histogram.width
+def bars(histogram: Histogram, at_most: int = 60) -> list[Bar]:
+    """Neighbours are joined if there are too many. Empty ones go around a few, so that one does not fill the chart."""
+    joined = max(1, math.ceil(len(histogram.counts) / at_most))
+    counts = [sum(histogram.counts[n : n + joined]) for n in range(0, len(histogram.counts), joined)]
+    padding = [0] * (max(0, min(_FEWEST_BARS, at_most) - len(counts)) // 2)
+    counts, step = [*padding, *counts, *padding], histogram.width * joined
     start, width, most = histogram.start - len(padding) * step, 100 / len(counts), max(1, *counts)
     return [
         Bar(start + n * step, start + (n + 1) * step - 1, count, n * width, width, count and max(2, 100 * count / most))

@@ -7,7 +7,7 @@ from flask import Flask, Response, abort, request
 
 FOXGLOVE = "https://app.foxglove.dev"
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d{1,5})?", re.IGNORECASE)  # any port, for `ssh -L`
-_PAGES = ("overview", "event", "viewer")
+_PAGES = ("overview", "event", "vehicle", "viewer")
 _FOR_FOXGLOVE = "shared_clip"
 _SECRET_LINKS = (_FOR_FOXGLOVE, "downloaded_clip")  # their addresses hold a secret of their own
 _HEADERS = {

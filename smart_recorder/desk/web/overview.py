@@ -2,26 +2,41 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from smart_recorder.core.errors import InputError
-from smart_recorder.desk.catalog.catalog import Catalog, Filter
+from smart_recorder.core.spelling import nearest, suggestion
+from smart_recorder.desk.catalog.catalog import Catalog, Filter, Vehicle
 from smart_recorder.desk.moments import parse_moment
 from smart_recorder.desk.web import charts, wording
 
 PAGE_SIZE = 25
 _MAX_CHOICES = 2000
-_FILTERS = "since", "vehicle", "trigger", "where", "robot", "begin", "end"
+_NARROW_BARS = 10  # which a finger can hit
+_FILTERS = {
+    "since": "From",
+    "until": "To",
+    "vehicle": "Vehicle",
+    "robot": "Vehicle",
+    "trigger": "Trigger",
+    "where": "Where",
+}
 
 
 def overview_facts(catalog: Catalog, query: Mapping[str, str]) -> dict[str, Any]:
     chosen = chosen_filters(query)
+    triggers, names, vehicles = catalog.triggers(), catalog.vehicle_names(), catalog.vehicles()
+    labels = _labels(vehicles)
+    known = {"vehicle": [*names, *(one.name for one in vehicles)], "robot": list(labels), "trigger": triggers}
     facts = {
         "chosen": chosen,
-        "triggers": {name: name for name in catalog.triggers()[:_MAX_CHOICES]},
-        "names": {name: name for name in catalog.vehicle_names()[:_MAX_CHOICES]},
-        **_fleet(catalog),
+        "filter_labels": _FILTERS,
+        "unknown": list(_unknown(query, chosen, known)),
+        "triggers": triggers[:_MAX_CHOICES],
+        "names": names[:_MAX_CHOICES],
+        "labels": labels,
+        **_fleet(vehicles),
     }
     try:
         return facts | _events(catalog, filter_of(chosen), _number(query, "page") or 1)
@@ -33,6 +48,32 @@ def chosen_filters(query: Mapping[str, str]) -> dict[str, str]:
     return {name: query[name] for name in _FILTERS if query.get(name, "").strip()}
 
 
+def _unknown(query: Mapping[str, str], chosen: Mapping[str, str], known: Mapping[str, list[str]]) -> Iterator[str]:
+    for key in query:
+        if key not in (*_FILTERS, "page", "token"):
+            yield f"The address has the unknown key '{key}', which filters nothing; {suggestion(key, _FILTERS)}."
+    for key, names in known.items():
+        if key in chosen and chosen[key] not in names:
+            near = nearest(chosen[key], names)
+            hint = f"; the nearest is '{near}'" if near else ""
+            yield f"The store has no {_FILTERS[key].lower()} '{chosen[key]}'{hint}."
+
+
+def _labels(vehicles: list[Vehicle]) -> dict[str, str]:
+    """Names each robot by its vehicle, and adds what tells it from others of that name."""
+    computers = {one.robot: one.heartbeat.computer if one.heartbeat else "" for one in vehicles}
+    names = Counter(one.name for one in vehicles)
+    pairs = Counter((one.name, computers[one.robot]) for one in vehicles)
+
+    def label(one: Vehicle) -> str:
+        if names[one.name] == 1:
+            return one.name
+        computer = computers[one.robot]
+        return f"{one.name} ({computer if computer and pairs[one.name, computer] == 1 else one.robot})"
+
+    return {one.robot: label(one) for one in vehicles}
+
+
 def _number(query: Mapping[str, str], name: str) -> int | None:
     try:
         return int(query[name]) if name in query else None
@@ -41,10 +82,14 @@ def _number(query: Mapping[str, str], name: str) -> int | None:
 
 
 def filter_of(chosen: Mapping[str, str]) -> Filter:
-    since = parse_moment(chosen["since"], "since", time.time_ns()) if "since" in chosen else None
+    now = time.time_ns()
+    since = parse_moment(chosen["since"], "From", now) if "since" in chosen else None
+    until = parse_moment(chosen["until"], "To", now, is_end=True) if "until" in chosen else None
+    if since is not None and until is not None and until < since:
+        raise InputError(f"To, {chosen['until']}, is before From, {chosen['since']}")
     return Filter(
-        since=max((start for start in (since, _number(chosen, "begin")) if start is not None), default=None),
-        until=_number(chosen, "end"),
+        since=since,
+        until=until,
         vehicles=(chosen["vehicle"],) if "vehicle" in chosen else (),
         triggers=(chosen["trigger"],) if "trigger" in chosen else (),
         where=chosen.get("where", ""),
@@ -61,8 +106,8 @@ def _events(catalog: Catalog, filter: Filter, page: int) -> dict[str, Any]:
     return {
         "mistake": "",
         "count": count,
-        "bars": charts.bars(histogram),
-        "step": histogram.width,
+        "histograms": {"wide": charts.bars(histogram), "narrow": charts.bars(histogram, _NARROW_BARS)},
+        "filter": filter,
         "entries": catalog.events(filter, PAGE_SIZE, offset),
         "offset": offset,
         "page": page,
@@ -70,13 +115,11 @@ def _events(catalog: Catalog, filter: Filter, page: int) -> dict[str, Any]:
     }
 
 
-def _fleet(catalog: Catalog) -> dict[str, Any]:
-    now, vehicles = time.time_ns(), catalog.vehicles()
+def _fleet(vehicles: list[Vehicle]) -> dict[str, Any]:
+    now = time.time_ns()
     rated = [(one, wording.health(one, now)) for one in vehicles]
-    names = Counter(one.name for one in vehicles)
     return {
         "vehicles": sorted(rated, key=lambda pair: wording.TONES.index(pair[1].tone)),
-        "namesakes": {name for name, count in names.items() if count > 1},
         "troubled": sum(health.tone in ("bad", "warn") for _, health in rated),
         **{name: sum(getattr(one, name) for one in vehicles) for name in ("events", "clips", "stored_clips")},
     }

@@ -11,6 +11,7 @@ from smart_recorder.desk.catalog.index import storable
 from smart_recorder.runs.health import State
 
 SILENT_AFTER = 600 * SECOND
+_UNITS = ("d", 86400 * SECOND), ("h", 3600 * SECOND), ("min", 60 * SECOND)
 TONES = ("bad", "warn", "quiet", "good")  # the worst first
 
 
@@ -48,8 +49,13 @@ def _tone(state: State | None, message: str) -> str:
 
 
 def duration(nanoseconds: int) -> str:
-    units = (("d", 86400 * SECOND), ("h", 3600 * SECOND), ("min", 60 * SECOND))
-    unit, length = next((pair for pair in units if nanoseconds >= pair[1]), ("s", SECOND))
+    unit, length = next((pair for pair in _UNITS if nanoseconds >= pair[1]), ("s", SECOND))
+    return f"{nanoseconds // length} {unit}"
+
+
+def length_of_time(nanoseconds: int) -> str:
+    """Unlike `duration`, it is exact."""
+    unit, length = next((pair for pair in _UNITS if nanoseconds % pair[1] == 0), ("s", SECOND))
     return f"{nanoseconds // length} {unit}"
 
 
@@ -76,6 +82,11 @@ def number(value: float) -> str:
     if abs(value) > 1e300 and isinstance(value, int):
         return "too large"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def short(name: str) -> str:
+    """Leaves out the middle of a long name, since the names of a fleet tend to differ at their end."""
+    return name if len(name) <= 60 else f"{name[:25]}…{name[-34:]}"
 
 
 def size(count: int) -> str:

@@ -51,9 +51,9 @@ def test_the_list_is_filtered_and_paged(site):
     assert site.listed("page=99999999999999999999999") == second
     counts = {"since=1h": 1, "vehicle=rover": 33, "trigger=spike": 3, "where=value+>+20": 10, "robot=odd-0002": 1}
     for query, count in counts.items():
-        assert re.search(rf"\b{count} events? (of \S+ )?newest", site.text(f"/?{query}")), query
-    bars = re.findall(r'<a href="(/\?[^"]*)" tabindex="-1"><g><title>(\d+)', site.get("/?vehicle=rover").text)
-    assert sum(int(count) for _, count in bars) == 33
+        assert re.search(rf"\b{count} events? newest", site.text(f"/?{query}")), query
+    bars = re.findall(r'<a href="(/\?[^"]*)"><title>(\d+)', site.get("/?vehicle=rover").text)
+    assert sum(int(count) for _, count in bars) == 2 * 33  # a chart for wide screens, and one for narrow
     assert len(site.listed(html.unescape(bars[-1][0])[2:])) == int(bars[-1][1])
     assert "No event matches" in site.text("/?vehicle=none")
     for query, cause in {"where=valu+>+1": "valu", "since=soon": "soon", "page=x": "whole number"}.items():
@@ -80,7 +80,10 @@ def test_an_event_has_its_signal_and_only_the_buttons_that_can_work(site):
     assert 'points="0.0,96.0 50.0,4.0 100.0,96.0"' in page and 'd="M50.0 0V100"' in page and "M0 50.0H100" in page
     buttons = {"stored": ["Download MCAP", "Open in Foxglove"], "waiting": ["Request from the robot"]}
     for name in ("stored", "waiting", "lost", "old1"):
-        assert re.findall(r"<button[^>]*>([^<]*)", site.get(f"/events/{name}").text) == buttons.get(name, [])
+        assert re.findall(r"<button[^>]*>([^<]*)", site.get(f"/events/{name}").text) == [
+            *buttons.get(name, []),
+            "Save note",
+        ]
     assert "before it was uploaded" in site.text("/events/lost")
     assert "has no event 'nothing'" in site.text("/events/nothing", 404)
     assert [site.post(f"/events/{path}").status_code for path in ("lost/request", "waiting/download")] == [409, 409]

@@ -12,10 +12,23 @@ async function update() {
     if (fresh && fresh.innerHTML !== sent.get(part) && !part.querySelector("button:disabled, select:focus")) {
       sent.set(part, fresh.innerHTML);
       const scrolled = part.querySelector(".vehicles")?.scrollTop;
-      part.replaceChildren(...fresh.childNodes);
+      keepingFocus(part, () => part.replaceChildren(...fresh.childNodes));
       part.querySelector(".vehicles")?.scrollTo(0, scrolled ?? 0);
     }
   }
+}
+
+// The focus goes to the same control or, if that is gone, to the one in its place.
+function keepingFocus(part, change) {
+  const controls = () => [...part.querySelectorAll("a[href], button, select, summary, video")];
+  const identity = (one) => one.getAttribute("href") ?? `${one.tagName} ${one.name} ${one.value}`;
+  const focused = document.activeElement;
+  const place = controls().indexOf(focused);
+  change();
+  if (place < 0) return;
+  const shown = controls().filter((one) => one.getClientRects().length);
+  const next = shown.find((one) => identity(one) === identity(focused)) ?? controls()[place] ?? shown.at(-1);
+  next?.focus({ preventScroll: true });
 }
 
 async function watch(shown) {
@@ -65,10 +78,31 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   fetchClip(event.target);
 });
+// An arrow key changes a closed dropdown at each step, so only a pointer's choice applies at once.
+let isPointing = false;
+document.addEventListener("pointerdown", () => { isPointing = true; });
+document.addEventListener("keydown", ({ key, target }) => {
+  isPointing = false;
+  if (key === "Enter" && target.matches(".filters select")) target.form.submit();
+});
 document.addEventListener("change", ({ target }) => {
   if (!target.matches(".filters select")) return;
-  // The choice replaces one that was made by a click on a vehicle or a bar.
-  for (const name of { vehicle: ["robot"], since: ["begin", "end"] }[target.name] ?? []) target.form[name]?.remove();
-  target.form.submit();
+  // The choice replaces one that was made by a click on a vehicle.
+  if (target.name === "vehicle" && target.form.robot) target.form.robot.disabled = target.selectedIndex > 0;
+  if (isPointing) target.form.submit();
+});
+// After Back, a browser brings back what was typed, which is not the filter in force.
+window.addEventListener("pageshow", () => {
+  const form = document.querySelector("form.filters");
+  form?.reset();
+  if (form?.robot) form.robot.disabled = false;
+});
+document.addEventListener("click", ({ target, clientX }) => {
+  const lane = target.closest(".lane");
+  if (!lane || !byId("at")) return;
+  const { left, width } = lane.getBoundingClientRect();
+  const [first, last] = [Number(lane.dataset.first), Number(lane.dataset.last)];
+  byId("at").value = new Date(first + ((clientX - left) / width) * (last - first)).toISOString().slice(0, 19).replace("T", " ");
+  byId("at").focus();
 });
 if (document.body.dataset.refreshes) watch(Number(document.body.dataset.refreshes));
