@@ -11,11 +11,12 @@ from rclpy.node import Node
 
 from smart_recorder.core.computers import addressed, computer_of, is_tag
 from smart_recorder.core.errors import InputError
-from smart_recorder.core.topics import COMPUTERS_TOPIC
+from smart_recorder.core.topics import COMPUTERS_TOPIC, PAUSE_RULES_TOPIC
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_node
 
 _ROSTER_TIME = 1.0  # how long after a recorder is found its roster may take
+_SLOW_ROSTER_TIME = 5.0  # and how much longer, if DDS shows that there is more to hear
 _SPIN = 0.02
 
 
@@ -56,6 +57,9 @@ class Roster:
     def settle(self) -> None:
         """Waits for the lists, once a recorder has been found."""
         spin_until(self._node, self._has_all_lists, _ROSTER_TIME)
+        has_several = self._node.count_publishers(own_name(self._node, PAUSE_RULES_TOPIC)) > 1
+        if has_several or self._node.count_publishers(self._topic):
+            spin_until(self._node, self._has_all_lists, _SLOW_ROSTER_TIME)
 
     def _has_all_lists(self) -> bool:
         return bool(len(self._lists) >= max(1, self._node.count_publishers(self._topic)))
