@@ -208,7 +208,9 @@ def _read_continuous(run: RunContents) -> None:
         with contextlib.suppress(FileNotFoundError):
             status = os.stat(f"{run.folder}/{CONTINUOUS}/{name}")  # noqa: PTH116
             key = item_key(name, run.name, status.st_size, status.st_mtime_ns)
-            run.continuous.append(Item(key, run.folder, run.name, name, status.st_size, position=position))
+            is_renamed = not CONTINUOUS_FILE.fullmatch(name)
+            item = Item(key, run.folder, run.name, name, status.st_size, position=position, is_renamed=is_renamed)
+            run.continuous.append(item)
 
 
 def _finished_files(run: RunContents) -> list[str]:
@@ -218,12 +220,20 @@ def _finished_files(run: RunContents) -> list[str]:
     if not listing.is_file():  # Cyber records come from post_process, so all are finished
         return [path.name for path in record_files(folder)] if (run.folder / RECEIPT_FILE).exists() else []
     files.check_size(listing)
-    numbers = {name: int(match[1]) for name in names_in(folder) if (match := CONTINUOUS_FILE.fullmatch(name))}
+    names = names_in(folder)
+    text = listing.read_text(errors="replace")
+    numbers = {name: int(match[1]) for name in names if (match := CONTINUOUS_FILE.fullmatch(name))}
     present = sorted(numbers, key=numbers.__getitem__)
-    if listed := {match[0] for match in CONTINUOUS_FILE.finditer(listing.read_text(errors="replace"))}:
-        return [name for name in present if name in listed]
+    listed = {match[0] for match in CONTINUOUS_FILE.finditer(text)}
+    renamed = sorted(name for name in names if name not in numbers and _is_listed(name, text))
+    if listed or renamed:
+        return [*(name for name in present if name in listed), *renamed]
     run.problems.append(f"{listing} is damaged, so the last file beside it may be unfinished")
     return present[:-1]
+
+
+def _is_listed(name: str, listing: str) -> bool:
+    return bool(re.search(rf"""(-|path:) ["']?({CONTINUOUS}/)?{re.escape(name)}["']?$""", listing, re.MULTILINE))
 
 
 def size_of(paths: Iterable[Path | str]) -> int:

@@ -73,12 +73,9 @@ class RunIndex:
             if is_run(folder):
                 contents = read_run(folder, self._root, with_events=False)
                 contents.age = self._records.age(folder)
-                clips = [clip for clip in contents.clips.values() if not clip.is_renamed and not clip.damage]
-                items = [*contents.continuous, *clips]
-                others = [
-                    *(clip for clip in contents.clips.values() if clip.is_renamed or clip.damage),
-                    *contents.copies,
-                ]
+                found = [*contents.continuous, *contents.clips.values()]
+                items = [item for item in found if not item.is_renamed and not item.damage]
+                others = [*(item for item in found if item.is_renamed or item.damage), *contents.copies]
                 kept = [clip for clip in others if not clip.path.is_symlink()]
                 kept_bytes = size_of(f"{folder}/{name}" for name in _LISTS) + sum(clip.size for clip in kept)
                 self.runs[folder] = IndexedRun(contents, items, sum(item.size for item in items), kept, kept_bytes)

@@ -80,3 +80,14 @@ def test_runs_are_found_at_any_depth_and_once(run, tmp_path):
     (tmp_path / "a/link").symlink_to(tmp_path)
     (tmp_path / "clips").mkdir()
     assert list(find_runs(tmp_path, pytest.fail)) == [run, deep]
+
+
+def test_a_listed_continuous_file_counts_whatever_its_name(run):
+    *others, file = contents(run).continuous
+    listing = run / "continuous/metadata.yaml"
+    listing.write_text(listing.read_text().replace(file.name, "drive.mcap"))
+    file.path.rename(file.path.with_name("drive.mcap"))
+    file.path.with_name("ive.mcap").touch()
+    found = contents(run)
+    assert (found.continuous[:-1], found.problems) == (others, [])
+    assert (found.continuous[-1].name, found.continuous[-1].is_renamed) == ("drive.mcap", True)
