@@ -72,7 +72,19 @@ def fitted_triggers(name: str, text: str, robot: Config) -> tuple[TriggerSpec, .
         for topic in inputs_of(trigger).values():  # an event's value would give away what the topic holds
             if not robot.topics.records(topic) or any(matches(other, (topic,)) for other in robot.topics.exclude):
                 raise InputError(f"trigger {trigger.name} watches {topic}, which this robot does not record")
+            if _may_be_a_neighbours(topic, robot):
+                raise InputError(
+                    f"trigger {trigger.name} watches {topic}, which may be another robot's; "
+                    f"it is neither in {robot.namespace} nor in this robot's topics.include"
+                )
     return tuple(
         spec._replace(settings=replace(spec.settings, name=campaign_trigger(name, spec.settings.name)))
         for spec in config.triggers
     )
+
+
+def _may_be_a_neighbours(topic: str, robot: Config) -> bool:
+    """This robot does not know what another has paused. `topic` may be a glob."""
+    if not robot.namespace or topic.startswith(f"{robot.namespace}/") or re.fullmatch(r"/\w+", topic):
+        return False
+    return not matches(topic, tuple(pattern for pattern in robot.topics.include if pattern.strip("/*")))

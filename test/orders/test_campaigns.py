@@ -1,10 +1,14 @@
+import contextlib
 import json
 import sys
 import time
 
 import pytest
 
-from smart_recorder.config.loader import load_config
+from smart_recorder.config.campaign import fitted_triggers
+from smart_recorder.config.loader import load_config, parse_config
+from smart_recorder.config.names import resolve_names
+from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import campaign_trigger
 from smart_recorder.recorder.campaign_triggers import CampaignTriggers
 from smart_recorder.runs import campaigns
@@ -96,6 +100,13 @@ def test_a_robot_says_why_a_campaign_does_not_fit_it(rover, keys, cause):
     rover.upload()
     assert cause in run("campaign", "list", rover.store).stdout
     assert running(rover) == []
+
+
+@pytest.mark.parametrize(("topic", "is_refused"), [("/a/speed", True), ("speed", False), ("/dock/state", False)])
+def test_a_campaign_cannot_read_what_a_neighbour_may_have_paused(topic, is_refused):
+    robot = resolve_names(parse_config(b"{namespace: /b, topics: {include: ['*', '/dock/*']}}", "it"))
+    with pytest.raises(InputError, match="another robot's") if is_refused else contextlib.nullcontext():
+        assert fitted_triggers("c", json.dumps({"triggers": [TRIGGER | {"topic": topic}]}), robot)
 
 
 def test_a_campaign_for_another_vehicle_is_left_alone(rover):
