@@ -202,9 +202,10 @@ class PositionSearch:
         usable = [
             (at, m) for at, m in candidates if m.channel.topic not in others and (at <= time or m.channel.topic in own)
         ]
-        if others and not usable:
-            topics = ", ".join(sorted(others))
-            log.warning("an event has no position, since %s may not be this robot's; set topics.position", topics)
         usable.reverse()  # so that the last of several at one time comes first
         positions = (_read(message) for _, message in sorted(usable, key=preference))
-        return next(filter(None, positions), None)
+        best = next(filter(None, positions), None)
+        if others and (not best or best.latitude is None):
+            lacked, topics = "GPS position" if best else "position", ", ".join(sorted(others))
+            log.warning("an event has no %s, since %s may not be this robot's; set topics.position", lacked, topics)
+        return best

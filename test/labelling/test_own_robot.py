@@ -71,6 +71,12 @@ def test_events_and_frames_agree_on_whose_position_it_is(tmp_path, messages, top
     assert (event_topic(bag), metres_north(bag)) == (topic, metres)
 
 
+def test_an_event_says_why_it_has_a_pose_and_no_fix(tmp_path, caplog):
+    bag = recording(tmp_path, fixes("/anchor/fix", 2000, 0) + fixes("/gps/fix", 0, 0) + odometry("/odom", 0, 0))
+    assert event_topic(bag) == "/odom"
+    assert "no GPS position, since /anchor/fix, /gps/fix may not be this robot's" in caplog.text
+
+
 def test_the_topic_can_be_named(tmp_path):
     bag = recording(tmp_path, fixes("/one/fix", 0, 2) + fixes("/two/fix", 500, 2))
     assert event_topic(bag, "topics: {position: /two/fix}") == "/two/fix"
