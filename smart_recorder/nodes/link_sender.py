@@ -57,7 +57,7 @@ class _LinkSender:
         reading = read_clocks()
         by_topic: dict[str, list[Message]] = defaultdict(list)
         watched = self._privacy.condition_topics
-        public = self._privacy.filter(self.subscriptions.drain(), reading, self.subscriptions.published_topics)
+        public = self._privacy.filter(self.subscriptions.drain(), reading, self.subscriptions.publisher_counts)
         if self._privacy.condition_topics != watched:
             self.subscriptions.reconsider()
         for message in public.where(lambda channel: self._carries(channel.topic)):

@@ -29,16 +29,17 @@ from smart_recorder.core.topics import (
 )
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_distro, ros_node, separate_executor, wants_sim_time
+from smart_recorder.nodes.peer_pauses import PeerPauses
 from smart_recorder.nodes.services.pause import PauseServices
 from smart_recorder.nodes.services.reload import ReloadService
 from smart_recorder.nodes.subscriptions.discovery import Subscriptions
 from smart_recorder.nodes.subscriptions.polling import Tasks, poll, spinning
 from smart_recorder.recorder import static_info
 from smart_recorder.recorder.arrivals import Intake, Shortfall
-from smart_recorder.recorder.link_privacy import rules_text
 from smart_recorder.recorder.neighbours import Neighbours
 from smart_recorder.recorder.node_config import NodeConfig
 from smart_recorder.recorder.pause_file import PauseFile
+from smart_recorder.recorder.pause_rules import rules_text
 from smart_recorder.recorder.privacy_condition import PrivacyCondition
 from smart_recorder.recorder.session import Graph, Session
 from smart_recorder.spool.folders import OutputFolder
@@ -84,6 +85,7 @@ class _Recorder:
         self._publish_static_info()
         self.tasks = Tasks()
         PauseServices(control, config, self.session, self._announce_pauses, self.tag)
+        self.peers = PeerPauses(control, own_name(node, PAUSE_RULES_TOPIC), self.session, self._announce_pauses)
 
     def period(self) -> float:
         return _IDLE_PERIOD if self._is_idle else self.session.period
@@ -134,7 +136,7 @@ class _Recorder:
 
     def _publish_rules(self) -> None:
         with self._rules_lock:
-            text = rules_text(self.session.pauses.state, self._config.privacy)
+            text = rules_text(self.session.pauses.state, self._config.privacy, self.tag, self.session.id)
             if text != self._published_rules:
                 self._published_rules = text
                 self._rules.publish(String(data=text))
@@ -172,7 +174,11 @@ class _Recorder:
                 run=session.run,
                 session=session.id,
                 error=session.packer.error,
-                warnings=[*session.warnings(), *self.subscriptions.warnings.values()],
+                warnings=[
+                    *session.warnings(),
+                    *self.subscriptions.warnings.values(),
+                    *self.peers.warnings(self._config),
+                ],
                 queued_bytes=session.packer.queued_bytes,
                 topics=[msg.TopicStats(**vars(counts)) for counts in topics],
             )
@@ -203,6 +209,7 @@ def run(
             os.sched_setaffinity(0, config.cpus.recorder)  # of this thread alone
         log.info("recording to %s", output.root)
         with spinning(executor), spinning(control_executor):
+            recorder.peers.wait()
             poll(
                 wait=recorder.wait,
                 drain=recorder.drain,

@@ -4,27 +4,26 @@ Each recorder publishes its rules, and the sender applies them with a gate of it
 that the condition holds, since the recorder hears of that no sooner than the sender does.
 """
 
-import json
 import logging
-from collections.abc import Container, Iterable
-from dataclasses import asdict, dataclass, replace
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from smart_recorder.clips.latched import LatchedStore, is_carried
 from smart_recorder.clips.pauses import FAULT, Pause
 from smart_recorder.config.schema import Config, Privacy
 from smart_recorder.core.batch import EMPTY, Batch
-from smart_recorder.core.errors import DamageError, InputError
+from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Channel, Message
-from smart_recorder.core.options import Topic
 from smart_recorder.core.topics import PAUSE_RULES_TOPIC, is_own
-from smart_recorder.core.typed_json import load_json
 from smart_recorder.core.units import FOREVER, SECOND
 from smart_recorder.messages.definitions import MessageType
 from smart_recorder.recorder.arrivals import Intake
 from smart_recorder.recorder.gate import Gate
 from smart_recorder.recorder.neighbours import DISCOVERY_TIME
 from smart_recorder.recorder.pause_file import PauseMemory, PauseState, saved_requests
+from smart_recorder.recorder.pause_rules import PauseRules, read_rules
 from smart_recorder.recorder.privacy_condition import PrivacyCondition
 from smart_recorder.spool.timeline import Reading
 
@@ -34,27 +33,12 @@ _LONGEST_DELAY = 30 * SECOND  # of the rules on their way
 _MAX_PAST = 400
 
 
-@dataclass(frozen=True)
-class PauseRules:
-    """A recorder's pauses and the keys of its `privacy`, which are empty if it has none."""
-
-    state: PauseState
-    topic: str = ""
-    when: str = ""
-    topics: tuple[str, ...] = ()
-
-
-def rules_text(state: PauseState, privacy: Privacy | None) -> str:
-    return json.dumps(asdict(PauseRules(state, **(asdict(privacy) if privacy else {}))))
-
-
-def _read_rules(message: Message) -> tuple[PauseState, Privacy | None]:
+def _read_rules(message: Message) -> PauseRules:
     try:
-        rules = load_json(PauseRules, MessageType(message.channel).decode(message.data).data.encode())
-        return rules.state, Privacy(Topic(rules.topic), rules.when, rules.topics) if rules.topic else None
-    except (ValueError, AttributeError, RecursionError, DamageError, InputError):
+        return read_rules(MessageType(message.channel).decode(message.data).data)
+    except (ValueError, AttributeError, InputError):
         log.error("%s cannot be read, so every topic is paused", message.channel.topic)
-        return PauseState((Pause(-FOREVER, FOREVER, ("*",), FAULT),)), None
+        return PauseRules(PauseState((Pause(-FOREVER, FOREVER, ("*",), FAULT),)))
 
 
 class _Follower:
@@ -91,12 +75,12 @@ def _earlier(now: Reading, age: int) -> Reading:
 
 
 class LinkPrivacy:
-    """The robot's own recorder rules over every topic, and any other over those in its namespace."""
+    """The robot's own recorders rule over every topic, and any other over those in its namespace. All must agree."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._followers: dict[str, _Follower] = {}
-        self._heard: set[str] = set()
+        self._followers: dict[tuple[str, str], _Follower] = {}  # by namespace and tag
+        self._heard: dict[str, set[str]] = defaultdict(set)  # the recorders' sessions, by the topic of their rules
         self._latched = LatchedStore()  # of what has passed, since a later condition may watch it
         self._waiting = LatchedStore()
         self._started: int | None = None
@@ -110,38 +94,47 @@ class LinkPrivacy:
     def watches(self, topic: str) -> bool:
         return is_own(topic, PAUSE_RULES_TOPIC) or topic in self.condition_topics
 
-    def filter(self, intake: Intake, reading: Reading, published: set[str]) -> Batch:
-        """Nothing passes until each recorder in the graph has been heard. Latched messages wait for that."""
+    def filter(self, intake: Intake, reading: Reading, published: Mapping[str, int]) -> Batch:
+        """Nothing passes until each recorder in the graph has been heard. Latched messages wait for that.
+
+        `published` has the number of publishers of each topic that has any.
+        """
         batch = Batch.of(intake.messages)
         if self._started is None:
             self._started = reading.steady
         for message in batch.where(lambda channel: is_own(channel.topic, PAUSE_RULES_TOPIC)):
-            self._heard.add(message.channel.topic)
-            self._follow(message.channel.topic.removesuffix(PAUSE_RULES_TOPIC), *_read_rules(message), reading)
-        is_unheard = any(is_own(topic, PAUSE_RULES_TOPIC) for topic in published - self._heard)
+            rules = _read_rules(message)
+            self._heard[message.channel.topic].add(rules.session)
+            self._follow(message.channel.topic.removesuffix(PAUSE_RULES_TOPIC), rules, reading)
+        is_unheard = any(
+            is_own(topic, PAUSE_RULES_TOPIC) and len(self._heard[topic]) < count for topic, count in published.items()
+        )
         if is_unheard or reading.steady - self._started < DISCOVERY_TIME:
             for message in batch.where(lambda channel: is_carried(channel) or channel.topic in self.condition_topics):
                 self._waiting.add(message)
             return EMPTY
-        if (namespace := self._config.namespace) not in self._followers:
-            self._follow(namespace, PauseState(saved_requests(namespace)), None, reading)
+        own = self._config.namespace
+        if all(namespace != own for namespace, _ in self._followers):
+            self._follow(own, PauseRules(PauseState(saved_requests(own))), reading)
         before_batch = int(batch.rows["time"].min(initial=reading.wall))
         waited = [message._replace(time=before_batch) for message in self._waiting.messages()]
         self._waiting = LatchedStore()
         return self._through_gates(intake._replace(messages=Batch.join(waited, batch)), reading, published)
 
-    def _follow(self, namespace: str, state: PauseState, privacy: Privacy | None, reading: Reading) -> None:
-        if namespace not in self._followers:
-            self._followers[namespace] = _Follower(state)
-        if namespace == self._config.namespace:
-            privacy = privacy or self._config.privacy
-        self._followers[namespace].follow(state, privacy, self._latched.messages(), reading)
+    def _follow(self, namespace: str, rules: PauseRules, reading: Reading) -> None:
+        """Rules that name no recorder only stand in until one speaks."""
+        key = namespace, rules.recorder
+        stand_in = self._followers.pop((namespace, ""), None)
+        if key not in self._followers:
+            self._followers[key] = stand_in or _Follower(rules.state)
+        privacy = rules.privacy or (self._config.privacy if namespace == self._config.namespace else None)
+        self._followers[key].follow(rules.state, privacy, self._latched.messages(), reading)
 
     def _through_gates(self, intake: Intake, reading: Reading, published: Container[str]) -> Batch:
         taken = batch = Batch.of(intake.messages)
         for message in taken.where(is_carried):
             self._latched.add(message)
-        for namespace, follower in self._followers.items():
+        for (namespace, _), follower in self._followers.items():
             scope = "/" if namespace == self._config.namespace else f"{namespace}/"
             is_governed = batch.mask(partial(_is_under, scope))
             follower.gate.hear(taken, reading, published.__contains__)

@@ -56,6 +56,15 @@ def test_two_computers_act_as_one_recorder_and_one_goes_on_alone(robot):
     assert independent.events(fleet / "pc")[-1]["peers"] == ["jetson"]
     resumed = run("resume")
     assert (resumed.returncode, resumed.stdout, "jetson" in resumed.stderr) == (1, "pc: resumed\n", True)
+
+    def paused(name):
+        state = json.loads((fleet / name / ".state/pauses.json").read_text())
+        return [topic for pause in state["requested"] for topic in pause["topics"]]
+
+    run("pause", "--topics", "/jetson")
+    robot.start(*COMMAND, "record", "--config", robot.folder / "jetson.yaml", "-o", fleet / "jetson")
+    wait_for(lambda: paused("jetson") == ["/shared", "/jetson"], "the pause that it missed")
+    assert paused("pc") == ["/jetson"]
     (folder,) = independent.runs(fleet / "pc")
     processes["pc"].stop()
     stats = independent.decoded(folder / "continuous", "/smart_recorder/recorder_stats")

@@ -1,5 +1,7 @@
 """The link and a neighbour's recorder take nothing that is paused."""
 
+from collections import Counter
+
 import pytest
 
 from smart_recorder.clips.pauses import REQUEST, Pause
@@ -8,9 +10,10 @@ from smart_recorder.config.names import resolve_names
 from smart_recorder.core.model import Message
 from smart_recorder.core.units import FOREVER
 from smart_recorder.recorder.arrivals import Intake
-from smart_recorder.recorder.link_privacy import LinkPrivacy, rules_text
+from smart_recorder.recorder.link_privacy import LinkPrivacy
 from smart_recorder.recorder.neighbours import Neighbours
 from smart_recorder.recorder.pause_file import PauseFile, PauseState, robot_key
+from smart_recorder.recorder.pause_rules import PeerRequests, rules_text
 from smart_recorder.spool.folders import OutputFolder
 from smart_recorder.spool.timeline import Reading
 
@@ -30,9 +33,9 @@ def request(*topics):
     return PauseState((Pause(samples.START, FOREVER, topics, REQUEST),))
 
 
-def rules(state, privacy=None, namespace=""):
+def rules(state, privacy=None, namespace="", recorder="pc"):
     channel = samples.channel(namespace + RULES, "std_msgs/String", qos=(samples.LATCHED,))
-    return channel, samples.cdr(channel.type, data=rules_text(state, privacy))
+    return channel, samples.cdr(channel.type, data=rules_text(state, privacy, recorder, recorder))
 
 
 def zone(is_private):
@@ -41,7 +44,7 @@ def zone(is_private):
 
 class Link:
     def __init__(self, text="{}", published=()):
-        self.privacy, self.second, self.published = LinkPrivacy(config(text)), 0, {"/zone", *published}
+        self.privacy, self.second, self.published = LinkPrivacy(config(text)), 0, Counter(["/zone", *published])
         assert self.step() == set()
 
     def step(self, *first):
@@ -79,6 +82,36 @@ def test_the_link_judges_the_zone_by_its_own_config_or_the_recorders(is_own):
     assert link.step(rules(PauseState(()), None if is_own else config(PRIVACY).privacy), (MAP, b"map")) == set()
     assert link.step(zone(False)) == {"/cam", "/a/cam", "/map"}
     assert link.step(zone(True)) == set()
+
+
+def test_the_link_obeys_the_pauses_of_every_computer():
+    link = Link()
+    link.step(rules(request("/cam")), rules(PauseState(()), recorder="jetson"))
+    assert link.step() == {"/a/cam"}
+
+
+def test_the_link_obeys_a_privacy_key_that_only_one_computer_has():
+    link = Link()
+    link.step(rules(PauseState(()), config(PRIVACY).privacy), rules(PauseState(()), recorder="jetson"), zone(True))
+    assert link.step() == set()
+
+
+def test_the_link_waits_for_every_computer():
+    link = Link(published=[RULES, RULES])
+    assert link.step(rules(PauseState(()))) == set()
+    assert link.step(rules(request("/cam"), recorder="jetson")) == {"/a/cam"}
+
+
+def test_a_computer_takes_anothers_pause_once():
+    requests, peer = PeerRequests(), request("/cam")
+    assert requests.take_new(peer, PauseState(())) == list(peer.requested)
+    assert requests.take_new(peer, PauseState(())) == []
+
+
+@pytest.mark.parametrize(("resumed_at", "taken"), [(5, [("/gps",)]), (-5, [("/cam", "/gps")])])
+def test_a_computer_that_missed_a_resume_does_not_undo_it(resumed_at, taken):
+    own = PauseState((), past=(Pause(samples.at(-9), samples.at(resumed_at), ("/cam",), REQUEST),))
+    assert [pause.topics for pause in PeerRequests().take_new(request("/cam", "/gps"), own)] == taken
 
 
 def test_another_robots_pause_covers_its_namespace_alone():

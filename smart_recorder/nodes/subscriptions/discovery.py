@@ -78,8 +78,12 @@ class Subscriptions:
         self._missing.stop_waiting()
 
     @property
+    def publisher_counts(self) -> dict[str, int]:
+        return {topic: count for topic, count in self._counts.items() if count > 0}
+
+    @property
     def published_topics(self) -> set[str]:
-        return {topic for topic, count in self._counts.items() if count > 0}
+        return set(self.publisher_counts)
 
     def reconsider(self) -> None:
         """For when other topics are wanted than before. The subscriptions that are still wanted go on untouched."""
