@@ -20,6 +20,9 @@ _COLUMNS = {
         name: f"coalesce((SELECT {name} FROM reviews WHERE ref = e.ref), '{usual}')"
         for name, usual in (("status", STATUSES[0]), ("tags", "[]"), ("notes", "[]"))
     },
+    # Whether its clip's thumbnail shows this event's moment. The order is that of previews.files.by_rank.
+    "is_pictured": """e.time = (SELECT time FROM events INDEXED BY events_by_clip
+        WHERE origin = e.origin AND clip_key = e.clip_key ORDER BY priority DESC, time LIMIT 1)""",
     "listed": "(SELECT listed FROM clips WHERE origin = e.origin AND key = e.clip_key)",
 }
 

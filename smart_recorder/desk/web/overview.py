@@ -1,5 +1,6 @@
 """What the front page shows."""
 
+import json
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -7,7 +8,7 @@ from typing import Any
 
 from smart_recorder.core.errors import InputError
 from smart_recorder.core.spelling import nearest, suggestion
-from smart_recorder.desk.catalog.catalog import Catalog, Filter, Vehicle
+from smart_recorder.desk.catalog.catalog import Catalog, Entry, Filter, Vehicle
 from smart_recorder.desk.moments import parse_moment
 from smart_recorder.desk.web import charts, wording
 
@@ -103,15 +104,27 @@ def _events(catalog: Catalog, filter: Filter, page: int) -> dict[str, Any]:
     pages = max(1, -(-count // PAGE_SIZE))
     page = min(max(page, 1), pages)
     offset = (page - 1) * PAGE_SIZE
+    entries = catalog.events(filter, PAGE_SIZE, offset)
     return {
         "mistake": "",
         "count": count,
         "histograms": {"wide": charts.bars(histogram), "narrow": charts.bars(histogram, _NARROW_BARS)},
         "filter": filter,
-        "entries": catalog.events(filter, PAGE_SIZE, offset),
+        "entries": entries,
+        "extras": _extras(catalog, entries),
         "offset": offset,
         "page": page,
         "pages": pages,
+    }
+
+
+def _extras(catalog: Catalog, entries: list[Entry]) -> dict[str, dict[str, Any]]:
+    """Returns what each row shows beyond its entry, by `ref`."""
+    own = Filter(ids=tuple(entry.event.id for entry in entries), each_part=True)
+    rows = catalog.rows(("ref", "status", "tags", "is_pictured"), own) if entries else []
+    return {
+        ref: {"status": status, "tags": json.loads(tags), "is_pictured": is_pictured}
+        for ref, status, tags, is_pictured in rows
     }
 
 

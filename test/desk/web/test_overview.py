@@ -129,3 +129,10 @@ def test_what_the_address_gets_wrong_is_named(store, tmp_path):
     assert "no trigger 'brake'" in site.text("/?trigger=brake")
     assert "is before From" in site.text("/?since=1h&until=2h", 400)
     assert "has no vehicle 'nobody'" in site.text("/vehicle?name=nobody", 404)
+
+
+def test_of_a_shared_clip_only_the_pictured_event_has_the_thumbnail(store, spike, tmp_path):
+    events = [event("early", 1, trigger="early"), event("urgent", 2, trigger="urgent", priority=9)]
+    StoredRobot(store, "shared-0003").list_clip(spike[0], "shared", spike[1], events)
+    site = Site(store, tmp_path)
+    assert ["thumbnail.jpg" in site.get(f"/?trigger={name}").text for name in ("early", "urgent")] == [False, True]
