@@ -16,6 +16,7 @@ _HOMES = {
     "Event": "core.model",
     "Finding": "core.findings",
     "Firing": "triggers.base",
+    "Fleet": "desk.fleet.api",
     "Frame": "labelling.records",
     "InputError": "core.errors",
     "Message": "core.model",

@@ -16,13 +16,21 @@ def add_arguments(parser: argparse.ArgumentParser, *, takes_stores: bool = False
     parser.add_argument(
         "--namespace", metavar="NS", type=robot_namespace, help="the robot's; default: the recording's own"
     )
+    add_worker_options(parser)
+
+
+def add_worker_options(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--jobs", metavar="N", type=int, help="how many sources to work on at once")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
 
 
-def needs_workers(arguments: argparse.Namespace) -> bool:
+def check_jobs(arguments: argparse.Namespace) -> None:
     if arguments.jobs is not None and arguments.jobs < 1:
         raise InputError(f"--jobs is {arguments.jobs}, but must be 1 or more")
+
+
+def needs_workers(arguments: argparse.Namespace) -> bool:
+    check_jobs(arguments)
     return bool(len(arguments.sources) > 1 or arguments.jobs or arguments.scheduler)
 
 

@@ -37,14 +37,14 @@ def download_bag(catalog: Catalog, entry: Entry, output: Path, progress: Progres
     """
     catalog.stored_files(entry)  # refuses a clip that is not stored
     with drafted(output, catalog.clip_folder(entry)) as draft:
-        return _write_event(catalog, entry, draft, _parts_folder(output, draft), progress)
+        return _write_event(catalog, entry, draft, parts_folder(output, draft), progress)
 
 
 def download_mcap(catalog: Catalog, entry: Entry, output: Path, progress: Progress | None = None) -> int:
     """Like `download_bag`, but as one MCAP file."""
     catalog.stored_files(entry)
     with drafted(output, catalog.clip_folder(entry), folder=False) as draft, _scratch(draft) as bag:
-        count = _write_event(catalog, entry, bag, _parts_folder(output, draft), progress, as_one_file=True)
+        count = _write_event(catalog, entry, bag, parts_folder(output, draft), progress, as_one_file=True)
         first, *others = bag.glob("*.mcap")
         if others:
             raise InputError("the clock stepped back during this clip, so it does not fit one file; get it as a bag")
@@ -52,7 +52,7 @@ def download_mcap(catalog: Catalog, entry: Entry, output: Path, progress: Progre
     return count
 
 
-def _parts_folder(output: Path, draft: Path) -> Path:
+def parts_folder(output: Path, draft: Path) -> Path:
     """It outlasts the draft, unless the output is a folder, such as a mounted disk, beside which is no place for it."""
     output = output.resolve()
     has_place = os.access(output.parent, os.W_OK) and not output.is_mount()

@@ -25,13 +25,13 @@ def fetch_run(store: Store, run: StoredRun, folder: Path, damage: list[str]) -> 
     """Returns the span of each series of continuous files that has no gap. What is left out is added to `damage`."""
     (folder / CLIPS).mkdir(parents=True)
     (folder / CONTINUOUS).mkdir()
-    _fetch_clips(store, run, folder / CLIPS, damage)
+    fetch_clips(store, run, folder / CLIPS, damage)
     manifests = filter(None, map(read_manifest, sorted((folder / CLIPS).iterdir())))
     (folder / EVENTS_FILE).write_text("".join(f"{event_line(event)}\n" for clip in manifests for event in clip.events))
     return _fetch_continuous(store, run, folder / CONTINUOUS, damage)
 
 
-def _fetch_clips(store: Store, run: StoredRun, clips: Path, damage: list[str]) -> None:
+def fetch_clips(store: Store, run: StoredRun, clips: Path, damage: list[str]) -> None:
     for robot, clip in run.clips:
         try:
             key = layout.clip_file_key(robot, clip.key, CLIP_FILE)  # which checks that the clip's key is a plain name

@@ -3,7 +3,9 @@
 import logging
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from smart_recorder.bags.storage import Storage
 from smart_recorder.core.errors import DamageError, InputError
 from smart_recorder.core.topics import absolute_topic
+from smart_recorder.core.units import FOREVER
 from smart_recorder.labelling.ground import ground_segmenter
 from smart_recorder.labelling.records import CameraImage, Frame, RadarPoint
 from smart_recorder.labelling.sensors import Series, VideoSeries, gps_pose, intrinsics, radar_positions
@@ -59,7 +62,13 @@ def _pick_lidar(source: Storage, lidars: list[str], wanted: str | None) -> str:
 
 
 class Assembler:
-    def __init__(self, source: Storage, lidar: str | None, position: str | None = None) -> None:
+    def __init__(
+        self,
+        source: Storage,
+        lidar: str | None,
+        position: str | None = None,
+        on_warning: Callable[[str], None] | None = None,
+    ) -> None:
         def own(topics: list[str]) -> list[str]:
             for topic in (topic for topic in topics if not robot.has(topic)):
                 self.warn(f"{topic} is left out: its namespace has its own TF, so it is another robot's")
@@ -69,6 +78,7 @@ class Assembler:
             return [Series(source, topic, types, self.warn) for topic in own(topics_of(source, *types))]
 
         self._warned: set[str] = set()
+        self._on_warning = on_warning or partial(log.warning, "warning: %s")
         for text in unsupported_topics(source):
             self.warn(text)
         radar_clouds = [topic for topic in topics_of(source, CLOUD_TYPE) if "radar" in topic.lower()]
@@ -93,10 +103,14 @@ class Assembler:
     def warn(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
-            log.warning("warning: %s", text)
+            self._on_warning(text)
 
-    def frames(self) -> Iterator[Frame]:
-        for sequence, sweep in enumerate(sensor_messages(self._source, self._lidar, (CLOUD_TYPE,))):
+    def frames(self, every: int = 1, span: tuple[int, int] = (-FOREVER, FOREVER)) -> Iterator[Frame]:
+        """Yields a frame for the first of each `every` sweeps that were received in the span."""
+        sweeps = (
+            one for one in sensor_messages(self._source, self._lidar, (CLOUD_TYPE,)) if span[0] <= one.time <= span[1]
+        )
+        for sequence, sweep in islice(enumerate(sweeps), 0, None, every):
             time = sweep.time
             try:
                 cloud = sensor_content(sweep)

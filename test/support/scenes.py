@@ -6,6 +6,7 @@ import numpy as np
 
 from smart_recorder.core.model import Message
 from smart_recorder.demo import street
+from smart_recorder.offline.process import post_process
 
 from support import samples, segments, sensors
 from support.bags import ODOM, write_bag
@@ -69,3 +70,12 @@ def drive(path, without=()):
             )
         )
     return write_bag(path, sorted((m for m in messages if m.channel.topic not in without), key=lambda m: m.time))
+
+
+def clip_of_a_drive(folder):
+    """The one clip of a run that is cut from `drive`. It lasts from 0.2 to 0.9 s."""
+    trigger = "type: condition, name: brake, inputs: {fix: /fix}, when: 'fix.latitude > 48.45'"
+    (folder / "config.yaml").write_text(f"triggers: [{{{trigger}, backward_time: 0.3, forward_time: 0.4}}]")
+    post_process(drive(folder / "drive"), folder / "run", config=folder / "config.yaml", layout="clips")
+    (clip,) = (folder / "run/clips").iterdir()
+    return clip

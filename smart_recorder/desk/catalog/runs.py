@@ -27,6 +27,10 @@ def _key(path: Path | str) -> str:
     return quote(os.fsencode(path))
 
 
+def run_folder(root: Path, origin: str) -> Path:
+    return root / os.fsdecode(unquote_to_bytes(origin))
+
+
 def clip_folder(root: Path, origin: str, key: str) -> Path:
     """Both names come from listings, never from a file's content."""
     return root / os.fsdecode(unquote_to_bytes(f"{origin}/{CLIPS}/{key}"))

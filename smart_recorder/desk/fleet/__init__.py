@@ -1,0 +1,1 @@
+"""A fleet as data: tables, frames and the Python API over a whole store."""
