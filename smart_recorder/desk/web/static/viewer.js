@@ -9,8 +9,16 @@ console.debug = () => {}; // Rerun logs thousands of lines while it compiles its
 const PAUSE_AT_EVENT = [0x32, 13, 0x12, 7, 0x0a, 5, ...new TextEncoder().encode("event"), 0x1a, 0, 0x28, 1];
 const nextFrame = () => new Promise(requestAnimationFrame);
 
+// Without a graphics card, one picture of a whole sweep takes many seconds.
+function hasGraphicsCard() {
+  const gl = document.createElement("canvas").getContext("webgl2");
+  const info = gl?.getExtension("WEBGL_debug_renderer_info");
+  return !info || !/swiftshader|llvmpipe|software/i.test(gl.getParameter(info.UNMASKED_RENDERER_WEBGL));
+}
+const isSparse = !hasGraphicsCard();
+
 async function piece(number) {
-  const response = await fetch(`${canvas.dataset.pieces}${number}`, { headers: { Accept: "application/json" } });
+  const response = await fetch(`${canvas.dataset.pieces}${number}${isSparse ? "?sparse=1" : ""}`, { headers: { Accept: "application/json" } });
   if (!response.ok) throw new Error((await response.json()).error);
   const { count, notes } = JSON.parse(response.headers.get("X-Pieces"));
   notes.forEach((note) => remarks.add(note));
@@ -44,9 +52,12 @@ async function show() {
   await pauseAtEvent(viewer);
   await nextFrame();
   performance.mark("first picture");
+  const waiting = [];
   for (let number = 1; number < first.count; number++) {
     progress.textContent = `Loading the rest: ${Math.round((100 * number) / first.count)}%`;
-    viewer.send_rrd_to_channel("clip", (await piece(number)).content);
+    waiting.push((await piece(number)).content);
+    if (isSparse && number < first.count - 1) continue; // each delivery costs a slow redraw
+    for (const content of waiting.splice(0)) viewer.send_rrd_to_channel("clip", content);
     if (viewer.has_panicked()) throw new Error(viewer.panic_message());
   }
   progress.textContent = "The whole clip is loaded.";

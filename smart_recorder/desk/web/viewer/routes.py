@@ -1,6 +1,7 @@
 """The viewer's page, its program, and the pieces of a clip."""
 
 import contextlib
+import importlib
 import json
 import threading
 from dataclasses import replace
@@ -29,8 +30,16 @@ if TYPE_CHECKING:
 _MAX_NOTES = 10
 
 
+def _load_libraries() -> None:
+    """That takes seconds, which pass while the user reads the event's page."""
+    with contextlib.suppress(Error, OSError):  # the viewer's own requests report it
+        program.version()
+        importlib.import_module("smart_recorder.desk.web.viewer.scene")
+
+
 def add_viewer(app: Flask, catalog: Catalog, cache: ClipCache) -> None:
     reading = threading.Lock()  # a scene's decoders keep state
+    loading = threading.Lock()  # taken once, and kept
 
     def fetch(entry: Entry, folder: Path) -> None:
         folder.mkdir()
@@ -63,6 +72,11 @@ def add_viewer(app: Flask, catalog: Catalog, cache: ClipCache) -> None:
         curves = [replace(curve, seconds=tuple(time + shift for time in curve.seconds)) for curve in curves]
         return Scene(folder, joined, entry.event, curves)
 
+    @app.before_request
+    def load_ahead() -> None:
+        if request.endpoint in ("event", "viewer") and loading.acquire(blocking=False):
+            threading.Thread(target=_load_libraries).start()
+
     @app.get("/events/<ref>/viewer")
     def viewer(ref: str) -> str:
         entry = catalog.event(ref)
@@ -71,7 +85,6 @@ def add_viewer(app: Flask, catalog: Catalog, cache: ClipCache) -> None:
             version = program.version()
         except InputError as error:
             abort(501, str(error))
-        threading.Thread(target=program.load_rerun, daemon=True).start()  # while the clip is fetched
         return render_template("viewer.html", entry=entry, version=version, chosen=chosen_filters(request.args))
 
     @app.get("/viewer/<version>/<name>")
@@ -85,12 +98,13 @@ def add_viewer(app: Flask, catalog: Catalog, cache: ClipCache) -> None:
     @app.get("/events/<ref>/viewer/<int:number>")
     def viewer_piece(ref: str, number: int) -> Response:
         entry = catalog.event(ref)
+        is_sparse = "sparse" in request.args
         folder = folder_of(entry)
         with reading:
             scene = scene_of(entry, folder)
             if number >= len(scene.spans):
                 abort(404)
-            content = scene.piece(number)
-            notes = [*absent_parts(entry), *scene.notes]
+            content = scene.piece(number, is_sparse=is_sparse)
+            notes = [*absent_parts(entry), *scene.notes(is_sparse=is_sparse)]
         about = {"count": len(scene.spans), "notes": [note[:300] for note in notes[:_MAX_NOTES]]}
         return Response(content, mimetype="application/octet-stream", headers={"X-Pieces": json.dumps(about)})

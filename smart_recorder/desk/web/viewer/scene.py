@@ -33,6 +33,7 @@ _TIMELINE = "event"
 _FIRST_REACH = SECOND // 8
 # A browser gives the viewer about 2 GB.
 _MAX_POINTS, _MAX_PICTURES, _MAX_SIDE, _MAX_LINES = 25_000_000, 3000, 1280, 50_000
+_SPARSE_POINTS = 10_000
 _POINT_SIZE = 16  # the bytes of a point in a message, at the least
 _HEIGHTS = np.linspace(-2.5, 2.5, 256)  # metres, around the middle of the first cloud
 _SHADES = (62, 120, 190), (70, 175, 190), (120, 210, 150), (245, 225, 110), (255, 110, 70)
@@ -59,21 +60,24 @@ class Scene:
         self._period = max(SECOND // 60, (source.end - source.start) * len(self._cameras) // _MAX_PICTURES)
         cloud_bytes = sum(report.bytes for topic, report in manifest.topics.items() if topic in self._clouds)
         self._step = max(1, math.ceil(cloud_bytes / _POINT_SIZE / _MAX_POINTS))
-        if self._step > 1:
-            self._note(f"Over 1 s from the event, clouds show one point in {self._step}, to fit the browser's memory.")
         self.spans = self._spans()
 
-    @property
-    def notes(self) -> list[str]:
-        """What is not shown as it was recorded."""
-        return [*self._source.damage, *self._notes]
+    def notes(self, *, is_sparse: bool) -> list[str]:
+        """Says what is not shown as it was recorded."""
+        thinning = []
+        if is_sparse and self._clouds:
+            thinning = [f"This browser has no graphics card, so a cloud shows at most {_SPARSE_POINTS:,} points."]
+        elif self._step > 1:
+            thinning = [f"Over 1 s from the event, clouds show one point in {self._step}, to fit the browser's memory."]
+        return [*self._source.damage, *self._notes, *thinning]
 
-    def piece(self, number: int) -> bytes:
+    def piece(self, number: int, *, is_sparse: bool = False) -> bytes:
+        """Returns it as an RRD file. A sparse one is for a browser that draws without a graphics card."""
         name = f"{self._event.id} {self._event.time}"
         recording = rr.RecordingStream("smart_recorder", recording_id=name, send_properties=False)
         stream = rr.binary_stream(recording)
         for topic in self._clouds:
-            self._add_clouds(recording, topic, *self.spans[number])
+            self._add_clouds(recording, topic, *self.spans[number], is_sparse)
         for topic in self._cameras:
             self._add_pictures(recording, topic, *self.spans[number])
         if number == 0:
@@ -99,7 +103,7 @@ class Scene:
         recording.set_time(_TIMELINE, duration=np.timedelta64(time - self._event.time, "ns"))
         recording.log(path, content)
 
-    def _add_clouds(self, recording: Any, topic: str, start: int, end: int) -> None:
+    def _add_clouds(self, recording: Any, topic: str, start: int, end: int, is_sparse: bool) -> None:
         """Clouds that /tf_static joins share a view. Any other is shown in its own frame."""
         messages = list(sensor_messages(self._source, topic, (CLOUD_TYPE,), start, end))
         if not messages and start < self._moment < end:  # a slow sensor needs its view too
@@ -109,7 +113,10 @@ class Scene:
             with self._showing(topic):
                 cloud = sensor_content(message)
                 step = self._step if abs(message.time - self._moment) > SECOND else 1
-                table = finite_points(cloud)[::step]
+                table = finite_points(cloud)
+                if is_sparse:
+                    step = max(step, math.ceil(len(table) / _SPARSE_POINTS))
+                table = table[::step]
                 points = np.column_stack([table[axis] for axis in "xyz"])
                 frame = cloud.header.frame_id.lstrip("/") or topic
                 if mount := self._poses.mount(frame):
