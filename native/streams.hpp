@@ -69,7 +69,8 @@ class Publisher {
       first_arrival_ = arrival;
       first_source_time_ = source_time;
     }
-    if (!earliest_start_ || is_start_counted_ || first_ <= 1 || highest_ == first_) return {};
+    if (!earliest_start_ || is_start_counted_ || first_ <= 1) return {};
+    if (highest_ - first_ < std::min(first_ - 1, kPeriodsForRate)) return {};  // a short burst shows no rate
     if (arrival - first_arrival_ > kLongestWait || source_time <= first_source_time_) return {};
     double period = double(source_time - first_source_time_) / (highest_ - first_);
     double age = period * (first_ - 1);
@@ -100,6 +101,7 @@ class Publisher {
 
  private:
   static constexpr int64_t kJitter = kSecond / 4, kLongestWait = 30 * kSecond;
+  static constexpr uint64_t kPeriodsForRate = 8;
   uint64_t first_ = 0, highest_ = 0, accounted_ = 0;
   int64_t usual_delay_ = 0, late_since_ = 0;
   int64_t earliest_start_ = 0, first_arrival_ = 0, first_source_time_ = 0;

@@ -95,12 +95,12 @@ def test_large_best_effort_messages_wait_for_a_recorder_that_is_held_up_on_a_sto
 
 @needs_fast_dds
 @pytest.mark.parametrize(
-    ("first_discovery", "earlier", "is_counted"),
-    [(0, 3, True), (1000, 3, False), (0, 20_000, False)],
-    ids=["a new publisher", "one that was found at our start", "one that has sent too much to be new"],
+    ("first_discovery", "earlier", "later", "is_counted"),
+    [(0, 3, 10, True), (1000, 3, 10, False), (0, 20_000, 10, False), (0, 15, 2, False)],
+    ids=["a new publisher", "one found at our start", "one that has sent too much to be new", "one with no rate yet"],
 )
 def test_what_only_a_new_publisher_sent_before_we_matched_is_lost(
-    robot, monkeypatch, first_discovery, earlier, is_counted
+    robot, monkeypatch, first_discovery, earlier, later, is_counted
 ):
     monkeypatch.setattr(topic, "_FIRST_DISCOVERY", first_discovery)
     subscriptions, taken, lost = Subscriptions(robot.node, lambda name: name == "/new"), [], []
@@ -115,10 +115,10 @@ def test_what_only_a_new_publisher_sent_before_we_matched_is_lost(
         intake = subscriptions.drain()
         taken.extend(int(deserialize_message(bytes(message.data), String).data) for message in intake.messages)
         lost.extend(shortfall.messages for shortfall in intake.lost)
-        return len(taken) >= 10
+        return len(taken) >= later
 
     with contextlib.closing(subscriptions._receiver):
-        wait_for(publish_and_take, "ten messages")
+        wait_for(publish_and_take, "the later messages")
     assert taken[0] >= earlier
     assert sum(lost) == (taken[0] if is_counted else 0)
 
