@@ -13,6 +13,7 @@ from support import ROOT
 
 TESTS = {
     "_clouds": "hyperframe/test_kernels.py",
+    "_fast_dds": "native/pooled_fast_dds.py",
     "_fields": "hyperframe/test_rows.py",
     "_planes": "hyperframe/test_planes.py",
     "_receiver": "nodes/test_receiver.py",
@@ -20,7 +21,7 @@ TESTS = {
     "_udp": "udp/test_capture.py",
 }
 _PLAIN_NAMES = "", "fastcdr", "rcl", "rmw", "rcutils"
-WITH_ROS = ["_receiver", "_stand_in"]
+WITH_ROS = ["_fast_dds", "_receiver", "_stand_in"]
 # The sanitized module is found before the installed one.
 RUN = """
 import importlib, sys, pytest, smart_recorder
