@@ -22,6 +22,7 @@ from smart_recorder.core.ledger import Ledger
 from smart_recorder.core.model import Channel
 from smart_recorder.core.spans import Spans
 from smart_recorder.core.topics import matches
+from smart_recorder.core.typical_size import TypicalSize
 from smart_recorder.core.units import SECOND
 from smart_recorder.runs.layout import CONTINUOUS
 from smart_recorder.sources.coverage import held_spans
@@ -112,20 +113,25 @@ class _Side:
         return +counts
 
     def _digest(self, source: Storage) -> _Recording:
-        ledger, seen = Ledger(len(Series._fields)), set[str]()
+        ledger = Ledger(len(Series._fields))
+        seen: dict[str, str] = {}  # each topic's type
+        sizes: dict[str, TypicalSize] = {}  # of those that began as large
         clip = next((manifest for manifest in clip_manifests(source) if manifest.video_lead_ins), None)
         copies = clip.header_copies() if clip else Counter()
         for read in source.batches():
             batch = read[_is_original(read, copies)] if +copies else read
             for topic, members in batch.by_topic():
                 if topic not in seen:
-                    seen.add(topic)
                     first = batch[int(members[0])]
+                    seen[topic] = first.channel.type
                     if Topics().is_large(topic, first.channel.type, len(first.data)):
-                        self.large.add(topic)
+                        sizes[topic] = TypicalSize()
+                for size in batch.rows["size"][members].tolist() if topic in sizes else ():
+                    sizes[topic].add(size)
                 if topic == "/diagnostics" and any(b"smart_recorder" not in data for data in batch[members].payloads()):
                     self.foreign_diagnostics = True
             ledger.add(batch, batch.times, _digests(batch), batch.rows["size"])
+        self.large |= {topic for topic, size in sizes.items() if Topics().is_large(topic, seen[topic], size.value)}
 
         def load(topic: str) -> Series:
             return Series(*ledger.columns(topic))
