@@ -30,9 +30,13 @@ def run(arguments: argparse.Namespace) -> int:
     to_file = source.is_file() and output.suffix == ".hyf"
     with drafted(output, source, folder=not to_file) as draft:
         repairs, problems = repair_segments(source, segments, draft)
+        carried = _findings(source, repairs, problems)
         if not to_file:
-            _carry_findings(source, draft, repairs, problems)
+            carried.write(draft)
             _list_for_rosbag2(draft)
+        elif carried != Carried():  # they go into the file's first record, but are known only at its end
+            draft.unlink()
+            repair_segments(source, segments, draft, carried.added_to)
     for segment, repair in repairs.items():
         print(f"{display.printable(segment)}: {_describe(repair)}")
         for line in repair.damage:
@@ -46,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     return int(bool(problems) or not all(repair.is_whole for repair in repairs.values()))
 
 
-def _carry_findings(source: Path, draft: Path, repairs: Mapping[Path, Repair], problems: Sequence[str]) -> None:
+def _findings(source: Path, repairs: Mapping[Path, Repair], problems: Sequence[str]) -> Carried:
     """The repaired files are intact, but still lack what was lost."""
     lines = [f"{path.name}: {_describe(repair)}" for path, repair in repairs.items() if not repair.is_whole]
     try:
@@ -57,7 +61,7 @@ def _carry_findings(source: Path, draft: Path, repairs: Mapping[Path, Repair], p
         carried = carried_by(original)
         lines += [] if lines or problems else original.damage
     carried.findings += [Finding(LOST, f"the source was repaired: {line}") for line in [*lines, *problems]]
-    carried.write(draft)
+    return carried
 
 
 def _list_for_rosbag2(draft: Path) -> None:

@@ -1,11 +1,12 @@
 """Rebuilds damaged segments from the sub-frames that are still sound."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from smart_recorder.core.errors import InputError
+from smart_recorder.core.side_data import SideData
 from smart_recorder.hyperframe import continuity
 from smart_recorder.hyperframe.layout import ENTRY, FRAME_HEADER_SIZE
 from smart_recorder.hyperframe.packing import Window
@@ -29,7 +30,9 @@ class Repair(NamedTuple):
     damage: list[str]
 
 
-def repair_segments(source: Path, paths: Sequence[Path], target: Path) -> tuple[dict[Path, Repair], list[str]]:
+def repair_segments(
+    source: Path, paths: Sequence[Path], target: Path, amend: Callable[[SideData], SideData] | None = None
+) -> tuple[dict[Path, Repair], list[str]]:
     """`paths` are the segments of `source`, and `target` is a folder or, for one segment, a new file.
 
     Returns what became of each segment, and the problems that lie between them.
@@ -47,7 +50,7 @@ def repair_segments(source: Path, paths: Sequence[Path], target: Path) -> tuple[
         readers.sort(key=lambda reader: [frame.start + frame.offset for frame in reader.frames[:1]])
     elif source.is_dir():
         problems += continuity.spool_ends(readers)
-    side_data = _copy_side_data(readers, target, problems)
+    side_data = _copy_side_data(readers, target, problems, amend)
     repairs, previous = {}, None
     for number, reader in enumerate(readers):
         name = reader.path.name
@@ -71,17 +74,19 @@ def repair_segments(source: Path, paths: Sequence[Path], target: Path) -> tuple[
     return repairs, problems
 
 
-def _copy_side_data(readers: Sequence[SegmentReader], target: Path, problems: list[str]) -> dict[str, object]:
+def _copy_side_data(
+    readers: Sequence[SegmentReader], target: Path, problems: list[str], amend: Callable[[SideData], SideData] | None
+) -> dict[str, object]:
     """Returns the key for the segment records."""
     reader = next((reader for reader in readers if SIDE_DATA in reader.identity), None)
     if reader is None:
-        return {}
+        return {SIDE_DATA: store_side_data(target, amend(SideData()))} if amend else {}
     folder = reader.path.parent
     side_data = load_side_data(folder, reader.identity[SIDE_DATA], lambda *words: problems.append(": ".join(words)))
     if not target.is_dir():
         problems += [f"a single segment has no place for the attachment '{a.name}'" for a in side_data.attachments]
         side_data.attachments = []
-    return {SIDE_DATA: store_side_data(target, side_data)}
+    return {SIDE_DATA: store_side_data(target, amend(side_data) if amend else side_data)}
 
 
 def _copy(indexed: SegmentReader, writer: SegmentWriter) -> Repair:

@@ -8,6 +8,8 @@ import pytest
 from mcap.writer import Writer
 
 from smart_recorder import Event, Finding, Reader, findings, post_process
+from smart_recorder.checks.payloads import compare_payloads
+from smart_recorder.sources import open_source
 
 from support import SECOND, independent, run, samples
 from support.bags import IMAGE, ODOM, write_bag
@@ -102,6 +104,22 @@ def test_a_dead_camera_is_named_in_every_cut_and_copy(tmp_path):
     (again,) = independent.clips(cut(tmp_path / "unpacked", tmp_path / "again"))
     copies = [tmp_path / "unpacked", tmp_path / "span", again, cut(bag, tmp_path / "merged", "merged")]
     assert all(("gap", "/image") in lacks(copy) for copy in [*copies, *clip.glob("*.mcap")])
+
+
+def test_a_repair_to_one_file_says_what_was_lost(tmp_path):
+    run("pack", drive(tmp_path, at_10_hz()), "-o", tmp_path / "packed", "--codec", "fast")
+    (segment,) = (tmp_path / "packed").glob("*.hyf")
+    segment.write_bytes(segment.read_bytes()[: segment.stat().st_size * 3 // 4])
+    assert run("repair", segment, "-o", tmp_path / "one.hyf").returncode == 1
+    assert any("the source was repaired" in finding.text for finding in findings(tmp_path / "one.hyf"))
+
+
+def test_a_large_first_message_does_not_excuse_a_topic_that_a_run_lacks(tmp_path):
+    state = [samples.message(TEXT, n / 10, data="x" * (1 if n else 2_000_000)) for n in range(200)]
+    odometry = [samples.message(ODOM, n / 10, twist__twist__linear__x=n) for n in range(200)]
+    bag = write_bag(tmp_path / "bag", sorted(state + odometry, key=lambda message: message.time))
+    folder = cut(bag, tmp_path / "run", "clips", "topics: {exclude: [/text]}")
+    assert not compare_payloads(open_source(folder), open_source(bag)).is_same
 
 
 def test_verify_info_and_the_report_agree_on_a_removed_clip(tmp_path):
