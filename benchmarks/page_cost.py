@@ -16,14 +16,14 @@ from smart_recorder.desk.web.refresher import Refresher
 
 def measure(folder: Path) -> None:
     catalog = Catalog(folder / "store")
-    refresher = Refresher(catalog.refresh)
+    refresher = Refresher(catalog)
     refresher.refresh()
     client = create_app(catalog, refresher, ClipCache(folder)).test_client()
     client.get("/refreshes", query_string={"token": client.application.config["TOKEN"]})
-    starts = iter(range(1000))  # a filter of its own each time, so that no answer is remembered
+    years = iter(range(2100, 2250))  # a filter of its own each time, so that no answer is remembered
 
     def get(path: str, **query: object) -> None:
-        assert client.get(path, query_string={"begin": next(starts), **query}).status_code == 200
+        assert client.get(path, query_string={"until": f"{next(years)}-01-01", **query}).status_code == 200
 
     print(f"{catalog.count()} events\n| What | Wall, s | CPU, s |\n|---|---|---|")
     report("the first page", partial(get, "/"))
@@ -31,6 +31,7 @@ def measure(folder: Path) -> None:
     report("a vehicle's last week", partial(get, "/", vehicle="rover7", since="7d"))
     for where in WHERES:
         report(f"where `{where}`", partial(get, "/", where=where))
+    report("a vehicle's page", partial(get, "/vehicle", name="rover7"))
     report("an event", partial(get, f"/events/{catalog.events(limit=1)[0].ref}"))
 
 
