@@ -1,4 +1,4 @@
-"""Adds to a source's events what no trigger says: the vehicle, the run and the position."""
+"""Adds to a source's events what no trigger says: the vehicle, the computer, the run and the position."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from smart_recorder.bags.storage import Storage, selecting
 from smart_recorder.clips.layout import CLIP_FILE
 from smart_recorder.clips.plan import SteadyEvent
 from smart_recorder.clips.positions import PositionSearch, position_channels
-from smart_recorder.clips.vehicle import vehicle_name
+from smart_recorder.clips.vehicle import computer_name, vehicle_name
 from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Event
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
@@ -21,7 +21,9 @@ def described(events: Sequence[Event], source: Storage, config: Config, privacy:
     if not events:
         return []
     static_info = [channel for channel in source.counts if channel.topic == config.namespace + STATIC_INFO_TOPIC]
-    vehicle, run = vehicle_name(config, source.messages(selecting(static_info))), _run_name(source)
+    vehicle = vehicle_name(config, source.messages(selecting(static_info)))
+    computer = computer_name(source.messages(selecting(static_info)), config.computer)
+    run = _run_name(source)
     named = config.topics.position
     channels = {c for c in position_channels(source.counts, config.namespace, named) if config.topics.records(c.topic)}
     listed = {
@@ -39,6 +41,7 @@ def described(events: Sequence[Event], source: Storage, config: Config, privacy:
         replace(
             event,
             vehicle=event.vehicle or vehicle,
+            computer=event.computer or computer,
             run=event.run or _spooled_run(source, event.time) or run,
             clip=None,
             position=positions.get(event.id) or listed.get(event.id),

@@ -45,7 +45,7 @@ def drive(bench, seconds):
 
 
 def test_the_list_the_manifest_and_the_bag_agree_live_and_offline(tmp_path):
-    bench = Bench(tmp_path, "static_info: {vehicle: {name: car-7}}")
+    bench = Bench(tmp_path, "static_info: {vehicle: {name: car-7}}\ncomputer: pc")
     drive(bench, 2)
     bench.event(1, 2, trigger="first")
     drive(bench, 1)

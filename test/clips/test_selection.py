@@ -52,7 +52,7 @@ def bench(tmp_path):
 def test_a_live_clip_and_an_offline_one_are_the_same(tmp_path, seed):
     source, bench = (
         random.Random(seed),
-        Bench(tmp_path, "spool: {segment_size: 4kB}\nstatic_info: {vehicle: {name: a}}"),
+        Bench(tmp_path, "spool: {segment_size: 4kB}\nstatic_info: {vehicle: {name: a}}\ncomputer: pc"),
     )
     for tick in range(150):
         for channel, chance in ((MAP, 0.02), (CAMERA, 0.9), (SHARED, 0.05), (RARE, 0.01)):

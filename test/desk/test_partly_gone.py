@@ -171,7 +171,7 @@ def test_the_store_is_asked_only_for_a_page(rover, monkeypatch):
         client.get(f"/static/style.css?token={client.application.config['TOKEN']}", base_url="http://127.0.0.1")
         assert not bucket.requests
         client.get("/refreshes", base_url="http://127.0.0.1")
-        assert len(bucket.requests) == 6  # the layout, heartbeats, robots, requests, orders and the one log
+        assert len(bucket.requests) == 7  # the layout, heartbeats, robots, requests, orders, notes and the one log
 
 
 @pytest.mark.parametrize("is_everywhere", [False, True])

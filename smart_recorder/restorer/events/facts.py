@@ -1,18 +1,14 @@
 """Finds in the spool what no message of an event says: the vehicle's name, and where it was."""
 
-import contextlib
 import platform
 from collections.abc import Iterator, Sequence
 
 from smart_recorder.clips.plan import SteadyEvent
 from smart_recorder.clips.positions import PositionSearch, position_channels, search_span
-from smart_recorder.clips.vehicle import vehicle_name
+from smart_recorder.clips.vehicle import computer_name, vehicle_name
 from smart_recorder.config.schema import Config
-from smart_recorder.core.computers import computer_of
-from smart_recorder.core.errors import InputError
 from smart_recorder.core.model import Message, Position
 from smart_recorder.core.topics import STATIC_INFO_TOPIC
-from smart_recorder.messages.definitions import MessageType
 from smart_recorder.restorer.journal import EventLocated, Journal
 from smart_recorder.spool.index import Segment
 
@@ -24,12 +20,7 @@ def recorded_vehicle(history: Sequence[Segment], config: Config) -> str:
 
 def recorded_computer(history: Sequence[Segment], config: Config) -> str:
     """Like the vehicle's name, it is the one that the run was recorded with."""
-    for message in _static_info(history, config):
-        with contextlib.suppress(InputError, ValueError, AttributeError):
-            return (
-                computer_of(MessageType(message.channel).decode(message.data).header.frame_id) or config.computer_name
-            )
-    return config.computer_name
+    return computer_name(_static_info(history, config), config.computer_name)
 
 
 def _static_info(history: Sequence[Segment], config: Config) -> Iterator[Message]:
