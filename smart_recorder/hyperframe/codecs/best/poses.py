@@ -80,7 +80,7 @@ def _axis_of(cone: Floats) -> tuple[float, Floats]:
     terms = np.array((x * x, y * y, z * z, 2 * x * y, 2 * x * z, 2 * y * z, 2 * x, 2 * y, 2 * z, np.ones(len(x))))
     _, sizes, solutions = np.linalg.svd((terms / (1 + x * x + y * y + z * z)).T, full_matrices=False)
     quadric = solutions[-1]
-    values, vectors = np.linalg.eigh(quadric[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]])
+    values, vectors = np.linalg.eigh(quadric.take([[0, 3, 4], [3, 1, 5], [4, 5, 2]]))
     if np.abs(values).min() < 1e-4 * np.abs(values).max():  # so flat a cone has no clear apex
         return 0.0, np.eye(3, 4)
     apex = centre - scale * vectors @ (quadric[6:9] @ vectors / values)
