@@ -12,13 +12,14 @@ from rclpy.qos import qos_profile_sensor_data
 
 from smart_recorder.config.schema import Config
 from smart_recorder.core.model import Message
-from smart_recorder.core.topics import HYPERFRAMES_TOPIC, LINK_STATUS_TOPIC, NAMESPACE
+from smart_recorder.core.topics import HYPERFRAMES_TOPIC, LINK_STATUS_TOPIC, NAMESPACE, PAUSE_RULES_TOPIC
 from smart_recorder.hyperframe.windows import Windower
 from smart_recorder.link.echoes import Echoes
 from smart_recorder.link.pace import Report
 from smart_recorder.link.sender import Part, Sender
 from smart_recorder.msg import Hyperframe
 from smart_recorder.nodes.context import own_name, ros_node
+from smart_recorder.nodes.presence import is_recorder_present
 from smart_recorder.nodes.subscriptions.discovery import Subscriptions
 from smart_recorder.nodes.subscriptions.polling import poll, spinning
 from smart_recorder.recorder.link_privacy import LinkPrivacy
@@ -35,6 +36,7 @@ class _LinkSender:
     def __init__(self, node: Node, config: Config) -> None:
         self._settings = settings = config.link
         self._privacy = LinkPrivacy(config)
+        self._rules_topic = node.resolve_topic_name(own_name(node, PAUSE_RULES_TOPIC))
         self._publisher = node.create_publisher(Hyperframe, own_name(node, HYPERFRAMES_TOPIC), 200)
         self._sender = Sender(settings, self._publish)
         self._own = [node.resolve_topic_name(own_name(node, name)) for name in (HYPERFRAMES_TOPIC, LINK_STATUS_TOPIC)]
@@ -57,7 +59,7 @@ class _LinkSender:
         reading = read_clocks()
         by_topic: dict[str, list[Message]] = defaultdict(list)
         watched = self._privacy.condition_topics
-        public = self._privacy.filter(self.subscriptions.drain(), reading, self.subscriptions.publisher_counts)
+        public = self._privacy.filter(self.subscriptions.drain(), reading, self._publisher_counts())
         if self._privacy.condition_topics != watched:
             self.subscriptions.reconsider()
         for message in public.where(lambda channel: self._carries(channel.topic)):
@@ -78,6 +80,11 @@ class _LinkSender:
         for window in self.windower.flush():
             self._sender.submit(window)
         self._sender.close(2)
+
+    def _publisher_counts(self) -> dict[str, int]:
+        """A recorder on this host counts before DDS has found it, so that nothing is sent until it is heard."""
+        expected = {self._rules_topic: 1} if is_recorder_present(self._rules_topic) else {}
+        return expected | self.subscriptions.publisher_counts
 
     def _carries(self, topic: str) -> bool:
         return topic not in self._own and self._settings.carries(topic)

@@ -30,6 +30,7 @@ from smart_recorder.core.topics import (
 from smart_recorder.nodes import conversions
 from smart_recorder.nodes.context import own_name, ros_distro, ros_node, separate_executor, wants_sim_time
 from smart_recorder.nodes.peer_pauses import PeerPauses
+from smart_recorder.nodes.presence import announce_recorder
 from smart_recorder.nodes.services.pause import PauseServices
 from smart_recorder.nodes.services.reload import ReloadService
 from smart_recorder.nodes.subscriptions.discovery import Subscriptions
@@ -74,6 +75,7 @@ class _Recorder:
         self._drained, self._is_idle = time.time_ns(), False
         self._pauses = control.create_publisher(DiagnosticStatus, own_name(node, PAUSES_TOPIC), 10)
         self._rules = control.create_publisher(String, own_name(node, PAUSE_RULES_TOPIC), conversions.latched())
+        self._presence = announce_recorder(self._rules.topic_name)
         self._rules_lock = threading.Lock()
         self._published_rules = ""
         self._publish_rules()

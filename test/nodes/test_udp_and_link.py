@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from smart_recorder.core.topics import PAUSE_RULES_TOPIC
+from smart_recorder.nodes.presence import is_recorder_present
+
 from support import COMMAND, independent, run, wait_for
 
 pytest.importorskip("rclpy")
@@ -94,7 +97,9 @@ def test_nothing_is_fed_back(robot, prefix):
 
 
 def test_the_link_obeys_the_recorders_pause(robot):
+    assert not is_recorder_present(PAUSE_RULES_TOPIC)
     robot.record("triggers: []")
+    assert is_recorder_present(PAUSE_RULES_TOPIC)  # so that slow discovery cannot hide it from the sender
     assert run("pause", "--topics", "/cam").returncode == 0
     robot.start(*COMMAND, "link", "send", env={"ROS_HOME": str(robot.folder / "elsewhere")})
     robot.start(*COMMAND, "link", "receive")
