@@ -58,7 +58,7 @@ def on_a_stock_kernel(folder, code):
     if not namespaces.are_available():
         pytest.skip("needs a network namespace, which cannot be made here")
     start = """
-import os, signal, socket, subprocess, sys
+import os, signal, socket, struct, subprocess, sys, time
 from smart_recorder.config.schema import Udp
 from smart_recorder.udp.capture import Capture
 from smart_recorder.udp.packets import packets_in
@@ -80,6 +80,16 @@ def taken(capture):
 def test_a_burst_waits_in_order_for_a_capture_that_is_held_up(tmp_path):
     code = """
 capture, payloads = Capture(Udp(2368)), [n.to_bytes(1200, "big") for n in range(5000)]
+probe = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+probe.setsockopt(socket.SOL_SOCKET, 35, True)  # SO_TIMESTAMPNS
+probe.bind(("127.0.0.1", 0))
+def is_stamped_on_arrival():  # the kernel turns that on a little later, and the order depends on it
+    sender.sendto(b"", probe.getsockname())
+    sent = time.time_ns()
+    seconds, nanoseconds = struct.unpack("ll", probe.recvmsg(1, 64)[1][0][2])
+    return seconds * 10**9 + nanoseconds <= sent
+while not is_stamped_on_arrival():
+    time.sleep(0.01)
 if not (child := os.fork()):
     os.kill(os.getppid(), signal.SIGSTOP)
     for payload in payloads:
@@ -87,7 +97,8 @@ if not (child := os.fork()):
     os.kill(os.getppid(), signal.SIGCONT)
     os._exit(0)
 os.waitpid(child, 0)
-assert taken(capture) == (payloads, 0)
+got, lost = taken(capture)
+assert (got, lost) == (payloads, 0), (len(got), lost, got == sorted(got))
 """
     assert "sysctl" not in on_a_stock_kernel(tmp_path, code)
 

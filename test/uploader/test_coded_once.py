@@ -15,6 +15,8 @@ from smart_recorder.uploader.packed_clip import PackedClip
 from support import independent, run, samples, sensors
 from support.bench import Bench
 
+pytest.importorskip("obstore")
+
 POINTS = samples.channel("/points", "sensor_msgs/PointCloud2")
 
 
