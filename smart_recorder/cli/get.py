@@ -4,11 +4,12 @@ import sys
 from pathlib import Path
 
 from smart_recorder.cli import display
+from smart_recorder.cli.event_ids import find_event
 from smart_recorder.clips.manifest import read_manifest
 from smart_recorder.core import formatting
 from smart_recorder.core.draft import check_output
 from smart_recorder.core.errors import InputError
-from smart_recorder.desk.catalog.catalog import Catalog, UnknownEventError, absent_parts, explain
+from smart_recorder.desk.catalog.catalog import Catalog, absent_parts, explain
 from smart_recorder.desk.download import download_bag
 from smart_recorder.desk.orders import why_not_taken
 from smart_recorder.store.orders import CLIP
@@ -53,11 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--{flag} is for getting a moment with --at, and cannot go with an event's ID")
     catalog = Catalog(arguments.store)
     problems = catalog.refresh()
-    try:
-        entry = catalog.event(arguments.id.strip())
-    except UnknownEventError:
-        display.report_damage(problems)  # which may be why
-        raise
+    entry = find_event(catalog, arguments.id, problems)
     if entry.state == "stored":
         if arguments.request and (wanted := [part.event.computer for part in entry.others if part.can_be_requested]):
             catalog.request(entry)

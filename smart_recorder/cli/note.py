@@ -1,7 +1,8 @@
 import argparse
 
 from smart_recorder.cli import display
-from smart_recorder.desk.catalog.catalog import Catalog, UnknownEventError
+from smart_recorder.cli.event_ids import find_event
+from smart_recorder.desk.catalog.catalog import Catalog
 from smart_recorder.desk.notes import add_note, changes, notes_of
 from smart_recorder.desk.web import wording
 from smart_recorder.store.notes import STATUSES, outcome
@@ -21,11 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     catalog = Catalog(arguments.store)
     problems = catalog.refresh()
-    try:
-        entry = catalog.event(arguments.id.strip())
-    except UnknownEventError:
-        display.report_damage(problems)  # which may be why
-        raise
+    entry = find_event(catalog, arguments.id, problems)
     is_writing = arguments.text is not None or arguments.status or arguments.tag or arguments.untag
     if is_writing:
         add_note(catalog, entry, arguments.text or "", arguments.status, arguments.tag, arguments.untag)
